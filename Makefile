@@ -1,0 +1,51 @@
+# Every target sets up what it needs, in .venv and .tools.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest -n auto
+
+.PHONY: demo test test-hermes test-typescript lint docs
+
+demo: $(VENV)/.base
+	@$(BIN)/gjc-sdk demo
+
+test: $(VENV)/.test
+	$(PYTEST)
+
+# Hermes looks for other services by default, so it runs where there is only loopback.
+test-hermes: $(VENV)/.test .tools/hermes/.ready
+	HERMES_BIN=$(CURDIR)/.tools/hermes/bin/hermes .ci/loopback-only $(PYTEST) -m hermes
+
+test-typescript: $(VENV)/.test .tools/typescript/.ready
+	TYPESCRIPT_BIN=$(CURDIR)/.tools/typescript/node_modules/.bin $(PYTEST) -m typescript
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
+$(VENV)/.base: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gjc-sdk needs Python 3.11 or newer: name one with PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=25.1'
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.base
+	$(PIP) --editable '.[serve]' --group $*
+	@touch $@
+
+.tools/hermes/.ready:
+	$(PYTHON) -m venv .tools/hermes
+	.tools/hermes/bin/python -m pip install --quiet 'hermes-agent[mcp]==0.19.0' aiohttp
+	@touch $@
+
+.tools/typescript/.ready:
+	npm install --silent --no-save --no-package-lock --prefix .tools/typescript \
+		typescript@5 @types/node@22 tsx@4 bun@1
+	@touch $@
