@@ -1,0 +1,133 @@
+"""Which `gjc` to run, and in what surroundings."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from gjc_sdk._json import JsonObject
+from gjc_sdk._text import excerpt
+from gjc_sdk._time import Deadline
+from gjc_sdk.errors import GjcError, SetupError, UsageError
+from gjc_sdk.transport import envelope, process
+
+StrPath = str | os.PathLike[str]
+Command = StrPath | Sequence[StrPath]
+
+MAX_REPLY_BYTES = 256 * 2**20
+
+_log = logging.getLogger("gjc_sdk")
+
+
+@contextmanager
+def logged(verb: str) -> Iterator[None]:
+    """Log a call's verb, time and outcome. Its input and reply never reach the log."""
+    start, outcome = time.monotonic(), "interrupted"
+    try:
+        yield
+        outcome = "ok"
+    except GjcError as error:
+        outcome = error.code
+        raise
+    finally:
+        _log.debug("%s: %s in %.3f s", verb, outcome, time.monotonic() - start)
+
+
+class Program:
+    """The `gjc` executable, as one client runs it.
+
+    Attributes:
+        notes: Harmless oddities of its output so far, such as a launcher's banner.
+    """
+
+    def __init__(
+        self,
+        gjc: Command | None,
+        *,
+        cwd: Path,
+        agent_dir: StrPath | None = None,
+        start_broker: bool = False,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
+    ) -> None:
+        if gjc is None:
+            gjc = os.environ.get("GJC_BIN") or "gjc"
+        words = [gjc] if isinstance(gjc, str | os.PathLike) else gjc
+        self._command = [os.fspath(word) for word in words]
+        if not self._command or not self._command[0]:
+            raise UsageError("invalid_argument", "gjc must be a path or a list of arguments.")
+        if isinstance(gjc, os.PathLike) or os.sep in self._command[0]:
+            # Calls run in the repository, where a relative path would mean another file.
+            self._command[0] = str(Path(self._command[0]).expanduser().absolute())
+        if max_reply_bytes < 1:
+            raise UsageError("invalid_argument", "max_reply_bytes must be 1 or more.")
+        self.cwd = cwd
+        self.agent_dir = None if agent_dir is None else Path(agent_dir).expanduser().absolute()
+        self.max_reply_bytes = max_reply_bytes
+        self.notes: set[str] = set()
+        self._start_broker = start_broker
+
+    def argv(self, *arguments: str) -> list[str]:
+        found = shutil.which(self._command[0])
+        if found is None:
+            raise self.missing("it was not found, or is not executable")
+        return [str(Path(found).absolute()), *self._command[1:], *arguments]
+
+    def environment(self, *, start_broker: bool = False) -> dict[str, str]:
+        env = dict(os.environ)
+        if not (start_broker or self._start_broker):
+            env["GJC_SDK_BROKER_AUTOSTART"] = "0"
+        if self.agent_dir is not None:
+            env["GJC_CODING_AGENT_DIR"] = str(self.agent_dir)
+        return env
+
+    def missing(self, cause: object) -> SetupError:
+        return SetupError(
+            "gjc_missing",
+            f"Cannot run {excerpt(self._command[0])}: {cause}. "
+            "Install GJC, or name it with GJC_BIN, --gjc or gjc=.",
+            certainty="not-applied",
+        )
+
+    async def run(
+        self,
+        arguments: Sequence[str],
+        *,
+        verb: str,
+        deadline: Deadline,
+        stdin: bytes = b"",
+        start_broker: bool = False,
+    ) -> process.Output:
+        """Run one `gjc` command to its end."""
+        try:
+            return await process.run(
+                self.argv(*arguments),
+                verb=verb,
+                cwd=self.cwd,
+                env=self.environment(start_broker=start_broker),
+                stdin=stdin,
+                deadline=deadline,
+                max_bytes=self.max_reply_bytes,
+            )
+        except OSError as error:
+            raise self.missing(error) from error
+
+    async def call(
+        self,
+        arguments: Sequence[str],
+        *,
+        verb: str,
+        deadline: Deadline,
+        stdin: bytes = b"",
+        start_broker: bool = False,
+    ) -> JsonObject:
+        """Run one `gjc` command, and return its successful JSON reply or raise its failure."""
+        with logged(verb):
+            output = await self.run(
+                arguments, verb=verb, deadline=deadline, stdin=stdin, start_broker=start_broker
+            )
+            return envelope.decode(output, verb, self.notes)
