@@ -1,0 +1,100 @@
+"""A session's unstaged changes, split into files and hunks.
+
+GJC's three diff queries all return one list of whole files, so we ask once and split here.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import ClassVar
+
+import attrs
+
+from gjc_sdk._json import object_at, text_at
+from gjc_sdk._records import Document
+from gjc_sdk._time import Deadline
+from gjc_sdk.classify.field import Field
+from gjc_sdk.classify.rules import label_list
+from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.inspect.paging import Pager
+from gjc_sdk.inspect.reader import Reader
+
+SOURCE = "diff.list_files"
+
+_NUMBER = r"(\d{1,12})(?:,(\d{1,12}))?"
+_HUNK_HEADER = re.compile(rf"^@@ -{_NUMBER} \+{_NUMBER} @@", re.MULTILINE | re.ASCII)
+
+
+@attrs.frozen(kw_only=True)
+class Hunk:
+    """One run of changed lines. `text` starts with its `@@` header."""
+
+    old_start: int
+    old_lines: int
+    new_start: int
+    new_lines: int
+    text: str
+
+
+@attrs.frozen(kw_only=True)
+class FileDiff:
+    """One file's changes. `text` is its whole unified diff; a binary file has no hunks."""
+
+    path: str
+    added: int
+    removed: int
+    hunks: tuple[Hunk, ...]
+    text: str = attrs.field(repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class Diff(Document):
+    """The unstaged changes to tracked files. Staged and untracked changes are not in it."""
+
+    schema: ClassVar[str] = "gjc-sdk.diff"
+
+    session_id: str
+    files: Field[tuple[FileDiff, ...]]
+    note: str = "Only unstaged changes to tracked files: staged and untracked ones are not in it."
+
+
+async def read_diff(
+    reader: Reader, session: SessionRef, path: str | None, deadline: Deadline
+) -> Diff:
+    async def read(pager: Pager) -> Field[tuple[FileDiff, ...]]:
+        page = await pager.read(SOURCE)
+        pairs = [
+            (text_at(item, "path") or text_at(item, "id"), text_at(item, "body"))
+            for item in map(object_at, page.items)
+        ]
+        files = [split(name, text) for name, text in pairs if name and text is not None]
+        whole = page.whole and len(files) == len(pairs)
+        if path is not None:
+            files = [file for file in files if file.path == path]
+            whole = whole or bool(files)
+        return label_list(tuple(files), SOURCE, page.at, whole=whole)
+
+    row = await reader.select(session, deadline)
+    return Diff(session_id=row.id, files=await reader.field(row, SOURCE, read, deadline))
+
+
+def split(path: str, text: str) -> FileDiff:
+    headers = list(_HUNK_HEADER.finditer(text))
+    ends = [header.start() for header in headers[1:]] + [len(text)]
+    hunks = tuple(
+        Hunk(
+            old_start=int(header[1]),
+            old_lines=int(header[2] or 1),
+            new_start=int(header[3]),
+            new_lines=int(header[4] or 1),
+            text=text[header.start() : end],
+        )
+        for header, end in zip(headers, ends, strict=False)
+    )
+    return FileDiff(
+        path=path,
+        added=sum(hunk.text.count("\n+") for hunk in hunks),
+        removed=sum(hunk.text.count("\n-") for hunk in hunks),
+        hunks=hunks,
+        text=text,
+    )

@@ -1,0 +1,186 @@
+"""A snapshot's reads: select, query, and check that one host served them all."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+from typing import NamedTuple, TypeVar
+
+from gjc_sdk._tasks import bounded_map
+from gjc_sdk._time import Deadline, now
+from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.rules import carry_over
+from gjc_sdk.discover.directory import Directory, SessionRef, id_of
+from gjc_sdk.discover.rows import Session, has_old_row, narrow, raw_row
+from gjc_sdk.discover.selection import candidates, select_among
+from gjc_sdk.errors import GjcError, SelectionError, UsageError
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.labelling import (
+    SYSTEM_PROMPT,
+    Fields,
+    Reading,
+    label_failure,
+    label_page,
+    with_derived,
+)
+from gjc_sdk.inspect.paging import Page, Pager
+from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
+
+T = TypeVar("T")
+
+# The part of a deadline that reads may use. The rest is kept for the closing check.
+READING_SHARE = 0.75
+
+
+class Wishes(NamedTuple):
+    """What a caller wants of a snapshot."""
+
+    previous: Snapshot | None = None
+    max_age: float | None = None
+    system_prompt: bool = False
+
+
+class Reader(Directory):
+    """Reads the sessions of one repository."""
+
+    async def snapshot(
+        self,
+        session: SessionRef,
+        deadline: Deadline,
+        wishes: Wishes = Wishes(),  # noqa: B008 - immutable
+    ) -> Snapshot:
+        session_id = id_of(session)
+        if wishes.previous is not None:
+            if session_id not in (None, wishes.previous.session_id):
+                raise UsageError("invalid_argument", "previous is a snapshot of another session.")
+            session_id = wishes.previous.session_id
+        started_at = now()
+        row = await self.select(session_id, deadline)
+        return await self.snapshot_of(row, started_at, deadline, wishes)
+
+    async def snapshot_of(
+        self, row: Session, listed_at: datetime, deadline: Deadline, wishes: Wishes
+    ) -> Snapshot:
+        """Snapshot a row that has passed selection."""
+        readings = await self.readings(row, recipe.QUERIES, deadline.share(READING_SHARE))
+        return self._compose(row, listed_at, readings, await self.doubt(row, deadline), wishes)
+
+    async def snapshots(self, timeout: float, wishes: Wishes) -> Snapshots:
+        """Snapshot every live session. The listing, each session and the check get `timeout`."""
+        started_at = now()
+        listing = narrow(await self.everything(Deadline(timeout)), self.repo, "repo")
+        claims: dict[str, list[Session]] = {}
+        for session in listing:
+            claims.setdefault(session.id, []).append(session)
+        rows: list[Session] = []
+        errors: dict[str, GjcError] = {}
+        for session_id in candidates(listing):
+            try:
+                rows.append(select_among(claims[session_id], self.repo))
+            except SelectionError as error:
+                errors[session_id] = error
+
+        each = max(1, self.concurrency // max(1, len(rows)))
+        readings = await bounded_map(
+            lambda row: self.readings(row, recipe.QUERIES, Deadline(timeout), each),
+            rows,
+            self.concurrency,
+        )
+        doubts = await self.doubts(rows, timeout)
+        return Snapshots(
+            repo=listing.repo,
+            snapshots=tuple(
+                self._compose(row, started_at, read, doubt, wishes)
+                for row, read, doubt in zip(rows, readings, doubts, strict=True)
+            ),
+            errors=errors,
+            warnings=listing.warnings,
+        )
+
+    async def readings(
+        self,
+        row: Session,
+        queries: Sequence[str],
+        deadline: Deadline,
+        concurrency: int | None = None,
+    ) -> dict[str, Reading]:
+        """Run queries of the recipe, without the closing check. None of them raises."""
+        at_once = concurrency or self.concurrency
+        unstarted = len(queries)
+
+        async def read(query: str) -> Reading:
+            nonlocal unstarted
+            # Each gets its share of the time, so that one that hangs cannot starve the rest.
+            own = deadline.share(1 / math.ceil(unstarted / at_once))
+            unstarted -= 1
+            try:
+                page = await Pager(self.transport, row, own).read(query)
+            except GjcError as error:
+                return label_failure(query, error, now(), old_host=has_old_row(row))
+            return label_page(query, page, redacted=self.transport.redacts)
+
+        return dict(zip(queries, await bounded_map(read, queries, at_once), strict=True))
+
+    async def fields(self, row: Session, query: str, deadline: Deadline) -> Fields:
+        """Run one query of the recipe, without the closing check."""
+        return (await self.readings(row, [query], deadline))[query].fields
+
+    async def field(
+        self,
+        row: Session,
+        source: str,
+        read: Callable[[Pager], Awaitable[Field[T]]],
+        deadline: Deadline,
+    ) -> Field[T]:
+        """Make one read into a field: `unavailable` if it fails, `stale` if the host changed."""
+        try:
+            field = await read(Pager(self.transport, row, deadline.share(READING_SHARE)))
+        except GjcError as error:
+            return Field.unavailable(source, now(), error.code)
+        doubt = await self.doubt(row, deadline) if field.has_value and row.live else None
+        return field.as_stale(doubt) if doubt else field
+
+    async def field_of(
+        self,
+        session: SessionRef,
+        source: str,
+        read: Callable[[Pager], Awaitable[Field[T]]],
+        deadline: Deadline,
+    ) -> Field[T]:
+        """Select a session, then do as `field` does."""
+        return await self.field(await self.select(session, deadline), source, read, deadline)
+
+    def _compose(
+        self,
+        row: Session,
+        listed_at: datetime,
+        readings: dict[str, Reading],
+        doubt: Reason | None,
+        wishes: Wishes,
+    ) -> Snapshot:
+        from_row = label_page(recipe.ROW, Page([raw_row(row)], True, listed_at), redacted=False)
+        from_row.extra.pop("sessionId", None)
+        readings = {recipe.ROW: from_row, **readings}
+        fields = {name: field for r in readings.values() for name, field in r.fields.items()}
+        if fields["metadata.session_id"].get(row.id) != row.id:
+            doubt = Reason.HOST_CHANGED
+        if doubt:
+            fields = {name: field.as_stale(doubt) for name, field in fields.items()}
+        if wishes.previous is not None:
+            earlier = wishes.previous.fields
+            fields = {name: carry_over(field, earlier[name]) for name, field in fields.items()}
+        if not wishes.system_prompt and (prompt := fields[SYSTEM_PROMPT]).has_value:
+            fields[SYSTEM_PROMPT] = Field.unknown(
+                prompt.source, prompt.observed_at, Reason.NOT_REQUESTED
+            )
+        return Snapshot(
+            session_id=row.id,
+            repo=str(self.repo.root),
+            started_at=listed_at,
+            finished_at=now(),
+            fields=with_derived(fields),
+            errors={name: r.error.to_dict() for name, r in readings.items() if r.error},
+            warnings=tuple(sorted(self.transport.program.notes)),
+            extra={name: r.extra for name, r in readings.items() if r.extra},
+        ).aged(wishes.max_age)

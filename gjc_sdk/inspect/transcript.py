@@ -1,0 +1,191 @@
+"""What was said in a session."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, ClassVar
+
+import attrs
+
+from gjc_sdk._json import JsonObject, list_at, object_at, text_at
+from gjc_sdk._records import Document, extras, readable, wire
+from gjc_sdk._time import Deadline, now
+from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.rules import label_list
+from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.errors import GjcError, SetupError
+from gjc_sdk.inspect.paging import Page, Pager, Text
+from gjc_sdk.inspect.reader import Reader
+from gjc_sdk.transport.envelope import malformed
+
+LIST = "transcript.list"
+BODY = "transcript.body"
+TAIL = "session.tail"
+
+_SAVED_TAIL_RECORDS = 200
+
+
+@attrs.frozen(kw_only=True)
+class Entry:
+    """One message.
+
+    Attributes:
+        role: `user`, `assistant`, `toolResult` or another word. GJC may not give it, nor
+            `content`, for an entry that is larger than a page.
+        text: Its whole text. It is empty for a bare tool call.
+        content: Its blocks as GJC gives them: text, thinking and tool calls.
+    """
+
+    id: str
+    role: str | None = None
+    at: datetime | None = wire("ts", default=None)
+    text: str | None = wire("body", default=None)
+    content: tuple[Mapping[str, Any], ...] = attrs.field(default=(), repr=False, hash=False)
+    tool_name: str | None = wire("toolName", default=None)
+    tool_call_id: str | None = wire("toolCallId", default=None)
+    is_error: bool | None = wire("isError", default=None)
+    extra: Mapping[str, Any] = extras()
+
+
+@attrs.frozen(kw_only=True)
+class Transcript(Document):
+    """A session's messages, oldest first.
+
+    Attributes:
+        entries: The messages; with `after`, only the later ones.
+        position: What to pass as `after` next time. It can be stored, and outlives the host.
+        gap: True if `after` is no longer in the transcript. Entries may then have been missed,
+            and all that remain are given.
+    """
+
+    schema: ClassVar[str] = "gjc-sdk.transcript"
+
+    session_id: str
+    entries: Field[tuple[Entry, ...]]
+    position: str | None
+    gap: bool
+
+
+async def read_transcript(
+    reader: Reader, session: SessionRef, after: str | None, deadline: Deadline
+) -> Transcript:
+    row = await reader.select(session, deadline, allow_stopped=True)
+    if not row.live and reader.transport.keeps_cursors:
+        raise SetupError(
+            "unsupported",
+            "The resident transport cannot read a stopped session. Use cli, or resume the session.",
+        )
+    position, gap = after, False
+
+    async def read(pager: Pager) -> Field[tuple[Entry, ...]]:
+        nonlocal position, gap
+        field = await (read_entries(pager) if row.live else _saved_entries(pager))
+        if not field.has_value:
+            return field
+        entries, ids = field.value, [entry.id for entry in field.value]
+        if after in ids:
+            entries = entries[ids.index(after) + 1 :]
+        elif after is not None and field.partial and row.live:
+            # It may lie in the part that could not be read, and then none of these is new.
+            entries = ()
+        else:
+            gap = after is not None
+        if field.partial and not entries:
+            return Field.unknown(field.source, field.observed_at, Reason.PARTIAL)
+        position = entries[-1].id if entries else after
+        return attrs.evolve(field, held=(entries,))
+
+    entries = await reader.field(row, LIST if row.live else TAIL, read, deadline)
+    return Transcript(session_id=row.id, entries=entries, position=position, gap=gap)
+
+
+async def read_entries(pager: Pager) -> Field[tuple[Entry, ...]]:
+    """Read a live session's entries: by pages, else by `tail`, which needs no cursor."""
+    source, page = LIST, await pager.read(LIST)
+    if not page.whole:
+        try:
+            tail = await pager.transport.tail(pager.target, pager.deadline)
+            if tail is not None and tail.get("source") == "session":
+                found = _payloads(tail, "transcript")
+                if len(found) >= len(page.items):
+                    source, page = TAIL, await pager.expand(Page(found, True, now()))
+        except GjcError:
+            pass  # The first page still stands, as a part.
+    entries, whole = _decode(page.items)
+    return label_list(entries, source, page.at, whole=page.whole and whole)
+
+
+async def read_entry_text(pager: Pager, entry_id: str) -> Field[str]:
+    page, _ = await pager.first(BODY, {"entryId": entry_id})
+    start = text_at(object_at(page.items[0]), "body") if page.items else None
+    if start is None:
+        return Field.unknown(BODY, page.at, Reason.ABSENT)
+    selector = _selector(page, entry_id, "body")
+    text, whole = Text(start, True) if page.whole else await pager.text(selector, start)
+    if whole:
+        return Field.confirmed(text, BODY, page.at)
+    return Field.inferred(text, BODY, page.at, Reason.PARTIAL)
+
+
+async def read_newest(pager: Pager, known: Entry) -> Entry | None:
+    """Read the newest entry without a cursor. The body of any other entry names it."""
+    page, _ = await pager.first(BODY, {"entryId": known.id})
+    newest = text_at(object_at(page.items[0]), "highWatermark") if page.items else None
+    if newest is None or newest == known.id:
+        return known if newest else None
+    names = ("role", "ts", "body")
+    texts = {name: await pager.text(_selector(page, newest, name)) for name in names}
+    if not texts["body"].whole:
+        return None
+    raw = {name: text.text for name, text in texts.items() if text.whole}
+    return _decode([{"id": newest, **raw}])[0][0]
+
+
+def _selector(page: Page, entry_id: str, field: str) -> JsonObject:
+    return {
+        "resourceKind": "transcript",
+        "resourceId": "default",
+        "revision": page.revision,
+        "itemId": entry_id,
+        "field": field,
+    }
+
+
+async def _saved_entries(pager: Pager) -> Field[tuple[Entry, ...]]:
+    """Read a stopped session: GJC gives the end of its saved file, as raw records."""
+    tail = await pager.transport.tail(pager.target, pager.deadline) or {}
+    records = _payloads(tail)
+    entries, whole = _decode([_as_entry(record) for record in records if _is_message(record)])
+    if whole and len(records) < _SAVED_TAIL_RECORDS:
+        return Field.inferred(entries, TAIL, now(), Reason.SAVED_FILE)
+    return label_list(entries, TAIL, now(), whole=False)
+
+
+def _payloads(tail: JsonObject, kind: str | None = None) -> list[Any]:
+    if not isinstance(tail.get("items"), list):
+        raise malformed(TAIL, "it has no items")
+    items = map(object_at, tail["items"])
+    return [item.get("payload") for item in items if kind in (None, item.get("kind"))]
+
+
+def _is_message(record: object) -> bool:
+    return "message" in object_at(record) or "role" in object_at(record)
+
+
+def _as_entry(record: JsonObject) -> JsonObject:
+    if "message" not in record:
+        return record
+    message = object_at(record, "message")
+    texts = [text_at(object_at(block), "text") for block in list_at(message, "content")]
+    body = text_at(message, "content") or "\n".join(filter(None, texts))
+    return {**message, "id": record.get("id"), "ts": record.get("timestamp"), "body": body}
+
+
+def _decode(items: list[Any]) -> tuple[tuple[Entry, ...], bool]:
+    """Type the entries and drop repeats. The flag says whether all were readable."""
+    for item in map(object_at, items):
+        if isinstance(item.get("body"), str):
+            item.pop("textSummary", None)  # Only the start of `body` again.
+    entries, misfits = readable(items, Entry)
+    return tuple({entry.id: entry for entry in entries}.values()), not misfits
