@@ -1,0 +1,156 @@
+"""The one gate that every write passes, on a session or through the Coordinator."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TextIO
+
+import attrs
+
+from gjc_sdk._blocking import call_back
+from gjc_sdk._json import copy_of
+from gjc_sdk._text import excerpt, printable
+from gjc_sdk._time import Deadline
+from gjc_sdk.errors import ConsentError, UsageError
+
+OPERATIONS = (
+    "turn.prompt",
+    "turn.steer",
+    "turn.follow_up",
+    "turn.abort",
+    "workflow.gate_answer",
+    "ask.answer",
+    "todo.replace",
+    "session.rename",
+    "session.create",
+    "session.fork",
+    "session.resume",
+    "session.close",
+)
+MUTATION_CLASSES = ("sessions", "questions", "reports")
+
+
+@attrs.frozen
+class WriteRequest:
+    """A write that waits for approval.
+
+    Attributes:
+        operation: GJC's name for it, such as `turn.prompt`, or a Coordinator tool.
+        session_id: The session that it would change, or `None` if it makes one.
+        input: A copy of what would be sent. Changing it changes nothing.
+        mutation_class: For a Coordinator tool, `sessions`, `questions` or `reports`.
+    """
+
+    operation: str
+    session_id: str | None
+    input: Mapping[str, Any] = attrs.field(converter=copy_of, repr=False, hash=False)
+    mutation_class: str | None = None
+
+    @property
+    def digest(self) -> str:
+        """Sixteen hex digits that change with the session, the operation and the input."""
+        payload = json.dumps([self.session_id, self.operation, self.input], sort_keys=True)
+        return hashlib.sha256(payload.encode()).hexdigest()[:16]
+
+
+Approver = Callable[[WriteRequest], bool | Awaitable[bool]]
+"""Decides on one write. Only `True` approves it."""
+
+
+class AllowList:
+    """An approver that stands for whole operations, or the Coordinator's mutation classes.
+
+    Args:
+        names: Such as `turn.prompt` or `sessions`. One string may hold several, with commas.
+    """
+
+    def __init__(self, *names: str) -> None:
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError("invalid_argument", "AllowList takes names, one an argument.")
+        self.names = frozenset(",".join(names).replace(",", " ").lower().split())
+        if strangers := sorted(self.names - {*OPERATIONS, *MUTATION_CLASSES}):
+            raise UsageError(
+                "invalid_argument",
+                f"'{excerpt(strangers[0])}' cannot be allowed. Choose from "
+                f"{', '.join(OPERATIONS)}; for the Coordinator, {', '.join(MUTATION_CLASSES)}.",
+            )
+
+    def __call__(self, request: WriteRequest) -> bool:
+        return (request.mutation_class or request.operation) in self.names
+
+    def __repr__(self) -> str:
+        return f"AllowList({', '.join(map(repr, sorted(self.names)))})"
+
+
+class TypedChallenge:
+    """An approver that shows each write to a person, who approves it by typing a phrase back.
+
+    The phrase is bound to that write and is good once.
+
+    Args:
+        input: Where the person types. By default the terminal, never a piped stdin.
+        output: Where the write is shown. By default stderr.
+    """
+
+    def __init__(self, input: TextIO | None = None, output: TextIO | None = None) -> None:
+        self._input = input
+        self._output = output
+        self._one_at_a_time = threading.Lock()
+
+    def __call__(self, request: WriteRequest) -> bool:
+        session = printable(request.session_id or "new")
+        phrase = f"APPROVE {session} {request.operation} {request.digest} {os.urandom(8).hex()}"
+        shown = printable(json.dumps(request.input, indent=2, ensure_ascii=False), multiline=True)
+        with self._one_at_a_time, ExitStack() as stack:
+            typed = self._input or stack.enter_context(_terminal())
+            output = self._output or sys.stderr
+            output.write(f"{request.operation} on session {session}, with:\n{shown}\n")
+            output.write(f"To approve it, type:\n{phrase}\n> ")
+            output.flush()
+            return typed.readline().strip() == phrase
+
+
+def _terminal() -> TextIO:
+    try:
+        return Path("/dev/tty").open(encoding="utf-8", errors="replace")
+    except OSError:
+        raise ConsentError(
+            "no_terminal",
+            "A typed approval needs a terminal, and there is none. Use an allow-list (--allow).",
+            certainty="not-applied",
+        ) from None
+
+
+def need_approver(approver: Approver | None, name: str) -> Approver:
+    """Refuse at once if nobody could approve the operation or mutation class `name`."""
+    if approver is None:
+        raise ConsentError(
+            "no_approver",
+            f"Writes need consent, and none was given. Pass --allow {name}, "
+            f'or approver=AllowList("{name}").',
+            certainty="not-applied",
+        )
+    return approver
+
+
+async def obtain(approver: Approver | None, request: WriteRequest, deadline: Deadline) -> None:
+    """Return only if the write is approved. The time that a person takes is not counted."""
+    name = request.mutation_class or request.operation
+    decide = need_approver(approver, name)
+    with deadline.suspended():
+        verdict = await call_back(decide, request, may_block=not isinstance(decide, AllowList))
+    if verdict is not True:
+        advice = f" To allow it, add {name} to the allow-list." * isinstance(decide, AllowList)
+        raise ConsentError(
+            "not_approved",
+            f"{request.operation} was not approved, and nothing was sent.{advice}",
+            certainty="not-applied",
+            session_id=request.session_id,
+        )
