@@ -1,0 +1,430 @@
+"""The face of the library. Each verb sets a deadline and hands over to the layer that does it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from gjc_sdk._blocking import Blocking, blocking, blocking_init, closed_error
+from gjc_sdk._time import Deadline, positive
+from gjc_sdk.classify.field import Field
+from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.discover.doctor import Diagnosis, diagnose
+from gjc_sdk.discover.repository import repository
+from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
+from gjc_sdk.errors import CommandError, UsageError
+from gjc_sdk.inspect import replies, transcript, waiting
+from gjc_sdk.inspect.diff import Diff, read_diff
+from gjc_sdk.inspect.raw import read_raw
+from gjc_sdk.inspect.reader import Reader, Wishes
+from gjc_sdk.inspect.records import Gate, Phase
+from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
+from gjc_sdk.inspect.transcript import Transcript
+from gjc_sdk.inspect.waiting import Condition, Waited
+from gjc_sdk.operate import controls, lifecycle, prompts
+from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.consent import Approver
+from gjc_sdk.operate.outcome import Handle, Outcome
+from gjc_sdk.operate.writer import Receipt, Writer
+from gjc_sdk.transport.base import Transport
+from gjc_sdk.transport.cli import CliTransport
+from gjc_sdk.transport.evidence import Evidence, read_evidence
+from gjc_sdk.transport.help import HelpEntry, has_flag, read_help
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
+from gjc_sdk.transport.resident import ResidentTransport
+
+TransportName = Literal["cli", "resident"]
+
+DEFAULT_TIMEOUT = 60.0
+DEFAULT_WAIT = 600.0
+
+
+class AsyncClient:
+    """Finds, reads and drives the GJC sessions of one repository. Use it in `async with`.
+
+    Wherever a verb takes a `session`, it is an exact id, a `Session`, or `None` for the
+    repository's only live one. A verb's `timeout` covers the whole of it, in seconds.
+
+    Args:
+        repo: The repository's root. It is the working directory of every call.
+        gjc: GJC's program, as a path or an argv prefix. Else `GJC_BIN`, else `gjc` on `PATH`.
+        agent_dir: GJC's agent directory, if it is not the usual one.
+        transport: `cli` starts a process for each call and needs GJC 0.17.3. `resident` keeps
+            one running, is far faster, and works from GJC 0.12.
+        approver: Decides on each write. Without one, every write is refused.
+        timeout: The time for a verb that is given none.
+        concurrency: How many calls may overlap. With 1, queries run strictly in order.
+        start_broker: Let reads start GJC's broker if none runs.
+        idle_timeout: How long an unused resident process stays. It keeps idle hosts alive.
+        max_reply_bytes: The most output that one call may give.
+    """
+
+    def __init__(
+        self,
+        repo: StrPath,
+        *,
+        gjc: Command | None = None,
+        agent_dir: StrPath | None = None,
+        transport: TransportName = "cli",
+        approver: Approver | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        concurrency: int = 6,
+        start_broker: bool = False,
+        idle_timeout: float = 30.0,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
+    ) -> None:
+        place = repository(repo)
+        self._program = Program(
+            gjc,
+            cwd=place.path,
+            agent_dir=agent_dir,
+            start_broker=start_broker,
+            max_reply_bytes=max_reply_bytes,
+        )
+        self._transports: dict[str, Transport] = {
+            "cli": CliTransport(self._program),
+            "resident": ResidentTransport(self._program, positive("idle_timeout", idle_timeout)),
+        }
+        if transport not in self._transports:
+            raise UsageError("invalid_argument", "transport must be cli or resident.")
+        if type(concurrency) is not int or concurrency < 1:
+            raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
+        if approver is not None and not callable(approver):
+            raise UsageError("invalid_argument", "approver must be callable, as an AllowList is.")
+        self._transport_name = transport
+        self._timeout = positive("timeout", timeout)
+        self._reader = Reader(self._transports[transport], place, concurrency)
+        self._writer = Writer(self._reader, approver)
+        self._closed = False
+
+    @property
+    def repo(self) -> Path:
+        """The directory that this client was given, with symlinks resolved."""
+        return self._reader.repo.path
+
+    def __repr__(self) -> str:
+        return f"AsyncClient({str(self.repo)!r}, transport={self._transport_name!r})"
+
+    async def aclose(self) -> None:
+        """End every child process that this client started. Sessions run on."""
+        self._closed = True
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _deadline(self, timeout: float | None) -> Deadline:
+        if self._closed:
+            raise closed_error()
+        return Deadline(self._timeout if timeout is None else positive("timeout", timeout))
+
+    # Finding
+
+    async def sessions(self, scope: Scope = "repo", *, timeout: float | None = None) -> Sessions:
+        """List sessions, stopped ones too. No session is contacted.
+
+        Args:
+            scope: `repo` is this repository with its worktrees, `worktree` this checkout,
+                `cwd` exactly this directory, and `all` every repository.
+        """
+        check_scope(scope)
+        everything = await self._reader.everything(self._deadline(timeout))
+        return narrow(everything, self._reader.repo, scope)
+
+    async def select(self, session: SessionRef = None, *, timeout: float | None = None) -> Session:
+        """Return a session that may be read and driven, or raise a `SelectionError`."""
+        return await self._reader.select(session, self._deadline(timeout))
+
+    async def doctor(self, *, timeout: float | None = None) -> Diagnosis:
+        """Say which GJC this is and which transports work with it."""
+        return await diagnose(self._program, self._transports, self._deadline(timeout))
+
+    # Reading
+
+    async def snapshot(
+        self,
+        session: SessionRef = None,
+        *,
+        previous: Snapshot | None = None,
+        max_age: float | None = None,
+        system_prompt: bool = False,
+        timeout: float | None = None,
+    ) -> Snapshot:
+        """Read what a session is doing. A failed query costs only its own fields.
+
+        Args:
+            previous: An earlier snapshot of it. Where a read fails, its value stays as `stale`.
+            max_age: Label values `stale` that are older than this many seconds on return.
+            system_prompt: Keep the system prompt, which is large and may be private.
+        """
+        wishes = Wishes(previous, max_age, system_prompt)
+        return await self._reader.snapshot(session, self._deadline(timeout), wishes)
+
+    async def snapshots(
+        self,
+        *,
+        max_age: float | None = None,
+        system_prompt: bool = False,
+        timeout: float | None = None,
+    ) -> Snapshots:
+        """Snapshot every live session from one listing. Here `timeout` is for each session."""
+        seconds = self._deadline(timeout).remaining
+        return await self._reader.snapshots(seconds, Wishes(None, max_age, system_prompt))
+
+    async def wait_until(
+        self, session: SessionRef, condition: Condition, *, timeout: float = DEFAULT_WAIT
+    ) -> Waited:
+        """Take snapshots until `condition` holds for one, or the time is up.
+
+        A condition that raises `FieldError`, as `require` does, counts as not holding.
+        """
+        deadline = self._deadline(timeout)
+        return await waiting.wait_until(self._reader, session, condition, deadline, self._timeout)
+
+    async def transcript(
+        self, session: SessionRef = None, *, after: str | None = None, timeout: float | None = None
+    ) -> Transcript:
+        """Read a session's messages; on `cli`, also the last ones of a stopped session.
+
+        Args:
+            after: The `position` of an earlier transcript, to get only what came since.
+        """
+        return await transcript.read_transcript(
+            self._reader, session, after, self._deadline(timeout)
+        )
+
+    async def entry_text(
+        self, session: SessionRef, entry_id: str, *, timeout: float | None = None
+    ) -> Field[str]:
+        """Read the text of one transcript entry, however long it is."""
+        return await self._reader.field_of(
+            session,
+            transcript.BODY,
+            lambda pager: transcript.read_entry_text(pager, entry_id),
+            self._deadline(timeout),
+        )
+
+    async def last_reply(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[str | None]:
+        """Read what the agent last said. The value is `None` if it has said nothing yet."""
+        return await self._reader.field_of(
+            session, replies.LAST_REPLY, replies.read_last_reply, self._deadline(timeout)
+        )
+
+    async def diff(
+        self, session: SessionRef = None, *, path: str | None = None, timeout: float | None = None
+    ) -> Diff:
+        """Read the unstaged changes to tracked files, or to the one at `path`."""
+        return await read_diff(self._reader, session, path, self._deadline(timeout))
+
+    async def query(
+        self,
+        session: SessionRef,
+        name: str,
+        input: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> Field[Any]:
+        """Run any read query. The value is its raw items, or a keyed query's one result."""
+        return await read_raw(self._reader, session, name, input, self._deadline(timeout))
+
+    async def help(
+        self,
+        command: str = "sdk session",
+        *,
+        section: str | None = None,
+        timeout: float | None = None,
+    ) -> tuple[HelpEntry, ...]:
+        """Read GJC's help for a command, whole or one section. Each entry costs a process."""
+        return await read_help(self._program, command, section, self._deadline(timeout))
+
+    async def has_flag(self, command: str, flag: str, *, timeout: float | None = None) -> bool:
+        """Say whether this GJC's `command`, such as `sdk session list`, takes `flag`."""
+        return await has_flag(self._program, command, flag, self._deadline(timeout))
+
+    async def evidence(self, error: CommandError, *, timeout: float | None = None) -> Evidence:
+        """Get all of a failure's references, fetching those that GJC retained for it."""
+        return await read_evidence(self._program, error, self._deadline(timeout))
+
+    # Driving
+
+    async def send(
+        self,
+        session: SessionRef,
+        prompt: str,
+        *,
+        op_ref: str | None = None,
+        retries: int = 0,
+        timeout: float | None = None,
+    ) -> Handle:
+        """Send a prompt once (`turn.prompt`), and return when GJC has accepted it.
+
+        Args:
+            op_ref: The prompt's reference. Make and store it first, to survive a crash.
+            retries: How often to try again after a refusal that GJC marks both retryable
+                and not applied. Nothing else is ever tried again.
+
+        Raises:
+            UncertainError: It may have been sent, and looking it up did not tell.
+        """
+        deadline = self._deadline(timeout)
+        return await prompts.send(self._writer, session, prompt, op_ref, retries, deadline)
+
+    async def status(self, handle: Handle, *, timeout: float | None = None) -> Outcome:
+        """Look a prompt up, once."""
+        return await prompts.follow(self._reader, handle, self._deadline(timeout))
+
+    async def wait(self, handle: Handle, *, timeout: float = DEFAULT_WAIT) -> Outcome:
+        """Wait until a prompt's turn ends or asks a question, or the time is up."""
+        deadline = self._deadline(timeout)
+        return await prompts.follow(self._reader, handle, deadline, patience=self._timeout)
+
+    async def answer(
+        self,
+        session: SessionRef,
+        gate: Gate | str,
+        answer: Answer | Mapping[str, Any],
+        *,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Answer a pending gate (`workflow.gate_answer`), if the gate's schema takes the answer.
+
+        Args:
+            answer: An `Answer`, or the response exactly as the gate's schema describes it.
+        """
+        deadline = self._deadline(timeout)
+        return await controls.answer_gate(self._writer, session, gate, answer, deadline)
+
+    async def answer_ask(
+        self, session: SessionRef, ask_id: str, answer: Any, *, timeout: float | None = None
+    ) -> Receipt:
+        """Answer an ask request that is not a gate (`ask.answer`), with JSON data."""
+        deadline = self._deadline(timeout)
+        return await controls.answer_ask(self._writer, session, ask_id, answer, deadline)
+
+    async def steer(
+        self, session: SessionRef, text: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Add a message to the running turn (`turn.steer`)."""
+        return await controls.steer(self._writer, session, text, self._deadline(timeout))
+
+    async def follow_up(
+        self, session: SessionRef, text: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Queue a message for after the running turn (`turn.follow_up`)."""
+        return await controls.follow_up(self._writer, session, text, self._deadline(timeout))
+
+    async def abort(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Ask the turn to stop (`turn.abort`). `applied` is true only if it was seen stopped."""
+        return await controls.abort(self._writer, session, self._deadline(timeout))
+
+    async def replace_todos(
+        self,
+        session: SessionRef,
+        phases: Iterable[Phase | Mapping[str, Any]],
+        *,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Replace all of a session's todos (`todo.replace`)."""
+        return await controls.replace_todos(self._writer, session, phases, self._deadline(timeout))
+
+    async def rename(
+        self, session: SessionRef, name: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Give a session a title (`session.rename`)."""
+        return await controls.rename(self._writer, session, name, self._deadline(timeout))
+
+    async def create_session(
+        self,
+        *,
+        worktree: str | None = None,
+        op_ref: str | None = None,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Start a session (`session.create`), and GJC's broker if none runs.
+
+        Args:
+            worktree: The name of a Git worktree for GJC to make and start it in.
+            op_ref: The idempotency key. Make and store it first, to survive a crash.
+        """
+        return await lifecycle.create(self._writer, worktree, op_ref, self._deadline(timeout))
+
+    async def lookup_session(
+        self, op_ref: str, *, worktree: str | None = None, timeout: float | None = None
+    ) -> Receipt:
+        """Look a create up by its key and worktree. Not found is `unknown`, never "no"."""
+        deadline = self._deadline(timeout)
+        return await lifecycle.look_up_create(self._writer, op_ref, worktree, deadline)
+
+    async def fork_session(
+        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+    ) -> Receipt:
+        """Start a new session from a live or stopped one's history (`session.fork`)."""
+        return await lifecycle.fork(self._writer, session, op_ref, self._deadline(timeout))
+
+    async def resume_session(
+        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+    ) -> Receipt:
+        """Start a stopped session again (`session.resume`)."""
+        return await lifecycle.resume(self._writer, session, op_ref, self._deadline(timeout))
+
+    async def close_session(
+        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+    ) -> Receipt:
+        """Stop a session, even in mid-turn (`session.close`). Its history is kept."""
+        return await lifecycle.close(self._writer, session, op_ref, self._deadline(timeout))
+
+
+class Client(Blocking):
+    """`AsyncClient` without `await`: the same arguments and the same verbs. Use it in `with`.
+
+    It also works inside a running event loop, and from many threads at once.
+    """
+
+    _twin: AsyncClient
+
+    __init__ = blocking_init(AsyncClient)
+
+    @property
+    def repo(self) -> Path:
+        """The directory that this client was given, with symlinks resolved."""
+        return self._twin.repo
+
+    def __repr__(self) -> str:
+        return repr(self._twin).removeprefix("Async")
+
+    sessions = blocking(AsyncClient.sessions)
+    select = blocking(AsyncClient.select)
+    doctor = blocking(AsyncClient.doctor)
+    snapshot = blocking(AsyncClient.snapshot)
+    snapshots = blocking(AsyncClient.snapshots)
+    wait_until = blocking(AsyncClient.wait_until)
+    transcript = blocking(AsyncClient.transcript)
+    entry_text = blocking(AsyncClient.entry_text)
+    last_reply = blocking(AsyncClient.last_reply)
+    diff = blocking(AsyncClient.diff)
+    query = blocking(AsyncClient.query)
+    help = blocking(AsyncClient.help)
+    has_flag = blocking(AsyncClient.has_flag)
+    evidence = blocking(AsyncClient.evidence)
+    send = blocking(AsyncClient.send)
+    status = blocking(AsyncClient.status)
+    wait = blocking(AsyncClient.wait)
+    answer = blocking(AsyncClient.answer)
+    answer_ask = blocking(AsyncClient.answer_ask)
+    steer = blocking(AsyncClient.steer)
+    follow_up = blocking(AsyncClient.follow_up)
+    abort = blocking(AsyncClient.abort)
+    replace_todos = blocking(AsyncClient.replace_todos)
+    rename = blocking(AsyncClient.rename)
+    create_session = blocking(AsyncClient.create_session)
+    lookup_session = blocking(AsyncClient.lookup_session)
+    fork_session = blocking(AsyncClient.fork_session)
+    resume_session = blocking(AsyncClient.resume_session)
+    close_session = blocking(AsyncClient.close_session)
