@@ -149,6 +149,7 @@ class GoalFields(Group):
     enabled: Spec[bool] = Spec("Goal mode is on", "enabled")
     mode: Spec[str] = Spec("`active` or `exiting`", "mode")
     reason: Spec[str] = Spec("Why goal mode is off", "reason")
+    message: Spec[str] = Spec("The same, in GJC's words", "message")
 
 
 class TodoFields(Group):

@@ -1,0 +1,105 @@
+import io
+import json
+import os
+import sys
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gjc_sdk
+from gjc_sdk.cli.main import main
+from gjc_sdk.testing import Simulator
+from tests.support.repos import make_repo
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+OPT_IN = {"hermes": "HERMES_BIN", "real_gjc": "GJC_BIN", "typescript": "TYPESCRIPT_BIN"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker, variable in OPT_IN.items():
+            if item.get_closest_marker(marker) and not os.environ.get(variable):
+                item.add_marker(pytest.mark.skip(reason=f"{variable} is not set"))
+
+
+@pytest.fixture(autouse=True)
+def _no_real_gjc(request, monkeypatch):
+    """A test that forgets the simulator must fail, and not find the developer's own GJC."""
+    if not request.node.get_closest_marker("real_gjc"):
+        monkeypatch.setenv("GJC_BIN", "/nonexistent/gjc")
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "shop")
+
+
+@pytest.fixture
+def sim(gjc_simulator):
+    return gjc_simulator
+
+
+@pytest.fixture
+def old_sim(tmp_path, monkeypatch):
+    """A simulated GJC 0.12."""
+    simulator = Simulator(tmp_path / "old-gjc", version="0.12.16")
+    monkeypatch.setenv("GJC_BIN", str(simulator.program))
+    return simulator
+
+
+@pytest.fixture
+def session(sim, repo):
+    return sim.add_session(repo)
+
+
+@pytest.fixture(params=["cli", "resident"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def connect(repo):
+    """Make clients of whichever simulator the test uses, and close them afterwards."""
+    with ExitStack() as stack:
+        yield lambda path=repo, **options: stack.enter_context(gjc_sdk.Client(path, **options))
+
+
+@pytest.fixture
+def gjc(sim, connect, transport):
+    """A client without an approver, once on each transport."""
+    return connect(transport=transport)
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(repo, monkeypatch, capsys):
+    """Run `gjc-sdk` in this process, from the repository."""
+    monkeypatch.chdir(repo)
+
+    def run(*arguments, stdin=b""):
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        code = main([str(argument) for argument in arguments])
+        return Ran(code, *capsys.readouterr())
+
+    return run
