@@ -62,6 +62,11 @@ class Child(asyncio.SubprocessProtocol):
         )
 
     @property
+    def pid(self) -> int | None:
+        """The id of the process, of its group and of its session, once it has started."""
+        return self._transport.get_pid() if self._transport else None
+
+    @property
     def stderr_tail(self) -> str:
         tail = self._stderr
         if len(tail) == STDERR_TAIL_BYTES:

@@ -1,0 +1,122 @@
+"""The command that makes one unattended attempt."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gjc_sdk._files import write_atomically
+from gjc_sdk._text import printable
+from gjc_sdk.cli.options import (
+    agent_dir_option,
+    gjc_option,
+    seconds,
+    transport_option,
+    verbose_option,
+    with_consent,
+    with_output,
+)
+from gjc_sdk.cli.output import Exit, Output
+
+if TYPE_CHECKING:
+    from gjc_sdk.afk import Attempt
+
+_EXITS = {"done": Exit.DONE, "exhausted": Exit.EXHAUSTED}
+
+
+# Everything from the command's first word on is its own, even without `--`.
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--worktree", required=True, metavar="DIR", help="Work here. The task is DIR/../handoff.md."
+)
+@click.option(
+    "--runner", metavar="hermes|gjc", help="Who works.  [default: RED_AFK_RUNNER, else hermes]"
+)
+@seconds("--timeout", None, "The time for the run.  [default: 14400]")
+@seconds("--grace", None, "How long it may linger after its sentinel.  [default: 30]")
+@seconds("--silence", None, "How long it may be silent. Hermes is exempt.  [default: 1800]")
+@click.option("--exhausted", multiple=True, metavar="REGEX", help="One more sign of a spent quota.")
+@click.option(
+    "--log",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Append the output here.  [default: DIR/../afk.log]",
+)
+@click.option(
+    "--envelope",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write the comment for the issue here.",
+)
+@click.option(
+    "--hermes", metavar="PATH", help="Hermes's program.  [default: HERMES_BIN, else hermes]"
+)
+@click.option(
+    "--hermes-arg", "hermes_args", multiple=True, metavar="ARG", help="Pass this to `hermes chat`."
+)
+@with_consent
+@transport_option
+@gjc_option
+@agent_dir_option
+@verbose_option
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@with_output
+def afk(
+    out: Output,
+    worktree: str,
+    runner: str | None,
+    command: tuple[str, ...],
+    log: Path | None,
+    envelope: Path | None,
+    program: str | None,
+    **settings: Any,
+) -> Exit:
+    """Make one unattended attempt at a task, in a Git worktree.
+
+    The runner is Hermes, GJC, or a COMMAND that reads the prompt on stdin. It has all of your
+    permissions and nobody approves its steps: a working directory is no sandbox. GJC needs
+    --allow session.create,turn.prompt,session.close.
+
+    Exits 0 if the runner says that it is done, 1 if it is blocked or gave no sentinel, and 75 if
+    it ran out of quota.
+    """
+    from gjc_sdk.afk import Runner
+
+    if runner is not None and command:
+        raise click.UsageError("Give --runner or a command, not both.")
+    given = {name: value for name, value in settings.items() if value is not None}
+    with Runner(command or runner, gjc=program, **given) as chosen, out.progress("Attempt running"):
+        attempt = chosen.run(worktree, log=log)
+    if envelope is not None:
+        try:
+            write_atomically(envelope, attempt.envelope.encode())
+        except OSError as error:  # The result matters more, and it holds the envelope too.
+            out.note(f"Cannot write {envelope}: {error.strerror}.")
+    out.show(attempt, _view)
+    return _EXITS.get(attempt.status, Exit.FAILED)
+
+
+def _view(attempt: Attempt) -> str:
+    from gjc_sdk.afk.envelope import committed, duration
+
+    claim = " (the runner's claim)" if attempt.status == "done" else ""
+    main = attempt.main_checkout_changed
+    facts = {
+        "Status": f"{attempt.status}{claim}. {committed(attempt)}",
+        "Next step": attempt.next_step,
+        "Runner": f"{attempt.runner}, in mode {attempt.run_mode}, for {duration(attempt.duration)}",
+        "Session": attempt.session_id,
+        "Main checkout": {True: "CHANGED", False: "unchanged", None: "not known"}[main.get()],
+        "Log": attempt.log,
+    }
+    lines = [printable(f"{name + ':':15}{fact}") for name, fact in facts.items() if fact]
+    lines += [printable(f"{'Warning:':15}{warning}") for warning in attempt.warnings]
+    texts = {
+        "Notes": attempt.notes,
+        "The end of its output": attempt.tail * (attempt.status in ("no-sentinel", "exhausted")),
+    }
+    # Indented, so that a runner's words cannot pass for ours.
+    lines += [f"\n{name}:\n  " + text.replace("\n", "\n  ") for name, text in texts.items() if text]
+    return "\n".join(lines)
