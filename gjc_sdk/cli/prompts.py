@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 
 import click
@@ -12,6 +11,7 @@ from gjc_sdk.cli.options import (
     file_option,
     free_text,
     seconds,
+    spelling,
     with_client,
     with_consent,
     with_output,
@@ -75,7 +75,7 @@ def send(
     deadline = Deadline(timeout or (DEFAULT_WAIT if wait else DEFAULT_TIMEOUT))
     ref = reference(op_ref)
     out.note(f"Reference: {ref}")
-    with writing(session, ref, shlex.join(["gjc-sdk", "status", session, ref])):
+    with writing(session, ref, spelling(gjc)("status", session, ref)):
         handle = gjc.send(session, prompt, op_ref=ref, retries=retries, timeout=deadline.remaining)
     outcome = None
     if wait and not deadline.expired:
@@ -83,10 +83,10 @@ def send(
             outcome = gjc.wait(handle, timeout=deadline.remaining)
     if outcome is None or (outcome.status is Status.UNKNOWN and outcome.reason == "timeout"):
         # However little is known of the turn, that GJC accepted the prompt is certain.
-        command = shlex.join(["gjc-sdk", "status", handle.session_id, ref, "--wait"])
+        command = spelling(gjc)("status", handle.session_id, ref, flags=["--wait"])
         out.show(handle, lambda _: f"Accepted. Follow it with: {command}")
         return Exit.UNFINISHED if wait else Exit.DONE
-    return _show(out, outcome)
+    return _show(out, gjc, outcome)
 
 
 @click.command()
@@ -106,12 +106,12 @@ def status(
     """
     handle = Handle(session, ref)
     if not wait:
-        return _show(out, gjc.status(handle, timeout=timeout))
+        return _show(out, gjc, gjc.status(handle, timeout=timeout))
     with out.progress("Waiting for the turn"):
         outcome = gjc.wait(handle, timeout=timeout or DEFAULT_WAIT)
-    return _show(out, outcome)
+    return _show(out, gjc, outcome)
 
 
-def _show(out: Output, outcome: Outcome) -> Exit:
-    out.show(outcome, texts.outcome)
+def _show(out: Output, gjc: Client, outcome: Outcome) -> Exit:
+    out.show(outcome, lambda _: texts.outcome(outcome, spelling(gjc)))
     return _EXITS.get(outcome.status, Exit.FAILED)

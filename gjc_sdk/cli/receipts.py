@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import shlex
 from collections.abc import Callable
 from typing import Any
 
 from gjc_sdk.cli.options import (
     Callback,
+    spelling,
     timeout_option,
     with_client,
     with_consent,
@@ -17,6 +17,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import texts
+from gjc_sdk.client import Client
 from gjc_sdk.operate.writer import Receipt
 
 
@@ -35,9 +36,9 @@ def write_command(write: Callable[..., Receipt]) -> Callback:
     @with_client
     @with_output
     @functools.wraps(write)
-    def run(out: Output, session: str, **options: Any) -> Exit:
-        with writing(session, options.get("op_ref"), shlex.join(["gjc-sdk", "snapshot", session])):
-            receipt = write(session=session, **options)
+    def run(out: Output, gjc: Client, session: str, **options: Any) -> Exit:
+        with writing(session, options.get("op_ref"), spelling(gjc)("snapshot", session)):
+            receipt = write(gjc=gjc, session=session, **options)
         return show_receipt(out, receipt)
 
     return run

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import dropwhile, takewhile
 
 from gjc_sdk._time import now
@@ -14,6 +13,8 @@ from gjc_sdk.inspect.paging import Page, Pager
 from gjc_sdk.inspect.transcript import LIST, Entry, read_entries, read_newest
 
 LAST_REPLY = "session.last_assistant"
+
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 async def read_last_reply(pager: Pager) -> Field[str | None]:
@@ -29,7 +30,8 @@ async def read_last_reply(pager: Pager) -> Field[str | None]:
     if said:
         if page.whole:
             return Field.confirmed(said, LAST_REPLY, page.at)
-        return await whole_text(pager, Field.inferred(said, LAST_REPLY, page.at, Reason.PARTIAL))
+        cut = Field.inferred(said, LAST_REPLY, page.at, Reason.PARTIAL)
+        return completed(cut, await reply_between(pager, _LONG_AGO, page.at))
     # Empty text means only that the newest message is a tool call, or an error.
     entries = await read_entries(pager)
     if entries.partial:
@@ -39,19 +41,11 @@ async def read_last_reply(pager: Pager) -> Field[str | None]:
     return Field.inferred(earlier, entries.source, entries.observed_at, Reason.FROM_TRANSCRIPT)
 
 
-async def whole_text(pager: Pager, cut: Field[str]) -> Field[str]:
-    """Complete a reply that GJC cut, from the one transcript entry that goes on from it."""
-    entries: tuple[Entry, ...] = ()
-    with suppress(GjcError):
-        field = await read_entries(pager)
-        entries = field.value if field.has_value else ()
-        if field.partial and entries and (newest := await read_newest(pager, entries[-1])):
-            entries += (newest,)
+def completed(cut: Field[str], from_transcript: Field[str]) -> Field[str]:
+    """Replace a reply that GJC cut by the transcript's, if that goes on from it."""
     start = cut.value.rstrip("\ufffd")  # A cut may have split a character.
-    texts = {e.text for e in entries if _may_be_reply(e) and e.text and e.text.startswith(start)}
-    if len(texts) != 1:
-        return cut
-    return Field.inferred(texts.pop(), LIST, now(), Reason.FROM_TRANSCRIPT)
+    goes_on = from_transcript.has_value and from_transcript.value.startswith(start)
+    return from_transcript if goes_on else cut
 
 
 async def reply_between(pager: Pager, start: datetime, end: datetime) -> Field[str]:
@@ -59,7 +53,7 @@ async def reply_between(pager: Pager, start: datetime, end: datetime) -> Field[s
 
     def is_not_later(entry: Entry) -> bool:
         # The reply is stamped as it is saved, which can be just after the turn's end.
-        grace = timedelta(seconds=1 if _may_be_reply(entry) else 0)
+        grace = timedelta(seconds=1 if entry.role == "assistant" else 0)
         return entry.at is None or entry.at <= end + grace
 
     try:
@@ -76,9 +70,5 @@ async def reply_between(pager: Pager, start: datetime, end: datetime) -> Field[s
     turn = list(dropwhile(lambda entry: entry.at is None or entry.at < start, so_far))
     if not turn:
         return Field.unknown(LIST, now(), Reason.ABSENT)
-    texts = [entry.text or "" for entry in turn if _may_be_reply(entry)]
+    texts = [entry.text or "" for entry in turn if entry.role == "assistant"]
     return Field.inferred(texts[-1] if texts else "", LIST, now(), Reason.FROM_TRANSCRIPT)
-
-
-def _may_be_reply(entry: Entry) -> bool:
-    return entry.role in ("assistant", None)

@@ -15,7 +15,7 @@ from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.errors import GjcError, SetupError
-from gjc_sdk.inspect.paging import Page, Pager, Text
+from gjc_sdk.inspect.paging import Page, Pager, joined
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.transport.envelope import malformed
 
@@ -31,10 +31,10 @@ class Entry:
     """One message.
 
     Attributes:
-        role: `user`, `assistant`, `toolResult` or another word. GJC may not give it, nor
-            `content`, for an entry that is larger than a page.
+        role: `user`, `assistant`, `toolResult` or another word.
         text: Its whole text. It is empty for a bare tool call.
-        content: Its blocks as GJC gives them: text, thinking and tool calls.
+        content: Its blocks as GJC gives them: text, thinking and tool calls. GJC gives none
+            for an entry that is larger than a page.
     """
 
     id: str
@@ -117,12 +117,12 @@ async def read_entries(pager: Pager) -> Field[tuple[Entry, ...]]:
 
 
 async def read_entry_text(pager: Pager, entry_id: str) -> Field[str]:
-    page, _ = await pager.first(BODY, {"entryId": entry_id})
-    start = text_at(object_at(page.items[0]), "body") if page.items else None
-    if start is None:
+    page = await pager.pages(BODY, {"entryId": entry_id})
+    text, whole = joined(page)
+    if not text and not whole:
         return Field.unknown(BODY, page.at, Reason.ABSENT)
-    selector = _selector(page, entry_id, "body")
-    text, whole = Text(start, True) if page.whole else await pager.text(selector, start)
+    if not whole:
+        text, whole = await pager.text(_selector(page, entry_id, "body"), text)
     if whole:
         return Field.confirmed(text, BODY, page.at)
     return Field.inferred(text, BODY, page.at, Reason.PARTIAL)

@@ -9,6 +9,7 @@ import attrs
 
 from gjc_sdk._json import copy_of
 from gjc_sdk._text import excerpt
+from gjc_sdk.discover.directory import Spelling
 from gjc_sdk.errors import ProtocolError, UsageError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import checked_text
@@ -38,6 +39,12 @@ class Answer:
     def ask_back(cls, question: str) -> Answer:
         """Ask about the question instead of answering it."""
         return cls("ask_back", words=checked_text(question, "question"))
+
+
+def answer_command(spell: Spelling, session_id: str, gate: Gate) -> str:
+    """Spell the command with which a person answers a gate, once they have filled in OPTION."""
+    how = ["--choose", "OPTION"] if gate.options else ["--text"]
+    return spell("answer", session_id, gate.id, flags=["--allow", "workflow.gate_answer", *how])
 
 
 def wire_form(answer: Answer, options: list[tuple[Any, str | None]]) -> dict[str, Any]:

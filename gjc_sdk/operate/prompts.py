@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-
 import attrs
 
 from gjc_sdk._json import object_at
@@ -18,7 +16,7 @@ from gjc_sdk.errors import CommandError, GjcError, SelectionError, SetupError, U
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
-from gjc_sdk.inspect.replies import reply_between, whole_text
+from gjc_sdk.inspect.replies import completed, reply_between
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.outcome import Handle, Outcome, PromptRecord, Status, judge
 from gjc_sdk.operate.writer import Write, Writer, before_sending, write_once
@@ -47,7 +45,7 @@ async def send(
         # An older record under the caller's reference would later pass for proof of this send.
         is_used = op_ref is not None and await _is_known(writer.reader, row, ref, deadline)
     handle = Handle(row.id, ref)
-    status_command = shlex.join(["gjc-sdk", "status", row.id, ref])
+    status_command = writer.reader.command("status", row.id, ref)
     if is_used:
         raise CommandError(
             "already_sent",
@@ -171,13 +169,14 @@ async def _look(reader: Reader, row: Session, handle: Handle, deadline: Deadline
 
 
 async def _reply(pager: Pager, record: PromptRecord) -> Field[str]:
-    if record.text is not None:
-        if record.truncated is False:
-            return Field.confirmed(record.text, STATUS, now())
-        return await whole_text(pager, Field.inferred(record.text, STATUS, now(), Reason.PARTIAL))
-    if record.receipt_state in ("missing", "absent"):
+    if record.text is not None and record.truncated is False:
+        return Field.confirmed(record.text, STATUS, now())
+    if record.text is None and record.receipt_state in ("missing", "absent"):
         return Field.inferred("", STATUS, now(), Reason.DERIVED)
-    if record.accepted_at is None or record.ended_at is None:
-        return Field.unknown(STATUS, now(), Reason.ABSENT)
-    # GJC 0.12 keeps no reply in the record.
-    return await reply_between(pager, record.accepted_at, record.ended_at)
+    # A record holds only the first 16 KiB of a reply, and on GJC 0.12 none of it.
+    found: Field[str] = Field.unknown(STATUS, now(), Reason.ABSENT)
+    if record.accepted_at and record.ended_at:
+        found = await reply_between(pager, record.accepted_at, record.ended_at)
+    if record.text is None:
+        return found
+    return completed(Field.inferred(record.text, STATUS, now(), Reason.PARTIAL), found)

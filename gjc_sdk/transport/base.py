@@ -43,6 +43,8 @@ class Rows(NamedTuple):
 class Transport(Protocol):
     """A way to GJC. Every call returns a successful reply, or raises a `GjcError`."""
 
+    name: ClassVar[str]
+
     redacts: ClassVar[bool]
     """Whether GJC removes secret-looking keys, token counts among them."""
 

@@ -77,6 +77,17 @@ class Program:
             raise self.missing("it was not found, or is not executable")
         return [str(Path(found).absolute()), *self._command[1:], *arguments]
 
+    def flags(self) -> list[str]:
+        """Return the flags by which a `gjc-sdk` command, run anywhere, reaches this GJC."""
+        flags = ["--repo", str(self.cwd)]
+        found = shutil.which(self._command[0])
+        # `--gjc` takes one path, so a longer argv prefix cannot be spelled.
+        if len(self._command) == 1 and found and found != shutil.which("gjc"):
+            flags += ["--gjc", str(Path(found).absolute())]
+        if self.agent_dir is not None:
+            flags += ["--agent-dir", str(self.agent_dir)]
+        return flags
+
     def environment(self, *, start_broker: bool = False) -> dict[str, str]:
         env = dict(os.environ)
         if not (start_broker or self._start_broker):

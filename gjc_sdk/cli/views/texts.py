@@ -9,9 +9,11 @@ from typing import Any
 from gjc_sdk._records import to_plain
 from gjc_sdk._text import printable
 from gjc_sdk.classify.field import Field
+from gjc_sdk.discover.directory import Spelling
 from gjc_sdk.inspect.diff import Diff
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.transcript import Entry, Transcript
+from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.operate.writer import Receipt
 
@@ -67,29 +69,28 @@ def value(field: Field[Any]) -> str:
     return f"{shown}\n{known(field)}"
 
 
-def outcome(result: Outcome) -> str:
+def outcome(result: Outcome, spell: Spelling) -> str:
     why = f" ({result.reason})" if result.reason not in (None, "end_turn") else ""
     lines = [
         printable(f"{result.status.replace('_', ' ').capitalize()}{why}. {result.message or ''}")
     ]
     if result.goal_continues.get(False):
         lines.append("An active goal keeps the agent running after this turn.")
-    lines += [question(result.session_id, gate) for gate in result.questions]
+    lines += [_question(result.session_id, gate, spell) for gate in result.questions]
     if result.reply.has_value and result.reply.value:
         part = "Reply" if result.reply_whole else "Part of the reply"
         lines += [f"{part}, {known(result.reply)}:", result.reply.value]
     elif not result.ended:
-        command = shlex.join(["gjc-sdk", "status", result.session_id, result.op_ref])
+        command = spell("status", result.session_id, result.op_ref)
         lines.append(f"Look again with: {printable(command)}")
     return "\n".join(line.rstrip(" ") for line in lines)
 
 
-def question(session_id: str, gate: Gate) -> str:
-    command = shlex.join(["gjc-sdk", "answer", session_id, gate.id])
+def _question(session_id: str, gate: Gate, spell: Spelling) -> str:
     lines = [
         gate.prompt or "(no text)",
         *(f"  - {option.label or option.value}" for option in gate.options),
-        f"Answer with: {command} --choose OPTION --allow workflow.gate_answer",
+        f"Answer with: {answer_command(spell, session_id, gate)}",
     ]
     return "\n".join(map(printable, lines))
 
