@@ -1,0 +1,42 @@
+"""The script templates that ship with the package."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from gjc_sdk._data import data_dir
+from gjc_sdk._files import write_atomically
+from gjc_sdk.errors import UsageError
+
+NAMES = ("direct-sdk.py", "direct-sdk.ts", "starter.py")
+
+
+def read_template(name: str) -> str:
+    """Return the text of `direct-sdk.py`, `direct-sdk.ts` or `starter.py`."""
+    if name not in NAMES:
+        raise UsageError("invalid_argument", f"The templates are {', '.join(NAMES)}.")
+    return (data_dir("templates") / name).read_text(encoding="utf-8")
+
+
+def write_templates(directory: str | os.PathLike[str], *, force: bool = False) -> list[Path]:
+    """Write every template into a directory, and return their paths.
+
+    Args:
+        force: Replace files of the same names that differ. Without it, nothing is written.
+    """
+    files = {Path(directory).expanduser() / name: read_template(name).encode() for name in NAMES}
+    try:
+        for path, data in files.items():
+            if not force and path.exists() and path.read_bytes() != data:
+                raise UsageError(
+                    "file_exists",
+                    f"{path} differs from the template, so nothing was written. "
+                    "Name another directory, or replace it with --force.",
+                )
+        for path, data in files.items():
+            write_atomically(path, data, mode=0o755)
+    except OSError as error:
+        message = f"Cannot write the templates to {directory}: {error.strerror}."
+        raise UsageError("unwritable_file", message) from None
+    return list(files)
