@@ -1,0 +1,153 @@
+import math
+import os
+import pty
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from gjc_sdk.testing import Turn
+from tests.support.checks import GJC_SDK
+
+ALLOW = ("--allow", "turn.prompt")
+
+
+@pytest.mark.parametrize(
+    ("turn", "status", "code"),
+    [
+        (Turn("Done."), "succeeded", 0),
+        (Turn(""), "no_result", 1),
+        (Turn(error="Quota"), "failed", 1),
+        (Turn(reason="cancelled"), "cancelled", 1),
+        (Turn(question="Which?"), "waiting_for_answer", 4),
+    ],
+)
+def test_send_and_status_exit_by_the_outcome(cli, sim, session, turn, status, code):
+    sim.script(turn)
+
+    sent = cli("send", session.id, *ALLOW, "--wait", "--json", stdin="Fix it")
+    looked = cli("status", session.id, sent.json["op_ref"], "--json")
+
+    assert (
+        (sent.code, sent.json["status"]) == (looked.code, looked.json["status"]) == (code, status)
+    )
+    assert sent.err == f"Reference: {sent.json['op_ref']}\n"
+
+
+def test_send_reads_a_file_as_people_save_it_and_gives_the_handle(cli, sim, session, tmp_path):
+    (tmp_path / "prompt.txt").write_bytes("가재\r\n".encode("utf-16"))
+
+    sent = cli(
+        "send", session.id, *ALLOW, "--file", tmp_path / "prompt.txt", "--op-ref=r1", "--json"
+    )
+
+    assert (sent.code, sent.json["schema"], sent.json["op_ref"]) == (0, "gjc-sdk.handle", "r1")
+    assert sim.calls("turn.prompt")[0].input["text"] == "가재\r\n"
+
+
+def test_the_timeout_bounds_the_wait(cli, sim, session):
+    sim.script(Turn(seconds=math.inf))
+    cli("send", session.id, *ALLOW, "--op-ref=r1", stdin="Go")
+
+    waited = cli("status", session.id, "r1", "--wait", "--timeout=1.5", "--transport=resident")
+
+    assert (waited.code, waited.out.splitlines()[0]) == (4, "Running.")
+
+
+def test_an_uncertain_send_exits_3_with_a_command_that_works(
+    cli, sim, session, repo, tmp_path, monkeypatch
+):
+    sim.crash("turn.prompt", when="after")
+    sim.fail("turn.prompt_status", skip=1)
+    monkeypatch.chdir(tmp_path)
+
+    sent = cli("send", session.id, *ALLOW, "--repo", repo, "--transport=resident", stdin="Go")
+    command = shlex.split(sent.err.partition("Look it up with: ")[2])
+
+    assert (sent.code, command[:2]) == (3, ["gjc-sdk", "status"])
+    assert cli(*command[1:]).out.startswith("Succeeded.")
+    assert sim.calls()[-1].transport == "resident"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "code", "status"),
+    [
+        ((), "Go", "no_approver", 1),
+        (("--allow", "turn.steer"), "Go", "not_approved", 1),
+        (("--allow", "bash.execute"), "Go", "invalid_argument", 2),
+        (ALLOW, "", "empty_input", 2),
+        (ALLOW, b"caf\xe9", "invalid_encoding", 2),
+        ((*ALLOW, "--file", "/dev/zero"), "", "input_too_large", 2),
+    ],
+)
+def test_a_refused_send_sends_nothing(cli, sim, session, arguments, stdin, code, status):
+    ran = cli("send", session.id, *arguments, "--json", stdin=stdin)
+
+    assert (ran.code, ran.json["code"], sim.calls("turn.prompt")) == (status, code, [])
+
+
+def test_the_printed_answer_command_answers(cli, sim, session):
+    sim.script(Turn(question="Which?"))
+    asked = cli("send", session.id, *ALLOW, "--wait", stdin="Go").out
+
+    command = shlex.split(re.search("Answer with: (.*)", asked)[1].replace("OPTION", "No"))
+
+    assert cli(*command[1:]).code == 0
+    assert sim.calls("workflow.gate_answer")[0].input["response"] == {"selected": ["No"]}
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments", "stdin"),
+    [
+        ("workflow.gate_answer", ["answer", "GATE", "--text"], "Neither\n"),
+        ("workflow.gate_answer", ["answer", "GATE", "--ask-back"], "Why?"),
+        ("workflow.gate_answer", ["answer", "GATE", "--raw"], '\ufeff{"selected": ["No"]}'),
+        ("ask.answer", ["answer-ask", "GATE"], '"Yes"'),
+        ("turn.steer", ["steer"], "Left"),
+        ("turn.follow_up", ["follow-up"], "Right"),
+        ("turn.abort", ["abort"], ""),
+        ("todo.replace", ["todos"], '[{"name": "Fix", "tasks": []}]'),
+        ("session.rename", ["rename", "A name"], ""),
+        ("session.fork", ["fork"], ""),
+        ("session.resume", ["resume"], ""),
+        ("session.close", ["close"], ""),
+    ],
+)
+def test_each_write_command_gives_a_receipt(cli, sim, session, operation, arguments, stdin):
+    gate = session.ask("Which?")
+    rest = [gate if word == "GATE" else word for word in arguments[1:]]
+
+    ran = cli(arguments[0], session.id, *rest, "--allow", operation, "--json", stdin=stdin)
+
+    assert (ran.code, ran.json["operation"], len(sim.calls(operation))) == (0, operation, 1)
+
+
+def test_create_and_lookup(cli, sim):
+    assert cli("lookup", "k1").code == 3
+
+    created = cli("create", "--op-ref=k1", "--allow=session.create", "--json")
+
+    assert f"Session: {created.json['session_id']}" in cli("lookup", "k1").out
+
+
+def test_a_person_approves_at_the_terminal_while_the_prompt_is_piped(sim, session, repo):
+    person, terminal = pty.openpty()
+    name = os.ttyname(terminal)
+    argv = [*GJC_SDK, "send", session.id, "--ask"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+
+    def take_terminal():
+        os.close(os.open(name, os.O_RDWR))
+
+    with subprocess.Popen(
+        argv, cwd=repo, start_new_session=True, preexec_fn=take_terminal, **pipes
+    ) as sender:
+        sender.stdin.write(b"Fix it")
+        sender.stdin.close()
+        os.write(person, next(line for line in sender.stderr if line.startswith(b"APPROVE ")))
+        sender.wait()
+    os.close(person)
+    os.close(terminal)
+
+    assert (sender.returncode, len(sim.calls("turn.prompt"))) == (0, 1)

@@ -1,0 +1,83 @@
+"""The blocking client is the async one, wherever it is used."""
+
+import asyncio
+import inspect
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gjc_sdk import AsyncClient, Client
+from tests.support.checks import is_reaped, refused
+
+
+def verbs(cls):
+    return {name for name in dir(cls) if not name.startswith("_")} - {"close", "aclose", "repo"}
+
+
+def test_both_clients_have_the_same_verbs_and_arguments():
+    assert verbs(Client) == verbs(AsyncClient)
+    for name in (*verbs(Client), "__init__"):
+        assert inspect.signature(getattr(Client, name)) == inspect.signature(
+            getattr(AsyncClient, name)
+        )
+
+
+def test_the_blocking_client_works_inside_a_running_loop(gjc, session, repo, transport):
+    async def both():
+        async with AsyncClient(repo, transport=transport) as twin:
+            return (await twin.select()).id, gjc.select().id
+
+    assert asyncio.run(both()) == (session.id, session.id)
+
+
+def test_threads_share_one_client_and_one_child(sim, repo, connect):
+    ids = [sim.add_session(repo).id for _ in range(4)] * 4
+    gjc = connect(transport="resident")
+
+    with ThreadPoolExecutor(8) as pool:
+        snaps = list(pool.map(gjc.snapshot, ids))
+
+    assert [snap.metadata.session_id.require() for snap in snaps] == ids
+    assert len({call.pid for call in sim.calls()}) == 1
+
+
+def test_closing_ends_calls_in_flight_children_and_the_thread(sim, repo, transport):
+    sim.hang("session.list")
+    before = set(threading.enumerate())
+
+    with ThreadPoolExecutor() as pool, Client(repo, transport=transport) as gjc:
+        call = pool.submit(gjc.sessions)
+        sim.wait_for("session.list", timeout=60)
+
+    assert call.exception().code == "client_closed"
+    assert is_reaped(sim.calls()[0].pid)
+    assert not any(t.name == "gjc-sdk" for t in set(threading.enumerate()) - before)
+    with refused("client_closed"):
+        gjc.sessions()
+
+
+def test_a_callback_may_use_the_client_again(session, connect):
+    gjc = connect(transport="resident")
+
+    assert gjc.wait_until(None, lambda snap: gjc.select().id == snap.session_id).met
+
+
+def test_the_agent_directory_reaches_gjc(sim, connect, tmp_path):
+    connect(agent_dir=tmp_path / "agent").sessions()
+
+    assert f"--agent-dir={tmp_path / 'agent'}" in sim.calls()[0].argv
+
+
+@pytest.mark.parametrize(
+    ("code", "allowed"), [("import gjc_sdk", set()), ("from gjc_sdk import Client", {"attrs"})]
+)
+def test_importing_loads_no_library_that_is_not_needed(code, allowed):
+    libraries = "attrs cattrs click httpx jsonschema mcp rich ruamel sqlite3 tenacity uvicorn"
+    argv = [sys.executable, "-c", f"{code}\nimport sys\nprint(*sys.modules)"]
+
+    loaded = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()
+
+    assert set(loaded) & set(libraries.split()) == allowed
