@@ -1,0 +1,169 @@
+"""The commands that hand a task to GJC's Coordinator and wait for its end."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from gjc_sdk.cli import options
+from gjc_sdk.cli.output import Exit, Output
+from gjc_sdk.cli.views import delegation as view
+from gjc_sdk.errors import UsageError
+from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.consent import AllowList, Approver
+from gjc_sdk.operate.inputs import checked_text, reference
+
+if TYPE_CHECKING:
+    from gjc_sdk.coordinator import Coordinator, Delegation, Question
+
+_TERMINAL = Path("/dev/tty")
+_EXIT_CODES = (
+    "Exits 0 only if the turn completed, 1 if it ended in any other way or was refused, 3 if "
+    "the task's fate is uncertain, and 4 if it still runs, has stalled or waits for an answer."
+)
+
+
+@click.group()
+def delegate() -> None:
+    """Hand a task to GJC in a worktree of its own, and see it through."""
+
+
+def _follows(command: Callable[..., Delegation]) -> options.Callback:
+    """Give a command the shared options, a `Coordinator` and callbacks, and show its result."""
+
+    @click.option(
+        "--save",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="Keep the progress and the result here. The same command goes on from it.",
+    )
+    @click.option("--stop", is_flag=True, help="Stop the session at the end. Needs --save.")
+    @options.seconds("--timeout", 3600, "The time for the whole command.")
+    @options.seconds("--stall-after", 120, "Stop waiting once the turn has been idle this long.")
+    @options.with_consent
+    @options.repo_option
+    @options.gjc_option
+    @options.agent_dir_option
+    @options.verbose_option
+    @options.with_output
+    @functools.wraps(command)
+    def run(out: Output, approver: Approver | None, save: Path | None, **given: Any) -> Exit:
+        from gjc_sdk.coordinator import Coordinator, TurnState
+
+        repo, program = given.pop("repo") or options.git_root(), given.pop("program")
+        settings = {name: given.pop(name) for name in ("agent_dir", "stall_after")}
+        may_answer = "questions" in approver.names if isinstance(approver, AllowList) else approver
+        with (
+            Coordinator(repo, gjc=program, approver=approver, **settings) as gjc,
+            _Live(out) as live,
+        ):
+            result = command(
+                gjc,
+                live,
+                save_to=save,
+                on_event=lambda event: out.note(view.event(event)),
+                on_question=live.ask if may_answer else None,
+                **given,
+            )
+        out.show(result, view.delegation)
+        if result.turn is None or not result.turn.ended:
+            return Exit.UNFINISHED
+        return Exit.DONE if result.state is TurnState.COMPLETED else Exit.FAILED
+
+    return run
+
+
+def _workflow(name: Literal["plan", "execute"], summary: str) -> None:
+    @delegate.command(
+        name,
+        help=f"{summary} Needs --allow sessions.\n\nWith --allow sessions,questions, the agent's "
+        f"questions are put to you on the terminal.\n\n{_EXIT_CODES}",
+    )
+    @options.file_option
+    @click.option("--worktree", metavar="NAME", help="Its branch.  [default: named after the task]")
+    @click.option("--model", metavar="NAME", help="The model for its session.")
+    @click.option("--preset", metavar="NAME", help="One of GJC's model profiles.")
+    @click.option("--op-ref", metavar="REF", help="The task's reference.  [default: a new one]")
+    @_follows
+    def command(
+        gjc: Coordinator, live: _Live, file: Path | None, op_ref: str | None, **given: Any
+    ) -> Delegation:
+        task = checked_text(options.free_text(file, "task"), "task")
+        again = "the same command, which acts only once"
+        if given["save_to"] is None:  # A file keeps the reference itself.
+            op_ref = reference(op_ref)
+            live.out.note(f"Reference: {op_ref}")
+            again = f"the same command and --op-ref {op_ref}, which acts only once"
+        live.spin()
+        with options.writing(None, op_ref, again):
+            return gjc.run(task, workflow=name, op_ref=op_ref, **given)
+
+
+_workflow("plan", "Have GJC plan the task on stdin.")
+_workflow("execute", "Have GJC carry out the task on stdin.")
+
+
+@delegate.command(help=f"Follow the turn TURN again. No task is sent.\n\n{_EXIT_CODES}")
+@click.argument("turn")
+@_follows
+def attach(gjc: Coordinator, live: _Live, turn: str, **given: Any) -> Delegation:
+    live.spin()
+    return gjc.resume(turn, **given)
+
+
+class _Live(ExitStack):
+    """The terminal during a wait: a spinner, which makes way for questions."""
+
+    def __init__(self, out: Output) -> None:
+        super().__init__()
+        self.out = out
+
+    def spin(self) -> None:
+        self.enter_context(self.out.progress("Waiting for the task"))
+
+    def ask(self, question: Question) -> Answer | None:
+        from gjc_sdk.coordinator.answering import form_for
+
+        self.close()
+        try:
+            # Not stdin, which carried the task.
+            terminal = _TERMINAL.open(encoding="utf-8", errors="replace")
+        except OSError:
+            self.out.note("A question waits, and there is no terminal to put it to.")
+            return None
+        with terminal:
+            self.out.note(f"{view.question(question)}\n{view.how_to_answer(question)}")
+            while True:
+                print("> ", end="", file=sys.stderr, flush=True)  # noqa: T201
+                if not (typed := terminal.readline().strip()):
+                    return None
+                try:
+                    form_for(question, answer := _answer_of(typed, question))
+                except UsageError as error:
+                    self.out.note(error.message)
+                else:
+                    self.spin()
+                    return answer
+
+
+def _answer_of(typed: str, question: Question) -> Answer:
+    if typed.startswith("?"):
+        return Answer.ask_back(typed[1:].strip())
+    if typed == "-":
+        return Answer.choose()
+    if question.options and re.fullmatch(r"[0-9]+(?:[,\s]+[0-9]+)*", typed):
+        by_number = {str(number): option.id for number, option in enumerate(question.options, 1)}
+        numbers = re.findall(r"[0-9]+", typed)
+        if not by_number.keys() >= set(numbers):
+            raise UsageError("invalid_answer", f"The options are 1 to {len(by_number)}.")
+        return Answer.choose(*(by_number[number] for number in numbers))
+    if any(option.label.casefold() == typed.casefold() for option in question.options):
+        return Answer.choose(typed)
+    return Answer.text(typed)

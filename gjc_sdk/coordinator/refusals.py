@@ -1,0 +1,162 @@
+"""From the Coordinator's several ways of saying no to one typed error. No I/O."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from gjc_sdk._json import JsonObject, object_at, text_at
+from gjc_sdk._secrets import REDACTED, scrub, scrub_text
+from gjc_sdk._text import excerpt
+from gjc_sdk.errors import Certainty, CommandError
+from gjc_sdk.transport.envelope import malformed
+
+Actor = Literal["caller", "operator"]
+
+_CODE = re.compile(r"[a-z][a-z0-9_]{0,99}")
+_ENABLE_WORKTREES = "The operator must set the session command to `gjc --worktree`."
+_WIDEN_ROOTS = "The operator can add it to roots= or GJC_COORDINATOR_MCP_WORKDIR_ROOTS."
+_LIST_AGAIN = "List the questions again."
+
+# Refusals that come before anything is done: who can lift each, and how.
+_UNTRIED: dict[str, tuple[Actor, str]] = {
+    "invalid_worktree_name": ("caller", "Give a Git branch name without spaces or a leading -."),
+    "worktree_required": ("caller", "Name a worktree for this task."),
+    "worktree_in_use": (
+        "caller",
+        "Another live session holds that worktree, and its edits may be there. Do not start the "
+        "same work again: follow that session, or name another worktree.",
+    ),
+    "worktree_not_enabled": ("operator", _ENABLE_WORKTREES),
+    "worktree_required_without_worktree_mode": ("operator", _ENABLE_WORKTREES),
+    "worktree_bucket_not_ignored": ("operator", "Add .worktrees/ to .gitignore."),
+    "mutation_class_disabled": (
+        "operator",
+        "Allow it, and name it in mutations= or GJC_COORDINATOR_MCP_MUTATIONS if either is set.",
+    ),
+    "workdir_outside_allowed_roots": ("operator", _WIDEN_ROOTS),
+    "workdir_roots_required": ("operator", _WIDEN_ROOTS),
+    "artifact_outside_allowed_roots": ("operator", _WIDEN_ROOTS),
+    "artifact_state_root_denied": ("caller", "The Coordinator's own state cannot be read."),
+    "artifact_unavailable": ("caller", "It must be a regular file, and GJC must run on Linux."),
+    "force_not_authorized": ("operator", "Forced stops need force_stop=True at start-up."),
+    "not_ephemeral": ("caller", "GJC stops this kind of session only with force=True."),
+    "active_turn": ("caller", "Wait for its turn, or report that turn as cancelled first."),
+    "active_turn_exists": ("caller", "Wait for that turn, or send again with queue=True."),
+    "delivery_pending": ("caller", "Try again shortly."),
+    "session_not_live": ("caller", "Nothing is sent to a session that GJC calls not live."),
+    "session_not_activated": ("caller", "Activate the session first."),
+    "runtime_authority_unavailable": ("caller", "GJC registers only sessions that it started."),
+    "workspace_mismatch": ("caller", "Give the cwd that the session was started with."),
+    "idempotency_conflict": ("caller", "That reference belongs to another write. Use a new one."),
+    "unknown_turn": ("caller", "Check the id and the state root. A stop deletes its turns."),
+    "cursor_ahead": ("caller", "The state was wiped, or is another's. Start with no cursor."),
+    "validation_rejected": ("caller", "The question still waits. Give another answer."),
+    "ownership_mismatch": ("caller", _LIST_AGAIN),
+    "question_not_pending": ("caller", _LIST_AGAIN),
+    "answer_in_flight": ("caller", "Do not answer it again."),
+    "already_answered": ("caller", "Do not answer it again."),
+    "unknown_tool": ("operator", "Upgrade GJC to use it."),
+    "spawn_failed": ("operator", "Check that `gjc` starts in this repository."),
+    "model_profile_registry_error": ("operator", "Check GJC's model configuration."),
+    "broker_unavailable": ("operator", "Start a GJC session, or pass start_broker=True."),
+    "startup_admission_refused": ("operator", ""),
+    **dict.fromkeys(
+        (
+            "invalid_input",
+            "invalid_request",
+            "invalid_session_id",
+            "invalid_turn_id",
+            "mpreset_conflict",
+            "mutation_call_not_allowed",
+            "not_bound",
+            "not_found",
+            "not_idle",
+            "not_prepared",
+            "resource_gone",
+            "retire_not_allowed",
+            "retired",
+            "retirement_proof_stale",
+            "session_not_activatable",
+            "steer_declined",
+            "task_required",
+            "turn_not_active",
+            "turn_session_mismatch",
+            "unknown_model",
+            "unknown_model_profile",
+            "unknown_session",
+        ),
+        ("caller", ""),
+    ),
+    "endpoint_stale": ("caller", "The session's process has ended or changed."),
+}
+
+
+class RefusalError(CommandError):
+    """The Coordinator said no, or its settings rule the call out.
+
+    Attributes:
+        who_acts: `caller` if another call could succeed, `operator` if the settings or the
+            machine must change first, and `None` if that is not known.
+        details: All that GJC sent with the refusal, such as `turn_id`, without secrets.
+    """
+
+    who_acts: Actor | None = None
+    details: Mapping[str, Any]
+
+    def _details(self) -> dict[str, Any]:
+        return {**super()._details(), "who_acts": self.who_acts}
+
+
+def refuse(code: str, cause: str, details: Mapping[str, Any] | None = None) -> RefusalError:
+    """Make the error for a code. Only a code known to come before any effect is `not-applied`."""
+    actor, advice = _UNTRIED.get(code, (None, ""))
+    certainty: Certainty = "not-applied" if actor else "unknown"
+    error = RefusalError(
+        code,
+        f"{cause}. {advice}".rstrip(),
+        certainty=certainty,
+        retryability="yes" if code == "delivery_pending" else "unknown",
+    )
+    error.who_acts, error.details = actor, details or {}
+    return error
+
+
+def successful(reply: JsonObject, verb: str) -> JsonObject:
+    """Return a reply that says `ok`, or raise what it says instead."""
+    if not isinstance(reply.get("ok"), bool):
+        raise malformed(verb, "it says neither success nor failure")
+    if reply["ok"]:
+        return reply
+    code = _code_of(reply)
+    said = text_at(object_at(reply, "error"), "message") or text_at(reply, "reason") or code
+    said = excerpt(scrub_text(said[:1000])).rstrip(".")
+    detail = "" if said == code else f": {said}"
+    raise refuse(code, f"{verb} failed ({code}){detail}", without_secrets(reply))
+
+
+def without_secrets(value: JsonObject) -> JsonObject:
+    """Mask credentials, and the bindings by which questions are answered."""
+
+    def masked(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {k: REDACTED if k == "answer_binding" else masked(v) for k, v in item.items()}
+        return [masked(child) for child in item] if isinstance(item, list) else item
+
+    clean: JsonObject = scrub(masked(value))
+    return clean
+
+
+def _code_of(reply: JsonObject) -> str:
+    code = text_at(object_at(reply, "error"), "code")
+    if reply.get("state") == "prepared" and code == "unavailable":
+        return "session_not_activated"
+    # GJC 0.12 gives any exception's text as the reason, and prefixes its own.
+    reason = (text_at(reply, "reason") or "").partition(":")[0].removeprefix("coordinator_")
+    for candidate in (reason, code or ""):
+        if _CODE.fullmatch(candidate):
+            return candidate
+    result = object_at(reply, "result")
+    declined = result.get("accepted") is False and result.get("status") != "uncertain"
+    return "steer_declined" if reply.get("delivery") == "steer" and declined else "unavailable"

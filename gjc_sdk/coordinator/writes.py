@@ -1,0 +1,121 @@
+"""What every mutation goes through: its class, consent, one key, and the settling of doubt."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from gjc_sdk._json import JsonObject
+from gjc_sdk._time import Deadline, now
+from gjc_sdk.classify.field import Field
+from gjc_sdk.coordinator.refusals import RefusalError, without_secrets
+from gjc_sdk.coordinator.server import Server, full_name, present
+from gjc_sdk.errors import GjcError
+from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
+from gjc_sdk.operate.writer import Receipt, Write, before_sending, write_once
+
+T = TypeVar("T")
+Evidence = Callable[[GjcError, Deadline], Awaitable[T | None]]
+"""Looks for a write's effect, given the last error about it."""
+
+_CLASSES = {"submit_question_answer": "questions", "report_status": "reports"}
+_UNKEYED = frozenset({"stop_session"})
+# GJC stores no reply for these, and settles them when the same key comes again.
+_UNSETTLED_CODES = frozenset({"ambiguous", "activation_outcome_unknown", "idempotency_in_progress"})
+_RETRIES_WHEN_BUSY = 3
+_REPLAY_SHARE = 0.7
+
+
+class Mutator:
+    """The writes of one server. `implied` is what its settings add to each, for the approver."""
+
+    def __init__(
+        self, server: Server, approver: Approver | None, implied: Mapping[str, Any] | None = None
+    ) -> None:
+        self.server = server
+        self.settings = server.settings
+        self.approver = approver
+        self._implied = implied or {}
+
+    def permit(self, tool: str) -> None:
+        """Refuse at once a write that could never be allowed."""
+        need_approver(self.approver, class_of(tool))
+        self.settings.need_class(class_of(tool))
+
+    async def approve(self, tool: str, arguments: Mapping[str, Any], deadline: Deadline) -> None:
+        self.permit(tool)
+        await self.server.require(tool, arguments, deadline)
+        shown = without_secrets({**present(arguments), **self._implied})
+        request = WriteRequest(full_name(tool), shown.get("session_id"), shown, class_of(tool))
+        await obtain(self.approver, request, deadline)
+
+    async def perform(
+        self,
+        write: Write,
+        arguments: Mapping[str, Any],
+        read: Callable[[JsonObject], T],
+        deadline: Deadline,
+        *,
+        key: str | None = None,
+        evidence: Evidence[T] | None = None,
+    ) -> T:
+        """Make an approved write under one key, which is its `op_ref` unless another is given.
+
+        If the reply is lost, the same key and arguments go once more. GJC answers those from
+        its ledger, and acts only if the first never reached it.
+        """
+        tool = write.operation
+        keyed = None if tool in _UNKEYED else key or write.op_ref
+        whole = {**arguments, "idempotency_key": keyed, "allow_mutation": True}
+        errors: list[GjcError] = []
+
+        async def send(within: Deadline) -> T:
+            try:
+                return read(await self.server.call(tool, whole, within))
+            except GjcError as error:
+                errors.append(error)
+                raise
+
+        async def look_up(within: Deadline) -> T | None:
+            if _key_settles(tool, errors[-1]):
+                # A refusal now says nothing of the first attempt.
+                with suppress(GjcError):
+                    return await send(within.share(_REPLAY_SHARE if evidence else 1))
+            return await evidence(errors[-1], within) if evidence else None
+
+        return await write_once(write, send, look_up, deadline, retries=_RETRIES_WHEN_BUSY)
+
+    async def simple(
+        self, tool: str, arguments: Mapping[str, Any], op_ref: str, deadline: Deadline
+    ) -> Receipt:
+        """Approve and make a write whose reply is all that there is to know."""
+        with before_sending(op_ref):
+            await self.approve(tool, arguments, deadline)
+        write = Write(tool, arguments.get("session_id"), op_ref, same_reference(op_ref))
+        return await self.perform(write, arguments, lambda reply: receipt(write, reply), deadline)
+
+
+def class_of(tool: str) -> str:
+    return _CLASSES.get(tool, "sessions")
+
+
+def same_reference(op_ref: str) -> str:
+    return f"the same call and op_ref={op_ref!r}, which GJC answers from its ledger"
+
+
+def receipt(write: Write, reply: JsonObject, session_id: str | None = None) -> Receipt:
+    return Receipt(
+        operation=full_name(write.operation),
+        session_id=session_id or write.session_id,
+        op_ref=write.op_ref,
+        applied=Field.confirmed(True, write.operation, now()),
+        result=without_secrets(reply),
+    )
+
+
+def _key_settles(tool: str, error: GjcError) -> bool:
+    if not isinstance(error, RefusalError):
+        return error.certainty != "applied"
+    creates = tool == "start_session" or tool.startswith("delegate_")
+    return creates or error.code in _UNSETTLED_CODES
