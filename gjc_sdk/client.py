@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from gjc_sdk._blocking import Blocking, blocking, blocking_init, closed_error
+from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator, closed_error
 from gjc_sdk._time import Deadline, positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.discover.directory import SessionRef
@@ -33,6 +34,9 @@ from gjc_sdk.transport.evidence import Evidence, read_evidence
 from gjc_sdk.transport.help import HelpEntry, has_flag, read_help
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
 from gjc_sdk.transport.resident import ResidentTransport
+
+if TYPE_CHECKING:
+    from gjc_sdk.watch.events import Event
 
 TransportName = Literal["cli", "resident"]
 
@@ -185,6 +189,60 @@ class AsyncClient:
         """
         deadline = self._deadline(timeout)
         return await waiting.wait_until(self._reader, session, condition, deadline, self._timeout)
+
+    async def watch(
+        self,
+        *,
+        state_dir: StrPath | None = None,
+        name: str = "default",
+        once: bool = False,
+        interval: float = 5.0,
+        idle_interval: float = 3600.0,
+        settle: float = 30.0,
+        no_progress_after: float = 900.0,
+        context_percent: float = 90.0,
+    ) -> AsyncGenerator[Event, None]:
+        """Yield what changes in the repository's sessions, starting with what is there.
+
+        An event counts as handled when you ask for the next. After a crash or a `break`, a
+        watcher with the same `state_dir` and `name` yields the unhandled one first, unchanged.
+
+        Args:
+            state_dir: Where to keep what was reported, and the snapshots behind the events.
+                Without it nothing is written, and no event has a `context_id`.
+            name: Watchers of different names do not take each other's events.
+            once: Look once and end. A list that fails is then raised.
+            interval: The pause between looks, in seconds as the next three are.
+            idle_interval: How often to snapshot a session that has settled as idle. Meanwhile
+                only its row is read, which can be a minute late.
+            settle: How long a session must be idle to count as settled, and how long reads
+                must fail or work before sight is reported as lost or regained.
+            no_progress_after: How long a working session may show no change.
+            context_percent: From how full the context window is reported as nearly full.
+        """
+        # Loaded here, so that only those who watch pay for it.
+        from gjc_sdk.watch.changes import Thresholds
+        from gjc_sdk.watch.watcher import watch
+
+        limits = Thresholds(
+            interval=interval,
+            idle_interval=idle_interval,
+            settle=settle,
+            no_progress_after=no_progress_after,
+            context_percent=context_percent,
+        )
+        events = watch(
+            self._reader,
+            self._transport_name,
+            lambda: self._deadline(None),
+            limits,
+            state_dir=None if state_dir is None else Path(state_dir).expanduser().absolute(),
+            name=name,
+            once=once,
+        )
+        async with aclosing(events):
+            async for event in events:
+                yield event
 
     async def transcript(
         self, session: SessionRef = None, *, after: str | None = None, timeout: float | None = None
@@ -405,6 +463,7 @@ class Client(Blocking):
     snapshot = blocking(AsyncClient.snapshot)
     snapshots = blocking(AsyncClient.snapshots)
     wait_until = blocking(AsyncClient.wait_until)
+    watch = blocking_iterator(AsyncClient.watch)
     transcript = blocking(AsyncClient.transcript)
     entry_text = blocking(AsyncClient.entry_text)
     last_reply = blocking(AsyncClient.last_reply)

@@ -1,0 +1,144 @@
+"""The command that reports changes, and can forward them."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gjc_sdk._text import excerpt, printable
+from gjc_sdk.cli import options
+from gjc_sdk.cli.output import Exit, Output
+from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
+from gjc_sdk.client import DEFAULT_TIMEOUT, AsyncClient, TransportName
+from gjc_sdk.discover.repository import repository
+
+if TYPE_CHECKING:
+    from gjc_sdk.watch import Event
+    from gjc_sdk.webhook import Settings
+
+_DEFAULTS = AsyncClient.watch.__kwdefaults__ or {}
+
+
+def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:
+    return options.seconds(f"--{name.replace('_', '-')}", _DEFAULTS[name], help)
+
+
+@click.command()
+@click.option("--forward", is_flag=True, help="Also deliver each event, through the outbox.")
+@click.option("--once", is_flag=True, help="Look once, deliver what is pending, and exit.")
+@_seconds("interval", "The pause between looks.")
+@_seconds("idle_interval", "How often to snapshot a session that has settled as idle.")
+@_seconds("settle", "How long idleness, or a loss or return of sight, must last to count.")
+@_seconds("no_progress_after", "How long a working session may show no change.")
+@click.option(
+    "--context-percent",
+    type=click.FloatRange(0, 100, min_open=True),
+    default=_DEFAULTS["context_percent"],
+    show_default=True,
+    metavar="N",
+    help="From how full the context window counts as nearly full.",
+)
+@state_dir_option
+@config_option
+@options.seconds("--timeout", DEFAULT_TIMEOUT, "The time for each read, and for --once to deliver.")
+@options.repo_option
+@options.transport_option
+@options.gjc_option
+@options.agent_dir_option
+@click.option("--start-broker", is_flag=True, help="Start GJC's broker if none runs.")
+@options.verbose_option
+@options.with_output
+def watch(
+    out: Output,
+    forward: bool,
+    config: Path | None,
+    timeout: float,
+    repo: Path | None,
+    transport: TransportName,
+    program: str | None,
+    agent_dir: str | None,
+    start_broker: bool,
+    **wishes: Any,
+) -> Exit:
+    """Report what changes in the repository's sessions, one event a line.
+
+    A restarted watcher goes on where it stopped. With --forward, events also go as signed
+    webhooks to GJC_SDK_WEBHOOK_URL, signed with GJC_SDK_WEBHOOK_SECRET; the settings file can hold
+    those two. A signal ends it with 0. With --once it exits 4 if events are still pending.
+    """
+    if config and not forward:
+        raise click.UsageError("--config goes with --forward.")
+    settings = _settings(out, config, wishes["state_dir"]) if forward else None
+    gjc = AsyncClient(
+        repo or options.git_root(),
+        gjc=program,
+        agent_dir=agent_dir,
+        transport=transport,
+        timeout=timeout,
+        start_broker=start_broker,
+    )
+    stopped = Exit.INTERRUPTED if wishes["once"] else Exit.DONE
+    return run_service(out, _run(out, gjc, settings, timeout, wishes), stopped=stopped)
+
+
+def _settings(out: Output, config: Path | None, state_dir: Path) -> Settings:
+    from gjc_sdk.watch import EventType
+    from gjc_sdk.webhook.settings import find_settings
+
+    settings = find_settings(config, state_dir)
+    unknown = [name for name in settings.events if name not in tuple(EventType)]
+    if unknown:
+        out.note(
+            f"Warning: The filter names {excerpt(', '.join(unknown))}, which watch never reports. "
+            f"Its events are {', '.join(EventType)}."
+        )
+    return settings
+
+
+async def _run(
+    out: Output, gjc: AsyncClient, settings: Settings | None, timeout: float, wishes: dict[str, Any]
+) -> Exit:
+    from gjc_sdk.webhook import forward
+
+    # Apart, so that a person who takes a look uses up none of the service's events.
+    name = "forward" if settings else "show"
+    async with gjc, aclosing(gjc.watch(name=name, **wishes)) as events:
+
+        async def shown() -> AsyncIterator[Event]:
+            async for event in events:
+                yield event  # Stored first, so a line that is printed stands for a safe event.
+                out.show(event, _line)
+
+        if not wishes["once"]:
+            out.note(f"Watching {gjc.repo}{' and forwarding' * bool(settings)}. Ctrl-C stops.")
+        if settings is None:
+            async for _ in shown():
+                pass
+            return Exit.DONE
+        # One queue for a repository, from whichever of its checkouts it is watched.
+        queue = f"watch:{repository(gjc.repo).common_dir}".removesuffix("/.git")
+        if await forward(shown(), settings, wishes["state_dir"], queue=queue, timeout=timeout):
+            return Exit.DONE
+        out.note("Some events are still pending. The next run sends them.")
+        return Exit.UNFINISHED
+
+
+def _line(event: Event) -> str:
+    facts = [
+        event.reason,
+        event.goal_status,
+        event.todos and f"{event.todos.completed} of {event.todos.total} done",
+        event.context_percent and f"{event.context_percent:.0f}%",
+        event.since and f"since {event.since.astimezone():%H:%M:%S}",
+        event.state if event.type == "session_appeared" else None,
+    ]
+    known = ", ".join(str(fact) for fact in facts if fact)
+    line = printable(
+        f"{event.observed_at.astimezone():%H:%M:%S}  {event.session_id or 'all sessions'}  "
+        f"{event.type}  {event.summary}{f' ({known})' * bool(known)}"
+    )
+    return f"{line}\n  {printable(event.answer_command)}" if event.answer_command else line

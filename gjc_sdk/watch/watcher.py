@@ -1,0 +1,249 @@
+"""The loop: list, snapshot what is due, and hand the changes over one at a time."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncGenerator, Callable, Iterable
+from datetime import datetime
+from pathlib import Path
+
+from gjc_sdk._json import object_at, text_at
+from gjc_sdk._tasks import uninterrupted
+from gjc_sdk._text import excerpt
+from gjc_sdk._time import Deadline, now
+from gjc_sdk.discover.rows import Session, Sessions, narrow
+from gjc_sdk.discover.selection import select_among
+from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
+from gjc_sdk.inspect.reader import Reader, Wishes
+from gjc_sdk.inspect.snapshot import Snapshot
+from gjc_sdk.watch import changes
+from gjc_sdk.watch.answering import MAX_ID_LENGTH, answer_command, reach_options
+from gjc_sdk.watch.changes import Change, Thresholds
+from gjc_sdk.watch.context import ContextStore
+from gjc_sdk.watch.events import SUMMARIES, Event, EventType
+from gjc_sdk.watch.memory import Memory, Seen, Sight, remembered
+
+_PRUNE_SECONDS = 600
+
+_log = logging.getLogger("gjc_sdk")
+
+
+async def watch(
+    reader: Reader,
+    transport: str,
+    new_deadline: Callable[[], Deadline],
+    limits: Thresholds,
+    *,
+    state_dir: Path | None,
+    name: str,
+    once: bool,
+) -> AsyncGenerator[Event, None]:
+    reach = reach_options(reader.transport.program, transport)
+    contexts = ContextStore(state_dir) if state_dir else None
+    with remembered(state_dir, reader.repo, name) as (memory, save):
+        watcher = Watcher(reader, new_deadline, limits, memory, contexts, reach)
+        turn: Deadline | None = None
+        try:
+            while True:
+                while memory.unhandled:
+                    yield memory.unhandled[0]
+                    memory.unhandled = memory.unhandled[1:]
+                    save()
+                if turn is None or (turn.expired and not once):
+                    await watcher.look(strict=once)
+                    turn = Deadline(limits.interval)
+                elif once and not watcher.is_reading:
+                    return
+                else:
+                    await watcher.collect(None if once else turn.remaining)
+                save()
+        finally:
+            await uninterrupted(watcher.aclose())
+
+
+class Watcher:
+    """Adds events to a memory. Each session is read apart, so one that hangs delays no other."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        new_deadline: Callable[[], Deadline],
+        limits: Thresholds,
+        memory: Memory,
+        contexts: ContextStore | None,
+        reach: list[str],
+    ) -> None:
+        self._reader = reader
+        self._new_deadline = new_deadline
+        self._limits = limits
+        self._memory = memory
+        self._contexts = contexts
+        self._reach = reach
+        self._reads: dict[str, tuple[Session, asyncio.Task[Snapshot]]] = {}
+        self._turns = asyncio.Semaphore(reader.concurrency)
+        self._has_looked = False
+        self._next_prune = Deadline(0)
+
+    @property
+    def is_reading(self) -> bool:
+        return bool(self._reads)
+
+    async def look(self, *, strict: bool) -> None:
+        """List the sessions, and start a snapshot of each that is due."""
+        if self._contexts and self._next_prune.expired:
+            self._contexts.prune()
+            self._next_prune = Deadline(_PRUNE_SECONDS)
+        is_first, self._has_looked = not self._has_looked, True
+        try:
+            listing = await self._reader.everything(self._new_deadline())
+        except GjcError as error:
+            # A GJC that is unfit from the start is the operator's to fix. Later it may be
+            # in the middle of an upgrade.
+            is_unfit = is_first and isinstance(error, SetupError)
+            if strict or is_unfit or isinstance(error, UsageError):
+                raise
+            self._note_sight(None, self._memory.sight, error.code)
+            return
+        self._note_sight(
+            None, self._memory.sight, None if listing.complete else "listing_incomplete"
+        )
+        due = self._due_rows(listing)
+        each = max(1, self._reader.concurrency // max(1, len(due)))
+        reader = Reader(self._reader.transport, self._reader.repo, each)
+        for row in due:
+            self._reads[row.id] = row, asyncio.create_task(self._snapshot(reader, row, listing))
+
+    async def collect(self, timeout: float | None) -> None:
+        """Wait until a snapshot is done or the time is up, and judge those that are done."""
+        if not self._reads:
+            await asyncio.sleep(timeout or 0)
+            return
+        tasks = [task for _, task in self._reads.values()]
+        await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        self._judge_done()
+
+    async def aclose(self) -> None:
+        tasks = [task for _, task in self._reads.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _snapshot(self, reader: Reader, row: Session, listing: Sessions) -> Snapshot:
+        async with self._turns:
+            deadline = self._new_deadline()
+            return await reader.snapshot_of(row, listing.observed_at, deadline, Wishes())
+
+    def _judge_done(self) -> None:
+        for session_id, (row, task) in list(self._reads.items()):
+            if task.done():
+                del self._reads[session_id]
+                snap = task.result()
+                seen = self._memory.sessions.setdefault(session_id, Seen())
+                _warn_once(session_id, seen.sight, changes.blindness(snap))
+                self._report(session_id, changes.of_snapshot(seen, row, snap, self._limits), snap)
+
+    def _due_rows(self, listing: Sessions) -> list[Session]:
+        self._judge_done()
+        claims: dict[str, list[Session]] = {}
+        for row in listing:
+            claims.setdefault(row.id, []).append(row)
+        ours = narrow(listing, self._reader.repo, "repo")
+        # A row without an endpoint is the broker's bookkeeping, or a host that still starts.
+        live = [row.id for row in ours if row.live and row.endpoint_generation and not row.deleted]
+        known, due = self._memory.sessions, []
+        for session_id in dict.fromkeys([*known, *live]):
+            if session_id in self._reads:
+                continue
+            rows = claims.get(session_id, [])
+            if reason := _ending(session_id, rows, listing):
+                self._note_absence(session_id, reason)
+                continue
+            usable = self._usable(session_id, rows, listing)
+            if usable and changes.is_due(known.get(session_id), usable, now(), self._limits):
+                due.append(usable)
+        return due
+
+    def _note_absence(self, session_id: str, reason: str) -> None:
+        seen = self._memory.sessions[session_id]
+        # A heartbeat can be late, so it takes two lists in a row.
+        if seen.absent:
+            self._report(session_id, changes.of_ending(seen, reason))
+            del self._memory.sessions[session_id]
+        seen.absent = True
+
+    def _usable(self, session_id: str, rows: list[Session], listing: Sessions) -> Session | None:
+        if seen := self._memory.sessions.get(session_id):
+            seen.absent = False
+        try:
+            if rows:
+                return select_among(rows, self._reader.repo)
+            failure = "unreadable_row"
+        except SelectionError as error:
+            failure = error.code
+        if rows or listing.complete:  # A list that was cut short is reported once, for all.
+            seen = self._memory.sessions.setdefault(session_id, Seen())
+            self._note_sight(session_id, seen.sight, failure)
+        return None
+
+    def _note_sight(self, session_id: str | None, sight: Sight, failure: str | None) -> None:
+        _warn_once(session_id, sight, failure)
+        self._report(session_id, changes.of_sight(sight, failure, now(), self._limits.settle))
+
+    def _report(
+        self, session_id: str | None, found: Iterable[Change], snap: Snapshot | None = None
+    ) -> None:
+        if not (found := list(found)):
+            return
+        context_id = self._contexts.put(snap) if self._contexts and snap else None
+        at = snap.finished_at if snap else now()
+        self._memory.unhandled += tuple(
+            self._event(session_id, change, at, snap, context_id) for change in found
+        )
+
+    def _event(
+        self,
+        session_id: str | None,
+        change: Change,
+        at: datetime,
+        snap: Snapshot | None,
+        context_id: str | None,
+    ) -> Event:
+        details = dict(change.details)
+        if snap and change.type is EventType.QUESTION_OPENED:
+            gate = next(gate for gate in snap.gates.pending.value if gate.id == details["gate_id"])
+            details["answer_command"] = answer_command(snap.session_id, gate, self._reach)
+        if "gate_id" in details:
+            details["gate_id"] = excerpt(details["gate_id"], MAX_ID_LENGTH)
+        return Event(
+            id=f"gjc-{uuid.uuid4().hex}",
+            type=change.type,
+            observed_at=at,
+            repo=str(self._reader.repo.root),
+            session_id=session_id and excerpt(session_id, MAX_ID_LENGTH),
+            summary=SUMMARIES[change.type],
+            context_id=context_id,
+            state=snap.state.get() if snap else None,
+            **details,
+        )
+
+
+def _ending(session_id: str, rows: list[Session], listing: Sessions) -> str | None:
+    """Say how a list shows that a session has ended, or `None` if it does not show that."""
+    unreadable = {text_at(object_at(row), "sessionId") for row in listing.unreadable}
+    if session_id in unreadable:
+        return None
+    if not rows:
+        return "not_listed" if listing.complete and None not in unreadable else None
+    if all(row.deleted for row in rows):
+        return "deleted"
+    # GJC also calls a session not live when it cannot tell.
+    is_over = all(r.live is False and not r.ambiguous and not r.terminal_uncertain for r in rows)
+    return "not_live" if is_over else None
+
+
+def _warn_once(session_id: str | None, sight: Sight, failure: str | None) -> None:
+    if failure is not None and sight == Sight():
+        what = f"session {excerpt(session_id)}" if session_id else "the list of sessions"
+        _log.warning("Cannot read %s (%s).", what, excerpt(failure))

@@ -1,0 +1,128 @@
+"""A source of events joined to a sender, with the outbox between them."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gjc_sdk._json import copy_of, dumps
+from gjc_sdk._records import Document
+from gjc_sdk._tasks import uninterrupted
+from gjc_sdk._time import positive
+from gjc_sdk.errors import GjcError
+from gjc_sdk.webhook.message import Message, read_message
+from gjc_sdk.webhook.outbox import Queue, claimed
+from gjc_sdk.webhook.settings import Settings
+from gjc_sdk.webhook.targets import is_wanted
+
+if TYPE_CHECKING:
+    from gjc_sdk.webhook.sender import Sender
+
+T = TypeVar("T")
+
+# Long enough for the rate limit to let one more request through.
+_ROOM_SECONDS = 90
+
+
+class Forwarder:
+    """What a source holds while its sender runs."""
+
+    def __init__(self, queue: Queue, sender: Sender, settings: Settings) -> None:
+        self._queue = queue
+        self._sender = sender
+        self._settings = settings
+
+    def store(self, message: Message) -> str:
+        """Put an event on the disk, and say `accepted`; or say `duplicate` or `ignored`."""
+        if not is_wanted(self._settings, message):
+            return "ignored"
+        if not self._queue.add(message):
+            return "duplicate"
+        self._sender.wake()
+        return "accepted"
+
+    async def store_patiently(self, message: Message) -> None:
+        """Let the sender try to make room first, or a full outbox could never restart."""
+        try:
+            self.store(message)
+        except GjcError as error:
+            if error.code != "outbox_full":
+                raise
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._sender.until_next_attempt(), _ROOM_SECONDS)
+            self.store(message)
+
+    async def drain(self, timeout: float) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._sender.until_empty(), timeout)
+        return self._queue.first() is None
+
+
+async def with_sender(
+    source: Callable[[Forwarder], Awaitable[T]],
+    settings: Settings,
+    state_dir: str | os.PathLike[str],
+    queue: str,
+) -> T:
+    """Run a source and a sender side by side. If either fails, both end."""
+    from gjc_sdk.webhook.sender import Sender  # httpx and tenacity are slow to load.
+
+    with claimed(state_dir, queue, settings.max_events) as letters:
+        sender = Sender(letters, settings)
+        producing = asyncio.ensure_future(source(Forwarder(letters, sender, settings)))
+        sending = asyncio.create_task(sender.run())
+        try:
+            await asyncio.wait([producing, sending], return_when=asyncio.FIRST_COMPLETED)
+            if sending.done():
+                sending.result()
+            return producing.result()
+        finally:
+            await uninterrupted(_stop(producing, sending))
+
+
+async def _stop(*tasks: asyncio.Future[Any]) -> None:
+    for task in tasks:
+        task.cancel()
+    # A cancellation that lands as a connection opens can be swallowed there, so it is repeated.
+    while (await asyncio.wait(tasks, timeout=1))[1]:
+        tasks[-1].cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def forward(
+    events: AsyncIterable[Document | Mapping[str, Any]],
+    settings: Settings,
+    state_dir: str | os.PathLike[str],
+    *,
+    queue: str = "default",
+    timeout: float = 60.0,
+) -> bool:
+    """Store each event before taking the next, and deliver them in order meanwhile.
+
+    What an earlier run left in the queue goes first.
+
+    Args:
+        events: Those of `AsyncClient.watch`, or any JSON objects with an `event_id` and a `type`.
+            An id that was stored before is passed over.
+        queue: The name of this source. One process at a time may use it.
+        timeout: How many seconds to go on sending once `events` has ended.
+
+    Returns:
+        Whether nothing is pending any more. `Outbox.letters` lists what was set aside.
+
+    Raises:
+        GjcError: `outbox_full` or `storage_failed`. The event in hand was not stored.
+    """
+    positive("timeout", timeout)
+
+    async def source(forwarder: Forwarder) -> bool:
+        async for event in events:
+            plain = event.to_dict() if isinstance(event, Document) else copy_of(event)
+            await forwarder.store_patiently(read_message(dumps(plain)))
+            await asyncio.sleep(0)  # A source that never waits must not starve the sender.
+        return await forwarder.drain(timeout)
+
+    return await with_sender(source, settings, state_dir, queue)

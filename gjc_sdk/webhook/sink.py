@@ -1,0 +1,65 @@
+"""Where the chat target's replies go: the one place that the operator named."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import ClassVar
+
+import attrs
+
+from gjc_sdk._records import Document
+from gjc_sdk._time import Deadline
+from gjc_sdk.errors import GjcError
+from gjc_sdk.transport import process
+from gjc_sdk.webhook.settings import Settings
+from gjc_sdk.webhook.targets import Verdict
+
+_COMMAND_SECONDS = 60
+_MAX_OUTPUT_BYTES = 2**20
+_OUR_SECRETS = ("GJC_SDK_WEBHOOK_URL", "GJC_SDK_WEBHOOK_SECRET", "GJC_SDK_RELAY_SECRET")
+
+
+@attrs.frozen(kw_only=True)
+class Reply(Document):
+    """What the model said to an event."""
+
+    schema: ClassVar[str] = "gjc-sdk.reply"
+
+    event_id: str
+    text: str
+
+
+async def hand_over(settings: Settings, line: bytes) -> Verdict:
+    """Give the sink one reply. A failure is not retried, since it may have had its effect."""
+    try:
+        if settings.reply_file:
+            _append(Path(settings.reply_file).expanduser(), line)
+        elif status := await _run(settings.reply_command, line):
+            return Verdict("failed", f"reply_command exited with {status}")
+    except OSError as error:
+        return Verdict("failed", f"the reply's sink failed: {error.strerror}")
+    except GjcError as error:
+        return Verdict("failed", f"reply_command failed: {error.code}")
+    return Verdict("delivered")
+
+
+def _append(path: Path, line: bytes) -> None:
+    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(line)
+        file.flush()
+        if path.is_file():
+            os.fsync(file.fileno())
+
+
+async def _run(command: tuple[str, ...], line: bytes) -> int:
+    output = await process.run(
+        command,
+        verb="reply_command",
+        cwd=Path.cwd(),
+        env={name: value for name, value in os.environ.items() if name not in _OUR_SECRETS},
+        stdin=line,
+        deadline=Deadline(_COMMAND_SECONDS),
+        max_bytes=_MAX_OUTPUT_BYTES,
+    )
+    return output.status
