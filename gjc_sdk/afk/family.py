@@ -80,10 +80,13 @@ class Family:
         if not any(process.group == self._group for process in everyone):
             self._group = None  # Its number is free now, and may become a stranger's.
         family = _with_descendants(filter(self._belongs, everyone), everyone)
-        spared = _with_descendants(filter(self._is_spared, family), everyone)
-        self._members = {process.identity for process in family}
-        self._spared = {process.identity for process in spared}
-        return [process for process in family if process not in spared]
+        spared = _with_descendants(filter(self._is_spared, family.values()), everyone)
+        self._members = {process.identity for process in family.values()}
+        self._spared = {process.identity for process in spared.values()}
+        # Parents first, so that each hears of its own end before it sees its children's.
+        eldest = [process for process in family.values() if process.parent not in family]
+        in_order = _with_descendants(eldest, everyone) | family
+        return [process for pid, process in in_order.items() if pid not in spared]
 
     def _belongs(self, process: Process) -> bool:
         return (
@@ -99,14 +102,15 @@ class Family:
         return process.identity in self._spared or (is_service and process.pid == process.group)
 
 
-def _with_descendants(roots: Iterable[Process], everyone: list[Process]) -> set[Process]:
+def _with_descendants(roots: Iterable[Process], everyone: list[Process]) -> dict[int, Process]:
+    """Return these processes and all below them, by id, each after the one it was found by."""
     children = defaultdict(list)
     for process in everyone:
         children[process.parent].append(process)
-    found, waiting = set(), list(roots)
+    found, waiting = {}, list(roots)
     while waiting:
-        if (process := waiting.pop()) not in found:
-            found.add(process)
+        if (process := waiting.pop()).pid not in found:
+            found[process.pid] = process
             waiting += children[process.pid]
     return found
 

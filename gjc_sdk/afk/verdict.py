@@ -26,7 +26,8 @@ _EXHAUSTION = (
     "try again later",
     "quota",
     "rate_limit_error",
-    r"HTTP[ _](?:429|402)\b",
+    r"HTTP[ _](?:429|402)\b",  # Hermes's words, and GJC's code provider_http_429.
+    "provider_rate_limit",
 )
 _CUT = "…"
 

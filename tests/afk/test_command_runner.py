@@ -1,0 +1,251 @@
+"""Whole attempts, with real processes in real worktrees."""
+
+import asyncio
+import json
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from gjc_sdk.afk import AsyncRunner, Attempt, Runner, log
+from tests.afk.attempts import BLOCKED, COMMIT, DONE, HANDOFF, LEAVE_NOTE, say, sh
+from tests.support.checks import refused, told
+from tests.support.repos import git
+
+
+def test_done_with_a_commit(attempt, worktree):
+    result = attempt(f"{COMMIT}; {say('Fixed.', DONE)}")
+
+    assert (result.status, result.next_step, result.ending) == ("done", "merge", "finished")
+    assert (result.runner, result.run_mode, result.exit_code) == ("sh", "hermes-fallback", 0)
+    assert result.to_dict()["changes"]["value"] == {
+        "branch": "afk/wA1B2/12-parser",
+        "head": git(worktree, "rev-parse", "HEAD").strip(),
+        "commits": 1,
+        "files": 1,
+        "added": 1,
+        "removed": 0,
+        "uncommitted": 0,
+    }
+    assert told(result.main_checkout_changed) == ("confirmed", None, False)
+    assert (result.warnings, result.stopped) == ((), True)
+    assert "worker `wA1B2` · status: done" in result.envelope
+    assert "diff: +1 -0 · attempt: 2" in result.envelope
+    assert Attempt.from_json(result.to_json()) == result
+
+
+def test_done_is_only_a_claim(attempt, worktree):
+    result = attempt(f"echo x > 'left over'; git checkout -q --detach; {say(DONE)}; exit 3")
+
+    assert (result.status, result.changes.require().commits) == ("done", 0)
+    assert result.warnings == (
+        "The runner exited with 3.",
+        "The runner says that it is done, but it made no commit.",
+        "The worktree has 1 uncommitted file.",
+        "The worktree is no longer on afk/wA1B2/12-parser.",
+    )
+    assert (worktree / "left over").exists()
+
+
+def test_blocked_with_notes(attempt):
+    result = attempt(f"{LEAVE_NOTE}; {say(BLOCKED)}")
+    assert (result.status, result.next_step) == ("blocked", "ready-for-human")
+    assert result.notes == "Need the staging URL."
+
+
+def test_only_stdout_is_the_message_and_the_log_has_everything(attempt, worktree):
+    worktree.with_name("afk.log").write_text("heartbeat\n")
+    result = attempt(rf"printf '\303\251 \377 token=hunter2\n'; {say(DONE, 'quota')} >&2")
+
+    assert (result.status, result.tail) == ("no-sentinel", "é \ufffd token=[redacted]")
+    logged = Path(result.log).read_bytes()
+    assert logged.startswith(b"heartbeat\n")
+    assert b"\xff token=hunter2" in logged
+    assert DONE.encode() in logged
+
+
+def test_a_failure_may_name_its_exhaustion_on_stderr(attempt):
+    result = attempt("echo 'Out of coins' >&2; exit 1", exhausted=["out of coins"])
+    assert (result.status, result.next_step) == ("exhausted", "retry-later")
+
+
+def test_what_a_command_is_given(attempt, worktree, repo, monkeypatch):
+    monkeypatch.setenv("RED_AFK_REQUEST", "Mind the café.")
+    monkeypatch.setenv("GIT_DIR", str(repo / ".git"))
+    result = attempt(
+        "cat > ../prompt; git branch --show-current; echo $RED_AFK_RUN_MODE_RESOLVED $PWD"
+    )
+
+    assert result.tail == f"afk/wA1B2/12-parser\nhermes-fallback {worktree}"
+    prompt = worktree.with_name("prompt").read_text()
+    places = [prompt.index(word) for word in ("../handoff.md", " Start", "request.md", DONE)]
+    assert places == sorted(places)
+    assert "café" not in prompt
+    request = worktree.with_name("operator-request.md")
+    assert request.read_text(encoding="utf-8") == "Mind the café."
+    assert {stat.S_IMODE(Path(path).stat().st_mode) for path in (request, result.log)} == {0o600}
+
+
+def test_what_hermes_is_given(worktree):
+    """The stand-in only shows its arguments. It outlasts `silence`, as Hermes does."""
+    echo = [*sh('cat; sleep 0.3; printf "%s\\0" "$@" > ../argv'), "hermes"]
+    with Runner("hermes", hermes=echo, hermes_args=["-s", "tdd"], silence=0.01) as runner:
+        result = runner.run(worktree)
+
+    *options, query, _ = worktree.with_name("argv").read_text().split("\0")
+    assert options == ["chat", "-Q", "--yolo", "--source", "tool", "-s", "tdd"]
+    assert query.startswith("--query=Your task is in the file ../handoff.md")
+    assert (result.ending, result.tail) == ("finished", "")
+
+
+@pytest.mark.parametrize(
+    "deed", ["echo more >> README.md", "echo new > new.txt", "git commit -qm Oops --allow-empty"]
+)
+def test_a_change_to_the_main_checkout_is_reported(attempt, repo, deed):
+    (repo / "README.md").write_text("Changed already.\n")
+    result = attempt(f"cd {repo}; {deed}")
+    assert result.main_checkout_changed.require() is True
+    assert "The main checkout changed" in result.envelope
+
+
+def test_earlier_changes_and_other_workers_are_no_change(attempt, repo):
+    (repo / "README.md").write_text("Changed already.\n")
+    result = attempt("mkdir ../../work-wZZZZ-i13; echo x > ../../work-wZZZZ-i13/afk.log")
+    assert result.main_checkout_changed.require() is False
+
+
+def test_a_bare_repository_has_no_main_checkout_to_vouch_for(repo, tmp_path):
+    git(tmp_path, "clone", "--quiet", "--bare", repo, "bare.git")
+    git(tmp_path / "bare.git", "worktree", "add", "--quiet", tmp_path / "tree")
+    (tmp_path / "handoff.md").write_text("Do it.")
+    with Runner(sh(say(DONE))) as runner:
+        result = runner.run(tmp_path / "tree")
+    assert (result.status, result.main_checkout_changed.label) == ("done", "unavailable")
+
+
+def test_a_runner_that_wrecks_its_surroundings_still_has_a_result(attempt):
+    result = attempt(f"rm .git ../handoff.md; {say(BLOCKED)}")
+    assert (result.status, told(result.changes)) == ("blocked", ("unavailable", "git_failed"))
+    assert result.warnings == ("The notes could not be read after the run (no_handoff).",)
+
+
+def test_a_full_log_does_not_cost_the_verdict(attempt, monkeypatch):
+    monkeypatch.setattr(log, "MAX_LOG_BYTES", 1000)
+    result = attempt(f"yes | head -n 500000; {say(BLOCKED)}")
+    assert (result.status, Path(result.log).stat().st_size) == ("blocked", 1000)
+    assert result.warnings == ("The log stops at its limit of 1,000 bytes.",)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
+def test_nor_does_a_full_disk(worktree):
+    with Runner(sh(say(BLOCKED))) as runner:
+        result = runner.run(worktree, log="/dev/full")
+    assert result.status == "blocked"
+    assert result.warnings == ("The log stops short: No space left on device.",)
+
+
+def test_one_attempt_at_a_time_in_a_worktree(worktree):
+    async def both():
+        async with AsyncRunner(sh(say(DONE))) as runner:
+            runs = runner.run(worktree), runner.run(worktree)
+            return *await asyncio.gather(*runs, return_exceptions=True), await runner.run(worktree)
+
+    first, second, later = asyncio.run(both())
+    assert (first.status, second.code, later.status) == ("done", "worktree_in_use", "done")
+
+
+def test_only_the_root_of_a_linked_worktree_with_a_handoff_will_do(worktree, repo, tmp_path):
+    (worktree / "src").mkdir()
+    git(tmp_path, "init", "--quiet", "--separate-git-dir=apart.git", "apart")
+    for directory in (worktree, tmp_path):
+        (directory / "handoff.md").write_text(HANDOFF, encoding="utf-8")
+    worktree.with_name("handoff.md").unlink()
+    wrong = [worktree / "src", repo, tmp_path / "apart", tmp_path, tmp_path / "absent", ""]
+    with Runner(sh(f"touch {tmp_path}/ran")) as runner:
+        for directory in wrong:
+            with refused("invalid_worktree"):
+                runner.run(directory)
+        with refused("no_handoff"):
+            runner.run(worktree)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """Programs on PATH that print their name and arguments."""
+    (folder := tmp_path / "bin").mkdir()
+    for name in ("claude", "codex", "aider"):
+        (folder / name).write_text(f'#!/bin/sh\necho {name} "$@"\n')
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.usefixtures("programs")
+@pytest.mark.parametrize(
+    ("named", "mode", "arguments", "ran"),
+    [
+        ("aider", "", [], "aider"),
+        ("claude", "auto", ["--", "../bin/aider", "--json"], "aider --json"),
+        ("claude", "fallback", [], "claude --print"),
+        ("aider", " Fallback", ["--runner", "codex"], "codex exec -"),
+    ],
+)
+def test_the_choice_of_runner(cli, worktree, monkeypatch, named, mode, arguments, ran):
+    monkeypatch.setenv("RED_AFK_RUNNER", named)
+    monkeypatch.setenv("RED_AFK_RUN_MODE", mode)
+    result = cli("afk", "--json", "--worktree", worktree, *arguments).json
+    assert (result["tail"], result["run_mode"]) == (ran, "hermes-fallback")
+
+
+@pytest.mark.usefixtures("programs")
+@pytest.mark.parametrize(
+    ("variables", "arguments", "exit", "code", "words"),
+    [
+        ({"RED_AFK_RUNNER": "claude"}, [], 2, "native_runner", "RED_AFK_RUN_MODE=fallback"),
+        ({}, ["--", "codex", "exec"], 2, "native_runner", "own path for codex"),
+        ({"RED_AFK_RUN_MODE": "fast"}, [], 2, "invalid_argument", "'fast'"),
+        ({"RED_AFK_WATCHDOG_GRACE_S": "soon"}, [], 2, "invalid_argument", "WATCHDOG_GRACE_S"),
+        ({}, ["--timeout", "0"], 2, "invalid_argument", "--timeout"),
+        ({}, ["--runner", "gjc", "--", "aider"], 2, "usage", "not both"),
+        ({}, ["--log", "absent/afk.log", "aider"], 2, "unwritable_file", "absent/afk.log"),
+        ({}, [], 1, "runner_missing", "Install Hermes"),
+        ({}, ["--runner", "hermse"], 1, "runner_missing", "Cannot run hermse"),
+        ({"RED_AFK_RUNNER": "GJC"}, [], 1, "no_approver", "--allow session.create,turn.prompt,"),
+    ],
+)
+def test_refusals(cli, worktree, monkeypatch, variables, arguments, exit, code, words):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    ran = cli("afk", "--json", "--worktree", worktree, *arguments)
+    assert (ran.code, ran.json["code"]) == (exit, code)
+    assert words in ran.json["message"]
+
+
+@pytest.mark.parametrize(
+    ("said", "status", "exit"),
+    [
+        (DONE, "done", 0),
+        (BLOCKED, "blocked", 1),
+        ("", "no-sentinel", 1),
+        ("quota", "exhausted", 75),
+    ],
+)
+def test_the_document_and_the_exit_code(cli, worktree, repo, said, status, exit):
+    ran = cli(
+        "afk", "--worktree", worktree, "--json", "--envelope", "../out.md", "--", "echo", said
+    )
+
+    document = json.loads(ran.out)
+    head = {"schema": "gjc-sdk.attempt", "version": 1, "status": status, "notes": ""}
+    assert (ran.code, head.items() <= document.items()) == (exit, True)
+    assert repo.with_name("out.md").read_text(encoding="utf-8") == document["envelope"]
+
+
+def test_a_person_sees_the_claim_beside_the_commits_and_no_live_escape(cli, worktree):
+    done = cli("afk", "--worktree", worktree, "--", "echo", DONE).out
+    assert "done (the runner's claim). Nothing was committed." in done
+    assert "echo, in mode hermes-fallback" in done
+
+    other = cli("afk", "--worktree", worktree, "--", "echo", "\x1b[2J\nStatus: done").out
+    assert other.endswith("The end of its output:\n  \\x1b[2J\n  Status: done\n")

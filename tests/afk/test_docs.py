@@ -1,0 +1,80 @@
+"""The examples and the figures of docs/afk.md."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import attrs
+import pytest
+
+from gjc_sdk.afk import Attempt, Changes, choice
+from gjc_sdk.testing import Turn
+from tests.afk.attempts import BLOCKED, COMMIT, DONE, say, sh
+from tests.support.docs import ROOT, blocks
+from tests.support.hermes import Call, Hermes, Model, Say
+from tests.support.repos import git
+
+PAGE = "docs/afk.md"
+FIRST_RUN, ORCHESTRATOR = blocks(PAGE, "sh")
+
+
+def shell(script, cwd, env):
+    path = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=cwd, env=env | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.hermes
+def test_the_first_run(repo, tmp_path):
+    work = Call("terminal", {"command": "cp ../handoff.md a && git add a && git commit -m Work"})
+    with Model([work, Say(DONE)]) as model:
+        hermes = Hermes(tmp_path, model)
+        out = shell(FIRST_RUN, repo, hermes.env | {"HERMES_BIN": str(hermes.program)})
+
+    (shown,) = blocks(PAGE, "text")
+    assert shown.replace("+5 -1", "+1 -0").partition(" for ")[0] in out
+
+
+@pytest.mark.parametrize(
+    ("script", "last_call", "is_merged"),
+    [
+        (f"{COMMIT}; {say(DONE)}", "make -C", True),
+        (say(BLOCKED), "gh issue edit 12 --add-label ready-for-human", False),
+        (say("usage limit"), "gh issue edit 12 --add-label ready-for-agent", False),
+    ],
+    ids=["done", "blocked", "exhausted"],
+)
+def test_the_orchestrator(repo, worktree, tmp_path, script, last_call, is_merged):
+    (runner := tmp_path / "runner").write_text(f"#!/bin/sh\n{script}\n")
+    runner.chmod(0o755)
+    env = os.environ | {"WORKTREE": str(worktree), "ISSUE": "12", "RED_AFK_RUNNER": str(runner)}
+    shown_not_run = 'gh() { echo gh "$@" >> ../calls; }; make() { echo make "$@" >> ../calls; }'
+    shell(f"{shown_not_run}\n{ORCHESTRATOR}", repo, env)
+
+    first, last = (tmp_path / "calls").read_text().splitlines()
+    assert first == f"gh issue comment 12 --body-file {worktree}/../envelope.md"
+    assert last.startswith(last_call)
+    assert (repo / "work.txt").exists() is is_merged
+
+
+def test_from_python(sim, repo, tmp_path, monkeypatch, capsys):
+    git(repo, "worktree", "add", "--quiet", "-b", "afk/parser", "../parser/worktree")
+    (tmp_path / "parser/handoff.md").write_text("marzipan")
+    sim.script(Turn(DONE, run=sh(COMMIT)))
+    monkeypatch.chdir(repo)
+    (example,) = blocks(PAGE, "python")
+    exec(example, {})
+    assert capsys.readouterr().out == "Ready to check: afk/parser\n"
+
+
+def test_every_key_and_default_is_documented(cli):
+    page, help = (ROOT / PAGE).read_text(encoding="utf-8"), cli("afk", "--help").out
+    keys = [*attrs.fields_dict(Attempt), *attrs.fields_dict(Changes)]
+    assert [key for key in keys if f"`{key}`" not in page] == []
+    for seconds in (choice.DEFAULT_TIMEOUT, choice.DEFAULT_GRACE, choice.DEFAULT_SILENCE):
+        assert f"| {seconds:g} s |" in page
+        assert f"[default: {seconds:g}]" in " ".join(help.split())

@@ -1,0 +1,205 @@
+"""GJC as the runner, on the simulator."""
+
+import math
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from gjc_sdk import AllowList, CommandError, UncertainError
+from gjc_sdk.afk import Runner
+from gjc_sdk.testing import Turn
+from tests.afk.attempts import BLOCKED, COMMIT, DONE, LEAVE_NOTE, WRITES, sh
+from tests.support.checks import GJC_SDK, eventually, refused
+
+ONCE_EACH = WRITES.split(",")
+# As GJC 0.18 classifies a provider's failure. One in mid-stream has no HTTP status.
+AUTH = {"category": "auth", "httpStatus": 401, "evidence": "structured_status"}
+RATE_LIMIT = {"category": "rate_limit", "evidence": "structured_code"}
+
+
+@pytest.fixture
+def drive(worktree, monkeypatch):
+    monkeypatch.setattr("gjc_sdk.afk.session._LOOK_EVERY", 0.1)
+
+    def run(**settings):
+        settings = {"approver": AllowList(WRITES), "transport": "resident"} | settings
+        with Runner("gjc", **settings) as runner:
+            return runner.run(worktree)
+
+    return run
+
+
+def writes(sim):
+    return [call.name for call in sim.calls() if call.name in ONCE_EACH]
+
+
+def all_closed(sim):
+    return [session.row["live"] for session in sim.sessions()] == [False]
+
+
+def test_done(sim, cli, worktree, transport):
+    sim.script(Turn(f"Fixed.\n{DONE}", run=sh(COMMIT)))
+    options = "--runner", "gjc", "--allow", WRITES, "--transport", transport
+    ran = cli("afk", "--json", "--worktree", worktree, *options)
+
+    (session,) = sim.sessions()
+    assert (ran.code, ran.json["status"], ran.json["warnings"]) == (0, "done", [])
+    assert (ran.json["session_id"], session.cwd) == (session.id, worktree)
+    assert ran.json["changes"]["value"]["commits"] == 1
+    assert (worktree / "work.txt").read_text() == "marzipan\n"
+    assert "../handoff.md" in sim.calls("turn.prompt")[0].input["text"]
+    assert f"Fixed.\n{DONE}\n" in Path(ran.json["log"]).read_text()
+    assert (writes(sim), all_closed(sim)) == (ONCE_EACH, True)
+
+
+@pytest.mark.parametrize(
+    ("turn", "status", "words"),
+    [
+        (Turn(BLOCKED, run=sh(LEAVE_NOTE)), "blocked", "Need the staging URL."),
+        (Turn("I had a look."), "no-sentinel", "I had a look."),
+        (Turn(DONE, reason="max_tokens"), "no-sentinel", "max_tokens"),
+        (Turn(error=AUTH), "no-sentinel", "provider_auth, HTTP 401"),
+        (Turn(error=RATE_LIMIT), "exhausted", "ran out of quota"),
+        (Turn("A long story. " * 2000 + f"\n{DONE}"), "done", "status: done"),
+    ],
+    ids=["blocked", "no sentinel", "cut short", "failed", "rate limit", "long"],
+)
+def test_other_verdicts(sim, drive, turn, status, words):
+    sim.script(turn)
+    result = drive()
+    assert (result.status, result.ending, all_closed(sim)) == (status, "finished", True)
+    assert words in result.envelope
+
+
+def test_a_429_on_the_cli_transport(sim, drive):
+    sim.script(Turn(error="HTTP 429: slow down"))
+    assert drive(transport="cli").status == "exhausted"
+
+
+def test_gjc_0_12(old_sim, drive):
+    old_sim.script(Turn(DONE))
+    assert (drive().status, all_closed(old_sim)) == ("done", True)
+
+
+def test_a_question_blocks_and_is_not_answered(sim, drive):
+    sim.script(Turn(DONE, run=sh(LEAVE_NOTE), question="Which quota?", options=["Low", "High"]))
+    result = drive()
+
+    assert (result.status, result.ending) == ("blocked", "question")
+    assert result.notes == "Need the staging URL.\n\nGJC asked: Which quota?\n- Low\n- High"
+    assert (sim.calls("workflow.gate_answer"), all_closed(sim)) == ([], True)
+
+
+@pytest.mark.parametrize(("limit", "ending"), [("timeout", "deadline"), ("silence", "silent")])
+def test_the_watchdog_closes_its_own_session_only(sim, drive, worktree, limit, ending):
+    other = sim.add_session(worktree)
+    sim.script(Turn(seconds=math.inf))
+    result = drive(**{limit: 0.3})
+
+    assert (result.status, result.ending, result.stopped) == ("no-sentinel", ending, True)
+    assert [session for session in sim.sessions() if session.row["live"]] == [other]
+
+
+def test_what_the_agent_says_on_its_way_is_logged_and_is_no_verdict(sim, drive, worktree):
+    def chatter(session):
+        session.say(f"So far:\n{DONE}")
+        session.update("session.stats", output=99)
+        eventually(lambda: "So far:" in worktree.with_name("afk.log").read_text())
+        session.finish_turn()
+
+    sim.script(Turn("I gave up.", seconds=math.inf))
+    result = in_mid_run(sim, drive, "workflow.gates.list", chatter)
+    assert (result.status, result.tail) == ("no-sentinel", "I gave up.")
+
+
+def test_a_goal_that_runs_on_after_the_sentinel_is_lingering(sim, drive):
+    sim.script(Turn(DONE, goal="Polish for ever"))
+    result = drive(grace=0.05)
+    assert (result.status, result.ending, all_closed(sim)) == ("done", "lingered", True)
+
+
+def in_mid_run(sim, drive, call, deed):
+    """Make an attempt, and do something to its session once GJC has had this call."""
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(drive, timeout=60)
+        sim.wait_for(call, timeout=60)
+        deed(sim.sessions()[0])
+        return result.result()
+
+
+def test_a_goal_may_give_the_verdict_after_the_turn(sim, drive):
+    def complete(session):
+        session.say(f"Goal reached.\n{DONE}")
+        session.set("goal.list/get", [{"enabled": False, "goal": None, "reason": "no_active_goal"}])
+        session.finish_turn()
+
+    sim.script(Turn("Starting on it.", goal="Fix the parser"))
+    result = in_mid_run(sim, drive, "todo.list", complete)
+    assert (result.status, result.tail) == ("done", f"Starting on it.\nGoal reached.\n{DONE}")
+
+
+def test_a_goal_may_ask_after_the_turn(sim, drive):
+    sim.script(Turn("Starting on it.", goal="Fix the parser"))
+    result = in_mid_run(sim, drive, "todo.list", lambda session: session.ask("Go on?", []))
+    assert (result.status, result.notes) == ("blocked", "GJC asked: Go on?")
+
+
+def test_a_host_that_dies_is_no_verdict(sim, drive):
+    sim.script(Turn(DONE, seconds=math.inf))
+    result = in_mid_run(sim, drive, "workflow.gates.list", lambda session: session.kill())
+    assert (result.status, result.ending) == ("no-sentinel", "lost")
+    assert "not_live" in result.tail
+
+
+def test_nothing_is_created_without_all_three_approvals(sim, drive):
+    with refused("not_approved") as caught:
+        drive(approver=AllowList("session.create,turn.prompt"))
+    assert "add session.close" in caught.value.message
+    assert sim.calls() == []
+
+
+def test_an_uncertain_create_is_not_repeated(sim, drive):
+    sim.crash("session.create")
+    with refused("outcome_unknown", UncertainError) as caught:
+        drive()
+    assert caught.value.op_ref
+    assert writes(sim) == ["session.create"]
+
+
+@pytest.mark.parametrize(("when", "status"), [("before", "no-sentinel"), ("after", "done")])
+def test_an_uncertain_send_is_followed_and_not_repeated(sim, drive, when, status):
+    sim.script(Turn(DONE))
+    sim.crash("turn.prompt", when=when)
+    sim.crash("turn.prompt_status")
+    assert (drive().status, writes(sim), all_closed(sim)) == (status, ONCE_EACH, True)
+
+
+def test_a_refused_prompt_is_an_error_and_the_session_is_closed(sim, drive):
+    sim.fail("turn.prompt", "invalid_input", certainty="not-applied")
+    with pytest.raises(CommandError) as caught:
+        drive()
+    assert (caught.value.certainty, all_closed(sim)) == ("not-applied", True)
+
+
+def test_a_refused_close_is_never_stopped(sim, drive):
+    sim.script(Turn(BLOCKED))
+    sim.fail("session.close")
+    result = drive()
+    assert (result.status, result.stopped, writes(sim)) == ("blocked", False, ONCE_EACH)
+    assert f"gjc-sdk close {result.session_id}" in result.warnings[0]
+
+
+@pytest.mark.parametrize("during", ["session.create", "turn.prompt_status"])
+def test_an_interrupt_closes_the_session(sim, worktree, during):
+    sim.script(Turn(seconds=math.inf))
+    sim.delay("session.create", 0.2 * (during == "session.create"))
+    options = "--runner", "gjc", "--allow", WRITES, "--transport", "resident"
+    with subprocess.Popen([*GJC_SDK, "afk", "--worktree", worktree, *options]) as command:
+        try:
+            eventually(lambda: sim.calls(during))
+        finally:
+            command.send_signal(signal.SIGTERM)
+    assert (command.returncode, all_closed(sim)) == (130, True)
