@@ -32,7 +32,7 @@ T = TypeVar("T")
 Tools = Mapping[str, frozenset[str]]
 
 _IDS = {
-    "session": re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"),
+    "session": re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}"),
     "turn": re.compile(r"turn-[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"),
 }
 _PING_SECONDS = 5.0
