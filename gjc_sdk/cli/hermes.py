@@ -1,0 +1,182 @@
+"""The commands that set Hermes up."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from gjc_sdk._text import printable
+from gjc_sdk.cli.options import agent_dir_option, gjc_option, timeout_option, with_output
+from gjc_sdk.cli.output import Exit, Output
+from gjc_sdk.client import TransportName
+
+if TYPE_CHECKING:
+    from gjc_sdk.hermes import Changes, Report
+
+_COORDINATOR_OPTIONS = ("mutations", "session_command", "timeout", "connect_timeout", "server_key")
+_ROUTE_OPTIONS = ("deliver", "port", "state_dir", "toolkit", "toolkit_command")
+
+force_option = click.option(
+    "--force", is_flag=True, help="Go ahead over edited or foreign content, and keep copies of it."
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+_home_option = click.option(
+    "--home", metavar="DIR", help="Hermes's home.  [default: HERMES_HOME, else ~/.hermes]"
+)
+_profile_option = click.option(
+    "--profile", metavar="NAME", help="One of its profiles.  [default: the active one]"
+)
+
+
+@click.group()
+def hermes() -> None:
+    """Install the skills and tools into Hermes, check them, or remove them."""
+
+
+@hermes.command()
+@_home_option
+@_profile_option
+@click.option(
+    "--repo",
+    "repos",
+    multiple=True,
+    metavar="DIR",
+    help="A repository that Hermes may read. It may be given more than once.  "
+    "[default: the Git root of the working directory]",
+)
+@click.option(
+    "--transport",
+    type=click.Choice(get_args(TransportName), case_sensitive=False),
+    help="cli needs GJC 0.17.3; resident is faster, and works from 0.12.  [default: cli]",
+)
+@gjc_option
+@agent_dir_option
+@click.option("--coordinator", is_flag=True, help="Also register GJC's Coordinator, read-only.")
+@click.option(
+    "--mutation",
+    "mutations",
+    multiple=True,
+    metavar="CLASSES",
+    help="Let it change sessions, questions, reports or all.",
+)
+@click.option(
+    "--session-command",
+    metavar="TEXT",
+    help="How it starts sessions: gjc, or gjc --worktree [NAME].  [default: gjc --worktree]",
+)
+@click.option("--timeout", type=int, metavar="SECONDS", help="Its time a call.  [default: 180]")
+@click.option(
+    "--connect-timeout", type=int, metavar="SECONDS", help="Its time to connect.  [default: 60]"
+)
+@click.option("--server-key", metavar="KEY", help="Its name.  [default: gjc_coordinator]")
+@click.option("--unattended", is_flag=True, help="Also write a webhook route. Needs --deliver.")
+@click.option(
+    "--deliver",
+    metavar="TARGET",
+    help="Where its replies go: PLATFORM:CHAT_ID, github_comment:OWNER/REPO#NUMBER or log.",
+)
+@click.option("--port", type=int, metavar="N", help="Its port on loopback.  [default: 8644]")
+@click.option(
+    "--state-dir", metavar="DIR", help="Its sender's state.  [default: gjc-sdk/state in the home]"
+)
+@click.option("--toolkit", is_flag=True, help="Make it for the Minecraft Agent Toolkit's events.")
+@click.option(
+    "--toolkit-command", metavar="TEXT", help="The toolkit's MCP server.  [default: mc-bridge mcp]"
+)
+@force_option
+@dry_run_option
+@with_output
+def install(
+    out: Output, program: str | None, coordinator: bool, unattended: bool, **options: Any
+) -> None:
+    """Give Hermes the skills and the read-only tools.
+
+    Run it again after an upgrade. Whatever is not passed stays as it was installed, except that
+    --coordinator without --mutation is always read-only.
+    """
+    from gjc_sdk import hermes as library
+
+    tuning = _belonging(options, _COORDINATOR_OPTIONS, "--coordinator", coordinator)
+    route = _belonging(options, _ROUTE_OPTIONS, "--unattended", unattended)
+    if unattended and route["deliver"] is None:
+        raise click.UsageError("--unattended needs --deliver, to say where the replies go.")
+    if (command := route.pop("toolkit_command")) or route["toolkit"]:
+        route["toolkit"] = _words(command or "mc-bridge mcp")
+    else:
+        route["toolkit"] = None
+    changes = library.install(
+        gjc=program,
+        coordinator=library.CoordinatorOptions(**tuning) if coordinator else None,
+        unattended=library.RouteOptions(**route) if unattended else None,
+        **options,
+    )
+    out.show(changes, changes_view)
+
+
+def _belonging(
+    options: dict[str, Any], names: tuple[str, ...], flag: str, given: bool
+) -> dict[str, Any]:
+    """Take out the options that go with a flag, and refuse them without it."""
+    taken = {name: options.pop(name) for name in names}
+    for parameter in click.get_current_context().command.params:
+        value = taken.get(parameter.name or "")
+        if not given and value is not False and value not in (None, ()):
+            raise click.UsageError(f"{parameter.opts[0]} goes with {flag}.")
+    return taken
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise click.UsageError(f"--toolkit-command cannot be split: {error}.") from None
+
+
+@hermes.command()
+@_home_option
+@_profile_option
+@timeout_option
+@with_output
+def check(out: Output, **options: Any) -> Exit:
+    """Say in which ways the installation is open or broken, and exit 1 if there is one."""
+    from gjc_sdk import hermes as library
+
+    with out.progress("Checking"):
+        report = library.check(**options)
+    out.show(report, _report_view)
+    return Exit.DONE if report.ok else Exit.FAILED
+
+
+@hermes.command()
+@_home_option
+@_profile_option
+@force_option
+@dry_run_option
+@with_output
+def uninstall(out: Output, **options: Any) -> None:
+    """Remove what install wrote, and nothing else."""
+    from gjc_sdk import hermes as library
+
+    out.show(library.uninstall(**options), changes_view)
+
+
+def changes_view(changes: Changes) -> str:
+    verb = "Would change" if changes.dry_run else "Changed"
+    lines = [f"{verb if changes.files else 'Nothing to change in'} {changes.directory}"]
+    for file in changes.files:
+        lines.append(f"  {file.action}  {file.path.removeprefix(f'{changes.directory}/')}")
+    diffs = [file.diff for file in changes.files if file.diff and changes.dry_run]
+    notes = [*changes.notes]
+    if changes.backup:
+        notes.append(f"Copies {'would go to' if changes.dry_run else 'are in'} {changes.backup}")
+    commands = [] if changes.dry_run else [f"  {command}" for command in changes.commands]
+    parts = [lines, *(diff.split("\n") for diff in diffs), notes, commands and ["Next:", *commands]]
+    return "\n\n".join("\n".join(map(printable, part)) for part in parts if part)
+
+
+def _report_view(report: Report) -> str:
+    lines = [f"{f.severity} ({f.code}): {f.message}" for f in report.findings]
+    verdict = "Nothing is open or broken in" if report.ok else "Not in order:"
+    return "\n".join(map(printable, [*lines, f"{verdict} {report.home}"]))

@@ -1,0 +1,212 @@
+"""Installing into a Hermes home, and leaving it again."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from gjc_sdk._json import object_at
+from gjc_sdk.client import TransportName
+from gjc_sdk.discover.repository import locate
+from gjc_sdk.errors import UsageError
+from gjc_sdk.hermes import coordinator as coordinators
+from gjc_sdk.hermes import route as routes
+from gjc_sdk.hermes import sender, servers, skills
+from gjc_sdk.hermes.changes import Changes, file_errors
+from gjc_sdk.hermes.coordinator import CoordinatorOptions
+from gjc_sdk.hermes.editor import Editor, Entry
+from gjc_sdk.hermes.findings import extra_tools, skill_twins
+from gjc_sdk.hermes.home import absolute, effective_home, is_profile
+from gjc_sdk.hermes.record import Installed, Route
+from gjc_sdk.hermes.route import RouteOptions
+from gjc_sdk.hermes.settings import CONFIG
+from gjc_sdk.hermes.tools.roots import Reach, checked_root
+from gjc_sdk.hermes.tools.server import require_mcp
+from gjc_sdk.transport.program import Program, StrPath
+
+
+def install(
+    repos: Sequence[StrPath] = (),
+    *,
+    home: StrPath | None = None,
+    profile: str | None = None,
+    gjc: StrPath | None = None,
+    agent_dir: StrPath | None = None,
+    transport: TransportName | None = None,
+    coordinator: CoordinatorOptions | None = None,
+    unattended: RouteOptions | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+) -> Changes:
+    """Give Hermes the skills and the read-only tools. What is not passed stays as installed.
+
+    Args:
+        repos: The repositories that Hermes may read; at first, the working directory's.
+        home: Hermes's home. Else `HERMES_HOME`, else `~/.hermes`.
+        profile: One of its profiles. Else the active one.
+        gjc: GJC's program. At first `GJC_BIN`, else `gjc` on `PATH`.
+        coordinator: Also register GJC's Coordinator, with instructions for it.
+        unattended: Also write a webhook route, and the sender's file for it.
+        force: Replace what was edited, is foreign or does not parse, and keep copies.
+        dry_run: Only say what would change.
+
+    Raises:
+        UsageError: With the code `conflict`, `invalid_config` or `other_routes`, if that would
+            cost the user something. Nothing was changed.
+    """
+    with file_errors():
+        editor = Editor(effective_home(home, profile), force=force, start_anew=force)
+        old, route = editor.installed, routes.resolve(unattended, editor)
+        key = old.coordinator
+        if coordinator is not None:
+            key = coordinator.server_key or key or skills.COORDINATOR_KEY
+        # Whoever comes for the toolkit's route may have no GJC at all.
+        needs_gjc = bool(repos or old.repos or key or not (route and route.toolkit))
+        setup = Installed(
+            repos=_roots(repos, editor) if needs_gjc else (),
+            reach=_reach(gjc, agent_dir, transport, old.reach) if needs_gjc else Reach(),
+            coordinator=key,
+            route=route,
+        )
+        entries = _servers(setup, coordinator, editor)
+        if route is not None:
+            secret = routes.secret_for(route, editor)
+            entries += routes.entries(route, secret, editor)
+            sender.place(editor, route, secret)
+        files = skills.skill_files(skill_names(setup), key or skills.COORDINATOR_KEY)
+        for twin in skill_twins(editor, skill_names(setup)):
+            raise UsageError("conflict", f"{twin.message} Nothing was changed.")
+        editor.install(setup, files, entries)
+        return editor.plan.apply(dry_run=dry_run, commands=_advise(setup, editor))
+
+
+def uninstall(
+    *,
+    home: StrPath | None = None,
+    profile: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+) -> Changes:
+    """Remove what `install` wrote, and put back the settings that it changed.
+
+    Args:
+        force: Also remove what was edited, and keep copies.
+    """
+    with file_errors():
+        editor = Editor(effective_home(home, profile), force=force)
+        route = editor.installed.route
+        if editor.installed == Installed():
+            editor.plan.notes.append("gjc-sdk is not installed there.")
+        editor.uninstall(keeping=_leave_route(route, editor) if route else ())
+        return editor.plan.apply(dry_run=dry_run)
+
+
+def skill_names(setup: Installed) -> list[str]:
+    return [
+        *(skills.BASIC if setup.repos else ()),
+        *([skills.COORDINATOR] if setup.coordinator else []),
+        *([routes.skill_of(setup.route)] if setup.route else []),
+    ]
+
+
+def _roots(repos: Sequence[StrPath], editor: Editor) -> tuple[str, ...]:
+    if isinstance(repos, str | os.PathLike):
+        repos = [repos]
+    here = locate(".")
+    root = str(here.root) if here and here.in_git else None
+    if not repos and (repos := editor.installed.repos) and root not in (None, *repos):
+        editor.plan.notes.append(f"{root} was not added. Name every repository with --repo.")
+    if not repos and root is None:
+        raise UsageError(
+            "invalid_repo", "The working directory is in no Git repository. Name one with --repo."
+        )
+    return tuple(dict.fromkeys(str(checked_root(repo)) for repo in repos or [str(root)]))
+
+
+def _reach(
+    gjc: StrPath | None, agent_dir: StrPath | None, transport: TransportName | None, old: Reach
+) -> Reach:
+    require_mcp()
+    if transport not in (None, *get_args(TransportName)):
+        raise UsageError("invalid_argument", "transport must be cli or resident.")
+    if gjc is None and old.gjc and shutil.which(old.gjc):
+        gjc = old.gjc
+    if agent_dir is None:
+        agent_dir = old.agent_dir or os.environ.get("GJC_CODING_AGENT_DIR") or None
+    return Reach(
+        gjc=Program(gjc, cwd=Path()).argv()[0],
+        agent_dir=None if agent_dir is None else str(absolute(agent_dir)),
+        transport=transport or old.transport,
+    )
+
+
+def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Editor) -> list[Entry]:
+    config, notes = editor.settings(CONFIG), editor.plan.notes
+    wait = config.get(servers.DISCOVERY)
+    wait = wait if servers.waits_long_enough(wait) else servers.DISCOVERY_SECONDS
+    entries = [Entry(CONFIG, servers.DISCOVERY, wait, shared=True, takes_over=True)]
+    if setup.reach.gjc is None:
+        return entries
+    path, route = ("mcp_servers", servers.SERVER), setup.route
+    state_dir = route.state_dir if route and not route.toolkit else None
+    ours = servers.entry(setup.repos, setup.reach, state_dir, config.get(path), notes)
+    entries.append(Entry(CONFIG, path, ours))
+    if setup.coordinator:
+        path = ("mcp_servers", setup.coordinator)
+        found = config.get(path)
+        options = options or coordinators.as_installed(found)
+        block = coordinators.block(
+            options, setup.repos, setup.reach.gjc, setup.reach.agent_dir, found, notes
+        )
+        # GJC's installer and ours share the block: each replaces one whose signature fits.
+        entries.append(Entry(CONFIG, path, block, takes_over=coordinators.is_signed(found)))
+        classes = object_at(block, "env").get(coordinators.MUTATIONS)
+        notes.append(f"The Coordinator {f'may change: {classes}' if classes else 'is read-only'}.")
+    return entries
+
+
+def _advise(setup: Installed, editor: Editor) -> list[str]:
+    """Note what is left to the operator, and return the commands to run next."""
+    home, route, notes = editor.home, setup.route, editor.plan.notes
+    root, profile = (home.parents[1], home.name) if is_profile(home) else (home, "default")
+    is_usual = home == effective_home(root) and os.environ.get("HERMES_HOME", "").strip() in (
+        str(root),
+        *([""] if root == absolute("~/.hermes") else []),
+    )
+    hermes = "hermes"
+    check = ["gjc-sdk", "hermes", "check"]
+    if not is_usual:
+        hermes = f"HERMES_HOME={shlex.quote(str(root))} hermes -p {profile}"
+        check += ["--home", str(root), "--profile", profile]
+    if setup.repos:
+        notes.append(f"Hermes may read the sessions of {', '.join(setup.repos)}.")
+    if shutil.which("gjc-sdk") is None:
+        notes.append("gjc-sdk is not on PATH. The tools work without that, but not the commands.")
+    notes.append("A Hermes that is running needs a restart.")
+    if route is None:
+        return [shlex.join(check), f"{hermes} chat -q 'What is my GJC session doing?'"]
+    notes += [finding.message for finding in extra_tools(editor)]
+    if route.toolkit:
+        notes.append("The relay needs the toolkit's secret in GJC_SDK_RELAY_SECRET.")
+    return [f"{hermes} gateway run", *sender.commands(setup, route), shlex.join(check)]
+
+
+def _leave_route(route: Route, editor: Editor) -> list[tuple[str, ...]]:
+    """Plan the route's end, and return the settings that routes added since depend on."""
+    sender.take_out(editor, route)
+    editor.plan.notes.append(f"Stop the sender. What it keeps in {route.state_dir} stays.")
+    if not (others := routes.other_routes(editor, routes.name_of(route))):
+        return []
+    config = editor.settings(CONFIG)
+    if config.get(routes.TOOLSETS) == [routes.server_of(route)]:
+        # With no listed server left, Hermes would offer those routes every server.
+        config.set(routes.TOOLSETS, ["no_mcp"])
+    editor.plan.notes.append(
+        f"The webhook listener stays for {', '.join(others)}. "
+        f"Choose their tools in {'.'.join(routes.TOOLSETS)}."
+    )
+    return [routes.ENABLED, routes.HOST_KEY, routes.PORT_KEY, routes.TOOLSETS]

@@ -1,0 +1,108 @@
+"""What was installed into a home.
+
+It has a file of its own, since Hermes drops the comments when it rewrites its configuration.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, ClassVar
+
+import attrs
+
+from gjc_sdk._files import read_text
+from gjc_sdk._records import Document
+from gjc_sdk.errors import UsageError
+from gjc_sdk.hermes import coordinator, skills
+from gjc_sdk.hermes.servers import TIMEOUTS
+from gjc_sdk.hermes.settings import CONFIG, MAX_BYTES, ROUTES, Keys
+from gjc_sdk.hermes.tools.roots import Reach
+
+FOLDER = "gjc-sdk"
+RECORD = f"{FOLDER}/install.json"
+
+# What an operator may change in our entries without making them theirs.
+_TUNABLE = (*TIMEOUTS, coordinator.SESSION_COMMAND, coordinator.SIGNATURE, "secret")
+
+
+@attrs.frozen(kw_only=True)
+class Placed:
+    """An entry that we wrote.
+
+    Attributes:
+        shared: It is a setting of Hermes's, and no entry of our own.
+        earlier: What was there before, if anything was, to put back.
+    """
+
+    file: str = attrs.field(validator=attrs.validators.in_((CONFIG, ROUTES)))
+    path: tuple[str, ...] = attrs.field(validator=attrs.validators.min_len(1))
+    digest: str
+    shared: bool
+    earlier: tuple[Any, ...] = attrs.field(repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class Route:
+    """An installed route. `toolkit` is the command of the toolkit's server, if it is for that."""
+
+    deliver: str = attrs.field(repr=False)
+    port: int
+    state_dir: str
+    toolkit: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Installed(Document):
+    """An installation.
+
+    Attributes:
+        coordinator: The Coordinator's server key, if it is installed.
+        files: The digest of each skill's file, by its path from `skills/`.
+        created: The settings files and sections that we made, each as a file and keys in it.
+    """
+
+    schema: ClassVar[str] = "gjc-sdk.hermes-install"
+
+    repos: tuple[str, ...] = ()
+    reach: Reach = attrs.Factory(Reach)
+    coordinator: str | None = None
+    route: Route | None = None
+    files: Mapping[str, Any] = attrs.Factory(dict)
+    entries: tuple[Placed, ...] = ()
+    created: tuple[Keys, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        # An uninstall deletes by this record, so it may name nothing but what we ever write.
+        for path in map(PurePosixPath, self.files):
+            if len(path.parts) < 2 or path.parts[0] not in skills.ALL or ".." in path.parts:
+                raise ValueError("it names a file outside our skills")
+        if any(not keys or keys[0] not in (CONFIG, ROUTES) for keys in self.created):
+            raise ValueError("it names a file that is none of Hermes's settings")
+
+
+def read_record(home: Path) -> Installed | None:
+    path = home / RECORD
+    try:
+        return Installed.from_json(read_text(path, limit=MAX_BYTES)) if path.exists() else None
+    except UsageError as error:
+        advice = "" if error.code == "unsupported_version" else " Remove it and install again."
+        raise UsageError(error.code, f"Cannot use {path}. {error.message}{advice}") from None
+
+
+def plain(value: Any, without: tuple[str, ...] = ()) -> Any:
+    """Turn what YAML can hold into what JSON can."""
+    if isinstance(value, dict):
+        return {str(k): plain(item, without) for k, item in value.items() if k not in without}
+    if isinstance(value, list):
+        return [plain(item, without) for item in value]
+    is_json = isinstance(value, str | int | None) or (type(value) is float and math.isfinite(value))
+    return value if is_json else str(value)
+
+
+def fingerprint(value: Any) -> str:
+    """Identify an entry, however it is spelled and whatever was tuned in it."""
+    return hashlib.sha256(json.dumps(plain(value, _TUNABLE), sort_keys=True).encode()).hexdigest()

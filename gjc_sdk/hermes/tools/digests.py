@@ -1,0 +1,175 @@
+"""What a model is told of a snapshot, a transcript and a diff. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from gjc_sdk._json import JsonObject, text_at
+from gjc_sdk._records import ABSENT, to_plain
+from gjc_sdk._text import excerpt
+from gjc_sdk.classify.field import Field
+from gjc_sdk.errors import UsageError
+from gjc_sdk.hermes.tools.budget import Budget, Exact, ToolResult, shortened
+from gjc_sdk.inspect.diff import Diff, FileDiff
+from gjc_sdk.inspect.records import Gate, Phase
+from gjc_sdk.inspect.snapshot import Snapshot
+from gjc_sdk.inspect.transcript import Entry, Transcript
+from gjc_sdk.watch.answering import answer_command
+
+# The rest of a snapshot is the broker's bookkeeping, which tells a model nothing.
+_FIELDS = (
+    *("state", "gates.pending", "gates.orphaned", "metadata.name", "session.cwd"),
+    *("goal.objective", "goal.status", "todos.progress", "todos.phases"),
+    *("context.streaming", "context.steering_queue", "context.followup_queue"),
+    *("context.percent", "context.tokens", "context.window"),
+    *("stats.input", "stats.output", "stats.cost"),
+)
+_ENTRY_CHARS = 1500
+_NAME_CHARS = 100
+_MAX_CALLS = 10
+
+
+def labelled(field: Field[Any], value: Any = ABSENT, *, cut: bool = False) -> JsonObject:
+    """Give a field's label and reasons, with `value` in place of its own."""
+    told: JsonObject = {"label": field.label.value}
+    if field.has_value:
+        told["value"] = to_plain(field.value) if value is ABSENT else value
+    reasons = {"reason": field.reason, "earlier_reason": field.earlier_reason, "cut": cut}
+    return told | {key: reason for key, reason in reasons.items() if reason}
+
+
+def snapshot(snap: Snapshot, reach: list[str]) -> JsonObject:
+    """Keep the fields that say what a session is doing. `reach` goes into its commands."""
+
+    def gate(gate: Gate) -> JsonObject:
+        told = {
+            "id": Exact(gate.id),
+            "kind": gate.kind,
+            "question": gate.prompt,
+            "options": [option.label or str(option.value) for option in gate.options],
+        }
+        command = gate.tag == "pending" and answer_command(snap.session_id, gate, reach)
+        return told | ({"answer_command": Exact(command)} if command else {})
+
+    def phase(phase: Phase) -> JsonObject:
+        tasks = [{"status": task.status, "content": task.content} for task in phase.tasks]
+        return {"name": phase.name, "tasks": tasks}
+
+    fields = {name: labelled(snap.fields[name]) for name in _FIELDS}
+    lists: dict[str, Callable[[Any], JsonObject]]
+    lists = {"gates.pending": gate, "gates.orphaned": gate, "todos.phases": phase}
+    for name, brief in lists.items():
+        if snap.fields[name].has_value:
+            fields[name]["value"] = [brief(item) for item in snap.fields[name].value]
+    return {
+        "session_id": Exact(snap.session_id),
+        "repo": Exact(snap.repo),
+        "read_at": to_plain(snap.finished_at),
+        "fields": fields,
+        "failed_queries": {query: error.get("code") for query, error in snap.errors.items()},
+    }
+
+
+def transcript(read: Transcript, limit: int, budget: Budget, *, onward: bool) -> ToolResult:
+    """Give the newest entries, or if `onward` the oldest, so that following on skips none."""
+    entries = read.entries.value if read.entries.has_value else ()
+
+    def build(count: int) -> ToolResult:
+        shown = entries[:count] if onward else entries[len(entries) - count :]
+        notes = []
+        if left_out := len(entries) - count:
+            later = "Later entries left out: {:,}. Call again with after set to position."
+            notes.append((later if onward else "Earlier entries left out: {:,}.").format(left_out))
+        if any(len(entry.text or "") > _ENTRY_CHARS for entry in shown):
+            notes.append("Long texts are cut. To read one, call again with entry set to its id.")
+        result = {
+            "session_id": read.session_id,
+            "entries": labelled(read.entries, [_entry(entry) for entry in shown], cut=bool(notes)),
+            "position": shown[-1].id if shown else read.position,
+            "gap": read.gap,
+        }
+        return ToolResult(tool="transcript", result=result, cut=tuple(notes))
+
+    return budget.most(min(limit, len(entries)), build)
+
+
+def _entry(entry: Entry) -> JsonObject:
+    calls = [
+        shortened(text_at(block, "name") or "?", _NAME_CHARS)
+        for block in entry.content
+        if block.get("type") == "toolCall"
+    ]
+    if len(calls) > _MAX_CALLS:
+        calls[_MAX_CALLS:] = [f"[cut: {len(calls) - _MAX_CALLS:,} more]"]
+    told = {
+        "id": entry.id,
+        "role": entry.role,
+        "at": to_plain(entry.at),
+        "text": entry.text and shortened(entry.text, _ENTRY_CHARS),
+        "calls": calls or None,
+        "tool": entry.tool_name,
+        "failed": entry.is_error or None,
+    }
+    return {key: value for key, value in told.items() if value is not None}
+
+
+def diff(read: Diff, budget: Budget) -> ToolResult:
+    """Give every file's changes if they fit, else the list of files."""
+    files = read.files.value if read.files.has_value else ()
+
+    def result(shown: list[JsonObject], *notes: str) -> ToolResult:
+        listed = labelled(read.files, shown, cut=bool(notes))
+        told = {"session_id": read.session_id, "note": read.note, "files": listed}
+        return ToolResult(tool="diff", result=told, cut=notes)
+
+    def names(count: int) -> ToolResult:
+        notes = ["The changes themselves are left out. Call again with path set to one file."]
+        if count < len(files):
+            notes.append(f"files: the first {count:,} of {len(files):,} items.")
+        return result([_counts(file) for file in files[:count]], *notes)
+
+    if sum(len(file.text) for file in files) <= budget.max_chars:
+        whole = result([_counts(file) | {"text": file.text} for file in files])
+        if budget.fits(whole):
+            return whole
+    return budget.most(len(files), names)
+
+
+def _counts(file: FileDiff) -> JsonObject:
+    return {"path": file.path, "added": file.added, "removed": file.removed}
+
+
+def page(
+    tool: str, about: JsonObject, field: Field[Any], text: str, offset: int, budget: Budget
+) -> ToolResult:
+    """Give as much of one long text as fits, from `offset` on. `field` has its label."""
+    if field.has_value and offset > len(text):
+        raise UsageError(
+            "invalid_argument", f"offset is past the end: the text has {len(text)} characters."
+        )
+
+    def build(count: int) -> ToolResult:
+        end, notes = offset + count, []
+        if offset and field.has_value:
+            notes.append(f"The text starts at character {offset}.")
+        if end < len(text):
+            notes.append(f"It ends at {end} of {len(text)}. Call again with offset {end}.")
+        result = about | {"text": labelled(field, text[offset:end], cut=bool(notes))}
+        if end < len(text):
+            result["next_offset"] = end
+        return ToolResult(tool=tool, result=result, cut=tuple(notes))
+
+    return budget.most(max(0, len(text) - offset), build)
+
+
+def file_diff(read: Diff, path: str, offset: int, budget: Budget) -> ToolResult:
+    if read.files.has_value and not read.files.value:
+        raise UsageError(
+            "no_such_change",
+            f"The diff ({read.files.label}) has no file '{excerpt(path)}'. {read.note} "
+            "Call diff without path to list the files.",
+        )
+    text = read.files.value[0].text if read.files.has_value else ""
+    about = {"session_id": read.session_id, "path": path}
+    return page("diff", about, read.files, text, offset, budget)
