@@ -156,14 +156,19 @@ class Blocking:
         self.close()
 
 
-def blocking_init(twin: Callable[P, Closeable]) -> Callable[Concatenate[Blocking, P], None]:
-    """Make the `__init__` of a blocking twin, with the async class's own signature."""
+def blocking_init(
+    twin: Callable[P, Closeable],
+) -> Callable[[object], Callable[Concatenate[Blocking, P], None]]:
+    """Replace a blocking twin's `__init__` by one with the async class's own signature.
+
+    It is a decorator because type checkers take a class with an assigned `__init__` for `Any`.
+    """
 
     @functools.wraps(vars(twin)["__init__"])
     def init(self: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> None:
         Blocking.__init__(self, twin(*args, **kwargs))
 
-    return init
+    return lambda _placeholder: init
 
 
 def blocking(

@@ -1,15 +1,18 @@
-"""The one way to read a user's file, and the one way to write a file."""
+"""The one way to read a user's file, and the one way to write or lock one."""
 
 from __future__ import annotations
 
+import fcntl
 import os
 import stat
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gjc_sdk._text import decode
-from gjc_sdk.errors import UsageError
+from gjc_sdk.errors import GjcError, UsageError
 
 
 def read_text(path: Path, *, limit: int) -> str:
@@ -49,3 +52,41 @@ def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> Non
         staged.replace(target)
     finally:
         staged.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn a failure to write where a user said into an error that names the place."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError("unwritable_file", f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def storing(path: Path, *also: type[Exception]) -> Iterator[None]:
+    """Turn a full disk or a damaged file in the state directory into an error that names it."""
+    failures: tuple[type[Exception], ...] = (OSError, *also)
+    try:
+        yield
+    except failures as error:
+        raise GjcError(
+            "storage_failed",
+            f"Cannot use {path}: {getattr(error, 'strerror', None) or error}. "
+            "Free some space or name another state directory, and start again.",
+        ) from error
+
+
+@contextmanager
+def exclusively(path: Path, if_taken: GjcError) -> Iterator[None]:
+    """Hold the lock of a directory, or of a file that is made if need be. It dies with us."""
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        with suppress(OSError):  # Some network file systems have no such locks.
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise if_taken from None
+        yield
+    finally:
+        os.close(descriptor)

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from gjc_sdk._data import data_dir
-from gjc_sdk._files import write_atomically
+from gjc_sdk._files import write_atomically, writing_to
 from gjc_sdk.errors import UsageError
 
 NAMES = ("direct-sdk.py", "direct-sdk.ts", "starter.py")
@@ -26,7 +26,7 @@ def write_templates(directory: str | os.PathLike[str], *, force: bool = False) -
         force: Replace files of the same names that differ. Without it, nothing is written.
     """
     files = {Path(directory).expanduser() / name: read_template(name).encode() for name in NAMES}
-    try:
+    with writing_to(Path(directory)):
         for path, data in files.items():
             if not force and path.exists() and path.read_bytes() != data:
                 raise UsageError(
@@ -36,7 +36,4 @@ def write_templates(directory: str | os.PathLike[str], *, force: bool = False) -
                 )
         for path, data in files.items():
             write_atomically(path, data, mode=0o755)
-    except OSError as error:
-        message = f"Cannot write the templates to {directory}: {error.strerror}."
-        raise UsageError("unwritable_file", message) from None
     return list(files)

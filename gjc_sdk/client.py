@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
-from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator, closed_error
-from gjc_sdk._time import Deadline, positive
+from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator
+from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, ClientBase
+from gjc_sdk._time import positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.doctor import Diagnosis, diagnose
@@ -25,7 +26,7 @@ from gjc_sdk.inspect.transcript import Transcript
 from gjc_sdk.inspect.waiting import Condition, Waited
 from gjc_sdk.operate import controls, lifecycle, prompts
 from gjc_sdk.operate.answers import Answer
-from gjc_sdk.operate.consent import Approver
+from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.writer import Receipt, Writer
 from gjc_sdk.transport.base import Transport
@@ -34,17 +35,15 @@ from gjc_sdk.transport.evidence import Evidence, read_evidence
 from gjc_sdk.transport.help import HelpEntry, has_flag, read_help
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
 from gjc_sdk.transport.resident import ResidentTransport
+from gjc_sdk.transport.spelling import Spelling
 
 if TYPE_CHECKING:
     from gjc_sdk.watch.events import Event
 
 TransportName = Literal["cli", "resident"]
 
-DEFAULT_TIMEOUT = 60.0
-DEFAULT_WAIT = 600.0
 
-
-class AsyncClient:
+class AsyncClient(ClientBase):
     """Finds, reads and drives the GJC sessions of one repository. Use it in `async with`.
 
     Wherever a verb takes a `session`, it is an exact id, a `Session`, or `None` for the
@@ -94,13 +93,9 @@ class AsyncClient:
             raise UsageError("invalid_argument", "transport must be cli or resident.")
         if type(concurrency) is not int or concurrency < 1:
             raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
-        if approver is not None and not callable(approver):
-            raise UsageError("invalid_argument", "approver must be callable, as an AllowList is.")
-        self._transport_name = transport
-        self._timeout = positive("timeout", timeout)
+        super().__init__(Spelling(self._program, transport), timeout)
         self._reader = Reader(self._transports[transport], place, concurrency)
-        self._writer = Writer(self._reader, approver)
-        self._closed = False
+        self._writer = Writer(self._reader, checked_approver(approver))
 
     @property
     def repo(self) -> Path:
@@ -108,24 +103,13 @@ class AsyncClient:
         return self._reader.repo.path
 
     def __repr__(self) -> str:
-        return f"AsyncClient({str(self.repo)!r}, transport={self._transport_name!r})"
+        return f"AsyncClient({str(self.repo)!r}, transport={self._reader.transport.name!r})"
 
     async def aclose(self) -> None:
         """End every child process that this client started. Sessions run on."""
-        self._closed = True
+        await super().aclose()
         for transport in self._transports.values():
             await transport.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
-    def _deadline(self, timeout: float | None) -> Deadline:
-        if self._closed:
-            raise closed_error()
-        return Deadline(self._timeout if timeout is None else positive("timeout", timeout))
 
     # Finding
 
@@ -233,7 +217,6 @@ class AsyncClient:
         )
         events = watch(
             self._reader,
-            self._transport_name,
             lambda: self._deadline(None),
             limits,
             state_dir=None if state_dir is None else Path(state_dir).expanduser().absolute(),
@@ -447,7 +430,8 @@ class Client(Blocking):
 
     _twin: AsyncClient
 
-    __init__ = blocking_init(AsyncClient)
+    @blocking_init(AsyncClient)
+    def __init__(self) -> None: ...
 
     @property
     def repo(self) -> Path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from gjc_sdk.errors import UsageError
+from gjc_sdk._files import writing_to
 
 MAX_LOG_BYTES = 2**30
 
@@ -20,13 +20,9 @@ class Log:
     def __init__(self, path: Path) -> None:
         self.warning: str | None = None
         self._room = MAX_LOG_BYTES
-        try:
+        with writing_to(path):
             # Private, since a runner may print anything that it reads.
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        except OSError as error:
-            raise UsageError(
-                "unwritable_file", f"Cannot write the log {path}: {error.strerror}."
-            ) from None
         self._file = os.fdopen(descriptor, "ab", buffering=0)
 
     def write(self, data: bytes) -> None:

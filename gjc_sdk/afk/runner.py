@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
 import attrs
 
 from gjc_sdk._blocking import Blocking, blocking, blocking_init
-from gjc_sdk._files import write_atomically
+from gjc_sdk._files import exclusively, write_atomically, writing_to
 from gjc_sdk._time import now, positive
 from gjc_sdk.afk import choice
 from gjc_sdk.afk.attempt import NEXT_STEPS, Attempt, Ending, Verdict
@@ -27,8 +26,8 @@ from gjc_sdk.afk.session import SessionRunner
 from gjc_sdk.afk.verdict import exhaustion_pattern, judge
 from gjc_sdk.afk.watchdog import Job, Limits, Run
 from gjc_sdk.client import AsyncClient, TransportName
-from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.operate.consent import Approver
+from gjc_sdk.errors import GjcError
+from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.inputs import checked_text
 from gjc_sdk.transport.program import Command, StrPath
 
@@ -81,8 +80,7 @@ class AsyncRunner:
             ),
         )
         self._exhaustion = exhaustion_pattern(exhausted)
-        if approver is not None and not callable(approver):
-            raise UsageError("invalid_argument", "approver must be callable, as an AllowList is.")
+        checked_approver(approver)
 
         def connect(worktree: Path, approver: Approver) -> AsyncClient:
             return AsyncClient(
@@ -131,7 +129,10 @@ class AsyncRunner:
         place = linked_worktree(worktree)
         handoff = Handoff(place.root)
         log_path = Path(log or handoff.path.with_name("afk.log")).expanduser().resolve()
-        with _alone_in(place.root), closing(Log(log_path)) as output:
+        taken = GjcError(
+            "worktree_in_use", f"Another attempt is running in {place.root}. Let it finish."
+        )
+        with exclusively(place.root, taken), closing(Log(log_path)) as output:
             has_request = _leave_request(request, handoff.path.with_name(REQUEST_FILE))
             tree, main = await Worktree.look(place.root), MainCheckout(place, log_path)
             prompt = build_prompt(await tree.latest_commits(), has_request=has_request)
@@ -194,29 +195,13 @@ class AsyncRunner:
 class Runner(Blocking):
     """`AsyncRunner` without `await`, with the same arguments. Use it in `with`."""
 
-    __init__ = blocking_init(AsyncRunner)
+    @blocking_init(AsyncRunner)
+    def __init__(self) -> None: ...
 
     def __repr__(self) -> str:
         return repr(self._twin).removeprefix("Async")
 
     run = blocking(AsyncRunner.run)
-
-
-@contextmanager
-def _alone_in(worktree: Path) -> Iterator[None]:
-    """Keep a second attempt out. The lock is on the directory, so no file is left in it."""
-    descriptor = os.open(worktree, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems have no such locks.
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise GjcError(
-                    "worktree_in_use", f"Another attempt is running in {worktree}. Let it finish."
-                ) from None
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _leave_request(request: str | None, path: Path) -> bool:
@@ -225,10 +210,8 @@ def _leave_request(request: str | None, path: Path) -> bool:
         request = os.environ.get("RED_AFK_REQUEST", "")
     if isinstance(request, str) and not request.strip():
         return False
-    try:
+    with writing_to(path):
         write_atomically(
             path, checked_text(request, "request").encode(errors="replace"), mode=0o600
         )
-    except OSError as error:
-        raise UsageError("unwritable_file", f"Cannot write {path}: {error.strerror}.") from None
     return True

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from gjc_sdk._client_base import spelling
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import delegation as view
@@ -72,7 +73,7 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
                 on_question=live.ask if may_answer else None,
                 **given,
             )
-        out.show(result, view.delegation)
+        out.show(result, lambda _: view.delegation(result, spelling(gjc)))
         if result.turn is None or not result.turn.ended:
             return Exit.UNFINISHED
         return Exit.DONE if result.state is TurnState.COMPLETED else Exit.FAILED

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 import click
 
+from gjc_sdk._client_base import DEFAULT_TIMEOUT
 from gjc_sdk._files import read_stream, read_text
 from gjc_sdk._json import loads
 from gjc_sdk._time import positive
-from gjc_sdk.client import DEFAULT_TIMEOUT, Client
-from gjc_sdk.discover.directory import Spelling
+from gjc_sdk.client import Client
 from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import UncertainError, UsageError
 from gjc_sdk.operate.consent import AllowList, Approver, TypedChallenge
@@ -131,11 +131,6 @@ def with_consent(command: Callback) -> Callback:
         return command(*args, approver=TypedChallenge() if ask else approver, **options)
 
     return run
-
-
-def spelling(gjc: Client) -> Spelling:
-    """Return the function that spells further commands for the same repository and GJC."""
-    return gjc._twin._reader.command
 
 
 def git_root() -> Path:

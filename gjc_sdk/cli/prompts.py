@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
+from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, spelling
 from gjc_sdk._time import Deadline
 from gjc_sdk.cli.options import (
     file_option,
     free_text,
     seconds,
-    spelling,
     with_client,
     with_consent,
     with_output,
@@ -19,7 +19,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import texts
-from gjc_sdk.client import DEFAULT_TIMEOUT, DEFAULT_WAIT, Client
+from gjc_sdk.client import Client
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.outcome import Handle, Outcome, Status
 

@@ -7,13 +7,14 @@ from typing import Any, get_args
 
 import click
 
+from gjc_sdk._client_base import DEFAULT_WAIT
 from gjc_sdk._files import read_text
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import State
 from gjc_sdk.cli.options import parse_json, seconds, timeout_option, with_client, with_output
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot, texts
-from gjc_sdk.client import DEFAULT_WAIT, Client
+from gjc_sdk.client import Client
 from gjc_sdk.discover.rows import Scope
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.raw import field_document

@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from gjc_sdk._client_base import spelling
 from gjc_sdk.cli.options import (
     Callback,
-    spelling,
     timeout_option,
     with_client,
     with_consent,

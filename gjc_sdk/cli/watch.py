@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gjc_sdk._client_base import DEFAULT_TIMEOUT
 from gjc_sdk._text import excerpt, printable
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
-from gjc_sdk.client import DEFAULT_TIMEOUT, AsyncClient, TransportName
+from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.repository import repository
 
 if TYPE_CHECKING:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator, closed_error
+from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator
+from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, ClientBase
 from gjc_sdk._json import copy_of
-from gjc_sdk._time import Deadline, positive
+from gjc_sdk._time import positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings, worktrees
 from gjc_sdk.coordinator.delegation import Delegation, OnEvent, OnQuestion, Run
@@ -26,23 +27,22 @@ from gjc_sdk.coordinator.writes import Mutator
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.answers import Answer
-from gjc_sdk.operate.consent import Approver
+from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
+from gjc_sdk.transport.spelling import Spelling
 
 Workflow = Literal["plan", "execute"]
 SessionRef = str | SessionStatus | Receipt | TurnHandle | Turn
 TurnRef = str | TurnHandle | Turn
 
-DEFAULT_TIMEOUT = 60.0
 DEFAULT_START = 300.0
-DEFAULT_WAIT = 600.0
 DEFAULT_RUN = 3600.0
 DEFAULT_STALL = 120.0
 
 
-class AsyncCoordinator:
+class AsyncCoordinator(ClientBase):
     """Delegates work to GJC through its Coordinator server. Use it in `async with`.
 
     A `session` is an id, or any record that names one; a `turn` is an id, a `TurnHandle` or a
@@ -93,8 +93,6 @@ class AsyncCoordinator:
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
         path = repository(repo).path
-        if approver is not None and not callable(approver):
-            raise UsageError("invalid_argument", "approver must be callable, as an AllowList is.")
         self._settings = settings.Settings(
             repo=path,
             roots=settings.roots_of(roots, path),
@@ -114,11 +112,10 @@ class AsyncCoordinator:
             start_broker=start_broker,
             max_reply_bytes=max_reply_bytes,
         )
-        self._timeout = positive("timeout", timeout)
+        super().__init__(Spelling(program), timeout)
         self._server = Server(program, self._settings)
-        self._mutator = Mutator(self._server, approver)
+        self._mutator = Mutator(self._server, checked_approver(approver))
         self._follower = Follower(self._server, timeout, positive("stall_after", stall_after))
-        self._closed = False
 
     @property
     def repo(self) -> Path:
@@ -130,19 +127,8 @@ class AsyncCoordinator:
 
     async def aclose(self) -> None:
         """End the server. Sessions run on, and their turns can be read again later."""
-        self._closed = True
+        await super().aclose()
         await self._server.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
-    def _deadline(self, timeout: float | None) -> Deadline:
-        if self._closed:
-            raise closed_error()
-        return Deadline(self._timeout if timeout is None else positive("timeout", timeout))
 
     # Delegating
 
@@ -505,7 +491,8 @@ class Coordinator(Blocking):
 
     _twin: AsyncCoordinator
 
-    __init__ = blocking_init(AsyncCoordinator)
+    @blocking_init(AsyncCoordinator)
+    def __init__(self) -> None: ...
 
     @property
     def repo(self) -> Path:

@@ -169,7 +169,8 @@ class Run:
         self._record = attrs.evolve(self._record, problems=(), tail=None)
         try:
             if self._record.turn is not None and self._record.turn.ended:
-                if not self._record.stopped.get(False):
+                # A stop comes after the last event, and makes the journal unreadable.
+                if self._record.stopped.reason == Reason.NOT_REQUESTED:
                     await self._pass_on_events(handle)
             else:
                 await self._follow(handle)
@@ -248,7 +249,7 @@ class Run:
         return True
 
     async def _stop(self, session_id: str) -> None:
-        self._save()
+        self._save(stopped=Field.unknown("stop_session", now(), "stop_under_way"))
         try:
             within = Deadline(self.follower.patience)
             self._save(

@@ -21,7 +21,7 @@ from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server, decoded
 from gjc_sdk.coordinator.turns import Turn, flag
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
-from gjc_sdk.errors import CommandError, GjcError
+from gjc_sdk.errors import CommandError, GjcError, UncertainError
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.writer import Receipt, Write, before_sending
 from gjc_sdk.transport.envelope import malformed
@@ -178,7 +178,7 @@ async def stop(mutator: Mutator, session_id: str, force: bool, deadline: Deadlin
             await read_status(mutator.server, session_id, deadline)
     try:
         return await mutator.perform(write, arguments, closed, deadline)
-    except RefusalError as error:
+    except (RefusalError, UncertainError) as error:
         if error.code != "unknown_session":
             error.message += (
                 " The session is not known to have stopped, and its edits may exist: do not "

@@ -138,16 +138,22 @@ def roots_of(given: StrPath | Iterable[StrPath] | None, repo: Path) -> tuple[Pat
     return roots
 
 
+def named_classes(given: str | Iterable[str]) -> tuple[str, ...]:
+    """Read the classes that a caller names, in that order. GJC would drop a misspelt one."""
+    words = re.findall(r"[^\s,;:]+", (given if isinstance(given, str) else ",".join(given)).lower())
+    if strangers := [word for word in words if word not in _ALIASES]:
+        raise UsageError(
+            "invalid_argument",
+            f"'{excerpt(strangers[0], 40)}' is not a mutation class. "
+            f"Choose from {', '.join(MUTATION_CLASSES)} and all.",
+        )
+    return tuple(dict.fromkeys(name for word in words for name in _ALIASES[word]))
+
+
 def classes_of(given: str | Iterable[str] | None, approver: Approver | None) -> frozenset[str]:
     if given is not None:
-        words = _words((given if isinstance(given, str) else ",".join(given)).lower())
-        if strangers := [word for word in words if word not in _ALIASES]:
-            raise UsageError(
-                "invalid_argument",
-                f"'{excerpt(strangers[0])}' is no mutation class. "
-                f"Choose from {', '.join(MUTATION_CLASSES)}.",
-            )
-    elif (listed := operators("MUTATIONS")) is not None or (
+        return frozenset(named_classes(given))
+    if (listed := operators("MUTATIONS")) is not None or (
         listed := operators("ENABLE_MUTATION_CLASSES")
     ) is not None:
         words = _words(listed.lower())

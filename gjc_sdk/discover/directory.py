@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
-from typing import Protocol
 
 import attrs
 
@@ -17,14 +15,9 @@ from gjc_sdk.discover.rows import Session, Sessions, decode_rows, host_of
 from gjc_sdk.discover.selection import select
 from gjc_sdk.errors import UsageError
 from gjc_sdk.transport.base import Transport
+from gjc_sdk.transport.spelling import Spelling
 
 SessionRef = str | Session | None
-
-
-class Spelling(Protocol):
-    """The type of `Directory.command`."""
-
-    def __call__(self, name: str, *arguments: str, flags: Sequence[str] = ()) -> str: ...
 
 
 def id_of(session: SessionRef) -> str | None:
@@ -43,13 +36,7 @@ class Directory:
         self.transport = transport
         self.repo = repo
         self.concurrency = concurrency
-
-    def command(self, name: str, *arguments: str, flags: Sequence[str] = ()) -> str:
-        """Spell, for a shell, a `gjc-sdk` command that reaches the GJC that we do."""
-        options = [*self.transport.program.flags(), "--transport", self.transport.name, *flags]
-        looks_like_flag = any(argument.startswith("-") for argument in arguments)
-        words = [*options, "--", *arguments] if looks_like_flag else [*arguments, *options]
-        return shlex.join(["gjc-sdk", name, *words])
+        self.command = Spelling(transport.program, transport.name)
 
     async def everything(self, deadline: Deadline) -> Sessions:
         listing = decode_rows(await self.transport.rows(deadline), self.repo, now())

@@ -13,35 +13,23 @@ import attrs
 
 from gjc_sdk._json import JsonObject, object_at
 from gjc_sdk._text import excerpt
+from gjc_sdk.coordinator.settings import PREFIX, named_classes
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes.servers import KEYS, MAX_TIMEOUT, TIMEOUTS, is_timeout, tuned_timeouts
 from gjc_sdk.hermes.skills import COORDINATOR_KEY
 from gjc_sdk.operate.consent import MUTATION_CLASSES
 
-_PREFIX = "GJC_COORDINATOR_MCP_"
-MUTATIONS = f"{_PREFIX}MUTATIONS"
-SESSION_COMMAND = f"{_PREFIX}SESSION_COMMAND"
-SIGNATURE = f"{_PREFIX}SETUP_SIGNATURE"
-_MARKERS = {f"{_PREFIX}SETUP_MANAGED_BY": "gjc", f"{_PREFIX}SETUP_SCHEMA_VERSION": "1"}
+MUTATIONS = f"{PREFIX}MUTATIONS"
+SESSION_COMMAND = f"{PREFIX}SESSION_COMMAND"
+SIGNATURE = f"{PREFIX}SETUP_SIGNATURE"
+_MARKERS = {f"{PREFIX}SETUP_MANAGED_BY": "gjc", f"{PREFIX}SETUP_SCHEMA_VERSION": "1"}
 # Set through GJC's own flags. Without the first three, the server would lose its sessions.
 _KEPT = tuple(
-    f"{_PREFIX}{name}"
+    f"{PREFIX}{name}"
     for name in ("PROFILE", "REPO", "STATE_ROOT", "ARTIFACT_BYTE_CAP", "REQUIRE_WORKTREE")
 )
 _AGENT_DIR = "GJC_CODING_AGENT_DIR"
 _SELECTOR = re.compile(r"gjc(?: --worktree(?: [A-Za-z0-9][A-Za-z0-9._/-]{0,127})?)?")
-
-
-def _classes(names: str | Sequence[str]) -> tuple[str, ...]:
-    words = (names if isinstance(names, str) else ",".join(names)).lower().replace(",", " ").split()
-    if strangers := [word for word in words if word not in (*MUTATION_CLASSES, "all")]:
-        raise UsageError(
-            "invalid_argument",
-            f"'{excerpt(strangers[0], 40)}' is not a mutation class. "
-            f"Choose from {', '.join(MUTATION_CLASSES)} and all.",
-        )
-    named = (name for word in words for name in (MUTATION_CLASSES if word == "all" else [word]))
-    return tuple(dict.fromkeys(named))
 
 
 @attrs.frozen(kw_only=True)
@@ -56,7 +44,7 @@ class CoordinatorOptions:
         server_key: The server's name in Hermes.
     """
 
-    mutations: tuple[str, ...] = attrs.field(default=(), converter=_classes)
+    mutations: tuple[str, ...] = attrs.field(default=(), converter=named_classes)
     session_command: str | None = None
     timeout: int | None = None
     connect_timeout: int | None = None
@@ -118,7 +106,7 @@ def block(
     old_env = object_at(old, "env")
     command = options.session_command or str(old_env.get(SESSION_COMMAND, "gjc --worktree"))
     env = {
-        f"{_PREFIX}WORKDIR_ROOTS": ":".join(map(_checked_root, roots)),
+        f"{PREFIX}WORKDIR_ROOTS": ":".join(map(_checked_root, roots)),
         **_MARKERS,
         **{name: str(old_env[name]) for name in (*_KEPT, _AGENT_DIR) if name in old_env},
         **({_AGENT_DIR: agent_dir} if agent_dir else {}),
@@ -126,7 +114,7 @@ def block(
         SESSION_COMMAND: _selector(command),
     }
     if env[SESSION_COMMAND] == "gjc":
-        env.pop(f"{_PREFIX}REQUIRE_WORKTREE", None)
+        env.pop(f"{PREFIX}REQUIRE_WORKTREE", None)
     passed = {name: seconds for name in TIMEOUTS if (seconds := getattr(options, name))}
     rendered = {
         "command": gjc,

@@ -102,7 +102,7 @@ class Editor:
             earlier = placed.earlier
         else:
             earlier = () if found is ABSENT or (is_own and is_same) else (plain(found),)
-        missing = [(entry.file,)] if settings.saved is None else []
+        missing: list[Keys] = [(entry.file,)] if settings.saved is None else []
         for depth in range(1, len(entry.path)):
             if settings.get(entry.path[:depth]) is ABSENT:
                 missing.append((entry.file, *entry.path[:depth]))

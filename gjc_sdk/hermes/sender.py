@@ -13,9 +13,7 @@ from gjc_sdk.hermes.changes import PRIVATE, content_of
 from gjc_sdk.hermes.editor import Editor
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import url_of
-from gjc_sdk.transport.program import Program
 from gjc_sdk.watch import EventType
-from gjc_sdk.watch.answering import reach_options
 from gjc_sdk.webhook.settings import FILE_NAME, Settings, load_settings, write_settings
 
 # Each event costs a run of the model and a message, so routine progress is left out at first.
@@ -85,9 +83,6 @@ def commands(setup: Installed, route: Route) -> list[str]:
     state = ["--state-dir", route.state_dir]
     if route.toolkit:
         return [shlex.join(["gjc-sdk", "relay", *state])]
-    programs = [
-        Program(setup.reach.gjc, cwd=Path(repo), agent_dir=setup.reach.agent_dir)
-        for repo in setup.repos
+    return [
+        setup.reach.spelling(repo)("watch", flags=["--forward", *state]) for repo in setup.repos
     ]
-    reaches = [reach_options(program, setup.reach.transport) for program in programs]
-    return [shlex.join(["gjc-sdk", "watch", "--forward", *state, *reach]) for reach in reaches]

@@ -9,10 +9,12 @@ import attrs
 
 from gjc_sdk._json import copy_of
 from gjc_sdk._text import excerpt
-from gjc_sdk.discover.directory import Spelling
 from gjc_sdk.errors import ProtocolError, UsageError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import checked_text
+from gjc_sdk.transport.spelling import Spelling
+
+MAX_ID_LENGTH = 256
 
 
 @attrs.frozen
@@ -41,8 +43,10 @@ class Answer:
         return cls("ask_back", words=checked_text(question, "question"))
 
 
-def answer_command(spell: Spelling, session_id: str, gate: Gate) -> str:
-    """Spell the command with which a person answers a gate, once they have filled in OPTION."""
+def answer_command(spell: Spelling, session_id: str, gate: Gate) -> str | None:
+    """Spell the command that answers a gate, unless its id could not be pasted into a shell."""
+    if len(gate.id) > MAX_ID_LENGTH or not gate.id.isprintable():
+        return None
     how = ["--choose", "OPTION"] if gate.options else ["--text"]
     return spell("answer", session_id, gate.id, flags=["--allow", "workflow.gate_answer", *how])
 

@@ -128,6 +128,12 @@ def _terminal() -> TextIO:
         ) from None
 
 
+def checked_approver(approver: Approver | None) -> Approver | None:
+    if approver is not None and not callable(approver):
+        raise UsageError("invalid_argument", "approver must be callable, as an AllowList is.")
+    return approver
+
+
 def need_approver(approver: Approver | None, name: str) -> Approver:
     """Refuse at once if nobody could approve the operation or mutation class `name`."""
     if approver is None:

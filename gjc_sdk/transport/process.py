@@ -20,7 +20,7 @@ from gjc_sdk.errors import DeadlineError, ProtocolError
 STDERR_TAIL_BYTES = 4096
 _GRACE = 0.2
 _REAPING = 5.0
-_OUR_SECRETS = ("GJC_SDK_WEBHOOK_SECRET", "GJC_SDK_RELAY_SECRET")
+_OUR_SECRETS = ("GJC_SDK_WEBHOOK_URL", "GJC_SDK_WEBHOOK_SECRET", "GJC_SDK_RELAY_SECRET")
 
 
 class Child(asyncio.SubprocessProtocol):

@@ -16,11 +16,12 @@ from typing import ClassVar, Literal
 
 import attrs
 
+from gjc_sdk._files import storing
 from gjc_sdk._records import Document
 from gjc_sdk._text import excerpt
 from gjc_sdk._time import now, positive
 from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.watch.state import storing, write_private
+from gjc_sdk.watch.state import write_private
 
 _ID = re.compile(r"ctx-(?P<microseconds>[0-9a-f]{14})-[0-9a-f]{16}")
 _MAX_TRACES = 4096

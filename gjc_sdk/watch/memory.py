@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Callable, Iterator
@@ -13,11 +12,12 @@ from typing import ClassVar
 
 import attrs
 
+from gjc_sdk._files import exclusively, storing
 from gjc_sdk._records import Document
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.watch.events import Event
-from gjc_sdk.watch.state import make_private, storing, write_private
+from gjc_sdk.watch.state import make_private, write_private
 
 
 @attrs.define
@@ -86,18 +86,15 @@ def remembered(
         return
     key = hashlib.sha256(os.fsencode(f"{repo.common_dir}\0{name}")).hexdigest()[:16]
     path = state_dir / "watchers" / f"{key}.json"
+    taken = GjcError(
+        "already_running",
+        f"Another watcher of {repo.root} uses {state_dir}. "
+        "Stop it, or name another state directory.",
+    )
     with ExitStack() as stack:
         with storing(path):
             make_private(path.parent)
-            try:
-                lock = stack.enter_context(path.with_suffix(".lock").open("ab"))
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise GjcError(
-                    "already_running",
-                    f"Another watcher of {repo.root} uses {state_dir}. "
-                    "Stop it, or name another state directory.",
-                ) from None
+            stack.enter_context(exclusively(path.with_suffix(".lock"), taken))
             if path.exists():
                 memory = _load(path)
         saved = memory.to_json()

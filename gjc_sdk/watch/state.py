@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from gjc_sdk._files import write_atomically
-from gjc_sdk.errors import GjcError
+from gjc_sdk._files import storing, write_atomically
 
 
 def default_state_dir() -> Path:
@@ -17,19 +14,6 @@ def default_state_dir() -> Path:
         return Path(named).expanduser().absolute()
     base = Path(os.environ.get("XDG_STATE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".local/state") / "gjc-sdk"
-
-
-@contextmanager
-def storing(path: Path) -> Iterator[None]:
-    """Turn a full disk or a missing permission into an error that names the place."""
-    try:
-        yield
-    except OSError as error:
-        raise GjcError(
-            "storage_failed",
-            f"Cannot use {path}: {error.strerror or error}. "
-            "Free some space or name another state directory, and start again.",
-        ) from error
 
 
 def make_private(folder: Path) -> None:

@@ -18,8 +18,8 @@ from gjc_sdk.discover.selection import select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect.reader import Reader, Wishes
 from gjc_sdk.inspect.snapshot import Snapshot
+from gjc_sdk.operate.answers import MAX_ID_LENGTH, answer_command
 from gjc_sdk.watch import changes
-from gjc_sdk.watch.answering import MAX_ID_LENGTH, answer_command, reach_options
 from gjc_sdk.watch.changes import Change, Thresholds
 from gjc_sdk.watch.context import ContextStore
 from gjc_sdk.watch.events import SUMMARIES, Event, EventType
@@ -32,7 +32,6 @@ _log = logging.getLogger("gjc_sdk")
 
 async def watch(
     reader: Reader,
-    transport: str,
     new_deadline: Callable[[], Deadline],
     limits: Thresholds,
     *,
@@ -40,10 +39,9 @@ async def watch(
     name: str,
     once: bool,
 ) -> AsyncGenerator[Event, None]:
-    reach = reach_options(reader.transport.program, transport)
     contexts = ContextStore(state_dir) if state_dir else None
     with remembered(state_dir, reader.repo, name) as (memory, save):
-        watcher = Watcher(reader, new_deadline, limits, memory, contexts, reach)
+        watcher = Watcher(reader, new_deadline, limits, memory, contexts)
         turn: Deadline | None = None
         try:
             while True:
@@ -73,14 +71,12 @@ class Watcher:
         limits: Thresholds,
         memory: Memory,
         contexts: ContextStore | None,
-        reach: list[str],
     ) -> None:
         self._reader = reader
         self._new_deadline = new_deadline
         self._limits = limits
         self._memory = memory
         self._contexts = contexts
-        self._reach = reach
         self._reads: dict[str, tuple[Session, asyncio.Task[Snapshot]]] = {}
         self._turns = asyncio.Semaphore(reader.concurrency)
         self._has_looked = False
@@ -213,7 +209,7 @@ class Watcher:
         details = dict(change.details)
         if snap and change.type is EventType.QUESTION_OPENED:
             gate = next(gate for gate in snap.gates.pending.value if gate.id == details["gate_id"])
-            details["answer_command"] = answer_command(snap.session_id, gate, self._reach)
+            details["answer_command"] = answer_command(self._reader.command, snap.session_id, gate)
         if "gate_id" in details:
             details["gate_id"] = excerpt(details["gate_id"], MAX_ID_LENGTH)
         return Event(

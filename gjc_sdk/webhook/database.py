@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from gjc_sdk._files import storing
 from gjc_sdk.errors import GjcError
 
 _BUSY_SECONDS = 30
@@ -20,7 +21,7 @@ class Database:
     def __init__(self, path: Path, version: int, tables: Sequence[str]) -> None:
         self.path = path
         self._lock = threading.Lock()
-        with self.loudly():
+        with storing(self.path, sqlite3.DatabaseError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # SQLite would make it readable by all. An existing file must not be opened here:
             # closing it would drop the locks of every connection in this process.
@@ -41,7 +42,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self.loudly():
+        with self._lock, storing(self.path, sqlite3.DatabaseError):
             yield self._connection
 
     @contextmanager
@@ -50,19 +51,6 @@ class Database:
         with self.reading() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
-
-    @contextmanager
-    def loudly(self) -> Iterator[None]:
-        """Turn a full disk or a damaged file into an error that names it."""
-        try:
-            yield
-        except (OSError, sqlite3.DatabaseError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise GjcError(
-                "storage_failed",
-                f"Cannot use {self.path}: {cause}. "
-                "Free some space or name another state directory, and start again.",
-            ) from error
 
     def _prepare(self, version: int, tables: Sequence[str]) -> None:
         with self.writing() as connection:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import time
@@ -14,6 +13,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import attrs
 
+from gjc_sdk._files import exclusively, storing
 from gjc_sdk._records import Document, wire
 from gjc_sdk._text import excerpt
 from gjc_sdk.errors import GjcError
@@ -219,15 +219,13 @@ def claimed(state_dir: str | os.PathLike[str], name: str, capacity: int) -> Iter
         database = open_outbox(state_dir)
         stack.callback(database.close)
         path = database.path.with_name(f"outbox-{_digest(name)}.lock")
-        with database.loudly():
-            try:
-                fcntl.flock(stack.enter_context(path.open("ab")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise GjcError(
-                    "already_running",
-                    f"Another process sends the queue '{excerpt(name)}' from {path.parent}. "
-                    "Stop it, or name another state directory.",
-                ) from None
+        taken = GjcError(
+            "already_running",
+            f"Another process sends the queue '{excerpt(name)}' from {path.parent}. "
+            "Stop it, or name another state directory.",
+        )
+        with storing(path):
+            stack.enter_context(exclusively(path, taken))
         # SQLite takes only valid Unicode, which a repository's path need not be.
         yield Queue(database, name.encode(errors="backslashreplace").decode(), capacity)
 

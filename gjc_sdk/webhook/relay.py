@@ -118,7 +118,7 @@ async def serve(
         import uvicorn
     except ImportError:
         raise SetupError(
-            "missing_extra", "The relay needs a web server. Install gjc-sdk[serve]."
+            "extra_missing", "The relay needs uvicorn. Install gjc-sdk with its serve extra."
         ) from None
 
     async def source(forwarder: Forwarder) -> None:

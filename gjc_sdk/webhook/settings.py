@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import attrs
 
-from gjc_sdk._files import read_text, write_atomically
+from gjc_sdk._files import read_text, write_atomically, writing_to
 from gjc_sdk._json import JsonObject, loads
 from gjc_sdk._text import excerpt
 from gjc_sdk._time import positive
@@ -149,15 +149,13 @@ def _check_url(text: str) -> None:
 def write_settings(path: str | os.PathLike[str], settings: Settings) -> None:
     """Write a sender's file, for its owner alone. One of a newer version is refused untouched."""
     file = Path(path).expanduser()
-    try:
+    with writing_to(file):
         if file.exists():
             _check_version(file, _parse(file))
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         chosen = attrs.asdict(settings, filter=lambda field, value: value != field.default)
         text = json.dumps({"schema": SCHEMA, "version": VERSION, **chosen}, indent=2) + "\n"
         write_atomically(file, text.encode(), mode=0o600)
-    except OSError as error:
-        raise UsageError("unwritable_file", f"Cannot write {file}: {error.strerror}.") from None
 
 
 def load_settings(

@@ -17,7 +17,6 @@ from gjc_sdk.webhook.targets import Verdict
 
 _COMMAND_SECONDS = 60
 _MAX_OUTPUT_BYTES = 2**20
-_OUR_SECRETS = ("GJC_SDK_WEBHOOK_URL", "GJC_SDK_WEBHOOK_SECRET", "GJC_SDK_RELAY_SECRET")
 
 
 @attrs.frozen(kw_only=True)
@@ -57,7 +56,6 @@ async def _run(command: tuple[str, ...], line: bytes) -> int:
         command,
         verb="reply_command",
         cwd=Path.cwd(),
-        env={name: value for name, value in os.environ.items() if name not in _OUR_SECRETS},
         stdin=line,
         deadline=Deadline(_COMMAND_SECONDS),
         max_bytes=_MAX_OUTPUT_BYTES,

@@ -163,6 +163,6 @@ def test_the_relay_says_why_it_cannot_start(cli, configure, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert failure(taken.getsockname()[1]) == "cannot_listen"
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert failure() == "missing_extra"
+    assert failure() == "extra_missing"
     monkeypatch.delenv("GJC_SDK_RELAY_SECRET")
     assert failure() == "invalid_secret"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import TYPE_CHECKING
 
 from gjc_sdk._text import printable
 from gjc_sdk.cli.views.texts import known
+from gjc_sdk.transport.spelling import Spelling
 
 if TYPE_CHECKING:
     from gjc_sdk.coordinator import Delegation, Event, Question, Turn
@@ -38,7 +38,7 @@ def how_to_answer(asked: Question) -> str:
     return f"Type {'; or '.join(way for way, open in ways if open)}. Nothing leaves it waiting."
 
 
-def delegation(result: Delegation) -> str:
+def delegation(result: Delegation, spell: Spelling) -> str:
     turn, handle = result.turn, result.handle
     assert handle is not None
     why = f" ({turn.error_code})" if turn and turn.error_code else ""
@@ -53,11 +53,11 @@ def delegation(result: Delegation) -> str:
     ]
     lines = list(map(printable, facts))
     if turn is not None and not turn.ended:
-        lines += _open(turn)
+        lines += _open(turn, spell)
     if turn is None or not turn.ended:
-        command = ["gjc-sdk", "delegate", "attach", handle.turn_id]
-        command += ["--allow", "questions"] * (result.state == "waiting_for_answer")
-        lines.append(f"Go on with: {printable(shlex.join(command))}")
+        flags = ["--allow", "questions"] * (result.state == "waiting_for_answer")
+        command = spell("delegate attach", handle.turn_id, flags=flags)
+        lines.append(f"Go on with: {printable(command)}")
     if result.tail is not None and result.tail.has_value:
         lines += [
             "The session's latest message, which may be an earlier turn's:",
@@ -69,10 +69,10 @@ def delegation(result: Delegation) -> str:
     return "\n".join(lines)
 
 
-def _open(turn: Turn) -> list[str]:
+def _open(turn: Turn, spell: Spelling) -> list[str]:
     lines = list(map(question, turn.questions.value if turn.questions.has_value else ()))
     if turn.questions.reason == "unsupported_gate":
-        command = printable(shlex.join(["gjc-sdk", "snapshot", turn.session_id]))
+        command = printable(spell("snapshot", turn.session_id))
         lines.append(f"The Coordinator cannot carry this question. See it with: {command}")
     elif not turn.questions.has_value:
         lines.append(f"Whether a question waits is {known(turn.questions)}.")

@@ -9,13 +9,13 @@ from typing import Any
 from gjc_sdk._records import to_plain
 from gjc_sdk._text import printable
 from gjc_sdk.classify.field import Field
-from gjc_sdk.discover.directory import Spelling
 from gjc_sdk.inspect.diff import Diff
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.transport.spelling import Spelling
 
 
 def known(field: Field[Any]) -> str:
@@ -90,8 +90,9 @@ def _question(session_id: str, gate: Gate, spell: Spelling) -> str:
     lines = [
         gate.prompt or "(no text)",
         *(f"  - {option.label or option.value}" for option in gate.options),
-        f"Answer with: {answer_command(spell, session_id, gate)}",
     ]
+    if command := answer_command(spell, session_id, gate):
+        lines.append(f"Answer with: {command}")
     return "\n".join(map(printable, lines))
 
 

@@ -15,7 +15,8 @@ from gjc_sdk.inspect.diff import Diff, FileDiff
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.inspect.transcript import Entry, Transcript
-from gjc_sdk.watch.answering import answer_command
+from gjc_sdk.operate.answers import answer_command
+from gjc_sdk.transport.spelling import Spelling
 
 # The rest of a snapshot is the broker's bookkeeping, which tells a model nothing.
 _FIELDS = (
@@ -39,8 +40,8 @@ def labelled(field: Field[Any], value: Any = ABSENT, *, cut: bool = False) -> Js
     return told | {key: reason for key, reason in reasons.items() if reason}
 
 
-def snapshot(snap: Snapshot, reach: list[str]) -> JsonObject:
-    """Keep the fields that say what a session is doing. `reach` goes into its commands."""
+def snapshot(snap: Snapshot, spell: Spelling) -> JsonObject:
+    """Keep the fields that say what a session is doing."""
 
     def gate(gate: Gate) -> JsonObject:
         told = {
@@ -49,7 +50,7 @@ def snapshot(snap: Snapshot, reach: list[str]) -> JsonObject:
             "question": gate.prompt,
             "options": [option.label or str(option.value) for option in gate.options],
         }
-        command = gate.tag == "pending" and answer_command(snap.session_id, gate, reach)
+        command = gate.tag == "pending" and answer_command(spell, snap.session_id, gate)
         return told | ({"answer_command": Exact(command)} if command else {})
 
     def phase(phase: Phase) -> JsonObject:

@@ -13,7 +13,7 @@ from gjc_sdk.discover.repository import locate, repository
 from gjc_sdk.discover.selection import candidates
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
 from gjc_sdk.transport.program import Program, StrPath
-from gjc_sdk.watch.answering import reach_options
+from gjc_sdk.transport.spelling import Spelling
 
 
 def checked_root(path: StrPath) -> Path:
@@ -35,6 +35,9 @@ class Reach:
     gjc: str | None = None
     agent_dir: str | None = None
     transport: TransportName = "cli"
+
+    def spelling(self, repo: StrPath) -> Spelling:
+        return Spelling(Program(self.gjc, cwd=Path(repo), agent_dir=self.agent_dir), self.transport)
 
 
 class Roots:
@@ -59,11 +62,6 @@ class Roots:
             reach = attrs.asdict(self._reach)
             self._clients[root] = AsyncClient(root, timeout=self._timeout, **reach)
         return self._clients[root]
-
-    def options(self, root: Path) -> list[str]:
-        """Return the options by which a `gjc-sdk` command reaches what this server does."""
-        program = Program(self._reach.gjc, cwd=root, agent_dir=self._reach.agent_dir)
-        return reach_options(program, self._reach.transport)
 
     def holding(self, directory: str) -> Path | None:
         """Return the root whose repository holds this directory."""

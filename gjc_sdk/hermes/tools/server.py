@@ -30,7 +30,7 @@ def require_mcp() -> None:
     if find_spec("mcp") is None:
         raise SetupError(
             "extra_missing",
-            "The tool server needs the mcp package. Install it with: pip install 'gjc-sdk[serve]'",
+            "The tool server needs the mcp package. Install gjc-sdk with its serve extra.",
         )
 
 

@@ -34,6 +34,7 @@ class Toolbox:
         timeout: float,
         max_chars: int,
     ) -> None:
+        self._reach = reach
         self._roots = Roots(repos, reach, timeout)
         self._contexts = None if state_dir is None else ContextStore(state_dir)
         self._budget = Budget(max_chars)
@@ -88,7 +89,7 @@ class Toolbox:
 
     async def snapshot(self, session: str | None = None, repo: str | None = None) -> ToolResult:
         client = await self._roots.choose(repo, session)
-        told = digests.snapshot(await client.snapshot(session), self._roots.options(client.repo))
+        told = digests.snapshot(await client.snapshot(session), self._reach.spelling(client.repo))
         return self._budget.shrink("snapshot", told, _SEE_ALL)
 
     async def transcript(
@@ -138,7 +139,7 @@ class Toolbox:
                 told["status"] = "not_found"
             else:
                 told["age_seconds"] = found.age_seconds
-                told["snapshot"] = digests.snapshot(found.snapshot, self._roots.options(root))
+                told["snapshot"] = digests.snapshot(found.snapshot, self._reach.spelling(root))
         return self._budget.shrink("context", told, _SEE_ALL)
 
 

@@ -227,11 +227,11 @@ def _translated(question: Json, answer: Any) -> Json | None:
 
 def report_status(desk: Desk, given: Json) -> Json:
     paths = [desk.policy.artifact(path) for path in given.get("evidence_paths", [])]
-    report = {
+    report: Json = {
         key: given[key] for key in ("turn_id", "summary", "blocker", "pr_url") if key in given
     }
     report |= {"session_id": given.get("session_id"), "status": given.get("status")}
-    reply = {"report": report | {"evidence_paths": paths, "created_at": stamp()}}
+    reply: Json = {"report": report | {"evidence_paths": paths, "created_at": stamp()}}
     if "turn_id" in given:
         turn, status = desk.turn(given), _ENDINGS.get(str(given.get("status")).lower())
         if status and turn["completed_at"] is None:
