@@ -1,0 +1,38 @@
+"""A controller that sees one task through, and kills itself at a chosen step."""
+
+import itertools
+import logging
+import os
+import signal
+import sys
+
+from gjc_sdk import AllowList, Answer
+from gjc_sdk.coordinator import Coordinator
+
+
+def control(program, repo, folder, fatal_step):
+    """A step is each reply from GJC, each save, and each side of handling an event."""
+    steps = itertools.count()
+
+    def step(*_):
+        if next(steps) == fatal_step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def on_event(event):
+        step()
+        with (folder / "events").open("a") as log:
+            print(event.seq, event.kind, file=log)
+        step()
+
+    log = logging.getLogger("gjc_sdk")
+    log.setLevel(logging.DEBUG)
+    log.addFilter(step)
+    sys.addaudithook(lambda name, _: name == "os.rename" and step())
+    with Coordinator(repo, gjc=program, approver=AllowList("sessions", "questions")) as gjc:
+        gjc.run(
+            "Fix totals.",
+            on_question=lambda question: Answer.choose("Yes"),
+            on_event=on_event,
+            save_to=folder / "task.json",
+            stop=True,
+        )

@@ -1,0 +1,83 @@
+"""What the server would call only `unavailable` is refused here, with its cause."""
+
+import pytest
+
+from gjc_sdk import AllowList
+from gjc_sdk.coordinator import RefusalError
+from tests.support.checks import refused
+
+
+@pytest.mark.parametrize(
+    ("settings", "name", "code", "who_acts"),
+    [
+        ({}, "two words", "invalid_worktree_name", "caller"),
+        ({}, "--force", "invalid_worktree_name", "caller"),
+        ({"require_worktree": True}, None, "worktree_required", "caller"),
+        ({"session_command": "gjc"}, "totals", "worktree_not_enabled", "operator"),
+        (
+            {"session_command": "gjc", "require_worktree": True},
+            "totals",
+            "worktree_required_without_worktree_mode",
+            "operator",
+        ),
+        ({"mutations": "reports"}, None, "mutation_class_disabled", "operator"),
+        ({"roots": "/nonexistent"}, None, "workdir_outside_allowed_roots", "operator"),
+    ],
+)
+def test_a_start_is_refused_before_it_is_sent(sim, coordinate, settings, name, code, who_acts):
+    with refused(code, RefusalError) as caught:
+        coordinate(**settings).start_session(worktree=name)
+    assert (caught.value.who_acts, caught.value.certainty) == (who_acts, "not-applied")
+    assert sim.calls("start_session") == []
+
+
+def test_a_worktree_in_use_is_not_started_again(sim, coordinate):
+    gjc = coordinate()
+    gjc.start_session(worktree="totals")
+    with refused("worktree_in_use", RefusalError) as caught:
+        gjc.delegate("Go.", worktree="totals")
+    assert (caught.value.who_acts, len(sim.calls("delegate_execute"))) == ("caller", 1)
+
+
+@pytest.mark.parametrize(
+    ("approver", "code"),
+    [(None, "no_approver"), (AllowList("reports"), "not_approved"), (str, "not_approved")],
+)
+def test_a_class_that_is_on_still_needs_consent(sim, coordinate, repo, approver, code):
+    gjc = coordinate(approver, mutations="all")
+    with refused(code):
+        gjc.start_session()
+    with refused(code):
+        gjc.call("gjc_coordinator_start_session", {"cwd": str(repo)})
+    with refused("invalid_argument"):
+        gjc.call("start_session", {"cwd": str(repo), "allow_mutation": True})
+    assert sim.sessions() == []
+
+
+def test_files_outside_the_roots_are_refused(sim, coordinate, repo, tmp_path):
+    (repo / "link").symlink_to(tmp_path)
+    gjc = coordinate()
+    for path in ("../secret", "link/secret", tmp_path / "shop-other"):
+        with refused("artifact_outside_allowed_roots"):
+            gjc.artifact(path)
+    with refused("artifact_state_root_denied"):
+        gjc.artifact(".gjc/state/coordinator-mcp/ledger")
+    assert sim.calls() == []
+
+
+def test_a_root_that_gjc_would_split_is_refused(coordinate):
+    with refused("invalid_argument"):
+        coordinate(roots="/srv/a,b")
+
+
+def test_the_operators_session_command_is_kept(sim, coordinate, repo, monkeypatch):
+    monkeypatch.setenv("GJC_COORDINATOR_MCP_SESSION_COMMAND", "gjc")
+    assert coordinate().run("Go.").worktree is None
+    assert sim.sessions()[0].cwd == repo
+
+
+def test_namespaces_do_not_see_each_other(sim, coordinate):
+    handle = coordinate(profile="one").delegate("Go.")
+    with refused("unknown_turn"):
+        coordinate(profile="two").status(handle)
+    assert coordinate(profile="one").status(handle).state == "completed"

@@ -1,0 +1,184 @@
+"""One prompt gives one turn, and a turn is finished only when its status is terminal."""
+
+import math
+
+import pytest
+
+from gjc_sdk import UncertainError
+from gjc_sdk.testing import Turn
+from tests.support.checks import refused, told
+
+ENDLESS = Turn("First.", seconds=math.inf)
+
+
+def prompts(simulator):
+    entries = [entry for s in simulator.sessions() for entry in s.items("transcript.list")]
+    return [entry["body"] for entry in entries if entry["role"] == "user"]
+
+
+def test_a_prompt_becomes_a_turn_that_another_process_can_read(either, coordinate):
+    with coordinate() as gjc:
+        handle = gjc.send(gjc.start_session(), "--fix\nit & 直す")
+
+    turn = coordinate(approver=None).wait(handle.turn_id)
+
+    assert (turn.state, turn.ended, turn.reply_whole) == ("completed", True, True)
+    assert (turn.reply.require(), prompts(either)) == ("Done.", ["--fix\nit & 直す"])
+
+
+def test_a_repeated_reference_acts_once(either, coordinate):
+    gjc = coordinate()
+    session = gjc.start_session()
+
+    assert gjc.send(session, "Go.", op_ref="a") == gjc.send(session, "Go.", op_ref="a")
+    with refused("idempotency_conflict"):
+        gjc.send(session, "Other.", op_ref="a")
+    assert prompts(either) == ["Go."]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_server_that_dies_on_a_prompt_delivers_it_once(either, coordinate, when):
+    gjc = coordinate()
+    session = gjc.start_session()
+    either.crash("send_prompt", when=when)
+
+    assert gjc.wait(gjc.send(session, "Go.")).state == "completed"
+    assert prompts(either) == ["Go."]
+    assert len({call.input["idempotency_key"] for call in either.calls("send_prompt")}) == 1
+
+
+@pytest.mark.parametrize("verb", ["send", "delegate"])
+def test_a_prompt_reported_as_failed_is_found_and_not_sent_again(old_sim, coordinate, verb):
+    gjc = coordinate()
+    target = [gjc.start_session()] if verb == "send" else []
+    old_sim.misrecord("failed")
+
+    handle = getattr(gjc, verb)(*target, "Go.")
+
+    assert (handle.inferred, gjc.wait(handle).state) == (True, "completed")
+    assert len(prompts(old_sim)) == 1
+
+
+def test_a_failure_that_no_turn_explains_stays_uncertain(sim, coordinate):
+    gjc = coordinate()
+    session = gjc.start_session()
+    sim.fail("send_prompt", "uncertain_after_send")
+
+    with refused("outcome_unknown", UncertainError) as caught:
+        gjc.send(session, "Go.", op_ref="mine")
+    assert (caught.value.op_ref, len(sim.calls("send_prompt"))) == ("mine", 1)
+
+
+def test_a_queued_prompt_goes_behind_a_running_turn(either, coordinate):
+    either.script(ENDLESS, Turn("Second."))
+    gjc = coordinate()
+    session = gjc.start_session()
+    first = gjc.send(session, "One.")
+
+    with refused("active_turn_exists") as caught:
+        gjc.send(session, "Two.")
+    second = gjc.send(session, "Two.", queue=True, op_ref="b")
+    assert caught.value.details["turn_id"] == first.turn_id
+    assert gjc.status(second).state == "queued"
+
+    either.sessions()[0].finish_turn()
+    assert gjc.wait(second).reply.require() == "Second."
+    assert gjc.send(session, "Two.", queue=True, op_ref="b") == second
+    assert prompts(either) == ["One.", "Two."]
+
+
+def test_nothing_is_queued_onto_an_idle_session(either, coordinate):
+    gjc = coordinate()
+    session = gjc.start_session()
+    gjc.send(session, "One.")  # It ends at once, but nobody has read it.
+
+    assert gjc.wait(gjc.send(session, "Two.", queue=True)).state == "completed"
+    assert not any(call.input.get("queue") for call in either.calls("send_prompt"))
+
+
+def test_force_supersedes_the_running_turn(either, coordinate):
+    either.script(ENDLESS)
+    gjc = coordinate()
+    session = gjc.start_session()
+    first = gjc.send(session, "One.")
+
+    second = gjc.send(session, "Two.", force=True)
+
+    assert (gjc.status(first).state, gjc.wait(second).state) == ("superseded", "completed")
+
+
+def test_steering_adds_to_a_turn(sim, coordinate):
+    sim.script(ENDLESS)
+    gjc = coordinate()
+    gjc.steer(gjc.delegate("One."), "Use Decimal.")
+    assert sim.sessions()[0].items("queue.messages.list")[0]["text"] == "Use Decimal."
+
+
+def test_an_old_server_is_not_sent_a_steer_that_it_would_take_for_a_prompt(old_sim, coordinate):
+    gjc = coordinate()
+    with refused("unsupported"):
+        gjc.steer(gjc.delegate("One."), "Use Decimal.")
+    assert old_sim.calls("send_prompt") == []
+
+
+def test_a_polls_timeout_is_no_failed_turn(either, coordinate):
+    either.script(Turn(seconds=0.4))
+    gjc = coordinate()
+    handle = gjc.delegate("Go.")
+    expired = gjc.call("await_turn", {"turn_id": handle.turn_id, "timeout_ms": 1})
+    either.reply("await_turn", dict(expired), times=2)
+
+    assert gjc.wait(handle, timeout=600).state == "completed"
+
+
+def test_a_wait_ends_at_our_deadline_with_the_turn_as_it_is(either, coordinate):
+    either.script(ENDLESS)
+    gjc = coordinate()
+    turn = gjc.wait(gjc.delegate("Go."), timeout=1)
+    assert (turn.state, turn.ended, turn.reply.has_value) == ("running", False, False)
+
+
+def test_a_turn_that_stays_active_while_nothing_runs_is_stalled(old_sim, coordinate):
+    old_sim.misrecord("stuck")
+    result = coordinate(stall_after=0.05).run("Go.")
+
+    assert (result.state, result.turn.status, result.turn.ended) == ("stalled", "active", False)
+    assert result.turn.quiet_since is not None
+    assert result.tail.require() == "Done."
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason", "whole"), [(1, "from_tail", True), (9000, "partial", False)]
+)
+def test_a_reply_that_the_server_cut_is_completed_or_marked(sim, coordinate, lines, reason, whole):
+    text = "\n".join(["é" * (9000 // lines)] * lines)
+    sim.script(Turn(text))
+
+    turn = coordinate().run("Go.").turn
+
+    assert (*told(turn.reply)[:2], turn.reply_whole) == ("inferred", reason, whole)
+    assert text.startswith(turn.reply.value)
+    assert (turn.reply.value == text) is whole
+
+
+@pytest.mark.parametrize(
+    ("play", "state"), [(Turn(error="429"), "failed"), (Turn(""), "no_result")]
+)
+def test_ended_is_not_completed(old_sim, coordinate, play, state):
+    old_sim.script(play)
+    turn = coordinate().run("Go.").turn
+    assert (turn.state, turn.ended) == (state, True)
+
+
+def test_a_dead_session_shows_both_opinions_and_takes_no_write(either, coordinate):
+    either.script(ENDLESS)
+    gjc = coordinate()
+    handle = gjc.delegate("Go.")
+    either.sessions()[0].kill()
+
+    status = gjc.session_status(handle)
+    assert (status.live.require(), status.live.source) == (False, "read_status")
+    assert (status.turn.status, status.turn.live.source) == ("active", "read_turn")
+    with refused("session_not_live"):
+        gjc.send(handle, "More.", force=True)
+    assert either.calls("send_prompt") == []
