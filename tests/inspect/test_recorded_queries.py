@@ -132,6 +132,7 @@ class Replay:
     """A transport that answers with one recording."""
 
     redacts = keeps_cursors = False
+    program = None
 
     def __init__(self, name):
         self.name = name

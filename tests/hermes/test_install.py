@@ -1,0 +1,156 @@
+"""An install adds only ours, can be repeated, and can be taken back."""
+
+import codecs
+from pathlib import Path
+
+import pytest
+
+from gjc_sdk import hermes
+from tests.hermes.homes import LIVED_IN, config, edit, files, save
+from tests.support.checks import refused
+
+SKILL = "skills/gjc-sdk-discover/SKILL.md"
+
+
+def test_into_an_empty_home_and_out_again(home, sim, repo, cli):
+    assert cli("hermes", "install").code == 0
+
+    server = config(home)["mcp_servers"]["gjc-sdk"]
+    assert {f"--repo={repo}", f"--gjc={sim.program}"} <= set(server["args"])
+    assert config(home)["mcp_discovery_timeout"] == 30
+    assert (home / "skills/gjc-sdk-author/templates/direct-sdk.ts").is_file()
+    assert cli("hermes", "install", "--json").json["files"] == []
+    assert cli("hermes", "check", "--json").json["findings"] == []
+
+    assert cli("hermes", "uninstall").code == 0
+    assert files(home) == {}
+    assert cli("hermes", "check").code == 1
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        LIVED_IN.encode(),
+        codecs.BOM_UTF8 + LIVED_IN.replace("\n", "\r\n").encode(),
+        LIVED_IN.rstrip().encode(),
+        f"---\n{LIVED_IN}".encode(),
+        b"mcp_servers: {notes: {command: x}}  # flow\n",
+        b"mcp_discovery_timeout: 2  # mine\n",
+        b"base: &base {command: x}\nmcp_servers:\n  notes: *base\n",
+        b"motd: |\n  mcp_servers:\n    text\n",
+        b"# Only a comment.\n",
+    ],
+)
+def test_a_file_as_people_save_it_comes_back_byte_for_byte(home, repo, saved):
+    save(home, saved)
+    before = config(home) or {}
+
+    hermes.install([repo], coordinator=hermes.CoordinatorOptions())
+
+    after, written = config(home), (home / "config.yaml").read_bytes()
+    assert {"gjc-sdk", "gjc_coordinator"} <= after["mcp_servers"].keys()
+    assert before.get("mcp_servers", {}).items() <= after["mcp_servers"].items()
+    assert list(after)[: len(before)] == list(before)
+    assert written.count(b"#") == saved.count(b"#")
+    assert written.count(b"\r\n") == (written.count(b"\n") if b"\r" in saved else 0)
+    hermes.uninstall()
+    assert files(home) == {"config.yaml": saved}
+
+
+def test_a_dry_run_shows_the_diff_and_none_of_the_users_keys(home, cli):
+    save(home, LIVED_IN)
+    ran = cli("hermes", "install", "--dry-run")
+    assert (ran.code, files(home)) == (0, {"config.yaml": LIVED_IN.encode()})
+    assert "+    gjc-sdk:" in ran.out
+    assert "hunter2" not in ran.out
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("key: hunter2\n\tbad: 1\n", "invalid_config"),
+        ("- a list\n", "invalid_config"),
+        ("mcp_servers:\n  gjc-sdk: {command: mine}\n", "conflict"),
+    ],
+)
+def test_what_is_not_ours_is_refused_and_with_force_backed_up(home, repo, text, code):
+    save(home, text)
+    with refused(code) as caught:
+        hermes.install([repo])
+    assert "config.yaml" in caught.value.message
+    assert "hunter2" not in caught.value.message
+    assert files(home) == {"config.yaml": text.encode()}
+
+    backup = Path(hermes.install([repo], force=True).backup)
+
+    assert list(files(backup).values()) == [text.encode()]
+
+
+def test_an_edited_skill_is_neither_replaced_nor_removed_unasked(home, repo):
+    hermes.install([repo])
+    edit(home / SKILL, "only reads", "is mine now")
+    (home / SKILL).with_name("mine.md").write_text("Mine.")
+    before = files(home)
+
+    for act in (hermes.install, hermes.uninstall):
+        with refused("conflict") as caught:
+            act()
+        assert "SKILL.md was edited" in caught.value.message
+    assert files(home) == before
+
+    backup = Path(hermes.uninstall(force=True).backup)
+    assert not backup.is_relative_to(home / "skills")
+    assert list(files(backup).values()) == [before[SKILL]]
+    assert files(home / "skills") == {"gjc-sdk-discover/mine.md": b"Mine."}
+
+
+def test_a_skill_saved_with_other_line_ends_is_not_edited(home, repo):
+    hermes.install([repo])
+    (home / SKILL).write_bytes((home / SKILL).read_bytes().replace(b"\n", b"\r\n"))
+    assert hermes.install().files == ()
+
+
+def test_a_second_skill_of_our_name_is_refused(home, repo):
+    (home / "skills/old").mkdir(parents=True)
+    (home / "skills/old/SKILL.md").write_text("---\nname: gjc-sdk-operate\n---\n")
+    with refused("conflict"):
+        hermes.install([repo])
+
+
+def test_a_write_that_fails_changes_nothing(home, repo):
+    save(home, LIVED_IN)
+    (home / "gjc-sdk").write_text("In the way of the last write.")
+    before = files(home)
+    with refused("unwritable_file"):
+        hermes.install([repo])
+    assert files(home) == before
+
+
+def test_the_active_profile_beats_the_named_home(home, repo, tmp_path, monkeypatch):
+    root = tmp_path / "elsewhere"
+    (root / "profiles/work").mkdir(parents=True)
+    (root / "active_profile").write_text("work\r\n")
+    monkeypatch.setenv("HERMES_HOME", str(root))
+
+    def target(**options):
+        return Path(hermes.install([repo], dry_run=True, **options).directory)
+
+    assert (target(), target(profile="default")) == (root / "profiles/work", root)
+    with refused("no_such_profile"):
+        target(profile="../..")
+
+
+def test_a_check_names_what_has_broken_since(home, sim, repo):
+    hermes.install([repo])
+    (home / SKILL).unlink()
+    edit(home / "config.yaml", "mcp_discovery_timeout: 30", "mcp_discovery_timeout: 1")
+    sim.program.unlink()
+
+    report = hermes.check()
+
+    assert not report.ok
+    assert [f.code for f in report.findings] == [
+        "skill_missing",
+        "gjc_missing",
+        "discovery_too_short",
+    ]

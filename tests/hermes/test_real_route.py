@@ -1,0 +1,106 @@
+"""From an event to a reply at the target, through the real Hermes gateway."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import time
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from gjc_sdk.hermes import RouteOptions, check, install
+from gjc_sdk.webhook.signing import TOOLKIT, signed_headers
+from tests.hermes.test_real_hermes import document
+from tests.support.checks import GJC_SDK, eventually
+from tests.support.hermes import Call, Hermes, Model, Say, free_port
+from tests.webhook.receiver import chat
+
+pytestmark = pytest.mark.hermes
+
+TOOLKIT_SECRET = "the-toolkits-own-secret"
+# Stands for the toolkit's server, with one tool that reads and one that does not.
+TOOLKIT_SERVER = """
+from mcp.server.fastmcp import FastMCP
+server = FastMCP("toolkit")
+for name in ("mc_status", "mc_command"):
+    server.add_tool(lambda: "ok", name)
+server.run()
+"""
+
+
+def in_prompt(request, key):
+    return json.loads(re.search(rf'"{key}": (".*")', request.said_by("user")[-1])[1])
+
+
+def replies(hermes):
+    log = (hermes.home / "logs/gateway.log").read_text()
+    return re.findall(r"Response for webhook:\S+ (.*)", log)
+
+
+@contextmanager
+def running(command, *more, **variables):
+    """Run a command that the install printed."""
+    argv = [*GJC_SDK, *shlex.split(command)[1:], *more]
+    with subprocess.Popen(argv, env=os.environ | variables, stdout=subprocess.PIPE) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def test_a_question_wakes_hermes_once_with_only_our_tools(tmp_path, sim, session, repo, cli):
+    def fetch(request):
+        return Call("mcp__gjc_sdk__context", {"context_id": in_prompt(request, "context_id")})
+
+    def tell(request):
+        fields = document(request.results[0])["result"]["snapshot"]["fields"]
+        return Say(f"It asks: {fields['gates.pending']['value'][0]['question']}")
+
+    port = free_port()
+    with Model([fetch, tell]) as model:
+        hermes = Hermes(tmp_path, model)
+        other = {"command": str(hermes.python), "args": ["-c", TOOLKIT_SERVER]}
+        hermes.config.write_text(
+            f"{hermes.model_settings}mcp_servers:\n  other: {json.dumps(other)}\n"
+        )
+        route = RouteOptions(deliver="log", port=port)
+        _, watch, _ = install([repo], home=hermes.home, unattended=route).commands
+        with hermes.gateway(port), running(watch, "--interval=0.2", "--json") as watcher:
+            assert json.loads(watcher.stdout.readline())["type"] == "session_appeared"
+            session.ask("Round half up?")
+            assert eventually(lambda: replies(hermes)) == ["It asks: Round half up?"]
+            assert check(home=hermes.home).findings == ()
+
+    (run,) = model.runs
+    tools = ("context", "diff", "sessions", "snapshot", "transcript")
+    assert sorted(run.tools) == [f"mcp__gjc_sdk__{name}" for name in tools]
+    assert "# Handle a GJC event" in run.prompt
+    assert "Round half up?" not in run.prompt
+    command = in_prompt(run, "answer_command").replace("OPTION", "Yes")
+    assert cli(*shlex.split(command)[1:]).code == 0
+
+
+def test_a_toolkit_event_sent_three_times_makes_one_run(tmp_path):
+    port, body = free_port(), json.dumps(chat(1, "/status")).encode()
+    with Model([Say("Somebody asked for the status.")]) as model:
+        hermes = Hermes(tmp_path, model)
+        (tmp_path / "toolkit.py").write_text(TOOLKIT_SERVER)
+        toolkit = [str(hermes.python), str(tmp_path / "toolkit.py")]
+        route = RouteOptions(deliver="log", port=port, toolkit=toolkit)
+        _, relay, _ = install(home=hermes.home, unattended=route).commands
+        secret = {"GJC_SDK_RELAY_SECRET": TOOLKIT_SECRET}
+        with hermes.gateway(port), running(relay, "--listen=0", "--json", **secret) as process:
+            url, statuses = json.loads(process.stdout.readline())["url"], []
+            for attempt in (1, 2, 3):
+                about = {"id": "ab12:1", "type": "chat", "attempt": attempt, "at": time.time()}
+                headers = signed_headers(TOOLKIT, TOOLKIT_SECRET, body, **about)
+                answer = httpx.post(url, content=body, headers=headers, trust_env=False)
+                statuses.append(answer.json()["status"])
+                eventually(lambda: replies(hermes))
+
+    assert statuses == ["accepted", "duplicate", "duplicate"]
+    assert replies(hermes) == ["Somebody asked for the status."]
+    assert [run.tools for run in model.runs] == [["mcp__mc_agent_read__mc_status"]]

@@ -1,0 +1,142 @@
+"""The route is confined as installed, and a check names each way in which it no longer is."""
+
+import json
+import stat
+
+import pytest
+
+from gjc_sdk import hermes
+from gjc_sdk.hermes import RouteOptions, route_check
+from gjc_sdk.hermes.editor import Editor
+from gjc_sdk.hermes.settings import YamlSettings
+from gjc_sdk.webhook import load_settings
+from tests.hermes.homes import LIVED_IN, config, edit, files, save
+from tests.support.checks import refused
+
+ROUTES = "webhook_subscriptions.json"
+SENDER = "gjc-sdk/state/webhook.json"
+
+
+@pytest.fixture
+def installed(home, repo, port):
+    return hermes.install([repo], unattended=RouteOptions(deliver="telegram:4242", port=port))
+
+
+def route(home):
+    return json.loads((home / ROUTES).read_text())["gjc"]
+
+
+def found(home):
+    editor = Editor(home)
+    findings = route_check.findings(editor.installed.route, editor)
+    return {f"{f.severity} {f.code}" for f in findings} - {"broken gateway_down"}
+
+
+def test_both_ends_share_a_private_secret_and_one_state_directory(home, installed, port):
+    settings, sender, state = config(home), load_settings(home / SENDER), home / "gjc-sdk/state"
+
+    assert settings["platforms"]["webhook"]["extra"] == {"host": "127.0.0.1", "port": port}
+    assert settings["platform_toolsets"] == {"webhook": ["gjc-sdk"]}
+    assert f"--state-dir={state}" in settings["mcp_servers"]["gjc-sdk"]["args"]
+    assert any(f"--forward --state-dir {state}" in command for command in installed.commands)
+    assert sender.url == f"http://127.0.0.1:{port}/webhooks/gjc"
+    assert sender.secret == route(home)["secret"]
+    assert {stat.S_IMODE((home / name).stat().st_mode) for name in (ROUTES, SENDER)} == {0o600}
+    shareable = installed.to_json() + (home / "config.yaml").read_text()
+    assert sender.secret not in shareable
+    assert "4242" not in shareable.replace(str(home), "").replace(str(port), "")
+    assert (found(home), hermes.install().files) == (set(), ())
+
+
+def test_uninstall_takes_the_route_away(home, repo, port):
+    save(home, LIVED_IN)
+    hermes.install([repo], unattended=RouteOptions(deliver="log", port=port))
+    hermes.uninstall()
+    assert files(home) == {"config.yaml": LIVED_IN.encode()}
+
+
+@pytest.mark.parametrize("deliver", [[], ["--deliver=telegram"], ["--deliver=slack:{sender}"]])
+def test_the_target_must_be_named_whole(home, cli, deliver):
+    assert cli("hermes", "install", "--unattended", *deliver).code == 2
+    assert not home.exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("config.yaml", "platforms: {webhook: {extra: {routes: {ci: {secret: x}}}}}"),
+        (ROUTES, '{"ci": {"secret": "x"}}'),
+    ],
+)
+def test_other_routes_are_a_reason_to_use_a_profile(home, repo, port, name, text):
+    home.mkdir(parents=True)
+    (home / name).write_text(text)
+    with refused("other_routes") as caught:
+        hermes.install([repo], unattended=RouteOptions(deliver="log", port=port), force=True)
+    assert "hermes profile create" in caught.value.message
+    assert files(home) == {name: text.encode()}
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "expected"),
+    [
+        ("platforms.webhook.enabled", False, {"broken listener_off"}),
+        ("platforms.webhook.extra.host", None, {"open listener_exposed"}),
+        ("platforms.webhook.extra.port", 1, {"broken port_changed"}),
+        ("platforms.webhook.extra.routes.ci", {"secret": "x"}, {"open other_routes"}),
+        ("platform_toolsets.webhook", [], {"open toolset_unrestricted"}),
+        ("platform_toolsets.webhook", ["gjc-sdk", "terminal"], {"open toolset_widened"}),
+        ("platform_toolsets.webhook", ["no_mcp"], {"broken toolset_off"}),
+        ("mcp_servers.gjc-sdk.enabled", False, {"open toolset_unrestricted"}),
+        ("mcp_servers.gjc-sdk.args", [], {"broken state_dir_differs"}),
+        ("plugins.enabled", ["shell"], {"warning plugins_enabled"}),
+    ],
+)
+def test_a_changed_setting_is_found(home, installed, key, value, expected):
+    settings = YamlSettings(home / "config.yaml")
+    settings.set(tuple(key.split(".")), value)
+    save(home, settings.content)
+    assert found(home) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"secret": "${SECRET}" * 5}, {"open weak_secret", "broken sender_signature"}),
+        ({"prompt": "{summary}"}, {"open prompt_unguarded"}),
+        ({"deliver_extra": {"chat_id": "{sender}"}}, {"open target_from_event"}),
+        ({"deliver_extra": {}}, {"broken no_target"}),
+        ({"skills": []}, {"broken route_skill"}),
+        ({"enabled": False}, {"broken route_disabled"}),
+        ({"deliver_only": True}, {"broken deliver_only"}),
+        ({"toolsets": ["x"]}, {"warning route_toolsets"}),
+        ({"events": ["x"]}, {"warning route_filters"}),
+    ],
+)
+def test_a_changed_route_is_found(home, installed, change, expected):
+    (home / ROUTES).write_text(json.dumps({"gjc": route(home) | change}))
+    assert found(home) == expected
+
+
+def test_a_changed_sender_is_found(home, installed):
+    edit(home / SENDER, "/webhooks/gjc", "/webhooks/other")
+    assert found(home) == {"broken sender_url"}
+    (home / SENDER).chmod(0o644)
+    assert found(home) == {"open secret_exposed"}
+    (home / SENDER).unlink()
+    assert found(home) == {"broken sender_missing"}
+
+
+def test_a_gateway_that_is_down_fails_the_check(home, installed, cli):
+    ran = cli("hermes", "check", "--json")
+    assert (ran.code, [f["code"] for f in ran.json["findings"]]) == (1, ["gateway_down"])
+
+
+def test_the_toolkits_route_gets_only_its_read_tools_and_needs_no_gjc(home, sim, port):
+    sim.program.unlink()
+    hermes.install(unattended=RouteOptions(deliver="log", port=port, toolkit=["true", "mcp"]))
+
+    assert list(config(home)["mcp_servers"]) == config(home)["platform_toolsets"]["webhook"]
+    assert found(home) == set()
+    edit(home / "config.yaml", "mc_wait", "mc_command")
+    assert found(home) == {"open toolkit_can_write"}

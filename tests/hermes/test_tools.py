@@ -1,0 +1,148 @@
+"""The tools only read, stay within their roots and their budget, and never raise."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+
+from gjc_sdk.hermes.tools.roots import Reach
+from gjc_sdk.hermes.tools.toolbox import Toolbox
+from gjc_sdk.watch import ContextStore
+from tests.support.checks import GJC_SDK, refused
+from tests.support.repos import make_repo
+
+MAX_CHARS = 6000
+
+
+@pytest.fixture
+def call(sim, repo, tmp_path):
+    def call(name, roots=(repo,), **arguments):
+        async def main():
+            options = {"state_dir": tmp_path / "state", "timeout": 60, "max_chars": MAX_CHARS}
+            async with Toolbox(roots, Reach(transport="resident"), **options) as toolbox:
+                return await toolbox.call(name, arguments)
+
+        text = asyncio.run(main())
+        assert len(text) <= MAX_CHARS
+        return json.loads(text)
+
+    return call
+
+
+def test_over_stdio_the_tools_are_read_only_and_a_failure_is_no_error(sim, repo):
+    sim.add_session(repo, "pending-gate")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*GJC_SDK, "mcp", "--repo", repo], **pipes) as server:
+
+        def say(method, **message):
+            print(json.dumps({"jsonrpc": "2.0", "method": method, **message}), file=server.stdin)
+            server.stdin.flush()
+            return "id" in message and json.loads(server.stdout.readline())["result"]
+
+        hello = {"protocolVersion": "2025-03-26", "capabilities": {}}
+        say("initialize", id=1, params=hello | {"clientInfo": {"name": "test", "version": "1"}})
+        say("notifications/initialized")
+        tools = say("tools/list", id=2)["tools"]
+        good = say("tools/call", id=3, params={"name": "snapshot"})
+        bad = say("tools/call", id=4, params={"name": "snapshot", "arguments": {"session": 7}})
+
+    assert [tool["name"] for tool in tools] == ["sessions", "snapshot", "transcript", "diff"]
+    assert all(tool["annotations"]["readOnlyHint"] for tool in tools)
+    state = json.loads(good["content"][0]["text"])["result"]["fields"]["state"]
+    assert (state["label"], state["value"]) == ("inferred", "waiting_for_answer")
+    assert not bad.get("isError")
+    assert json.loads(bad["content"][0]["text"])["code"] == "invalid_argument"
+    assert server.returncode == 0
+
+
+def test_nothing_of_another_repository_shows(call, sim, session, tmp_path):
+    other = make_repo(tmp_path / "private")
+    hidden = sim.add_session(other)
+
+    answers = [call(tool, session=hidden.id) for tool in ("snapshot", "transcript", "diff")]
+    listed = call("sessions")
+
+    assert answers == [call("snapshot", session="unheard-of")] * 3
+    assert call("sessions", repo=str(other))["code"] == "outside_roots"
+    assert session.id in str(listed)
+    assert "private" not in f"{listed}{answers}"
+    assert {c.name for c in sim.calls()} == {"initialize", "session.list"}
+
+
+def test_a_subdirectory_is_no_root(call, repo):
+    (repo / "docs").mkdir()
+    with refused("invalid_repo"):
+        call("sessions", roots=[repo / "docs"])
+
+
+def test_several_roots_are_never_chosen_between_by_guessing(call, sim, session, repo, tmp_path):
+    roots = [repo, make_repo(tmp_path / "blog")]
+    assert call("snapshot", roots)["result"]["session_id"] == session.id
+    second = sim.add_session(roots[1])
+    assert call("snapshot", roots)["code"] == "several_candidates"
+    assert call("snapshot", roots, repo="blog")["result"]["session_id"] == second.id
+    assert call("snapshot", roots, session=second.id)["result"]["repo"] == str(roots[1])
+
+
+def test_a_failed_list_is_not_an_empty_one(call, sim, repo):
+    sim.stop_broker()
+    assert call("sessions")["result"][str(repo)].keys() == {"failure"}
+
+
+def test_a_cut_snapshot_says_so_in_the_field(call, session):
+    tasks = [{"content": "x" * 300, "status": "pending"}] * 100
+    session.set("todo.list", [{"name": "All", "tasks": tasks}])
+
+    told = call("snapshot")
+
+    assert told["cut"]
+    assert told["result"]["fields"]["todos.phases"]["cut"] is True
+    assert told["result"]["fields"]["todos.progress"]["value"]["total"] == 100
+
+
+def test_a_long_entry_is_cut_and_can_be_read_whole_in_parts(call, session):
+    text = "".join(f"{number} 줄\n" for number in range(2000))
+    entry = session.say(text)
+    assert call("transcript")["cut"]
+
+    parts, offset = [], 0
+    while offset is not None:
+        result = call("transcript", entry=entry, offset=offset)["result"]
+        parts.append(result["text"]["value"])
+        offset = result.get("next_offset")
+    assert "".join(parts) == text
+    assert len(parts) > 1
+
+
+def test_following_a_transcript_skips_nothing(call, session):
+    first, *later = [session.say(f"Message {number}") for number in range(4)]
+    one = call("transcript", after=first, limit=2)["result"]
+    two = call("transcript", after=one["position"], limit=2)["result"]
+    assert [e["id"] for part in (one, two) for e in part["entries"]["value"]] == later
+
+
+def test_a_large_diff_becomes_a_list_of_files(call, sim, repo):
+    session = sim.add_session(repo, "after-turn")
+    assert all(file["text"] for file in call("diff")["result"]["files"]["value"])
+
+    body = "@@ -0,0 +1,4000 @@\n" + "+x\n" * 4000
+    session.set("diff.list_files", [{"id": "big", "path": "big", "body": body}])
+    assert call("diff")["result"]["files"]["value"] == [
+        {"path": "big", "added": 4000, "removed": 0}
+    ]
+    assert body.startswith(call("diff", path="big")["result"]["text"]["value"])
+    assert call("diff", path="other")["code"] == "no_such_change"
+
+
+def test_a_context_has_its_age_and_a_miss_is_a_result(call, connect, session, tmp_path):
+    snapshot, state = connect().snapshot(), tmp_path / "state"
+    dropped, kept = (ContextStore(state, max_count=1).put(snapshot) for _ in range(2))
+
+    def fetch(context_id, **more):
+        return call("context", context_id=context_id, **more)["result"]
+
+    assert fetch(kept)["snapshot"]["fields"]["state"]["value"] == "idle"
+    assert fetch(kept)["age_seconds"] >= 0
+    assert (fetch(dropped)["status"], fetch("../outbox")["status"]) == ("expired", "not_found")
+    assert fetch(kept, roots=[make_repo(tmp_path / "blog")])["status"] == "not_found"
