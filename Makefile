@@ -16,6 +16,7 @@ test: $(VENV)/.test
 # Hermes looks for other services by default, so it runs where there is only loopback.
 test-hermes: $(VENV)/.test .tools/hermes/.ready
 	HERMES_BIN=$(CURDIR)/.tools/hermes/bin/hermes .ci/loopback-only $(PYTEST) -m hermes
+	.ci/beside-hermes .tools/hermes/bin/python
 
 test-typescript: $(VENV)/.test .tools/typescript/.ready
 	TYPESCRIPT_BIN=$(CURDIR)/.tools/typescript/node_modules/.bin $(PYTEST) -m typescript

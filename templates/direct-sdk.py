@@ -71,7 +71,6 @@ def gjc(repo: str, *arguments: str, stdin: Any = None) -> Any:
         done = subprocess.run(
             [os.environ.get("GJC_BIN") or "gjc", "sdk", "session", *arguments, *flags],
             cwd=repo,
-            env={"GJC_SDK_BROKER_AUTOSTART": "0", **os.environ},
             input=b"" if stdin is None else json.dumps(stdin).encode(),
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -178,6 +177,8 @@ def main() -> int:
     args = parser.parse_args()
     if not os.path.isdir(args.repo) or not re.fullmatch(r"\w[\w.:-]*", args.session_id, re.ASCII):
         parser.error("--repo must be a directory, and --session-id an exact id")
+    if os.getenv("GJC_SDK_BROKER_AUTOSTART") is None:
+        os.putenv("GJC_SDK_BROKER_AUTOSTART", "0")  # A look must not start a broker.
     if args.mode == "inspect":
         result = inspect(args.repo, args.session_id)
         print(json.dumps({"sessionId": args.session_id, "result": result}, indent=2))
