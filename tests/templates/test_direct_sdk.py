@@ -53,6 +53,14 @@ def statuses(document):
     return {query: (e["status"], e.get("reason")) for query, e in document["result"].items()}
 
 
+def test_a_look_starts_no_broker(run, sim):
+    sim.stop_broker()
+
+    code, document, _ = run()
+
+    assert (code, set(statuses(document).values())) == (1, {("unavailable", "broker_unavailable")})
+
+
 def test_inspect_keeps_the_originals_shape_and_labels_honestly(run, sim, session):
     session.update("session.metadata", name="가재 🦞")
     session.update("context.get", systemPrompt=["x" * 300_000])

@@ -1,0 +1,78 @@
+"""The five programs of the manual, each as a real process."""
+
+import math
+import subprocess
+import sys
+
+import pytest
+
+from gjc_sdk.testing import Turn
+from tests.support.docs import ROOT
+
+EXAMPLES = ROOT / "docs" / "examples"
+
+
+@pytest.fixture
+def run(repo, sim):
+    def run(name, *arguments, stdin=""):
+        argv = [sys.executable, EXAMPLES / f"{name}.py", *arguments]
+        done = subprocess.run(argv, cwd=repo, input=stdin, capture_output=True, text=True)
+        return (done.stdout + done.stderr).splitlines()
+
+    return run
+
+
+def test_none_needs_more_than_twenty_lines():
+    lengths = [len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")]
+    assert len(lengths) == 5
+    assert max(lengths) <= 20
+
+
+def test_find_tells_which_sessions_may_be_driven(run, sim, repo, session):
+    session.update("session.metadata", name="Totals")
+    (killed := sim.add_session(repo)).kill()
+
+    assert sorted(run("find")) == sorted(
+        [f"{session.id} may be driven: 'Totals'", f"{killed.id} may not be driven: not_live"]
+    )
+
+
+def test_diagnose_tells_waiting_from_idle_gone_and_not_known(run, sim, session):
+    assert run("diagnose", session.id, "60") == ["idle"]
+    session.ask("Sure?")
+    assert run("diagnose", session.id, "60") == ["waiting_for_answer"]
+    session.kill()
+    assert run("diagnose", session.id, "60") == ["gone"]
+    assert run("diagnose", "other", "60") == ["not known: no_such_session"]
+
+
+def test_diagnose_suspects_a_session_that_streams_without_change(run, session):
+    session.load("streaming")
+    assert run("diagnose", session.id, "6") == ["perhaps stuck"]
+
+
+def test_send_once_looks_up_what_an_earlier_run_left_uncertain(run, sim, session):
+    sim.script(Turn("Rounded.", seconds=math.inf))
+    sim.crash("turn.prompt", when="after")
+    sim.fail("turn.prompt_status", skip=1)
+    assert "UncertainError" in run("send_once")[-1]
+
+    session.finish_turn()
+    assert run("send_once") == ["succeeded 'Rounded.'"]
+    assert len(sim.calls("turn.prompt")) == 1
+
+
+def test_answer_once_puts_the_question_and_sends_the_choice(run, sim, session):
+    session.ask("Round half up?", options=["Yes", "No"])
+
+    assert run("answer_once", stdin="yes\n") == ["'Round half up?' ['Yes', 'No'] applied: True"]
+    assert len(sim.calls("workflow.gate_answer")) == 1
+
+
+def test_follow_gives_everything_and_then_only_what_is_new(run, session):
+    session.load("after-turn")
+    entries, files = session.items("transcript.list"), session.items("diff.list_files")
+    assert len(run("follow")) == len(entries) + len(files)
+
+    session.say("One more thing.")
+    assert run("follow")[: -len(files)] == ["assistant 'One more thing.'"]
