@@ -12,6 +12,7 @@ import gjc_sdk
 from gjc_sdk.cli.main import main
 from gjc_sdk.testing import Simulator
 from tests.support.repos import make_repo
+from tests.support.schemas import conforming
 
 settings.register_profile(
     "seeded",
@@ -88,7 +89,7 @@ class Ran(NamedTuple):
 
     @property
     def json(self):
-        return json.loads(self.out)
+        return conforming(json.loads(self.out))
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ class Route:
 
 @attrs.frozen(kw_only=True)
 class Installed(Document):
-    """An installation.
+    """What was installed into a Hermes home, so that only that is ever changed or removed.
 
     Attributes:
         coordinator: The Coordinator's server key, if it is installed.

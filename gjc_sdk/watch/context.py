@@ -47,6 +47,8 @@ class Context(Document):
 
 @attrs.frozen(kw_only=True)
 class StoredContext(Document):
+    """The snapshot behind an event, as it lies in the state directory."""
+
     schema: ClassVar[str] = "gjc-sdk.stored-context"
 
     expires_at: datetime

@@ -19,7 +19,7 @@ def sessions(listing: Sessions) -> RenderableType:
         drawn.add_row(
             plain(session.id),
             plain(_status(session), "green" if _status(session) == "live" else "dim"),
-            plain(ago(session.last_heartbeat_at), "dim"),
+            plain(ago(session.last_heartbeat_at) or "?", "dim"),
             plain(session.cwd),
         )
     is_whole = listing.complete and not listing.unreadable
