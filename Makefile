@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -n auto
 
-.PHONY: demo test test-hermes test-typescript lint docs
+.PHONY: demo test test-hermes test-lowest test-typescript lint docs
 
 demo: $(VENV)/.base
 	@$(BIN)/gjc-sdk demo
@@ -20,6 +20,9 @@ test-hermes: $(VENV)/.test .tools/hermes/.ready
 
 test-typescript: $(VENV)/.test .tools/typescript/.ready
 	TYPESCRIPT_BIN=$(CURDIR)/.tools/typescript/node_modules/.bin $(PYTEST) -m typescript
+
+test-lowest: .tools/lowest/.ready
+	.tools/lowest/bin/python -m pytest -n auto
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -44,6 +47,14 @@ $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.base
 .tools/hermes/.ready:
 	$(PYTHON) -m venv .tools/hermes
 	.tools/hermes/bin/python -m pip install --quiet 'hermes-agent[mcp]==0.19.0' aiohttp
+	@touch $@
+
+.tools/lowest/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear .tools/lowest
+	.tools/lowest/bin/python -m pip install --quiet 'pip>=25.1'
+	.tools/lowest/bin/python -m pip install --quiet --editable '.[serve]' --group test \
+		$$(sed -n '/^dependencies/,/^.dependency-groups/p' pyproject.toml \
+			| grep -o '[a-z.]*>=[0-9.]*' | sed 's/>=/==/')
 	@touch $@
 
 .tools/typescript/.ready:
