@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from tests.support.docs import ROOT
-from tests.support.repos import git
+from tests.support.repos import git, make_repo
 
 SOURCES = ("gjc_sdk", "skills", "templates")
 DATA = [
@@ -31,7 +31,7 @@ def python(*arguments, **options):
 @pytest.fixture
 def checkout(tmp_path):
     """The working tree's files, whether or not they are committed."""
-    copy = tmp_path / "checkout"
+    copy = make_repo(tmp_path / "checkout")
     for folder in SOURCES:
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
@@ -66,7 +66,7 @@ def test_the_sdist_and_the_wheel_made_from_it_are_whole(checkout, tmp_path):
 
 
 def test_it_installs_from_a_git_url(checkout, tmp_path):
-    for command in (["init"], ["add", "."], ["commit", "-m", "All"]):
-        git(checkout, *command)
+    git(checkout, "add", ".")
+    git(checkout, "commit", "--message", "All")
 
     check_installed(f"git+{checkout.as_uri()}", tmp_path)
