@@ -4,41 +4,60 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator
 from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, ClientBase
+from gjc_sdk._lazy import LazyModule
 from gjc_sdk._time import positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.discover.directory import SessionRef
-from gjc_sdk.discover.doctor import Diagnosis, diagnose
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
 from gjc_sdk.errors import CommandError, UsageError
-from gjc_sdk.inspect import replies, transcript, waiting
-from gjc_sdk.inspect.diff import Diff, read_diff
-from gjc_sdk.inspect.raw import read_raw
 from gjc_sdk.inspect.reader import Reader, Wishes
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
-from gjc_sdk.inspect.transcript import Transcript
-from gjc_sdk.inspect.waiting import Condition, Waited
-from gjc_sdk.operate import controls, lifecycle, prompts
-from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver, checked_approver
-from gjc_sdk.operate.outcome import Handle, Outcome
-from gjc_sdk.operate.writer import Receipt, Writer
 from gjc_sdk.transport.base import Transport
 from gjc_sdk.transport.cli import CliTransport
-from gjc_sdk.transport.evidence import Evidence, read_evidence
-from gjc_sdk.transport.help import HelpEntry, has_flag, read_help
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
 from gjc_sdk.transport.resident import ResidentTransport
 from gjc_sdk.transport.spelling import Spelling
 
 if TYPE_CHECKING:
+    from gjc_sdk.discover import doctor
+    from gjc_sdk.discover.doctor import Diagnosis
+    from gjc_sdk.inspect import diff, raw, replies, transcript, waiting
+    from gjc_sdk.inspect.diff import Diff
+    from gjc_sdk.inspect.transcript import Transcript
+    from gjc_sdk.inspect.waiting import Condition, Waited
+    from gjc_sdk.operate import controls, lifecycle, prompts, writer
+    from gjc_sdk.operate.answers import Answer
+    from gjc_sdk.operate.outcome import Handle, Outcome
+    from gjc_sdk.operate.writer import Receipt
+    from gjc_sdk.transport import evidence, help
+    from gjc_sdk.transport.evidence import Evidence
+    from gjc_sdk.transport.help import HelpEntry
+    from gjc_sdk.watch import changes, watcher
     from gjc_sdk.watch.events import Event
+else:
+    doctor = LazyModule("gjc_sdk.discover.doctor")
+    diff = LazyModule("gjc_sdk.inspect.diff")
+    raw = LazyModule("gjc_sdk.inspect.raw")
+    replies = LazyModule("gjc_sdk.inspect.replies")
+    transcript = LazyModule("gjc_sdk.inspect.transcript")
+    waiting = LazyModule("gjc_sdk.inspect.waiting")
+    controls = LazyModule("gjc_sdk.operate.controls")
+    lifecycle = LazyModule("gjc_sdk.operate.lifecycle")
+    prompts = LazyModule("gjc_sdk.operate.prompts")
+    writer = LazyModule("gjc_sdk.operate.writer")
+    evidence = LazyModule("gjc_sdk.transport.evidence")
+    help = LazyModule("gjc_sdk.transport.help")
+    changes = LazyModule("gjc_sdk.watch.changes")
+    watcher = LazyModule("gjc_sdk.watch.watcher")
 
 TransportName = Literal["cli", "resident"]
 
@@ -95,7 +114,11 @@ class AsyncClient(ClientBase):
             raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
         super().__init__(Spelling(self._program, transport), timeout)
         self._reader = Reader(self._transports[transport], place, concurrency)
-        self._writer = Writer(self._reader, checked_approver(approver))
+        self._approver = checked_approver(approver)
+
+    @cached_property
+    def _writer(self) -> writer.Writer:
+        return writer.Writer(self._reader, self._approver)
 
     @property
     def repo(self) -> Path:
@@ -130,7 +153,7 @@ class AsyncClient(ClientBase):
 
     async def doctor(self, *, timeout: float | None = None) -> Diagnosis:
         """Say which GJC this is and which transports work with it."""
-        return await diagnose(self._program, self._transports, self._deadline(timeout))
+        return await doctor.diagnose(self._program, self._transports, self._deadline(timeout))
 
     # Reading
 
@@ -204,18 +227,14 @@ class AsyncClient(ClientBase):
             no_progress_after: How long a working session may show no change.
             context_percent: From how full the context window is reported as nearly full.
         """
-        # Loaded here, so that only those who watch pay for it.
-        from gjc_sdk.watch.changes import Thresholds
-        from gjc_sdk.watch.watcher import watch
-
-        limits = Thresholds(
+        limits = changes.Thresholds(
             interval=interval,
             idle_interval=idle_interval,
             settle=settle,
             no_progress_after=no_progress_after,
             context_percent=context_percent,
         )
-        events = watch(
+        events = watcher.watch(
             self._reader,
             lambda: self._deadline(None),
             limits,
@@ -262,7 +281,7 @@ class AsyncClient(ClientBase):
         self, session: SessionRef = None, *, path: str | None = None, timeout: float | None = None
     ) -> Diff:
         """Read the unstaged changes to tracked files, or to the one at `path`."""
-        return await read_diff(self._reader, session, path, self._deadline(timeout))
+        return await diff.read_diff(self._reader, session, path, self._deadline(timeout))
 
     async def query(
         self,
@@ -273,7 +292,7 @@ class AsyncClient(ClientBase):
         timeout: float | None = None,
     ) -> Field[Any]:
         """Run any read query. The value is its raw items, or a keyed query's one result."""
-        return await read_raw(self._reader, session, name, input, self._deadline(timeout))
+        return await raw.read_raw(self._reader, session, name, input, self._deadline(timeout))
 
     async def help(
         self,
@@ -283,15 +302,15 @@ class AsyncClient(ClientBase):
         timeout: float | None = None,
     ) -> tuple[HelpEntry, ...]:
         """Read GJC's help for a command, whole or one section. Each entry costs a process."""
-        return await read_help(self._program, command, section, self._deadline(timeout))
+        return await help.read_help(self._program, command, section, self._deadline(timeout))
 
     async def has_flag(self, command: str, flag: str, *, timeout: float | None = None) -> bool:
         """Say whether this GJC's `command`, such as `sdk session list`, takes `flag`."""
-        return await has_flag(self._program, command, flag, self._deadline(timeout))
+        return await help.has_flag(self._program, command, flag, self._deadline(timeout))
 
     async def evidence(self, error: CommandError, *, timeout: float | None = None) -> Evidence:
         """Get all of a failure's references, fetching those that GJC retained for it."""
-        return await read_evidence(self._program, error, self._deadline(timeout))
+        return await evidence.read_evidence(self._program, error, self._deadline(timeout))
 
     # Driving
 

@@ -26,6 +26,7 @@ FILE_NAME = "webhook.json"
 PREFIX = "GJC_SDK_WEBHOOK_"
 
 _MAX_FILE_BYTES = 64 * 2**10
+_NOT_TEXT = {"rate_limit", "timeout", "backoff", "max_backoff", "max_events", "reply_command"}
 
 # A JSON string, or else what people add to JSON by hand: comments, and then trailing commas.
 _STRING = r'("(?:[^"\\]|\\.)*+"?)'
@@ -167,10 +168,10 @@ def load_settings(
         `None`, meaning that delivery is off, unless both the URL and the secret are set.
     """
     values = {} if path is None else _from_file(Path(path).expanduser())
-    for name, field in attrs.fields_dict(Settings).items():
+    for name in attrs.fields_dict(Settings):
         variable = PREFIX + name.upper()
         if text := (os.environ if environ is None else environ).get(variable):
-            values[name] = _from_text(text) if _takes_json(field) else text
+            values[name] = _from_text(text) if name in _NOT_TEXT else text
     if not values.get("url") or not values.get("secret"):
         return None
     try:
@@ -191,10 +192,6 @@ def find_settings(named: Path | None, state_dir: Path) -> Settings:
             f"or url and secret in {path or usual}, which only you may read.",
         )
     return settings
-
-
-def _takes_json(field: attrs.Attribute[Any]) -> bool:
-    return field.name == "reply_command" or str(field.type).startswith(("int", "float"))
 
 
 def _from_text(text: str) -> Any:
