@@ -3,7 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-PYTEST := $(BIN)/python -m pytest -n auto
+# One worker more than there are cores, since many tests wait for a child.
+SPREAD = -n $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 12))') --dist worksteal
+PYTEST = $(BIN)/python -m pytest $(SPREAD)
+# The tests start thousands of Python processes, which would each compile the package.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-hermes test-lowest test-typescript lint docs
 
@@ -22,7 +26,7 @@ test-typescript: $(VENV)/.test .tools/typescript/.ready
 	TYPESCRIPT_BIN=$(CURDIR)/.tools/typescript/node_modules/.bin $(PYTEST) -m typescript
 
 test-lowest: .tools/lowest/.ready
-	.tools/lowest/bin/python -m pytest -n auto
+	.tools/lowest/bin/python -m pytest $(SPREAD)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
