@@ -84,7 +84,7 @@ def commands(parent=None):
 
 def api(module):
     names = set(import_module(module).__all__) - DOCUMENTED_ELSEWHERE.get(module, set())
-    bare = "\n    options:\n      members: false"
+    bare = "\n    options:\n      members: false\n      inherited_members: false"
     return "\n".join(
         f"::: {module}.{name}{bare * (name in BLOCKING_TWINS)}" for name in sorted(names)
     )

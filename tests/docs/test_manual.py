@@ -102,7 +102,7 @@ def test_the_service_starts_what_the_installer_prints(session, cli, repo, tmp_pa
 
     printed = cli("hermes", "install", "--unattended", "--deliver", "log", "--json").json
     (watch,) = (command for command in printed["commands"] if " watch " in command)
-    assert set(start.split()) <= set(watch.split())
+    assert set(start.replace("\\\n", " ").split()) <= set(watch.split())
 
 
 @pytest.mark.parametrize(
