@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gjc_sdk import Field, FieldError, Label, State, UsageError
+from gjc_sdk.classify.field import Reason
 from tests.support.checks import refused, told
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -150,3 +151,20 @@ def test_a_stale_part_is_still_known_to_be_a_part():
 )
 def test_a_repr_is_short_and_shows_the_label(field, shown):
     assert repr(field) == shown
+
+
+def test_all_three_labels_may_be_accepted_at_once():
+    assert STALE.require(accept={"confirmed", "inferred", "stale"}) == 7
+
+
+def test_a_part_is_partial_before_and_after_it_goes_stale():
+    fields = [PARTIAL, PARTIAL.as_stale("too_old"), CONFIRMED, STALE]
+    assert [field.partial for field in fields] == [True, True, False, False]
+
+
+def test_a_field_without_a_value_is_not_accepted_for_its_reason():
+    assert Field.unavailable("context.get", NOON, "estimate").get("none") == "none"
+
+
+def test_each_reason_is_spelled_as_it_is_named():
+    assert [reason.value for reason in Reason] == [reason.name.lower() for reason in Reason]

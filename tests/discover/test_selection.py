@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gjc_sdk import SelectionError, SetupError
+from gjc_sdk import SelectionError, Session, SetupError
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import decode_rows
-from gjc_sdk.discover.selection import select
+from gjc_sdk.discover.selection import select, select_among
 from gjc_sdk.transport.base import Rows
 from tests.support.checks import refused
 from tests.support.repos import make_repo
@@ -83,6 +83,11 @@ def test_a_stopped_session_is_taken_only_where_that_is_allowed(choose):
         choose(stopped, "a")
     with refused("no_live_session"):
         choose(stopped, allow_stopped=True)
+
+
+def test_a_row_in_hand_must_be_live_too(tmp_path):
+    with refused("not_live"):
+        select_among([Session(id="a", cwd=str(tmp_path), live=False)], repository(tmp_path))
 
 
 @pytest.mark.parametrize("unsafe", ["--help", "-x", " a", "a\nb", "a\x00", "a" * 257])
