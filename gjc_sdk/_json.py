@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,11 @@ JsonObject = dict[str, Any]
 
 MAX_DEPTH = 128
 MAX_EXACT_INTEGER = 2**53
+
+# A JSON string, or else what people add to JSON by hand: comments, and then trailing commas.
+_STRING = r'("(?:[^"\\]|\\.)*+"?)'
+_COMMENT = _STRING + r"|(?://|#)[^\r\n]*|/\*.*?(?:\*/|\Z)"
+_TRAILING_COMMA = _STRING + r"|,(?=\s*[]}])"
 
 
 class OutOfRange(str):
@@ -32,6 +38,14 @@ def loads(data: bytes | bytearray | str) -> Any:
     if too_deep:
         raise ValueError(f"it nests deeper than {MAX_DEPTH} levels")
     return value
+
+
+def loads_by_hand(text: str) -> Any:
+    """Parse JSON that a person typed, or raise `ValueError`."""
+    for extra in (_COMMENT, _TRAILING_COMMA):
+        # Blanked and not removed, so that an error's line and column stay true.
+        text = re.sub(extra, lambda hit: hit[1] or re.sub(r"\S", " ", hit[0]), text, flags=re.S)
+    return loads(text)
 
 
 def dumps(value: object) -> bytes:

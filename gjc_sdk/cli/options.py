@@ -14,7 +14,7 @@ import click
 
 from gjc_sdk._client_base import DEFAULT_TIMEOUT
 from gjc_sdk._files import read_stream, read_text
-from gjc_sdk._json import loads
+from gjc_sdk._json import loads_by_hand
 from gjc_sdk._time import positive
 from gjc_sdk.client import Client
 from gjc_sdk.discover.repository import locate
@@ -145,7 +145,8 @@ def git_root() -> Path:
 def free_text(file: Path | None, name: str) -> str:
     """Read text from a file or stdin. As an argument, every user could see it in `ps`."""
     if file is not None and str(file) != "-":
-        return read_text(file, limit=MAX_TEXT_BYTES)
+        # A file's line endings are its editor's. What is piped in goes as it is.
+        return read_text(file, limit=MAX_TEXT_BYTES).replace("\r\n", "\n")
     if sys.stdin is None:
         raise UsageError("empty_input", f"Give the {name} on stdin, or with --file.")
     if sys.stdin.isatty():
@@ -155,7 +156,7 @@ def free_text(file: Path | None, name: str) -> str:
 
 def parse_json(text: str, name: str) -> Any:
     try:
-        return loads(text)
+        return loads_by_hand(text)
     except ValueError as error:
         raise UsageError("invalid_json", f"{name} is not JSON: {error}.") from None
 

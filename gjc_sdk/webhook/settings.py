@@ -5,7 +5,6 @@ from __future__ import annotations
 import ipaddress
 import json
 import os
-import re
 import stat
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -15,7 +14,7 @@ from typing import Any, Literal
 import attrs
 
 from gjc_sdk._files import read_text, write_atomically, writing_to
-from gjc_sdk._json import JsonObject, loads
+from gjc_sdk._json import JsonObject, loads, loads_by_hand
 from gjc_sdk._text import excerpt
 from gjc_sdk._time import positive
 from gjc_sdk.errors import UsageError
@@ -27,11 +26,6 @@ PREFIX = "GJC_SDK_WEBHOOK_"
 
 _MAX_FILE_BYTES = 64 * 2**10
 _NOT_TEXT = {"rate_limit", "timeout", "backoff", "max_backoff", "max_events", "reply_command"}
-
-# A JSON string, or else what people add to JSON by hand: comments, and then trailing commas.
-_STRING = r'("(?:[^"\\]|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|(?://|#)[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])", re.DOTALL)
 
 
 def _invalid(message: str) -> UsageError:
@@ -171,7 +165,9 @@ def load_settings(
     for name in attrs.fields_dict(Settings):
         variable = PREFIX + name.upper()
         if text := (os.environ if environ is None else environ).get(variable):
-            values[name] = _from_text(text) if name in _NOT_TEXT else text
+            values[name] = text
+        if name in _NOT_TEXT and isinstance(values.get(name), str):
+            values[name] = _from_text(values[name])
     if not values.get("url") or not values.get("secret"):
         return None
     try:
@@ -220,11 +216,8 @@ def _from_file(path: Path) -> JsonObject:
 
 def _parse(path: Path) -> JsonObject:
     text = read_text(path, limit=_MAX_FILE_BYTES)
-    for extra in (_COMMENT, _TRAILING_COMMA):
-        # Blanked and not removed, so that an error's line and column stay true.
-        text = extra.sub(lambda hit: hit[1] or re.sub(r"\S", " ", hit[0]), text)
     try:
-        document = loads(text)
+        document = loads_by_hand(text)
     except ValueError as error:
         raise _invalid(f"{path} is not JSON: {error}.") from None
     if not isinstance(document, dict):

@@ -43,7 +43,7 @@ def test_send_reads_a_file_as_people_save_it_and_gives_the_handle(cli, sim, sess
     )
 
     assert (sent.code, sent.json["schema"], sent.json["op_ref"]) == (0, "gjc-sdk.handle", "r1")
-    assert sim.calls("turn.prompt")[0].input["text"] == "가재\r\n"
+    assert sim.calls("turn.prompt")[0].input["text"] == "가재\n"
 
 
 def test_the_timeout_bounds_the_wait(cli, sim, session):
@@ -151,3 +151,12 @@ def test_a_person_approves_at_the_terminal_while_the_prompt_is_piped(sim, sessio
     os.close(terminal)
 
     assert (sender.returncode, len(sim.calls("turn.prompt"))) == (0, 1)
+
+
+def test_todos_as_a_person_types_them(cli, session):
+    typed = '// Mine\r\n[{"name": "A // b", "tasks": [{"content": "x,]", "status": " Pending"},]}]'
+
+    assert cli("todos", session.id, "--allow", "todo.replace", stdin=typed).code == 0
+    assert session.items("todo.list") == [
+        {"name": "A // b", "tasks": [{"content": "x,]", "status": "pending"}]}
+    ]

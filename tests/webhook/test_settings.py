@@ -34,6 +34,10 @@ def test_what_is_written_is_private_versioned_and_read_back(state):
     assert "PRIVATE" not in repr(settings)
 
 
+def test_a_number_may_be_quoted(saved):
+    assert load_settings(saved(BOTH | {"rate_limit": "20"}), environ={}).rate_limit == 20
+
+
 def test_the_environment_beats_the_file_key_by_key(saved):
     environ = {"GJC_SDK_WEBHOOK_SECRET": "123", "GJC_SDK_WEBHOOK_RATE_LIMIT": "5"}
     environ |= {"GJC_SDK_WEBHOOK_URL": "", "GJC_SDK_WEBHOOK_TIMEOUT": "2.5"}
