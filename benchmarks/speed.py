@@ -145,7 +145,7 @@ def importing(code):
 
 def main():
     ours, libraries = medians(
-        21, importing("import gjc_sdk; gjc_sdk.Client"), importing("import attrs, cattrs")
+        61, importing("import gjc_sdk; gjc_sdk.Client"), importing("import attrs, cattrs")
     )
     report("import, with Client loaded", ours, "import attrs, cattrs", libraries)
     with tempfile.TemporaryDirectory() as scratch:

@@ -20,7 +20,6 @@ from gjc_sdk.errors import CommandError, UsageError
 from gjc_sdk.inspect.reader import Reader, Wishes
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
-from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.transport.base import Transport
 from gjc_sdk.transport.cli import CliTransport
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
@@ -34,8 +33,9 @@ if TYPE_CHECKING:
     from gjc_sdk.inspect.diff import Diff
     from gjc_sdk.inspect.transcript import Transcript
     from gjc_sdk.inspect.waiting import Condition, Waited
-    from gjc_sdk.operate import controls, lifecycle, prompts, writer
+    from gjc_sdk.operate import consent, controls, lifecycle, prompts, writer
     from gjc_sdk.operate.answers import Answer
+    from gjc_sdk.operate.consent import Approver
     from gjc_sdk.operate.outcome import Handle, Outcome
     from gjc_sdk.operate.writer import Receipt
     from gjc_sdk.transport import evidence, help
@@ -50,6 +50,7 @@ else:
     replies = LazyModule("gjc_sdk.inspect.replies")
     transcript = LazyModule("gjc_sdk.inspect.transcript")
     waiting = LazyModule("gjc_sdk.inspect.waiting")
+    consent = LazyModule("gjc_sdk.operate.consent")
     controls = LazyModule("gjc_sdk.operate.controls")
     lifecycle = LazyModule("gjc_sdk.operate.lifecycle")
     prompts = LazyModule("gjc_sdk.operate.prompts")
@@ -114,7 +115,7 @@ class AsyncClient(ClientBase):
             raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
         super().__init__(Spelling(self._program, transport), timeout)
         self._reader = Reader(self._transports[transport], place, concurrency)
-        self._approver = checked_approver(approver)
+        self._approver = None if approver is None else consent.checked_approver(approver)
 
     @cached_property
     def _writer(self) -> writer.Writer:
