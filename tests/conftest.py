@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shutil
 import sys
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -41,9 +42,14 @@ def _no_real_gjc(request, monkeypatch):
         monkeypatch.setenv("GJC_BIN", "/nonexistent/gjc")
 
 
+@pytest.fixture(scope="session")
+def pristine_repo(tmp_path_factory):
+    return make_repo(tmp_path_factory.mktemp("pristine") / "shop")
+
+
 @pytest.fixture
-def repo(tmp_path):
-    return make_repo(tmp_path / "shop")
+def repo(pristine_repo, tmp_path):
+    return shutil.copytree(pristine_repo, tmp_path / "shop").resolve()
 
 
 @pytest.fixture
