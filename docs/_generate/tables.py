@@ -14,7 +14,8 @@ from gjc_sdk.watch.events import SUMMARIES
 
 SCHEMAS = Path(__file__).parents[1] / "schemas"
 DOCUMENTED_ELSEWHERE = {"gjc_sdk": {"Client", "AsyncClient", "Coordinator", "AsyncCoordinator"}}
-BLOCKING_TWINS = {"Coordinator", "Runner"}
+# These have only the members of another class.
+BARE = re.compile(r"Coordinator|Runner|(?!Gjc)\w+Error")
 
 
 def table(head, rows):
@@ -86,7 +87,7 @@ def api(module):
     names = set(import_module(module).__all__) - DOCUMENTED_ELSEWHERE.get(module, set())
     bare = "\n    options:\n      members: false\n      inherited_members: false"
     return "\n".join(
-        f"::: {module}.{name}{bare * (name in BLOCKING_TWINS)}" for name in sorted(names)
+        f"::: {module}.{name}{bare * bool(BARE.fullmatch(name))}" for name in sorted(names)
     )
 
 

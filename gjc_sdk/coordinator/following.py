@@ -39,7 +39,7 @@ async def read_turn(server: Server, turn_id: str, deadline: Deadline, wait: floa
     """Read a turn with its questions, or with as much of its reply as can be had."""
     turn = await read_record(server, turn_id, deadline, wait)
     if not turn.ended:
-        return turn.with_questions(await read_pending(server, turn.session_id, turn.id, deadline))
+        return turn._with_questions(await read_pending(server, turn.session_id, turn.id, deadline))
     if turn.reply.has_value and turn.reply.partial:
         # The session's last message is not cut at 8,192 bytes. It is this reply if it begins so.
         with suppress(GjcError):

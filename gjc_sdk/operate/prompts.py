@@ -53,7 +53,7 @@ async def send(
             f"See how it went with: {status_command}",
             certainty="applied",
             retryability="no",
-        ).about(row.id, ref)
+        )._about(row.id, ref)
 
     async def submit(own: Deadline) -> Handle:
         try:

@@ -114,7 +114,7 @@ async def write_once(
         try:
             return await send(deadline.share(_WRITING_SHARE if look_up else 1))
         except GjcError as error:
-            error.about(write.session_id, write.op_ref)
+            error._about(write.session_id, write.op_ref)
             if error.certainty != "not-applied":
                 return await _settle(write, error, look_up, deadline)
             may_retry = isinstance(error, CommandError) and error.retryability == "yes"

@@ -133,7 +133,7 @@ def test_no_questions(name):
 def test_a_question_makes_an_active_turn_wait_and_keeps_its_binding_secret():
     listing = listing_of(reply("14-list_questions-pending"), None, NOON)
     turn = turn_of(reply("15-read_turn-question-pending"), "read_turn", NOON)
-    waiting = turn.with_questions(listing.questions)
+    waiting = turn._with_questions(listing.questions)
 
     (question,) = waiting.questions.require()
     assert (waiting.state, waiting.status) == ("waiting_for_answer", "active")
