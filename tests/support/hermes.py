@@ -236,7 +236,7 @@ class Hermes:
 
     @contextmanager
     def gateway(self, port):
-        """Run the gateway for the length of the block, which starts once `port` is open."""
+        """Run the gateway for the length of the block, which starts once it is ready at `port`."""
         output = self.user_home / "gateway.out"
         with output.open("wb") as log:
             process = subprocess.Popen(
@@ -249,7 +249,9 @@ class Hermes:
             )
         try:
             give_up = time.monotonic() + PATIENCE
-            while not _listens(port):
+            # The port opens about a second before the gateway can run an event.
+            journal = self.home / "logs/gateway.log"
+            while not (_listens(port) and "Press Ctrl+C to stop" in journal.read_text()):
                 assert process.poll() is None, output.read_text()
                 assert time.monotonic() < give_up, output.read_text()
                 time.sleep(0.05)

@@ -64,7 +64,10 @@ class Receiver:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         receiver = self.server.receiver
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        length = int(self.headers["Content-Length"])
+        if len(body := self.rfile.read(length)) < length:
+            self.close_connection = True  # The sender was killed in mid-request.
+            return
         answer = receiver.script.pop(0) if receiver.script else receiver.usual
         headers = {name.lower(): value for name, value in self.headers.items()}
         receiver.requests.append(Request(self.path, headers, body))
