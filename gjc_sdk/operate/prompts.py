@@ -89,6 +89,8 @@ async def follow(
             outcome = await _look(reader, row, handle, own)
             if outcome.status is not Status.RUNNING:
                 return outcome
+            if running and deadline.expired and outcome.message:
+                return running  # Our own deadline cut the read of its questions short.
             running = outcome
         except GjcError as error:
             if isinstance(error, SetupError | UsageError) or error.code in _MISDIRECTED:

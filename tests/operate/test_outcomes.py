@@ -125,3 +125,14 @@ def test_a_handle_of_another_repository_is_refused(gjc, sim, tmp_path):
 
     with refused("other_repository"):
         gjc.status(Handle(foreign.id, "r1"))
+
+
+@pytest.mark.parametrize("read", ["turn.prompt_status", "workflow.gates.list"])
+def test_a_look_that_our_deadline_cuts_does_not_spoil_the_one_before(gjc, sim, session, read):
+    sim.script(Turn(seconds=math.inf))
+    handle = gjc.send(None, "Go")
+    sim.hang(read, skip=1)
+
+    outcome = gjc.wait(handle, timeout=2)
+
+    assert (outcome.status, outcome.message) == ("running", None)
