@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-import tempfile
 from pathlib import Path
 
 import attrs
@@ -14,7 +13,7 @@ from gjc_sdk.hermes.editor import Editor
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import url_of
 from gjc_sdk.watch import EventType
-from gjc_sdk.webhook.settings import FILE_NAME, Settings, load_settings, write_settings
+from gjc_sdk.webhook.settings import FILE_NAME, Settings, file_content, load_settings
 
 # Each event costs a run of the model and a message, so routine progress is left out at first.
 _WORTH_A_MESSAGE = (
@@ -51,7 +50,7 @@ def place(editor: Editor, route: Route, secret: str) -> None:
     base = kept or Settings(url=url, secret=secret, events=events)
     wanted = attrs.evolve(base, url=url, secret=secret, signature="hermes", target="webhook")
     if wanted != kept:
-        editor.plan.write(path, before, _spelled(wanted), mode=PRIVATE)
+        editor.plan.write(path, before, file_content(wanted), mode=PRIVATE)
 
 
 def take_out(editor: Editor, route: Route) -> None:
@@ -70,13 +69,6 @@ def _ours(route: Route, urls: list[str]) -> Settings | None:
             raise
         return None
     return found if found and found.url in urls else None
-
-
-def _spelled(settings: Settings) -> bytes:
-    """Have the sender's own code write the file aside, so that it changes with the others."""
-    with tempfile.TemporaryDirectory(prefix="gjc-sdk-") as private:
-        write_settings(Path(private, FILE_NAME), settings)
-        return Path(private, FILE_NAME).read_bytes()
 
 
 def commands(setup: Installed, route: Route) -> list[str]:

@@ -148,9 +148,12 @@ def write_settings(path: str | os.PathLike[str], settings: Settings) -> None:
         if file.exists():
             _check_version(file, _parse(file))
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        chosen = attrs.asdict(settings, filter=lambda field, value: value != field.default)
-        text = json.dumps({"schema": SCHEMA, "version": VERSION, **chosen}, indent=2) + "\n"
-        write_atomically(file, text.encode(), mode=0o600)
+        write_atomically(file, file_content(settings), mode=0o600)
+
+
+def file_content(settings: Settings) -> bytes:
+    chosen = attrs.asdict(settings, filter=lambda field, value: value != field.default)
+    return (json.dumps({"schema": SCHEMA, "version": VERSION, **chosen}, indent=2) + "\n").encode()
 
 
 def load_settings(
