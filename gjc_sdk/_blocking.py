@@ -145,6 +145,9 @@ class Blocking:
         self._portal = _Portal(twin)
         weakref.finalize(self, self._portal.close)
 
+    def __repr__(self) -> str:
+        return repr(self._twin).removeprefix("Async")
+
     def close(self) -> None:
         """End every child process and the thread that this object started."""
         self._portal.close()

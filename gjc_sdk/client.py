@@ -458,9 +458,6 @@ class Client(Blocking):
         """The directory that this client was given, with symlinks resolved."""
         return self._twin.repo
 
-    def __repr__(self) -> str:
-        return repr(self._twin).removeprefix("Async")
-
     sessions = blocking(AsyncClient.sessions)
     select = blocking(AsyncClient.select)
     doctor = blocking(AsyncClient.doctor)

@@ -198,9 +198,6 @@ class Runner(Blocking):
     @blocking_init(AsyncRunner)
     def __init__(self) -> None: ...
 
-    def __repr__(self) -> str:
-        return repr(self._twin).removeprefix("Async")
-
     run = blocking(AsyncRunner.run)
 
 

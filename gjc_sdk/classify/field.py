@@ -213,6 +213,11 @@ class Field(Generic[T_co]):
         return f"Field({', '.join(parts)}, from {', '.join(self.inputs) or self.source})"
 
 
+def items_of(field: Field[tuple[V, ...]]) -> tuple[V, ...]:
+    """Return a list's items under any label. Getting none does not mean that there are none."""
+    return field.value if field.has_value else ()
+
+
 def _brief(value: object) -> str:
     if isinstance(value, StrEnum):
         return value.value

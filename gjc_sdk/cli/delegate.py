@@ -16,6 +16,7 @@ from gjc_sdk._client_base import spelling
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import delegation as view
+from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import AllowList, Approver
@@ -58,7 +59,7 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
     def run(out: Output, approver: Approver | None, save: Path | None, **given: Any) -> Exit:
         from gjc_sdk.coordinator import Coordinator, TurnState
 
-        repo, program = given.pop("repo") or options.git_root(), given.pop("program")
+        repo, program = given.pop("repo") or git_root(), given.pop("program")
         settings = {name: given.pop(name) for name in ("agent_dir", "stall_after")}
         may_answer = "questions" in approver.names if isinstance(approver, AllowList) else approver
         with (

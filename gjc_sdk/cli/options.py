@@ -17,7 +17,7 @@ from gjc_sdk._files import read_stream, read_text
 from gjc_sdk._json import loads_by_hand
 from gjc_sdk._time import positive
 from gjc_sdk.client import Client
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UncertainError, UsageError
 from gjc_sdk.operate.consent import AllowList, Approver, TypedChallenge
 from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
@@ -78,6 +78,9 @@ transport_option = click.option(
     show_default=True,
     help="cli needs GJC 0.17.3; resident is faster, and works from 0.12.",
 )
+start_broker_option = click.option(
+    "--start-broker", is_flag=True, help="Start GJC's broker if none runs."
+)
 verbose_option = click.option(
     "--verbose",
     is_flag=True,
@@ -97,7 +100,7 @@ def with_client(command: Callback) -> Callback:
     @transport_option
     @gjc_option
     @agent_dir_option
-    @click.option("--start-broker", is_flag=True, help="Start GJC's broker if none runs.")
+    @start_broker_option
     @click.option(
         "--max-reply-bytes",
         type=click.IntRange(min=1),
@@ -131,15 +134,6 @@ def with_consent(command: Callback) -> Callback:
         return command(*args, approver=TypedChallenge() if ask else approver, **options)
 
     return run
-
-
-def git_root() -> Path:
-    place = locate(".")
-    if place is None or not place.in_git:
-        raise UsageError(
-            "invalid_repo", "The working directory is in no Git repository. Name one with --repo."
-        )
-    return place.root
 
 
 def free_text(file: Path | None, name: str) -> str:

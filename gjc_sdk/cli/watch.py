@@ -15,7 +15,7 @@ from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
 from gjc_sdk.client import AsyncClient, TransportName
-from gjc_sdk.discover.repository import repository
+from gjc_sdk.discover.repository import git_root, repository
 
 if TYPE_CHECKING:
     from gjc_sdk.watch import Event
@@ -50,7 +50,7 @@ def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:
 @options.transport_option
 @options.gjc_option
 @options.agent_dir_option
-@click.option("--start-broker", is_flag=True, help="Start GJC's broker if none runs.")
+@options.start_broker_option
 @options.verbose_option
 @options.with_output
 def watch(
@@ -75,7 +75,7 @@ def watch(
         raise click.UsageError("--config goes with --forward.")
     settings = _settings(out, config, wishes["state_dir"]) if forward else None
     gjc = AsyncClient(
-        repo or options.git_root(),
+        repo or git_root(),
         gjc=program,
         agent_dir=agent_dir,
         transport=transport,

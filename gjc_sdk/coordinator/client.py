@@ -499,9 +499,6 @@ class Coordinator(Blocking):
         """The directory that this Coordinator was given, with symlinks resolved."""
         return self._twin.repo
 
-    def __repr__(self) -> str:
-        return repr(self._twin).removeprefix("Async")
-
     run = blocking(AsyncCoordinator.run)
     resume = blocking(AsyncCoordinator.resume)
     delegate = blocking(AsyncCoordinator.delegate)

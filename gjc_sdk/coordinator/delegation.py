@@ -16,7 +16,7 @@ from gjc_sdk._json import dumps
 from gjc_sdk._records import Document
 from gjc_sdk._text import excerpt
 from gjc_sdk._time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.coordinator import answering, prompts, sessions
 from gjc_sdk.coordinator.events import Cursor, Event, cursor_for, journal_end, read_all
 from gjc_sdk.coordinator.following import Follower, read_record
@@ -229,7 +229,7 @@ class Run:
 
     async def _answer(self, turn: Turn) -> bool:
         """Put the turn's next question to the caller, and say whether the wait can go on."""
-        rows = turn.questions.value if turn.questions.has_value else ()
+        rows = items_of(turn.questions)
         question = next((row for row in rows if row.answerable), None)
         if question is None or self.on_question is None or question.id in self._asked:
             return False

@@ -11,7 +11,7 @@ import attrs
 from gjc_sdk._json import JsonObject, list_at, object_at, text_at
 from gjc_sdk._records import extras, readable, wire
 from gjc_sdk._time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.errors import GjcError, UsageError
 
@@ -66,7 +66,7 @@ class Listing(NamedTuple):
         return f"Listing({self.questions!r})"
 
     def find(self, question_id: str) -> Question | None:
-        rows = self.questions.value if self.questions.has_value else ()
+        rows = items_of(self.questions)
         return next((row for row in rows if row.id == question_id), None)
 
 

@@ -120,6 +120,14 @@ def decode_rows(rows: Rows, repo: Place, at: datetime) -> Sessions:
     )
 
 
+def rows_by_id(listing: Sessions) -> dict[str, list[Session]]:
+    """Group the rows, since more than one may claim an id."""
+    claims: dict[str, list[Session]] = {}
+    for session in listing:
+        claims.setdefault(session.id, []).append(session)
+    return claims
+
+
 def check_scope(scope: str) -> None:
     if scope not in get_args(Scope):
         raise UsageError("invalid_argument", f"scope must be one of {', '.join(get_args(Scope))}.")

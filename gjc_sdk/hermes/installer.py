@@ -6,12 +6,13 @@ import os
 import shlex
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
 from gjc_sdk._json import object_at
 from gjc_sdk.client import TransportName
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import coordinator as coordinators
 from gjc_sdk.hermes import route as routes
@@ -116,15 +117,12 @@ def skill_names(setup: Installed) -> list[str]:
 def _roots(repos: Sequence[StrPath], editor: Editor) -> tuple[str, ...]:
     if isinstance(repos, str | os.PathLike):
         repos = [repos]
-    here = locate(".")
-    root = str(here.root) if here and here.in_git else None
-    if not repos and (repos := editor.installed.repos) and root not in (None, *repos):
-        editor.plan.notes.append(f"{root} was not added. Name every repository with --repo.")
-    if not repos and root is None:
-        raise UsageError(
-            "invalid_repo", "The working directory is in no Git repository. Name one with --repo."
-        )
-    return tuple(dict.fromkeys(str(checked_root(repo)) for repo in repos or [str(root)]))
+    if not repos and (repos := editor.installed.repos):
+        with suppress(UsageError):  # Outside a repository, none can have been meant.
+            if (root := str(git_root())) not in repos:
+                note = f"{root} was not added. Name every repository with --repo."
+                editor.plan.notes.append(note)
+    return tuple(dict.fromkeys(str(checked_root(repo)) for repo in repos or [git_root()]))
 
 
 def _reach(

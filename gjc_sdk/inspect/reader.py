@@ -12,7 +12,7 @@ from gjc_sdk._time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import carry_over
 from gjc_sdk.discover.directory import Directory, SessionRef, id_of
-from gjc_sdk.discover.rows import Session, has_old_row, narrow, raw_row
+from gjc_sdk.discover.rows import Session, has_old_row, narrow, raw_row, rows_by_id
 from gjc_sdk.discover.selection import candidates, select_among
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
 from gjc_sdk.inspect import recipe
@@ -70,9 +70,7 @@ class Reader(Directory):
         """Snapshot every live session. The listing, each session and the check get `timeout`."""
         started_at = now()
         listing = narrow(await self.everything(Deadline(timeout)), self.repo, "repo")
-        claims: dict[str, list[Session]] = {}
-        for session in listing:
-            claims.setdefault(session.id, []).append(session)
+        claims = rows_by_id(listing)
         rows: list[Session] = []
         errors: dict[str, GjcError] = {}
         for session_id in candidates(listing):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import dropwhile, takewhile
 
 from gjc_sdk._time import now
-from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.labelling import is_gone
 from gjc_sdk.inspect.paging import Page, Pager
@@ -58,7 +58,7 @@ async def reply_between(pager: Pager, start: datetime, end: datetime) -> Field[s
 
     try:
         field = await read_entries(pager)
-        entries = field.value if field.has_value else ()
+        entries = items_of(field)
         so_far = list(takewhile(is_not_later, entries))
         if field.partial and len(so_far) == len(entries):
             newest = await read_newest(pager, entries[-1]) if entries else None

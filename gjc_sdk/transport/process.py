@@ -88,16 +88,16 @@ class Child(asyncio.SubprocessProtocol):
         await asyncio.wait([self._drained], timeout=_GRACE)
         return status
 
-    async def stop(self, grace: float = _GRACE) -> None:
+    async def stop(self) -> None:
         """End the group, TERM before KILL, and reap it. Cancellation does not cut this short."""
-        await uninterrupted(self._stop(grace))
+        await uninterrupted(self._stop())
 
-    async def _stop(self, grace: float) -> None:
+    async def _stop(self) -> None:
         if (transport := self._transport) is None:
             return
         if not self._drained.done():
             self._signal(transport, signal.SIGTERM)
-            await asyncio.wait([self._drained], timeout=grace)
+            await asyncio.wait([self._drained], timeout=_GRACE)
             self._signal(transport, signal.SIGKILL)
             await asyncio.wait([self.exited], timeout=_REAPING)
         stdin = cast("asyncio.WriteTransport", transport.get_pipe_transport(0))

@@ -13,7 +13,7 @@ from gjc_sdk._json import object_at, text_at
 from gjc_sdk._tasks import uninterrupted
 from gjc_sdk._text import excerpt
 from gjc_sdk._time import Deadline, now
-from gjc_sdk.discover.rows import Session, Sessions, narrow
+from gjc_sdk.discover.rows import Session, Sessions, narrow, rows_by_id
 from gjc_sdk.discover.selection import select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect.reader import Reader, Wishes
@@ -142,9 +142,7 @@ class Watcher:
 
     def _due_rows(self, listing: Sessions) -> list[Session]:
         self._judge_done()
-        claims: dict[str, list[Session]] = {}
-        for row in listing:
-            claims.setdefault(row.id, []).append(row)
+        claims = rows_by_id(listing)
         ours = narrow(listing, self._reader.repo, "repo")
         # A row without an endpoint is the broker's bookkeeping, or a host that still starts.
         live = [row.id for row in ours if row.live and row.endpoint_generation and not row.deleted]

@@ -8,6 +8,7 @@ import pytest
 from gjc_sdk import hermes
 from tests.hermes.homes import LIVED_IN, config, edit, files, save
 from tests.support.checks import refused
+from tests.support.repos import make_repo
 
 SKILL = "skills/gjc-sdk-discover/SKILL.md"
 
@@ -154,3 +155,18 @@ def test_a_check_names_what_has_broken_since(home, sim, repo):
         "gjc_missing",
         "discovery_too_short",
     ]
+
+
+def test_the_working_directory_counts_only_at_the_first_install(home, repo, tmp_path, monkeypatch):
+    other = make_repo(tmp_path / "other")
+
+    def notes_from(directory):
+        monkeypatch.chdir(directory)
+        notes = hermes.install().notes
+        assert f"Hermes may read the sessions of {repo}." in notes
+        return [note for note in notes if "was not added" in note]
+
+    with refused("invalid_repo"):
+        notes_from(tmp_path)
+    assert notes_from(repo) == notes_from(repo) == notes_from(tmp_path) == []
+    assert notes_from(other) == [f"{other} was not added. Name every repository with --repo."]

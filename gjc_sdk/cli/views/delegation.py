@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gjc_sdk._text import printable
+from gjc_sdk.classify.field import items_of
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.transport.spelling import Spelling
 
@@ -70,7 +71,7 @@ def delegation(result: Delegation, spell: Spelling) -> str:
 
 
 def _open(turn: Turn, spell: Spelling) -> list[str]:
-    lines = list(map(question, turn.questions.value if turn.questions.has_value else ()))
+    lines = list(map(question, items_of(turn.questions)))
     if turn.questions.reason == "unsupported_gate":
         command = printable(spell("snapshot", turn.session_id))
         lines.append(f"The Coordinator cannot carry this question. See it with: {command}")

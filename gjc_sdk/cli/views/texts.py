@@ -8,7 +8,7 @@ from typing import Any
 
 from gjc_sdk._records import to_plain
 from gjc_sdk._text import printable
-from gjc_sdk.classify.field import Field
+from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.inspect.diff import Diff
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.transcript import Entry, Transcript
@@ -24,7 +24,7 @@ def known(field: Field[Any]) -> str:
 
 
 def transcript(result: Transcript) -> str:
-    entries = result.entries.value if result.entries.has_value else ()
+    entries = items_of(result.entries)
     count = f"Entries: {len(entries)}" if result.entries.has_value else "Not read"
     lines = [*map(_entry, entries), f"{count}; {known(result.entries)}."]
     if result.gap:
@@ -52,7 +52,7 @@ def _entry(entry: Entry) -> str:
 
 
 def diff(result: Diff) -> str:
-    files = result.files.value if result.files.has_value else ()
+    files = items_of(result.files)
     added, removed = sum(file.added for file in files), sum(file.removed for file in files)
     count = f"{len(files)} changed, +{added} -{removed}" if result.files.has_value else "Not read"
     texts = [file.text.removesuffix("\n") for file in files]

@@ -8,7 +8,7 @@ from typing import Any
 from gjc_sdk._json import JsonObject, text_at
 from gjc_sdk._records import ABSENT, to_plain
 from gjc_sdk._text import excerpt
-from gjc_sdk.classify.field import Field
+from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes.tools.budget import Budget, Exact, ToolResult, shortened
 from gjc_sdk.inspect.diff import Diff, FileDiff
@@ -74,7 +74,7 @@ def snapshot(snap: Snapshot, spell: Spelling) -> JsonObject:
 
 def transcript(read: Transcript, limit: int, budget: Budget, *, onward: bool) -> ToolResult:
     """Give the newest entries, or if `onward` the oldest, so that following on skips none."""
-    entries = read.entries.value if read.entries.has_value else ()
+    entries = items_of(read.entries)
 
     def build(count: int) -> ToolResult:
         shown = entries[:count] if onward else entries[len(entries) - count :]
@@ -117,7 +117,7 @@ def _entry(entry: Entry) -> JsonObject:
 
 def diff(read: Diff, budget: Budget) -> ToolResult:
     """Give every file's changes if they fit, else the list of files."""
-    files = read.files.value if read.files.has_value else ()
+    files = items_of(read.files)
 
     def result(shown: list[JsonObject], *notes: str) -> ToolResult:
         listed = labelled(read.files, shown, cut=bool(notes))

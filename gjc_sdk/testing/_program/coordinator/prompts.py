@@ -36,7 +36,7 @@ def admit(desk: Desk, session_id: str, text: str, given: Json) -> Json:
         turns.finish(host, now(), cancelled=True)
         if running:
             desk.end(running, "superseded", None, None)
-    busy = host.streaming or host.data["turn"] is not None
+    busy = host.busy
     if busy and not queue:
         raise coded("busy" if desk.legacy else "unavailable")
     record = turns.admit(host)
