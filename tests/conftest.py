@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pytest
@@ -53,8 +54,20 @@ def repo(pristine_repo, tmp_path):
 
 
 @pytest.fixture
-def sim(gjc_simulator):
-    return gjc_simulator
+def gjc_version():
+    """The version that `sim` imitates. Tests choose it with `tests.support.versions`."""
+
+
+@pytest.fixture
+def sim(gjc_version, request, monkeypatch):
+    if gjc_version is None:
+        yield request.getfixturevalue("gjc_simulator")
+        return
+    # Deleting the directory also ends whatever a fault left hanging.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+        simulator = Simulator(directory, version=gjc_version)
+        monkeypatch.setenv("GJC_BIN", str(simulator.program))
+        yield simulator
 
 
 @pytest.fixture
