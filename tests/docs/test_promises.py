@@ -15,22 +15,10 @@ from jsonschema import Draft202012Validator, ValidationError
 from gjc_sdk.cli.main import gjc_sdk as root_command
 from tests.support.docs import ROOT
 from tests.support.schemas import FOLDER, conforming
+from tests.support.signatures import call
 
 PINNED = ROOT / "tests" / "docs" / "public.txt"
 PACKAGES = ["", ".afk", ".coordinator", ".hermes", ".testing", ".watch", ".webhook"]
-
-
-def call(name, function):
-    """Spell a signature without types, whose spelling differs between Pythons."""
-    spelled = []
-    for p in inspect.signature(function).parameters.values():
-        if p.kind is p.KEYWORD_ONLY and not any(word.startswith("*") for word in spelled):
-            spelled.append("*")
-        stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
-        is_plain = isinstance(p.default, int | float | str | None)
-        default = "" if p.default is p.empty else f"={p.default!r}" if is_plain else "=..."
-        spelled += [stars + p.name + default] * (p.name != "self")
-    return f"{name}({', '.join(spelled)})"
 
 
 def members(name, thing):
