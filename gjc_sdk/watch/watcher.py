@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import uuid
 from collections.abc import AsyncGenerator, Callable, Iterable
 from datetime import datetime
@@ -26,6 +27,9 @@ from gjc_sdk.watch.events import SUMMARIES, Event, EventType
 from gjc_sdk.watch.memory import Memory, Seen, Sight, remembered
 
 _PRUNE_SECONDS = 600
+_NO_BROKER = "broker_unavailable"
+# GJC's broker exits by itself once it has had no live session for this many seconds.
+_BROKER_LINGERS = 120
 
 _log = logging.getLogger("gjc_sdk")
 
@@ -81,6 +85,7 @@ class Watcher:
         self._turns = asyncio.Semaphore(reader.concurrency)
         self._has_looked = False
         self._next_prune = Deadline(0)
+        self._broker_stays = Deadline(0)
 
     @property
     def is_reading(self) -> bool:
@@ -95,6 +100,9 @@ class Watcher:
         try:
             listing = await self._reader.everything(self._new_deadline())
         except GjcError as error:
+            if error.code == _NO_BROKER:
+                self._note_no_broker()
+                return
             # A GJC that is unfit from the start is the operator's to fix. Later it may be
             # in the middle of an upgrade.
             is_unfit = is_first and isinstance(error, SetupError)
@@ -102,6 +110,7 @@ class Watcher:
                 raise
             self._note_sight(None, self._memory.sight, error.code)
             return
+        self._broker_stays = Deadline(_BROKER_LINGERS)
         self._note_sight(
             None, self._memory.sight, None if listing.complete else "listing_incomplete"
         )
@@ -158,6 +167,16 @@ class Watcher:
             if usable and changes.is_due(known.get(session_id), usable, now(), self._limits):
                 due.append(usable)
         return due
+
+    def _note_no_broker(self) -> None:
+        """Treat a missing broker as a quiet machine, unless a watched session may still run."""
+        self._judge_done()
+        known, sight = self._memory.sessions, self._memory.sight
+        for session_id in [id for id, seen in known.items() if seen.absent]:
+            self._note_absence(session_id, "not_listed")
+        vanished = not self._broker_stays.expired or sight != Sight()
+        is_blind = any(vanished or _exists(seen.pid) for seen in known.values())
+        self._note_sight(None, sight, _NO_BROKER if is_blind else None)
 
     def _note_absence(self, session_id: str, reason: str) -> None:
         seen = self._memory.sessions[session_id]
@@ -235,6 +254,16 @@ def _ending(session_id: str, rows: list[Session], listing: Sessions) -> str | No
     # GJC also calls a session not live when it cannot tell.
     is_over = all(r.live is False and not r.ambiguous and not r.terminal_uncertain for r in rows)
     return "not_live" if is_over else None
+
+
+def _exists(pid: int | None) -> bool:
+    if pid is None or pid < 1:
+        return False
+    try:
+        os.kill(pid, 0)  # Signal 0 only asks.
+    except (OSError, OverflowError):
+        return False
+    return True
 
 
 def _warn_once(session_id: str | None, sight: Sight, failure: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import stat
 import subprocess
 import sys
@@ -79,6 +80,38 @@ def test_one_look_that_cannot_list_is_an_error_and_not_silence(sim, look):
     sim.fail("session.list")
     with refused("operation_failed"):
         look()
+
+
+def test_a_quiet_machine_is_no_lost_sight(sim, repo, cli, state, caplog):
+    sim.stop_broker()
+    looks = [cli("watch", "--once", "--settle", 0.001) for _ in range(2)]
+    assert (looks, caplog.messages) == ([(0, "", "")] * 2, [])
+
+
+def test_a_running_watcher_waits_calmly_for_a_first_session(sim, session, client):
+    sim.fail("session.list", "broker_unavailable", times=4)
+    with closing(client.watch(settle=0.001, **QUICK)) as events:
+        assert next(events).type == "session_appeared"
+
+
+@pytest.mark.parametrize(
+    ("pid", "expected"), [(2**30, []), (os.getpid(), ["sight_lost"])], ids=["gone", "runs"]
+)
+def test_no_broker_after_a_pause_is_lost_sight_only_while_a_host_runs(
+    sim, session, look, pid, expected
+):
+    session.set_row(pid=pid)
+    look()
+    sim.stop_broker()
+    assert [event.type for _ in range(3) for event in look(settle=0.001)] == expected
+
+
+def test_a_session_that_ended_before_the_broker_is_reported_as_ended(sim, session, look):
+    look()
+    session.kill()
+    look()
+    sim.stop_broker()
+    assert [event.type for _ in range(3) for event in look(settle=0.001)] == ["session_ended"]
 
 
 def test_a_missing_gjc_is_refused_at_once(connect):
