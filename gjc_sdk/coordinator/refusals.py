@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from gjc_sdk._json import JsonObject, object_at, text_at
+from gjc_sdk._json import JsonObject, dumps, list_at, object_at, text_at
 from gjc_sdk._secrets import REDACTED, scrub, scrub_text
 from gjc_sdk._text import excerpt
 from gjc_sdk.errors import Certainty, CommandError
@@ -15,8 +15,10 @@ from gjc_sdk.transport.envelope import malformed
 Actor = Literal["caller", "operator"]
 
 _CODE = re.compile(r"[a-z][a-z0-9_]{0,99}")
+_MAX_CAUSE = 1000
 _ENABLE_WORKTREES = "The operator must set the session command to `gjc --worktree`."
 _WIDEN_ROOTS = "The operator can add it to roots= or GJC_COORDINATOR_MCP_WORKDIR_ROOTS."
+_START_AGAIN = "No session was started. Try again with a new reference."
 _LIST_AGAIN = "List the questions again."
 
 # Refusals that come before anything is done: who can lift each, and how.
@@ -30,7 +32,7 @@ _UNTRIED: dict[str, tuple[Actor, str]] = {
     ),
     "worktree_not_enabled": ("operator", _ENABLE_WORKTREES),
     "worktree_required_without_worktree_mode": ("operator", _ENABLE_WORKTREES),
-    "worktree_bucket_not_ignored": ("operator", "Add .worktrees/ to .gitignore."),
+    "worktree_bucket_not_ignored": ("operator", ""),
     "mutation_class_disabled": (
         "operator",
         "Allow it, and name it in mutations= or GJC_COORDINATOR_MCP_MUTATIONS if either is set.",
@@ -58,10 +60,8 @@ _UNTRIED: dict[str, tuple[Actor, str]] = {
     "answer_in_flight": ("caller", "Do not answer it again."),
     "already_answered": ("caller", "Do not answer it again."),
     "unknown_tool": ("operator", "Upgrade GJC to use it."),
-    "spawn_failed": ("operator", "Check that `gjc` starts in this repository."),
     "model_profile_registry_error": ("operator", "Check GJC's model configuration."),
     "broker_unavailable": ("operator", "Start a GJC session, or pass start_broker=True."),
-    "startup_admission_refused": ("operator", ""),
     **dict.fromkeys(
         (
             "invalid_input",
@@ -92,6 +92,18 @@ _UNTRIED: dict[str, tuple[Actor, str]] = {
     "endpoint_stale": ("caller", "The session's process has ended or changed."),
 }
 
+# From a call that starts a session, these say that none was started, and so no task was sent.
+START_FAILURES: dict[str, tuple[Actor, str]] = {
+    "worktree_preparation_timeout": ("caller", _START_AGAIN),
+    "dependency_preparation_timeout": ("caller", _START_AGAIN),
+    "readiness_timeout": ("caller", _START_AGAIN),
+    "startup_admission_timeout": ("caller", _START_AGAIN),
+    "startup_admission_refused": ("operator", ""),
+    "spawn_failed": ("operator", "Check that `gjc` starts in this repository."),
+    "broker_request_unavailable": ("operator", "Check GJC with `gjc-sdk doctor`."),
+    "incarnation_unavailable": ("operator", "GJC could not identify the session's process."),
+}
+
 
 class RefusalError(CommandError):
     """The Coordinator said no, or its settings rule the call out.
@@ -99,7 +111,8 @@ class RefusalError(CommandError):
     Attributes:
         who_acts: `caller` if another call could succeed, `operator` if the settings or the
             machine must change first, and `None` if that is not known.
-        details: All that GJC sent with the refusal, such as `turn_id`, without secrets.
+        details: All that GJC sent with the refusal, without secrets: such as `turn_id`,
+            `diagnostic` or `available_profiles`.
     """
 
     who_acts: Actor | None = None
@@ -109,9 +122,11 @@ class RefusalError(CommandError):
         return {**super()._details(), "who_acts": self.who_acts}
 
 
-def refuse(code: str, cause: str, details: Mapping[str, Any] | None = None) -> RefusalError:
+def refuse(
+    code: str, cause: str, details: Mapping[str, Any] | None = None, *, starting: bool = False
+) -> RefusalError:
     """Make the error for a code. Only a code known to come before any effect is `not-applied`."""
-    actor, advice = _UNTRIED.get(code, (None, ""))
+    actor, advice = (_UNTRIED | START_FAILURES if starting else _UNTRIED).get(code, (None, ""))
     certainty: Certainty = "not-applied" if actor else "unknown"
     error = RefusalError(
         code,
@@ -123,7 +138,7 @@ def refuse(code: str, cause: str, details: Mapping[str, Any] | None = None) -> R
     return error
 
 
-def successful(reply: JsonObject, verb: str) -> JsonObject:
+def successful(reply: JsonObject, verb: str, *, starting: bool = False) -> JsonObject:
     """Return a reply that says `ok`, or raise what it says instead."""
     if not isinstance(reply.get("ok"), bool):
         raise malformed(verb, "it says neither success nor failure")
@@ -131,9 +146,16 @@ def successful(reply: JsonObject, verb: str) -> JsonObject:
         return reply
     code = _code_of(reply)
     said = text_at(object_at(reply, "error"), "message") or text_at(reply, "reason") or code
-    said = excerpt(scrub_text(said[:1000])).rstrip(".")
-    detail = "" if said == code else f": {said}"
-    raise refuse(code, f"{verb} failed ({code}){detail}", without_secrets(reply))
+    said = excerpt(scrub_text(said[:4000]), _MAX_CAUSE).rstrip(".")
+    cause = f"{verb} failed ({code})" + ("" if said == code else f": {said}")
+    details = without_secrets(reply)
+    if diagnostic := object_at(details, "error").get("diagnostic"):
+        details["diagnostic"] = diagnostic
+        words = diagnostic if isinstance(diagnostic, str) else dumps(diagnostic).decode()
+        cause += f". GJC's diagnostic: {excerpt(scrub_text(words[:4000]), _MAX_CAUSE).rstrip('.')}"
+    if profiles := list_at(details, "available_profiles"):
+        cause += f". The profiles are {excerpt(', '.join(map(str, profiles)), _MAX_CAUSE)}"
+    raise refuse(code, cause, details, starting=starting)
 
 
 def without_secrets(value: JsonObject) -> JsonObject:

@@ -69,13 +69,23 @@ class Server:
 
     async def require(self, tool: str, arguments: Mapping[str, Any], deadline: Deadline) -> None:
         """Refuse a tool or an input that this GJC lacks: it would ignore the input in silence."""
-        known = (await self.tools(deadline)).get(tool)
+        tools = await self.tools(deadline)
+        known = tools.get(tool)
         lacking = sorted(present(arguments).keys() - (known or ()))
         if known is None or lacking:
             what = f"tool {tool}" if known is None else f"input {lacking[0]} on {tool}"
             raise SetupError(
                 "unsupported",
                 f"This GJC's Coordinator has no {excerpt(what)}. Upgrade GJC to use it.",
+                certainty="not-applied",
+            )
+        # Before `start_session` took a model, a delegate's `model` was only a note in the prompt.
+        chooses_model = arguments.get("model") is not None and tool.startswith("delegate_")
+        if chooses_model and "model" not in tools.get("start_session", ()):
+            raise SetupError(
+                "unsupported",
+                "This GJC's Coordinator would ignore the model, and use its default one. "
+                "Choose a model profile with --preset or preset=, or upgrade GJC.",
                 certainty="not-applied",
             )
 
@@ -92,7 +102,7 @@ class Server:
                 raise
             if tool == "await_turn" and reply.get("reason") == "timeout" and "turn" in reply:
                 return reply  # The wait has expired, and the turn is as the reply shows it.
-            return successful(reply, tool)
+            return successful(reply, tool, starting=starts_session(tool, arguments))
 
     async def aclose(self) -> None:
         self._closed = True
@@ -161,6 +171,11 @@ def short_name(tool: str) -> str:
 
 def full_name(tool: str) -> str:
     return f"gjc_{tool}" if tool.startswith("delegate_") else f"gjc_coordinator_{tool}"
+
+
+def starts_session(tool: str, arguments: Mapping[str, Any]) -> bool:
+    is_delegate = tool.startswith("delegate_")
+    return tool == "start_session" or (is_delegate and arguments.get("session_id") is None)
 
 
 def present(arguments: Mapping[str, Any]) -> JsonObject:

@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 from gjc_sdk._json import JsonObject
 from gjc_sdk._time import Deadline, now
 from gjc_sdk.classify.field import Field
-from gjc_sdk.coordinator.refusals import RefusalError, without_secrets
+from gjc_sdk.coordinator.refusals import START_FAILURES, RefusalError, without_secrets
 from gjc_sdk.coordinator.server import Server, full_name, present
-from gjc_sdk.errors import GjcError
+from gjc_sdk.errors import GjcError, UncertainError
 from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
 from gjc_sdk.operate.writer import Receipt, Write, before_sending, write_once
+from gjc_sdk.transport.spelling import Spelling
 
 T = TypeVar("T")
 Evidence = Callable[[GjcError, Deadline], Awaitable[T | None]]
@@ -84,7 +85,25 @@ class Mutator:
                     return await send(within.share(_REPLAY_SHARE if evidence else 1))
             return await evidence(errors[-1], within) if evidence else None
 
-        return await write_once(write, send, look_up, deadline, retries=_RETRIES_WHEN_BUSY)
+        try:
+            return await write_once(write, send, look_up, deadline, retries=_RETRIES_WHEN_BUSY)
+        except UncertainError as doubt:
+            last = errors[-1]
+            if not isinstance(last, RefusalError):
+                raise
+            if last.certainty == "not-applied" and last.code in START_FAILURES:
+                # The broker starts one session for a key, so this is the first attempt's end.
+                raise last._about(write.session_id, write.op_ref) from None
+            if last.certainty == "unknown" and last.code not in _UNSETTLED_CODES:
+                # GJC itself gave this failure, and the same reference would only give it again.
+                advice = self._where_to_look(write.session_id)
+                doubt.message = doubt.message.replace(same_reference(write.op_ref), advice)
+                doubt.message = f"{last.message} {doubt.message}"
+            raise
+
+    def _where_to_look(self, session_id: str | None) -> str:
+        spell = Spelling(self.server.program)
+        return spell("list") if session_id is None else spell("transcript", session_id)
 
     async def simple(
         self, tool: str, arguments: Mapping[str, Any], op_ref: str, deadline: Deadline

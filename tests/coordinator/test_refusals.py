@@ -81,3 +81,72 @@ def test_namespaces_do_not_see_each_other(sim, coordinate):
     with refused("unknown_turn"):
         coordinate(profile="two").status(handle)
     assert coordinate(profile="one").status(handle).state == "completed"
+
+
+START_FAILURES = [
+    "worktree_preparation_timeout",
+    "dependency_preparation_timeout",
+    "readiness_timeout",
+    "startup_admission_timeout",
+    "incarnation_unavailable",
+    "broker_request_unavailable",
+]
+
+
+@pytest.mark.parametrize("code", START_FAILURES)
+def test_a_failure_to_start_is_definite(sim, coordinate, code):
+    sim.fail("delegate_execute", code, times=None)
+    with refused(code, RefusalError) as caught:
+        coordinate().run("Go.")
+    assert (caught.value.certainty, len(sim.calls("delegate_execute"))) == ("not-applied", 1)
+
+
+def test_a_failure_to_start_is_definite_after_a_lost_reply_too(sim, coordinate):
+    sim.crash("start_session")
+    sim.fail("start_session", "readiness_timeout")
+    with refused("readiness_timeout", RefusalError) as caught:
+        coordinate().start_session()
+    assert caught.value.certainty == "not-applied"
+
+
+def test_the_same_code_on_a_prompt_proves_nothing(sim, coordinate):
+    gjc = coordinate()
+    session = gjc.start_session()
+    sim.fail("send_prompt", "broker_request_unavailable")
+    with refused("outcome_unknown"):
+        gjc.send(session, "Go.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "key", "value", "words"),
+    [
+        (
+            {"error": {"code": "spawn_failed", "message": "No host.", "diagnostic": "no_model"}},
+            "diagnostic",
+            "no_model",
+            "No host. GJC's diagnostic: no_model",
+        ),
+        (
+            {"reason": "unknown_model_profile", "available_profiles": ["eco", "pro"]},
+            "available_profiles",
+            ["eco", "pro"],
+            "The profiles are eco, pro",
+        ),
+    ],
+)
+def test_a_refusal_keeps_its_cause(sim, coordinate, reply, key, value, words):
+    sim.reply("delegate_execute", {"ok": False, **reply})
+    with pytest.raises(RefusalError, match=words) as caught:
+        coordinate().run("Go.")
+    assert caught.value.details[key] == value
+
+
+def test_a_model_is_refused_where_it_would_be_ignored(old_sim, cli):
+    ran = cli("delegate", "execute", "--model", "a/b", "--allow", "sessions", "--json", stdin="Go.")
+    assert (ran.code, ran.json["code"], ran.json["certainty"]) == (1, "unsupported", "not-applied")
+    assert old_sim.sessions() == []
+
+
+def test_a_model_is_passed_on_where_it_counts(sim, coordinate):
+    coordinate().delegate("Go.", model="a/b")
+    assert sim.calls("delegate_execute")[0].input["model"] == "a/b"

@@ -67,6 +67,9 @@ def test_a_failure_that_no_turn_explains_stays_uncertain(sim, coordinate):
     with refused("outcome_unknown", UncertainError) as caught:
         gjc.send(session, "Go.", op_ref="mine")
     assert (caught.value.op_ref, len(sim.calls("send_prompt"))) == ("mine", 1)
+    # GJC has stored this failure, so its ledger can tell nothing more.
+    assert "uncertain_after_send" in caught.value.message
+    assert f"Look it up with: gjc-sdk transcript {session.session_id}" in caught.value.message
 
 
 def test_a_queued_prompt_goes_behind_a_running_turn(either, coordinate):
