@@ -152,6 +152,4 @@ def _rehearse(entry: JsonObject, home: Path, timeout: float) -> Iterator[Finding
         code, message = error.code, error.message
     except (OSError, ValueError, KeyError):
         code, message = "server_failed", f"It does not start. {REINSTALL}"
-    message = f"The tool server cannot list sessions. {message}"
-    # GJC starts its broker with the first session.
-    yield Finding("warning" if code == "broker_unavailable" else "broken", code, message)
+    yield Finding("broken", code, f"The tool server cannot list sessions. {message}")

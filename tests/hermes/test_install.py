@@ -28,6 +28,12 @@ def test_into_an_empty_home_and_out_again(home, sim, repo, cli):
     assert cli("hermes", "check").code == 1
 
 
+def test_a_quiet_machine_is_in_order(home, sim, cli):
+    sim.stop_broker()
+    assert cli("hermes", "install").code == 0
+    assert cli("hermes", "check", "--json").json["findings"] == []
+
+
 @pytest.mark.parametrize(
     "saved",
     [

@@ -122,6 +122,18 @@ def test_following_a_transcript_skips_nothing(call, session):
     assert [e["id"] for part in (one, two) for e in part["entries"]["value"]] == later
 
 
+def test_an_older_part_is_never_given_as_the_newest_messages(call, sim, session):
+    first, *_ = [session.say(f"Message {number}. " + "x" * 100_000) for number in range(6)]
+    sim.fail("transcript.list", skip=1, times=None)
+
+    told = call("transcript", limit=1)
+
+    assert told["result"]["entries"] == {"label": "unknown", "reason": "partial"}
+    assert told["result"]["position"] is None
+    assert "newest entries could not be read" in told["cut"][0]
+    assert first in told["cut"][0]
+
+
 def test_a_large_diff_becomes_a_list_of_files(call, sim, repo):
     session = sim.add_session(repo, "after-turn")
     assert all(file["text"] for file in call("diff")["result"]["files"]["value"])

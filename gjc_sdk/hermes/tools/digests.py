@@ -8,13 +8,13 @@ from typing import Any
 from gjc_sdk._json import JsonObject, text_at
 from gjc_sdk._records import ABSENT, to_plain
 from gjc_sdk._text import excerpt
-from gjc_sdk.classify.field import Field, items_of
+from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes.tools.budget import Budget, Exact, ToolResult, shortened
 from gjc_sdk.inspect.diff import Diff, FileDiff
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.inspect.transcript import Entry, Transcript
+from gjc_sdk.inspect.transcript import LIST, Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.transport.spelling import Spelling
 
@@ -75,10 +75,14 @@ def snapshot(snap: Snapshot, spell: Spelling) -> JsonObject:
 def transcript(read: Transcript, limit: int, budget: Budget, *, onward: bool) -> ToolResult:
     """Give the newest entries, or if `onward` the oldest, so that following on skips none."""
     entries = items_of(read.entries)
+    # Pages come oldest first, so what a partial list lacks is its end.
+    lacks_end = read.entries.partial and read.entries.source == LIST
+    if lacks_end and not onward:
+        return _without_newest(read)
 
     def build(count: int) -> ToolResult:
         shown = entries[:count] if onward else entries[len(entries) - count :]
-        notes = []
+        notes = ["These are not the newest entries: the end could not be read."] * lacks_end
         if left_out := len(entries) - count:
             later = "Later entries left out: {:,}. Call again with after set to position."
             notes.append((later if onward else "Earlier entries left out: {:,}.").format(left_out))
@@ -93,6 +97,21 @@ def transcript(read: Transcript, limit: int, budget: Budget, *, onward: bool) ->
         return ToolResult(tool="transcript", result=result, cut=tuple(notes))
 
     return budget.most(min(limit, len(entries)), build)
+
+
+def _without_newest(read: Transcript) -> ToolResult:
+    note = "The newest entries could not be read, only older ones. Call again."
+    if entries := items_of(read.entries):
+        first = excerpt(entries[0].id)
+        note += f" To read the older ones, set entry to {first} for the first, or after to it."
+    unknown = Field.unknown(LIST, read.entries.observed_at, Reason.PARTIAL)
+    result = {
+        "session_id": read.session_id,
+        "entries": labelled(unknown),
+        "position": None,
+        "gap": read.gap,
+    }
+    return ToolResult(tool="transcript", result=result, cut=(note,))
 
 
 def _entry(entry: Entry) -> JsonObject:

@@ -62,7 +62,12 @@ class Toolbox:
     async def probe(self) -> None:
         """List every root's sessions, and raise whatever stands in the way."""
         for root in self._roots.paths:
-            await self._roots.client(root).sessions()
+            try:
+                await self._roots.client(root).sessions()
+            except GjcError as error:
+                # A quiet machine has no broker. GJC starts one with the next session.
+                if error.code != "broker_unavailable":
+                    raise
 
     async def sessions(self, repo: str | None = None) -> ToolResult:
         # By root and not in a list, which could be cut.
