@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 from gjc_sdk._blocking import closed_error
 from gjc_sdk._time import Deadline, positive
@@ -33,8 +33,12 @@ class ClientBase:
         return Deadline(self._timeout if timeout is None else positive("timeout", timeout))
 
 
+def twin_of(client: object) -> Any:
+    return getattr(client, "_twin", client)
+
+
 def spelling(client: object) -> Spelling:
     """Return how a client, async or blocking, spells the commands that reach its GJC."""
-    twin = getattr(client, "_twin", client)
+    twin = twin_of(client)
     assert isinstance(twin, ClientBase)
     return twin._spelling

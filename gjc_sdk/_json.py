@@ -48,9 +48,10 @@ def loads_by_hand(text: str) -> Any:
     return loads(text)
 
 
-def dumps(value: object) -> bytes:
-    """Serialise on one line. ASCII output survives every locale, and lone surrogates too."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode("ascii")
+def dumps(value: object, *, ascii: bool = True) -> bytes:
+    """Serialise on one line. ASCII survives every locale; else it is UTF-8, as GJC writes it."""
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False, ensure_ascii=ascii)
+    return text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
 
 
 def copy_of(value: object) -> Any:

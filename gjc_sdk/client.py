@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator
 from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, ClientBase
@@ -20,10 +20,9 @@ from gjc_sdk.errors import CommandError, UsageError
 from gjc_sdk.inspect.reader import Reader, Wishes
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
-from gjc_sdk.transport.base import Transport
-from gjc_sdk.transport.cli import CliTransport
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
-from gjc_sdk.transport.resident import ResidentTransport
+from gjc_sdk.transport.router import Router
+from gjc_sdk.transport.router import TransportName as TransportName
 from gjc_sdk.transport.spelling import Spelling
 
 if TYPE_CHECKING:
@@ -60,8 +59,6 @@ else:
     changes = LazyModule("gjc_sdk.watch.changes")
     watcher = LazyModule("gjc_sdk.watch.watcher")
 
-TransportName = Literal["cli", "resident"]
-
 
 class AsyncClient(ClientBase):
     """Finds, reads and drives the GJC sessions of one repository. Use it in `async with`.
@@ -73,8 +70,9 @@ class AsyncClient(ClientBase):
         repo: The repository's root. It is the working directory of every call.
         gjc: GJC's program, as a path or an argv prefix. Else `GJC_BIN`, else `gjc` on `PATH`.
         agent_dir: GJC's agent directory, if it is not the usual one.
-        transport: `cli` starts a process for each call and needs GJC 0.17.3. `resident` keeps
-            one running, is far faster, and works from GJC 0.12.
+        transport: How GJC is reached. `cli` starts a process for each call, and needs GJC 0.13.
+            `resident` keeps one running, and is far faster. `auto` takes `cli` where GJC has it,
+            and `resident` otherwise and for reading many sessions at once.
         approver: Decides on each write. Without one, every write is refused.
         timeout: The time for a verb that is given none.
         concurrency: How many calls may overlap. With 1, queries run strictly in order.
@@ -89,7 +87,7 @@ class AsyncClient(ClientBase):
         *,
         gjc: Command | None = None,
         agent_dir: StrPath | None = None,
-        transport: TransportName = "cli",
+        transport: TransportName = "auto",
         approver: Approver | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         concurrency: int = 6,
@@ -105,16 +103,11 @@ class AsyncClient(ClientBase):
             start_broker=start_broker,
             max_reply_bytes=max_reply_bytes,
         )
-        self._transports: dict[str, Transport] = {
-            "cli": CliTransport(self._program),
-            "resident": ResidentTransport(self._program, positive("idle_timeout", idle_timeout)),
-        }
-        if transport not in self._transports:
-            raise UsageError("invalid_argument", "transport must be cli or resident.")
+        self._router = Router(self._program, transport, positive("idle_timeout", idle_timeout))
         if type(concurrency) is not int or concurrency < 1:
             raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
         super().__init__(Spelling(self._program, transport), timeout)
-        self._reader = Reader(self._transports[transport], place, concurrency)
+        self._reader = Reader(self._router, place, concurrency)
         self._approver = None if approver is None else consent.checked_approver(approver)
 
     @cached_property
@@ -127,13 +120,12 @@ class AsyncClient(ClientBase):
         return self._reader.repo.path
 
     def __repr__(self) -> str:
-        return f"AsyncClient({str(self.repo)!r}, transport={self._reader.transport.name!r})"
+        return f"AsyncClient({str(self.repo)!r}, transport={self._router.name!r})"
 
     async def aclose(self) -> None:
         """End every child process that this client started. Sessions run on."""
         await super().aclose()
-        for transport in self._transports.values():
-            await transport.aclose()
+        await self._router.aclose()
 
     # Finding
 
@@ -154,7 +146,7 @@ class AsyncClient(ClientBase):
 
     async def doctor(self, *, timeout: float | None = None) -> Diagnosis:
         """Say which GJC this is and which transports work with it."""
-        return await doctor.diagnose(self._program, self._transports, self._deadline(timeout))
+        return await doctor.diagnose(self._router, self._reader.repo, self._deadline(timeout))
 
     # Reading
 
@@ -186,7 +178,8 @@ class AsyncClient(ClientBase):
     ) -> Snapshots:
         """Snapshot every live session from one listing. Here `timeout` is for each session."""
         seconds = self._deadline(timeout).remaining
-        return await self._reader.snapshots(seconds, Wishes(None, max_age, system_prompt))
+        reader = Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
+        return await reader.snapshots(seconds, Wishes(None, max_age, system_prompt))
 
     async def wait_until(
         self, session: SessionRef, condition: Condition, *, timeout: float = DEFAULT_WAIT
@@ -250,7 +243,7 @@ class AsyncClient(ClientBase):
     async def transcript(
         self, session: SessionRef = None, *, after: str | None = None, timeout: float | None = None
     ) -> Transcript:
-        """Read a session's messages; on `cli`, also the last ones of a stopped session.
+        """Read a session's messages; from GJC 0.13, also the last ones of a stopped session.
 
         Args:
             after: The `position` of an earlier transcript, to get only what came since.

@@ -86,13 +86,20 @@ class Schema:
             for a in attrs.fields(attrs.resolve_types(cls))
             if not a.metadata.get("hidden")
         }
+        # A key with a default may be absent: so it is from what an earlier release stored.
+        optional = {
+            a.metadata.get("key") or a.name
+            for a in attrs.fields(cls)
+            if a.default is not attrs.NOTHING
+        }
         if cls is Snapshot:
             fields = {name: self.of(Field[row.kind]) for name, row in recipe.table().items()}
             errors = self.of(Mapping[str, GjcError])
-            keys |= {"atomic": {"const": False}, "fields": record(fields), "errors": errors}
+            keys |= {"atomic": {"const": False}, "errors": errors}
+            keys["fields"] = record({"state": fields.pop("state")}, fields)
         elif cls is gjc_sdk.Snapshots:
             keys["errors"] = self.of(tuple[GjcError, ...])
-        return record(keys, {"extra": keys.pop("extra")} if "extra" in keys else {})
+        return record(keys) | {"required": [key for key in keys if key not in optional]}
 
     def field(self):
         return record(
@@ -117,6 +124,7 @@ class Schema:
             {"code": TEXT, "message": TEXT},
             dict.fromkeys(["op_ref", "session_id", "category", "retryability", "who_acts"], TEXT)
             | {"certainty": self.of(Certainty), "candidates": TEXTS, "diagnostics": TEXTS}
+            | {"details": {"type": "object"}}
             | {"references": {"type": "array", "items": reference}}
             | {"next_steps": {"type": "array", "items": step}},
         )

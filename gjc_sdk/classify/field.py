@@ -47,13 +47,11 @@ class Reason(StrEnum):
     WRONG_TYPE = "wrong_type"
     UNREADABLE = "unreadable"
     INPUTS_MISSING = "inputs_missing"
+    NOT_LISTED = "not_listed"
     NOT_REQUESTED = "not_requested"
 
 
 _WITH_VALUE = frozenset({Label.CONFIRMED, Label.INFERRED, Label.STALE})
-
-# A field that is inferred for one of these reasons could not have been confirmed.
-_INFERRED_AT_BEST = frozenset({Reason.DERIVED, Reason.ESTIMATE})
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -147,8 +145,8 @@ class Field(Generic[T_co]):
         """Return the value, or raise a `FieldError` that says why it is not good enough.
 
         Args:
-            accept: The labels that will do. By default only the best that this field can
-                have: `inferred` for derived values and estimates, else `confirmed`.
+            accept: The labels that will do. By default any whole value that is `confirmed` or
+                `inferred`, so that a program works on every GJC; never a partial or stale one.
             max_age: Treat a value older than this many seconds as `stale`.
         """
         field = self.aged(max_age)
@@ -179,7 +177,7 @@ class Field(Generic[T_co]):
     def _is_accepted(self, accept: Collection[str] | None) -> bool:
         if accept is None:
             return self.label is Label.CONFIRMED or (
-                self.label is Label.INFERRED and self.reason in _INFERRED_AT_BEST
+                self.label is Label.INFERRED and not self.partial
             )
         labels = {accept} if isinstance(accept, str) else set(accept)
         if not labels <= _WITH_VALUE:

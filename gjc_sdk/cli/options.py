@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -16,7 +16,7 @@ from gjc_sdk._client_base import DEFAULT_TIMEOUT
 from gjc_sdk._files import read_stream, read_text
 from gjc_sdk._json import loads_by_hand
 from gjc_sdk._time import positive
-from gjc_sdk.client import Client
+from gjc_sdk.client import Client, TransportName
 from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UncertainError, UsageError
 from gjc_sdk.operate.consent import AllowList, Approver, TypedChallenge
@@ -73,10 +73,10 @@ gjc_option = click.option(
 agent_dir_option = click.option("--agent-dir", metavar="DIR", help="GJC's agent directory.")
 transport_option = click.option(
     "--transport",
-    type=click.Choice(["cli", "resident"], case_sensitive=False),
-    default="cli",
+    type=click.Choice(get_args(TransportName), case_sensitive=False),
+    default="auto",
     show_default=True,
-    help="cli needs GJC 0.17.3; resident is faster, and works from 0.12.",
+    help="How GJC is reached. auto picks a way that works with your GJC.",
 )
 start_broker_option = click.option(
     "--start-broker", is_flag=True, help="Start GJC's broker if none runs."
@@ -156,7 +156,9 @@ def parse_json(text: str, name: str) -> Any:
 
 
 @contextmanager
-def writing(session_id: str | None, op_ref: str | None, look_up: str) -> Iterator[None]:
+def writing(
+    session_id: str | None, op_ref: str | None, look_up: str | Callable[[], str]
+) -> Iterator[None]:
     """Report Ctrl-C during a write as what it is: an uncertain outcome."""
     try:
         yield
@@ -164,7 +166,7 @@ def writing(session_id: str | None, op_ref: str | None, look_up: str) -> Iterato
         raise UncertainError(
             "interrupted",
             "Interrupted, so the write may or may not have happened. Do not repeat it. "
-            f"Look it up with: {look_up}",
+            f"Look it up with: {look_up() if callable(look_up) else look_up}",
             certainty="unknown",
             op_ref=op_ref,
             session_id=session_id,

@@ -25,6 +25,8 @@ def show_receipt(out: Output, receipt: Receipt) -> Exit:
     out.show(receipt, texts.receipt)
     if not receipt.applied.has_value:
         return Exit.UNCERTAIN
+    if "error" in receipt.result:
+        return Exit.FAILED
     return Exit.DONE if receipt.applied.value else Exit.UNFINISHED
 
 

@@ -59,7 +59,7 @@ def demo_snapshots() -> Snapshots:
             "context.get", usage={"contextWindow": 200_000, "percent": None, "source": "unknown"}
         )
         simulator.restart_host("session.inspect", session=sessions["streaming"].id)
-        with Client(repo, gjc=simulator.program) as gjc:
+        with Client(repo, gjc=simulator.program, transport="cli") as gjc:
             return gjc.snapshots()
 
 

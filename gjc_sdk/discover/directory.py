@@ -7,14 +7,16 @@ from collections.abc import Sequence
 import attrs
 
 from gjc_sdk._records import readable
+from gjc_sdk._tasks import bounded_map
 from gjc_sdk._time import Deadline, now
 from gjc_sdk.classify.field import Reason
 from gjc_sdk.classify.rules import doubt_about
+from gjc_sdk.discover import terminals
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.discover.rows import Session, Sessions, decode_rows, host_of
 from gjc_sdk.discover.selection import select
 from gjc_sdk.errors import UsageError
-from gjc_sdk.transport.base import Transport
+from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.spelling import Spelling
 
 SessionRef = str | Session | None
@@ -32,29 +34,41 @@ def id_of(session: SessionRef) -> str | None:
 class Directory:
     """The broker's index, seen from one repository."""
 
-    def __init__(self, transport: Transport, repo: Place, concurrency: int) -> None:
-        self.transport = transport
+    def __init__(self, router: Router, repo: Place, concurrency: int) -> None:
+        self.router = router
         self.repo = repo
         self.concurrency = concurrency
-        self.command = Spelling(transport.program, transport.name)
+        self.command = Spelling(router.program, router.name)
 
-    async def everything(self, deadline: Deadline) -> Sessions:
-        listing = decode_rows(await self.transport.rows(deadline), self.repo, now())
-        notes = sorted(self.transport.program.notes)
+    async def everything(self, deadline: Deadline, *, wanted: str | None = None) -> Sessions:
+        """List the sessions of every repository. It is enough to find the `wanted` one."""
+        listing = decode_rows(await self.router.rows(deadline), self.repo, now())
+        # Only `resident` reaches a GJC whose broker leaves sessions out.
+        may_lack = self.router.way is self.router.resident and all(s.id != wanted for s in listing)
+        if may_lack and not (await self.router.program.dialect(deadline)).lists_terminals:
+            listing = await terminals.added_to(listing, self.router, self.repo, wanted, deadline)
+        notes = sorted(self.router.program.notes)
         return attrs.evolve(listing, warnings=(*listing.warnings, *notes)) if notes else listing
 
     async def select(
         self, session: SessionRef, deadline: Deadline, *, allow_stopped: bool = False
     ) -> Session:
         session_id = id_of(session)
-        listing = await self.everything(deadline)
+        listing = await self.everything(deadline, wanted=session_id)
         return select(listing, self.repo, session_id, allow_stopped=allow_stopped)
 
     async def doubts(self, sessions: Sequence[Session], timeout: float) -> list[Reason | None]:
         """The closing check: say for each session why reads since its row may not hold."""
-        ids = [session.id for session in sessions]
-        rows = await self.transport.rows_again(ids, timeout, self.concurrency) if ids else {}
-        return [_doubt(session, rows[session.id]) for session in sessions]
+        ids = [session.id for session in sessions if not session.in_terminal]
+        rows = await self.router.way.rows_again(ids, timeout, self.concurrency) if ids else {}
+
+        async def check(session: Session) -> Reason | None:
+            if not session.in_terminal:
+                return _doubt(session, rows[session.id])
+            live = await terminals.answers(self.router, session, Deadline(timeout))
+            return {True: None, False: Reason.HOST_GONE, None: Reason.HOST_UNVERIFIED}[live]
+
+        return await bounded_map(check, sessions, self.concurrency)
 
     async def doubt(self, session: Session, deadline: Deadline) -> Reason | None:
         return (await self.doubts([session], deadline.remaining))[0]

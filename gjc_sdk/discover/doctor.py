@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
 from typing import ClassVar
 
 import attrs
@@ -12,12 +10,17 @@ from gjc_sdk._records import Document
 from gjc_sdk._tasks import bounded_map
 from gjc_sdk._time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.discover.repository import Place
+from gjc_sdk.discover.worktrees import ignore_advice
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport.base import Transport
-from gjc_sdk.transport.program import Program, logged
+from gjc_sdk.transport.program import VERSION
+from gjc_sdk.transport.router import Router
 
-_VERSION = re.compile(rb"^gjc/([\w.+-]{1,60})\s*$", re.MULTILINE)
-_VERSION_SOURCE = "gjc --version"
+_NO_BROKER = (
+    "GJC's broker is not running. That is normal while no session runs, and it starts with the "
+    "next one."
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -37,6 +40,9 @@ class Diagnosis(Document):
     Attributes:
         program: The command that runs GJC, or `None` if it was not found.
         gjc_version: The version of that program. A running broker or session may be older.
+        dialect: The range of versions that it is served as.
+        transport: The transport that calls take, or `None` if that one does not work.
+        notes: Advice that is no failure.
     """
 
     schema: ClassVar[str] = "gjc-sdk.doctor"
@@ -45,35 +51,55 @@ class Diagnosis(Document):
     program: tuple[str, ...] | None
     gjc_version: Field[str]
     transports: tuple[TransportCheck, ...]
+    dialect: str | None = None
+    transport: str | None = None
+    notes: tuple[str, ...] = ()
 
 
-async def diagnose(
-    program: Program, transports: Mapping[str, Transport], deadline: Deadline
-) -> Diagnosis:
-    async def check(name: str) -> TransportCheck:
+async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis:
+    program, notes = router.program, []
+
+    async def check(way: Transport) -> TransportCheck:
         try:
-            await transports[name].rows(deadline)
+            await way.rows(deadline)
         except GjcError as error:
-            return TransportCheck(
-                transport=name, works=False, code=error.code, message=error.message
-            )
-        return TransportCheck(transport=name, works=True)
+            if error.code != "broker_unavailable":
+                return TransportCheck(
+                    transport=way.name, works=False, code=error.code, message=_cause(error)
+                )
+            notes.append(_NO_BROKER)
+        return TransportCheck(transport=way.name, works=True)
 
-    command = None
+    command, version = None, Field.unknown(VERSION, now(), Reason.UNREADABLE)
     try:
         command = tuple(program.argv())
-        version = await _version(program, deadline.share(0.3))
+        if (found := await program.version(deadline.share(0.3))) is not None:
+            version = Field.confirmed(found, VERSION, now())
     except GjcError as error:
-        version = Field.unavailable(_VERSION_SOURCE, now(), error.code)
-    checks = await bounded_map(check, transports, len(transports))
+        version = Field.unavailable(VERSION, now(), error.code)
+    dialect = program.dialect_so_far
+    ways: list[Transport] = [router.cli, router.resident]
+    checks = await bounded_map(check, ways, len(ways))
+    working = [c.transport for c in checks if c.works and router.name in ("auto", c.transport)]
+    if working and dialect.reads_start_broker:
+        notes.append("This GJC starts its broker whenever the sessions are listed.")
+    if working and dialect.worktrees_inside_repo and (line := await ignore_advice(repo, deadline)):
+        notes.append(line)
     return Diagnosis(
-        repo=str(program.cwd), program=command, gjc_version=version, transports=tuple(checks)
+        repo=str(program.cwd),
+        program=command,
+        gjc_version=version,
+        transports=tuple(checks),
+        dialect=dialect.name if command else None,
+        transport=next(iter(working), None),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 
-async def _version(program: Program, deadline: Deadline) -> Field[str]:
-    with logged("version"):
-        output = await program.run(["--version"], verb=_VERSION_SOURCE, deadline=deadline)
-    if output.status == 0 and (found := _VERSION.search(output.stdout)):
-        return Field.confirmed(found[1].decode(), _VERSION_SOURCE, now())
-    return Field.unknown(_VERSION_SOURCE, now(), Reason.UNREADABLE)
+def _cause(error: GjcError) -> str:
+    """Give a failure's message, without the advice to run what is running now."""
+    message = error.message.removesuffix(" Run `gjc-sdk doctor`.")
+    if error.stderr_tail and error.code != "gjc_too_old":
+        # GJC's stderr is never part of a message or a document.
+        message += " GJC wrote to stderr: to see that, run `gjc sdk session list` yourself."
+    return message

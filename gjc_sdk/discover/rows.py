@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Literal, get_args
 
 import attrs
 
-from gjc_sdk._json import object_at
 from gjc_sdk._records import Document, extras, readable, wire
 from gjc_sdk._secrets import scrub
 from gjc_sdk.classify.rules import Host
@@ -33,6 +32,9 @@ class Session:
         live: Whether the broker counts it as running, or `None` if the row does not say.
             A row never says whether a session that is not live was closed or crashed.
         activity: `active` or `idle` at the last heartbeat. Always `active` before GJC 0.17.3.
+        in_terminal: True for a session of GJC 0.12 that was started in a terminal, else `None`.
+            The broker has no record of it, so `live` says whether it answered, and most of
+            the other attributes are `None`.
         extra: Keys that this release does not know, and values of an unexpected type.
     """
 
@@ -50,6 +52,7 @@ class Session:
     activity: str | None = wire("activity.state", default=None)
     activity_at: datetime | None = wire("activity.at", default=None)
     last_heartbeat_at: datetime | None = wire("lastHeartbeatAt", default=None)
+    in_terminal: bool | None = None
     extra: Mapping[str, Any] = extras()
     _row: Mapping[str, Any] = wire("", default=attrs.Factory(dict), hidden=True)
 
@@ -64,11 +67,6 @@ def host_of(session: Session) -> Host:
 
 def raw_row(session: Session) -> Mapping[str, Any]:
     return session._row
-
-
-def has_old_row(session: Session) -> bool:
-    """Say whether the row has the shape that GJC 0.12 gives it."""
-    return "cwd" not in object_at(session._row, "locator")
 
 
 @attrs.frozen(kw_only=True)

@@ -70,13 +70,18 @@ def _check_usable(session: Session, name: str, allow_stopped: bool) -> None:
         )
     if allow_stopped and session.live is False:
         return
+    if session.in_terminal and session.live is None:
+        raise SelectionError(
+            "not_answering",
+            f"{name} does not answer. It may be frozen, as by Ctrl-Z. Look at its terminal.",
+        )
     if session.live is not True:
         raise SelectionError(
             "not_live",
             f"{name} is not live: it was closed, crashed or missed its heartbeat. "
             "Resume it, or use a live session.",
         )
-    if (session.endpoint_generation or 0) < 1:
+    if (session.endpoint_generation or 0) < 1 and not session.in_terminal:
         raise SelectionError(
             "no_endpoint",
             f"{name} is running, but has no endpoint to query. If it is starting, try again soon.",

@@ -17,6 +17,8 @@ from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.paging import Page
 from gjc_sdk.inspect.recipe import Row
 from gjc_sdk.inspect.records import count_progress
+from gjc_sdk.transport.dialect import Dialect
+from gjc_sdk.transport.resident import ENDPOINTS
 
 Fields = dict[str, Field[Any]]
 
@@ -38,15 +40,26 @@ def is_gone(error: GjcError) -> bool:
     )
 
 
-def label_failure(source: str, error: GjcError, at: datetime, *, old_host: bool) -> Reading:
+def label_failure(source: str, error: GjcError, at: datetime, *, dialect: Dialect) -> Reading:
     rows = recipe.read_from(source)
-    if source == recipe.GOAL and old_host and is_gone(error):
-        # GJC 0.12 has no answer for "no goal" but this error.
+    if source == recipe.GOAL and not dialect.has_goal_answer and is_gone(error):
+        # This GJC has no answer for "no goal" but this error.
         no_goal = Field.inferred(None, source, at, Reason.RESOURCE_GONE)
         absent = Field.unknown(source, at, Reason.ABSENT)
         return Reading({row.name: no_goal if _describes_goal(row) else absent for row in rows}, {})
     failed = Field.unavailable(source, at, error.code)
     return Reading({row.name: failed for row in rows}, {}, error)
+
+
+def label_terminal(cwd: str, at: datetime) -> Reading:
+    """Label the row of a session that the broker does not list, and that has just answered."""
+    fields = {
+        row.name: Field.unknown(row.source, at, Reason.NOT_LISTED)
+        for row in recipe.read_from(recipe.ROW)
+    }
+    fields["session.live"] = Field.inferred(True, recipe.METADATA, at, Reason.DERIVED)
+    fields["session.cwd"] = Field.inferred(cwd, ENDPOINTS, at, Reason.DERIVED)
+    return Reading(fields, {})
 
 
 def label_page(source: str, page: Page, *, redacted: bool) -> Reading:

@@ -12,7 +12,7 @@ from gjc_sdk._time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import carry_over
 from gjc_sdk.discover.directory import Directory, SessionRef, id_of
-from gjc_sdk.discover.rows import Session, has_old_row, narrow, raw_row, rows_by_id
+from gjc_sdk.discover.rows import Session, narrow, raw_row, rows_by_id
 from gjc_sdk.discover.selection import candidates, select_among
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
 from gjc_sdk.inspect import recipe
@@ -20,17 +20,25 @@ from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
     Reading,
+    is_gone,
     label_failure,
     label_page,
+    label_terminal,
     with_derived,
 )
 from gjc_sdk.inspect.paging import Page, Pager
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
+from gjc_sdk.transport.router import NOT_ANSWERING
 
 T = TypeVar("T")
 
 # The part of a deadline that reads may use. The rest is kept for the closing check.
 READING_SHARE = 0.75
+
+_UNLISTED = (
+    "This session was started in a terminal, and this GJC's broker does not list it. A restart "
+    "during the snapshot would go unnoticed, and a question on its screen reads as working."
+)
 
 
 class Wishes(NamedTuple):
@@ -105,7 +113,8 @@ class Reader(Directory):
     ) -> dict[str, Reading]:
         """Run queries of the recipe, without the closing check. None of them raises."""
         at_once = concurrency or self.concurrency
-        unstarted = len(queries)
+        program, unstarted = self.router.program, len(queries)
+        silence: list[GjcError] = []
 
         async def read(query: str) -> Reading:
             nonlocal unstarted
@@ -113,10 +122,17 @@ class Reader(Directory):
             own = deadline.share(1 / math.ceil(unstarted / at_once))
             unstarted -= 1
             try:
-                page = await Pager(self.transport, row, own).read(query)
+                if silence:  # Waiting for each query in turn would tell no more.
+                    raise silence[0]
+                async with Pager(self.router, row, own) as pager:
+                    page = await pager.read(query)
             except GjcError as error:
-                return label_failure(query, error, now(), old_host=has_old_row(row))
-            return label_page(query, page, redacted=self.transport.redacts)
+                if error.code == NOT_ANSWERING:
+                    silence.append(error)
+                if is_gone(error):
+                    await program.dialect(own)
+                return label_failure(query, error, now(), dialect=program.dialect_so_far)
+            return label_page(query, page, redacted=self.router.way.redacts)
 
         return dict(zip(queries, await bounded_map(read, queries, at_once), strict=True))
 
@@ -133,7 +149,8 @@ class Reader(Directory):
     ) -> Field[T]:
         """Make one read into a field: `unavailable` if it fails, `stale` if the host changed."""
         try:
-            field = await read(Pager(self.transport, row, deadline.share(READING_SHARE)))
+            async with Pager(self.router, row, deadline.share(READING_SHARE)) as pager:
+                field = await read(pager)
         except GjcError as error:
             return Field.unavailable(source, now(), error.code)
         doubt = await self.doubt(row, deadline) if field.has_value and row.live else None
@@ -159,6 +176,10 @@ class Reader(Directory):
     ) -> Snapshot:
         from_row = label_page(recipe.ROW, Page([raw_row(row)], True, listed_at), redacted=False)
         from_row.extra.pop("sessionId", None)
+        warnings = sorted(self.router.program.notes)
+        if row.in_terminal:
+            from_row = label_terminal(row.cwd, listed_at)
+            warnings.append(_UNLISTED)
         readings = {recipe.ROW: from_row, **readings}
         fields = {name: field for r in readings.values() for name, field in r.fields.items()}
         if fields["metadata.session_id"].get(row.id) != row.id:
@@ -179,6 +200,6 @@ class Reader(Directory):
             finished_at=now(),
             fields=with_derived(fields),
             errors={name: r.error.to_dict() for name, r in readings.items() if r.error},
-            warnings=tuple(sorted(self.transport.program.notes)),
+            warnings=tuple(warnings),
             extra={name: r.extra for name, r in readings.items() if r.extra},
         ).aged(wishes.max_age)

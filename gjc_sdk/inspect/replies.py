@@ -1,20 +1,38 @@
-"""What the agent last said, and whether that is all of it."""
+"""What the agent said, and whether that is all of it."""
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
-from itertools import dropwhile, takewhile
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import zip_longest
+from typing import NamedTuple
 
 from gjc_sdk._time import now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.labelling import is_gone
 from gjc_sdk.inspect.paging import Page, Pager
-from gjc_sdk.inspect.transcript import LIST, Entry, read_entries, read_newest
+from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
 
 LAST_REPLY = "session.last_assistant"
 
-_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+# An entry is stamped as it is saved, which can be just after its turn's end.
+_SAVING = timedelta(seconds=1)
+
+
+class Replies(NamedTuple):
+    """What the agent said in one turn.
+
+    Attributes:
+        reply: Its reply to the prompt.
+        each: Every message with which it meant to stop. GJC answers some of them with a hidden
+            reminder, as about open todos, and the agent then goes on.
+        last_entry: The id of its last message, be that empty.
+    """
+
+    reply: Field[str]
+    each: tuple[str, ...] = ()
+    last_entry: str | None = None
 
 
 async def read_last_reply(pager: Pager) -> Field[str | None]:
@@ -31,8 +49,16 @@ async def read_last_reply(pager: Pager) -> Field[str | None]:
         if page.whole:
             return Field.confirmed(said, LAST_REPLY, page.at)
         cut = Field.inferred(said, LAST_REPLY, page.at, Reason.PARTIAL)
-        return completed(cut, await reply_between(pager, _LONG_AGO, page.at))
+        try:
+            whole = await _last_said(pager)
+        except GjcError:
+            return cut
+        return whole if goes_on_from(said, whole.get() or "") else cut
     # Empty text means only that the newest message is a tool call, or an error.
+    return await _last_said(pager)
+
+
+async def _last_said(pager: Pager) -> Field[str | None]:
     entries = await read_entries(pager)
     if entries.partial:
         return Field.unknown(entries.source, entries.observed_at, Reason.PARTIAL)
@@ -41,34 +67,65 @@ async def read_last_reply(pager: Pager) -> Field[str | None]:
     return Field.inferred(earlier, entries.source, entries.observed_at, Reason.FROM_TRANSCRIPT)
 
 
-def completed(cut: Field[str], from_transcript: Field[str]) -> Field[str]:
-    """Replace a reply that GJC cut by the transcript's, if that goes on from it."""
-    start = cut.value.rstrip("\ufffd")  # A cut may have split a character.
-    goes_on = from_transcript.has_value and from_transcript.value.startswith(start)
-    return from_transcript if goes_on else cut
+def goes_on_from(cut: str, whole: str) -> bool:
+    """Say whether a text is the whole of one that GJC cut, perhaps in mid-character."""
+    return whole.startswith(cut.rstrip("\ufffd"))
 
 
-async def reply_between(pager: Pager, start: datetime, end: datetime) -> Field[str]:
-    """Find the last words of the turn that ran between two of the host's own times."""
-
-    def is_not_later(entry: Entry) -> bool:
-        # The reply is stamped as it is saved, which can be just after the turn's end.
-        grace = timedelta(seconds=1 if entry.role == "assistant" else 0)
-        return entry.at is None or entry.at <= end + grace
-
+async def read_replies(pager: Pager, start: datetime, end: datetime) -> Replies:
+    """Find in the transcript what was said in the turn between two of the host's own times."""
     try:
         field = await read_entries(pager)
-        entries = items_of(field)
-        so_far = list(takewhile(is_not_later, entries))
-        if field.partial and len(so_far) == len(entries):
-            newest = await read_newest(pager, entries[-1]) if entries else None
-            if newest is None or newest.at is None or not is_not_later(newest):
-                return Field.unknown(LIST, now(), Reason.PARTIAL)
-            so_far.append(newest)
     except GjcError as error:
-        return Field.unavailable(LIST, now(), error.code)
-    turn = list(dropwhile(lambda entry: entry.at is None or entry.at < start, so_far))
+        return Replies(Field.unavailable(LIST, now(), error.code))
+    entries = items_of(field)
+    turn = _entries_between(entries, start, end)
+    if field.partial:
+        # An entry that is missing from the middle could be this turn's.
+        return Replies(Field.unknown(LIST, field.observed_at, Reason.PARTIAL))
     if not turn:
-        return Field.unknown(LIST, now(), Reason.ABSENT)
-    texts = [entry.text or "" for entry in turn if entry.role == "assistant"]
-    return Field.inferred(texts[-1] if texts else "", LIST, now(), Reason.FROM_TRANSCRIPT)
+        return Replies(Field.unknown(LIST, field.observed_at, Reason.ABSENT))
+    each: list[str] = []
+    parts: list[str] = []
+    has_news = True
+    for entry, following in zip_longest(turn, turn[1:]):
+        if entry.role == "user":  # The prompt, or a message that steered the turn.
+            parts, has_news = [], True
+        elif entry.role == "toolResult":
+            has_news = True
+        elif _closes(entry, following) and entry.text:
+            each.append(entry.text)
+            # With no work since the last reply, this one only answers a reminder.
+            parts += [entry.text] * has_news
+            has_news = False
+    reply = Field.inferred("\n\n".join(parts), LIST, field.observed_at, Reason.FROM_TRANSCRIPT)
+    last = next((entry.id for entry in reversed(turn) if entry.role == "assistant"), None)
+    return Replies(reply, tuple(each), last)
+
+
+def _entries_between(entries: Sequence[Entry], start: datetime, end: datetime) -> list[Entry]:
+    """Return one turn's entries, and none of the turns before and after it."""
+    turn: list[Entry] = []
+    for entry in entries:
+        if entry.at is None or (entry.at < start and not turn):
+            continue
+        is_over = bool(turn) and _closes(turn[-1], entry)
+        if entry.role == "user" and not any(earlier.role == "user" for earlier in turn):
+            if entry.at > end or (turn and entry.at == end):
+                break
+            turn.clear()  # Whatever precedes the prompt is the last turn's, saved late.
+        elif entry.role == "user":
+            if entry.at > end or (entry.at == end and is_over):
+                break
+        elif entry.at > (end if is_over else end + _SAVING):
+            break
+        turn.append(entry)
+    return turn
+
+
+def _closes(entry: Entry, following: Entry | None) -> bool:
+    """Say whether this is a message of the agent's that calls no tool."""
+    calls = any(block.get("type") == "toolCall" for block in entry.content)
+    # An oversized entry comes without its blocks, so only what follows shows that it had a call.
+    is_answered = following is not None and following.role == "toolResult"
+    return entry.role == "assistant" and not calls and not is_answered

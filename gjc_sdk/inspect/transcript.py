@@ -14,7 +14,7 @@ from gjc_sdk._time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
-from gjc_sdk.errors import GjcError, SetupError
+from gjc_sdk.errors import SetupError
 from gjc_sdk.inspect.paging import Page, Pager, joined
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.transport.envelope import malformed
@@ -71,11 +71,9 @@ async def read_transcript(
     reader: Reader, session: SessionRef, after: str | None, deadline: Deadline
 ) -> Transcript:
     row = await reader.select(session, deadline, allow_stopped=True)
-    if not row.live and reader.transport.keeps_cursors:
-        raise SetupError(
-            "unsupported",
-            "The resident transport cannot read a stopped session. Use cli, or resume the session.",
-        )
+    cannot = "This GJC cannot read a stopped session. Resume the session to read it."
+    if not row.live and not (await reader.router.program.dialect(deadline)).has_cli:
+        raise SetupError("unsupported", cannot)
     position, gap = after, False
 
     async def read(pager: Pager) -> Field[tuple[Entry, ...]]:
@@ -101,19 +99,10 @@ async def read_transcript(
 
 
 async def read_entries(pager: Pager) -> Field[tuple[Entry, ...]]:
-    """Read a live session's entries: by pages, else by `tail`, which needs no cursor."""
-    source, page = LIST, await pager.read(LIST)
-    if not page.whole:
-        try:
-            tail = await pager.transport.tail(pager.target, pager.deadline)
-            if tail is not None and tail.get("source") == "session":
-                found = _payloads(tail, "transcript")
-                if len(found) >= len(page.items):
-                    source, page = TAIL, await pager.expand(Page(found, True, now()))
-        except GjcError:
-            pass  # The first page still stands, as a part.
+    """Read a live session's entries."""
+    page = await pager.read(LIST)
     entries, whole = _decode(page.items)
-    return label_list(entries, source, page.at, whole=page.whole and whole)
+    return label_list(entries, LIST, page.at, whole=page.whole and whole)
 
 
 async def read_entry_text(pager: Pager, entry_id: str) -> Field[str]:
@@ -128,20 +117,6 @@ async def read_entry_text(pager: Pager, entry_id: str) -> Field[str]:
     return Field.inferred(text, BODY, page.at, Reason.PARTIAL)
 
 
-async def read_newest(pager: Pager, known: Entry) -> Entry | None:
-    """Read the newest entry without a cursor. The body of any other entry names it."""
-    page, _ = await pager.first(BODY, {"entryId": known.id})
-    newest = text_at(object_at(page.items[0]), "highWatermark") if page.items else None
-    if newest is None or newest == known.id:
-        return known if newest else None
-    names = ("role", "ts", "body")
-    texts = {name: await pager.text(_selector(page, newest, name)) for name in names}
-    if not texts["body"].whole:
-        return None
-    raw = {name: text.text for name, text in texts.items() if text.whole}
-    return _decode([{"id": newest, **raw}])[0][0]
-
-
 def _selector(page: Page, entry_id: str, field: str) -> JsonObject:
     return {
         "resourceKind": "transcript",
@@ -154,7 +129,7 @@ def _selector(page: Page, entry_id: str, field: str) -> JsonObject:
 
 async def _saved_entries(pager: Pager) -> Field[tuple[Entry, ...]]:
     """Read a stopped session: GJC gives the end of its saved file, as raw records."""
-    tail = await pager.transport.tail(pager.target, pager.deadline) or {}
+    tail = await pager.router.cli.tail(pager.target, pager.deadline)
     records = _payloads(tail)
     entries, whole = _decode([_as_entry(record) for record in records if _is_message(record)])
     if whole and len(records) < _SAVED_TAIL_RECORDS:
@@ -162,11 +137,11 @@ async def _saved_entries(pager: Pager) -> Field[tuple[Entry, ...]]:
     return label_list(entries, TAIL, now(), whole=False)
 
 
-def _payloads(tail: JsonObject, kind: str | None = None) -> list[Any]:
+def _payloads(tail: JsonObject) -> list[Any]:
     if not isinstance(tail.get("items"), list):
         raise malformed(TAIL, "it has no items")
     items = map(object_at, tail["items"])
-    return [item.get("payload") for item in items if kind in (None, item.get("kind"))]
+    return [item.get("payload") for item in items]
 
 
 def _is_message(record: object) -> bool:

@@ -9,9 +9,15 @@ from typing import ClassVar
 import attrs
 
 from gjc_sdk._records import Document, wire
-from gjc_sdk.classify.field import Field
+from gjc_sdk._secrets import scrub_text
+from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.quota import is_spent
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import reference
+
+STATUS = "turn.prompt_status"
+
+_MAX_MESSAGE = 2000
 
 
 @attrs.frozen
@@ -43,6 +49,43 @@ class Status(StrEnum):
 
 
 @attrs.frozen(kw_only=True)
+class Failure:
+    """Why the model's provider failed a turn.
+
+    Attributes:
+        status: Its HTTP status.
+        code: Its own code, such as `insufficient_quota`.
+        message: Its own words.
+        quota_spent: Whether these show that the quota is spent. A passing rate limit does not.
+    """
+
+    status: int | None = None
+    code: str | None = None
+    message: str | None = None
+    quota_spent: bool = False
+
+    def __str__(self) -> str:
+        facts = ", ".join(filter(None, (self.status and f"HTTP {self.status}", self.code)))
+        words = (self.message or "").removeprefix(f"{self.status} ").partition("\n")[0]
+        return " ".join(
+            filter(
+                None,
+                (
+                    f"The provider failed{f' ({facts})' * bool(facts)}{':' if words else '.'}",
+                    words and f"{words.rstrip('.')}.",
+                    "The quota is spent." * self.quota_spent,
+                ),
+            )
+        )
+
+
+def failure_of(status: int | None, code: str | None, message: str | None) -> Failure:
+    message = message and scrub_text(message[:_MAX_MESSAGE])
+    spent = is_spent(message or "", status, code)
+    return Failure(status=status, code=code, message=message, quota_spent=spent)
+
+
+@attrs.frozen(kw_only=True)
 class Outcome(Document):
     """What is known of a prompt.
 
@@ -51,7 +94,10 @@ class Outcome(Document):
         ended: Whether GJC says that the turn is over. Ended is not succeeded.
         reason: GJC's stop reason or error code, or why the status is `unknown`.
         message: What GJC, or this package, said of a failure.
-        reply: The turn's last words.
+        failure: The provider's error, or `None` if the turn ended without one.
+        reply: The agent's reply to the prompt. If GJC then reminded it of open work, and it did
+            more, its later replies follow after a blank line.
+        replies: Every message with which the agent meant to stop, answers to reminders too.
         reply_whole: Whether `reply` has a value, and all of it.
         questions: The gates that the turn waits on.
         goal_continues: Whether an active goal keeps the agent running after the turn.
@@ -72,6 +118,12 @@ class Outcome(Document):
     accepted_at: datetime | None = None
     ended_at: datetime | None = None
     observed_at: datetime
+    replies: tuple[str, ...] = ()
+    failure: Field[Failure | None] = attrs.field()
+
+    @failure.default
+    def _no_failure_known(self) -> Field[Failure | None]:
+        return Field.unknown(STATUS, self.observed_at, Reason.ABSENT)
 
     @property
     def handle(self) -> Handle:
@@ -90,7 +142,10 @@ class PromptRecord:
     stop_reason: str | None = wire("outcome.reason", default=None)
     error_code: str | None = wire("error.code", "outcome.code", default=None)
     error_message: str | None = wire("error.message", "outcome.message", default=None)
-    provider_code: str | None = wire("outcome.providerCode", default=None)
+    provider_code: str | None = wire(
+        "outcome.providerCode", "outcome.providerDiagnostic.code", default=None
+    )
+    provider_status: int | None = wire("outcome.providerDiagnostic.httpStatus", default=None)
     accepted_at: datetime | None = wire("acceptedAt", default=None)
     ended_at: datetime | None = wire("terminalAt", default=None)
 

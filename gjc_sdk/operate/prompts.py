@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Mapping
+
 import attrs
 
 from gjc_sdk._json import object_at
@@ -14,19 +17,30 @@ from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import CommandError, GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.endings import Ending, read_ending
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
-from gjc_sdk.inspect.replies import completed, reply_between
+from gjc_sdk.inspect.replies import Replies, goes_on_from, read_replies
 from gjc_sdk.operate.inputs import checked_text, reference
-from gjc_sdk.operate.outcome import Handle, Outcome, PromptRecord, Status, judge
+from gjc_sdk.operate.outcome import (
+    STATUS,
+    Failure,
+    Handle,
+    Outcome,
+    PromptRecord,
+    Status,
+    failure_of,
+    judge,
+)
 from gjc_sdk.operate.writer import Write, Writer, before_sending, write_once
 from gjc_sdk.transport.envelope import malformed
+from gjc_sdk.transport.stream import check_size
 
 PROMPT = "turn.prompt"
-STATUS = "turn.prompt_status"
 
 # With these the caller is asking in the wrong place. Any other refusal leaves the fate unknown.
 _MISDIRECTED = ("other_repository", "unsafe_session_id")
+_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "aborted": "cancelled"}
 
 
 async def send(
@@ -40,7 +54,8 @@ async def send(
     ref = reference(op_ref)
     input = {"text": checked_text(text, "prompt"), "clientRef": ref}
     with before_sending(ref):
-        row = await writer.select(PROMPT, session, deadline)
+        check_size(PROMPT, input)
+        row = await writer.select(PROMPT, session, deadline, greet=False)
         await writer.approve(PROMPT, row, input, deadline)
         # An older record under the caller's reference would later pass for proof of this send.
         is_used = op_ref is not None and await _is_known(writer.reader, row, ref, deadline)
@@ -56,8 +71,10 @@ async def send(
         )._about(row.id, ref)
 
     async def submit(own: Deadline) -> Handle:
+        with before_sending(ref):
+            await _check_idle(writer, row, own)
         try:
-            receipt = await writer.transport.prompt(row, input, own)
+            receipt = await writer.router.way.prompt(row, input, own)
         except GjcError as error:
             if error.certainty == "applied":
                 return handle
@@ -71,6 +88,24 @@ async def send(
 
     write = Write(PROMPT, row.id, ref, status_command)
     return await write_once(write, submit, look_up, deadline, retries=retries)
+
+
+async def _check_idle(writer: Writer, row: Session, deadline: Deadline) -> None:
+    """A busy terminal session takes a prompt as steering, and no row says which sessions do."""
+    reading = (await writer.reader.readings(row, [recipe.CONTEXT], deadline))[recipe.CONTEXT]
+    if reading.error is not None:
+        raise reading.error
+    streaming = reading.fields["context.streaming"]
+    if not streaming.has_value:
+        raise malformed(recipe.CONTEXT, "it does not say whether a turn is running")
+    if streaming.value:
+        raise CommandError(
+            "busy",
+            "The session is in the middle of a turn, so the prompt was not sent. Wait for the "
+            "turn, or use steer or follow-up.",
+            category="unavailable",
+            retryability="yes",
+        )
 
 
 async def follow(
@@ -108,7 +143,11 @@ async def follow(
 
 
 async def _record(reader: Reader, row: Session, op_ref: str, deadline: Deadline) -> PromptRecord:
-    raw = await reader.transport.prompt_status(row, op_ref, deadline)
+    ask = functools.partial(reader.router.way.prompt_status, row, op_ref)
+    return _decoded(await reader.router.answered(STATUS, ask, deadline))
+
+
+def _decoded(raw: object) -> PromptRecord:
     try:
         return from_wire(raw, PromptRecord)
     except MISFIT:
@@ -133,8 +172,22 @@ def _blank(handle: Handle, status: Status, reason: str | None, message: str | No
     )
 
 
+async def look(reader: Reader, row: Session, ids: Mapping[str, str], deadline: Deadline) -> Outcome:
+    """Look up a turn that has no reference, by the host's own `commandId` and `turnId`."""
+    frame = await reader.router.query(row, STATUS, deadline, ids)
+    return await _outcome(
+        reader, row, Handle(row.id, ids["turnId"]), _decoded(frame.get("result")), deadline
+    )
+
+
 async def _look(reader: Reader, row: Session, handle: Handle, deadline: Deadline) -> Outcome:
     record = await _record(reader, row, handle.op_ref, deadline)
+    return await _outcome(reader, row, handle, record, deadline)
+
+
+async def _outcome(
+    reader: Reader, row: Session, handle: Handle, record: PromptRecord, deadline: Deadline
+) -> Outcome:
     outcome = attrs.evolve(
         _blank(handle, Status.RUNNING, None, None),
         accepted_at=record.accepted_at,
@@ -155,30 +208,73 @@ async def _look(reader: Reader, row: Session, handle: Handle, deadline: Deadline
             message="The host does not say what became of this reference. That does not prove "
             "that the prompt never ran: read the transcript before you send it again.",
         )
-    reply = await _reply(Pager(reader.transport, row, deadline.share(0.75)), record)
+    async with Pager(reader.router, row, deadline.share(0.75)) as pager:
+        said = await _replies(pager, record)
+        # The record hides the provider's words, and a terminal session's may say only "ended".
+        is_told = record.stop_reason is not None and not record.error_code
+        ending: Field[Ending] = Field.unknown(STATUS, now(), Reason.ABSENT)
+        if not is_told and said.last_entry is not None:
+            ending = await read_ending(pager, said.last_entry)
     goal = await reader.fields(row, recipe.GOAL, deadline)
-    status, reason = judge(record, reply)
+    status, reason = judge(_completed(record, ending.get()), said.reply)
+    failure = _failure(status, record, ending)
+    message = record.error_message and scrub_text(record.error_message)
+    if cause := failure.get():
+        message = str(cause)
+    elif status is Status.FAILED and not failure.has_value:
+        message = f"{message or ''} The provider's own error could not be read.".lstrip()
     return attrs.evolve(
         outcome,
         status=status,
         ended=True,
         reason=reason,
-        message=record.error_message and scrub_text(record.error_message),
-        reply=reply,
-        reply_whole=reply.has_value and not reply.partial,
+        message=message,
+        failure=failure,
+        reply=said.reply,
+        replies=said.each,
+        reply_whole=said.reply.has_value and not said.reply.partial,
         goal_continues=derive(lambda status: status == "active", goal, "goal.status"),
     )
 
 
-async def _reply(pager: Pager, record: PromptRecord) -> Field[str]:
-    if record.text is not None and record.truncated is False:
-        return Field.confirmed(record.text, STATUS, now())
-    if record.text is None and record.receipt_state in ("missing", "absent"):
-        return Field.inferred("", STATUS, now(), Reason.DERIVED)
-    # A record holds only the first 16 KiB of a reply, and on GJC 0.12 none of it.
-    found: Field[str] = Field.unknown(STATUS, now(), Reason.ABSENT)
+async def _replies(pager: Pager, record: PromptRecord) -> Replies:
+    """A record holds at most the first 16 KiB of a turn's last message. The transcript has all."""
+    said = Replies(Field.unknown(STATUS, now(), Reason.ABSENT))
     if record.accepted_at and record.ended_at:
-        found = await reply_between(pager, record.accepted_at, record.ended_at)
-    if record.text is None:
-        return found
-    return completed(Field.inferred(record.text, STATUS, now(), Reason.PARTIAL), found)
+        said = await read_replies(pager, record.accepted_at, record.ended_at)
+    last = record.text
+    if last is None:
+        if not said.reply.has_value and record.receipt_state in ("missing", "absent"):
+            return said._replace(reply=Field.inferred("", STATUS, now(), Reason.DERIVED))
+        return said
+    agree = bool(said.each) and goes_on_from(last.strip(), said.each[-1].strip())
+    if agree and (len(said.each) > 1 or record.truncated is not False):
+        return said
+    if record.truncated is False:
+        return Replies(Field.confirmed(last, STATUS, now()), (last,), said.last_entry)
+    return Replies(Field.inferred(last, STATUS, now(), Reason.PARTIAL), (), said.last_entry)
+
+
+def _completed(record: PromptRecord, ending: Ending | None) -> PromptRecord:
+    """Fill in a stop reason that the record lacks, from the turn's last message."""
+    if ending is None or record.stop_reason or record.error_code:
+        return record
+    if ending.stop_reason == "error":
+        return attrs.evolve(record, error_code="agent_error")
+    return attrs.evolve(record, stop_reason=_STOP_REASONS.get(ending.stop_reason))
+
+
+def _failure(status: Status, record: PromptRecord, ending: Field[Ending]) -> Field[Failure | None]:
+    if status is Status.UNKNOWN:
+        return Field.unknown(STATUS, now(), Reason.ABSENT)
+    if status is not Status.FAILED:
+        return Field.inferred(None, STATUS, now(), Reason.DERIVED)
+    if (end := ending.get()) and end.stop_reason == "error":
+        found = failure_of(
+            end.status or record.provider_status, end.code or record.provider_code, end.message
+        )
+        return Field.confirmed(found, ending.source, ending.observed_at)
+    if record.provider_status or record.provider_code:
+        found = failure_of(record.provider_status, record.provider_code, None)
+        return Field.confirmed(found, STATUS, now())
+    return Field.unknown(ending.source, now(), ending.reason or Reason.ABSENT)

@@ -62,7 +62,7 @@ class Writer:
 
     def __init__(self, reader: Reader, approver: Approver | None) -> None:
         self.reader = reader
-        self.transport = reader.transport
+        self.router = reader.router
         self._approver = approver
 
     async def select(
@@ -71,10 +71,17 @@ class Writer:
         session: SessionRef,
         deadline: Deadline,
         *,
-        allow_stopped: bool = False,
+        greet: bool = True,
     ) -> Session:
+        """Select a live session. With `greet`, a host that does not answer is refused now."""
+        self.need_approver(operation)
+        row = await self.reader.select(session, deadline)
+        if greet:
+            await self.router.query(row, "session.metadata", deadline)
+        return row
+
+    def need_approver(self, operation: str) -> None:
         need_approver(self._approver, operation)
-        return await self.reader.select(session, deadline, allow_stopped=allow_stopped)
 
     async def approve(
         self, operation: str, row: Session | None, input: Mapping[str, Any], deadline: Deadline
@@ -83,8 +90,8 @@ class Writer:
         await obtain(
             self._approver, WriteRequest(operation, row.id if row else None, input), deadline
         )
-        if row is not None and time.monotonic() - asked_at > _ROW_LIFE:
-            await self.reader.select(row.id, deadline, allow_stopped=not row.live)
+        if row is not None and row.live and time.monotonic() - asked_at > _ROW_LIFE:
+            await self.reader.select(row.id, deadline)
 
 
 @contextmanager
@@ -100,14 +107,15 @@ def before_sending(op_ref: str | None = None) -> Iterator[None]:
 async def write_once(
     write: Write,
     send: Callable[[Deadline], Awaitable[T]],
-    look_up: Callable[[Deadline], Awaitable[T | None]] | None,
+    look_up: Callable[[Deadline], Awaitable[T | GjcError | None]] | None,
     deadline: Deadline,
     *,
     retries: int = 0,
 ) -> T:
     """Send a write. If that leaves its fate open, look it up, and never send it again.
 
-    `look_up` returns `None` for no evidence, which does not prove that nothing happened.
+    `look_up` returns `None` for no evidence, which does not prove that nothing happened, and
+    returns an error if it has proof that the write failed.
     """
     waits = pauses(0.25)
     while True:
@@ -128,13 +136,17 @@ async def write_once(
 async def _settle(
     write: Write,
     error: GjcError,
-    look_up: Callable[[Deadline], Awaitable[T | None]] | None,
+    look_up: Callable[[Deadline], Awaitable[T | GjcError | None]] | None,
     deadline: Deadline,
 ) -> T:
     if look_up is not None:
+        found = None
         with suppress(GjcError):
-            if (found := await look_up(deadline)) is not None:
-                return found
+            found = await look_up(deadline)
+        if isinstance(found, GjcError):
+            raise found._about(write.session_id, write.op_ref) from error
+        if found is not None:
+            return found
     if error.certainty == "applied":
         raise error
     raise UncertainError(

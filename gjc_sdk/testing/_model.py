@@ -21,6 +21,7 @@ _GJC_SETTINGS = {
     "starReminder": {"enabled": False},
     "notifications": {"enabled": False},
     "lsp": {"enabled": False},
+    "tools": {"discoveryMode": "off"},  # Or a script could not call the rarer tools.
     "retry": {"enabled": False, "requestMaxRetries": 0, "streamMaxRetries": 0},
 }
 

@@ -9,7 +9,6 @@ from gjc_sdk._json import JsonObject, list_at
 from gjc_sdk._time import Deadline
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport.envelope import malformed
-from gjc_sdk.transport.program import Program
 
 # These may have to start the broker: without one there is nothing to make a session in.
 OPENING_OPERATIONS = frozenset({"session.create", "session.fork", "session.resume"})
@@ -41,20 +40,12 @@ class Rows(NamedTuple):
 
 
 class Transport(Protocol):
-    """A way to GJC. Every call returns a successful reply, or raises a `GjcError`."""
+    """One way to GJC. Every call returns a successful reply, or raises a `GjcError`."""
 
     name: ClassVar[str]
 
     redacts: ClassVar[bool]
     """Whether GJC removes secret-looking keys, token counts among them."""
-
-    keeps_cursors: ClassVar[bool]
-    """Whether a page's cursor may still work in the next call."""
-
-    program: Program
-
-    async def is_old(self, deadline: Deadline) -> bool:
-        """Say whether the GJC at the other end takes its input as 0.12 does."""
 
     async def rows(self, deadline: Deadline) -> Rows:
         """List the sessions."""
@@ -73,9 +64,6 @@ class Transport(Protocol):
         cursor: str | None = None,
     ) -> JsonObject:
         """Run a read query, and return its whole frame."""
-
-    async def tail(self, target: Target, deadline: Deadline) -> JsonObject | None:
-        """Read the transcript without cursors, or return `None` if this transport cannot."""
 
     async def prompt(self, target: Target, input: Mapping[str, Any], deadline: Deadline) -> Any:
         """Submit `{text, clientRef}`, and return the receipt."""
@@ -97,6 +85,9 @@ class Transport(Protocol):
         self, operation: str, input: Mapping[str, Any], key: str, deadline: Deadline
     ) -> JsonObject:
         """Ask the broker to open, close or look up a session, and return the result."""
+
+    async def saved(self, session_id: str, cwd: str, deadline: Deadline) -> JsonObject:
+        """List with `savedSession`, a directory's saved session. This may start the broker."""
 
     async def aclose(self) -> None:
         """End every child."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
+import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gjc_sdk._json import JsonObject
@@ -15,11 +17,17 @@ from gjc_sdk._text import excerpt
 from gjc_sdk._time import Deadline
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.transport import envelope, process
+from gjc_sdk.transport.dialect import NEWEST, Dialect, dialect_of
 
 StrPath = str | os.PathLike[str]
 Command = StrPath | Sequence[StrPath]
 
 MAX_REPLY_BYTES = 256 * 2**20
+
+VERSION = "gjc --version"
+
+_VERSION_LINE = re.compile(rb"^gjc/([\w.+-]{1,60})\s*$", re.MULTILINE)
+_VERSION_SECONDS = 15.0
 
 _log = logging.getLogger("gjc_sdk")
 
@@ -38,11 +46,16 @@ def logged(verb: str) -> Iterator[None]:
         _log.debug("%s: %s in %.3f s", verb, outcome, time.monotonic() - start)
 
 
+def _failed(result: object) -> bool:
+    return isinstance(result, GjcError)
+
+
 class Program:
     """The `gjc` executable, as one client runs it.
 
     Attributes:
         notes: Harmless oddities of its output so far, such as a launcher's banner.
+        dialect_so_far: Its dialect if the version has been read, and until then the newest.
     """
 
     def __init__(
@@ -69,7 +82,9 @@ class Program:
         self.agent_dir = None if agent_dir is None else Path(agent_dir).expanduser().absolute()
         self.max_reply_bytes = max_reply_bytes
         self.notes: set[str] = set()
+        self.dialect_so_far = NEWEST
         self._start_broker = start_broker
+        self._version: asyncio.Task[str | GjcError | None] | None = None
 
     def argv(self, *arguments: str) -> list[str]:
         found = shutil.which(self._command[0])
@@ -95,6 +110,68 @@ class Program:
         if self.agent_dir is not None:
             env["GJC_CODING_AGENT_DIR"] = str(self.agent_dir)
         return env
+
+    def ask_version(self) -> asyncio.Task[str | GjcError | None]:
+        """Start reading the version, beside other work. A failure is not kept."""
+        task = self._version
+        if task is None or (task.done() and (task.cancelled() or _failed(task.result()))):
+            task = self._version = asyncio.create_task(self._read_version())
+        return task
+
+    async def version(self, deadline: Deadline) -> str | None:
+        """Return the program's version, or `None` if it gives none that can be read."""
+        task = self.ask_version()
+        if not task.done():
+            await asyncio.wait([task], timeout=deadline.remaining)
+        if not task.done() or task.cancelled():
+            raise process.timed_out(VERSION)
+        if isinstance(found := task.result(), GjcError):
+            raise found
+        return found
+
+    async def dialect(self, deadline: Deadline) -> Dialect:
+        """Return the program's dialect. A GJC that does not say its version gets the newest."""
+        with suppress(GjcError):
+            await self.version(deadline.share(0.5))
+        return self.dialect_so_far
+
+    async def aclose(self) -> None:
+        if self._version is not None:
+            self._version.cancel()
+            await asyncio.wait([self._version])
+
+    async def _read_version(self) -> str | GjcError | None:
+        try:
+            with logged("version"):
+                deadline = Deadline(_VERSION_SECONDS)
+                output = await self.run(["--version"], verb=VERSION, deadline=deadline)
+        except GjcError as error:
+            return error
+        found = _VERSION_LINE.search(output.stdout) if output.status == 0 else None
+        version = found[1].decode() if found else None
+        self.dialect_so_far = dialect_of(version)
+        return version
+
+    async def not_understood(
+        self, verb: str, error: GjcError, needs: Callable[[Dialect], bool], deadline: Deadline
+    ) -> SetupError:
+        """Say why GJC did not understand a command. Only its version can show it to be too old."""
+        dialect = await self.dialect(deadline)
+        if needs(dialect):
+            code, cause = (
+                "gjc_incompatible",
+                "though its version should. Its command line may have changed, or a launcher may "
+                "be in the way. Upgrade gjc-sdk, or try another transport",
+            )
+        else:
+            remedy = "" if dialect.has_cli else ", or leave the transport on auto"
+            code, cause = "gjc_too_old", f"since GJC {dialect.name} lacks it. Upgrade GJC{remedy}"
+        return SetupError(
+            code,
+            f"GJC did not understand {verb}, {cause}.",
+            certainty=error.certainty,
+            stderr_tail=error.stderr_tail,
+        )
 
     def missing(self, cause: object) -> SetupError:
         return SetupError(
@@ -141,4 +218,10 @@ class Program:
             output = await self.run(
                 arguments, verb=verb, deadline=deadline, stdin=stdin, start_broker=start_broker
             )
-            return envelope.decode(output, verb, self.notes)
+            try:
+                return envelope.decode(output, verb, self.notes)
+            except envelope.NotUnderstoodError as error:
+                is_session = arguments[1] == "session" and "--help" not in arguments
+                raise await self.not_understood(
+                    verb, error, lambda d: d.has_cli if is_session else d.has_help, deadline
+                ) from None

@@ -16,7 +16,9 @@ class Spelling(NamedTuple):
     transport: str | None = None
 
     def __call__(self, name: str, *arguments: str, flags: Sequence[str] = ()) -> str:
-        transport = ["--transport", self.transport] if self.transport else []
+        transport = (
+            ["--transport", str(self.transport)] if self.transport not in (None, "auto") else []
+        )
         options = [*self.program.flags(), *transport, *flags]
         looks_like_flag = any(argument.startswith("-") for argument in arguments)
         words = [*options, "--", *arguments] if looks_like_flag else [*arguments, *options]

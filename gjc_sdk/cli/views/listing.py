@@ -18,7 +18,7 @@ def sessions(listing: Sessions) -> RenderableType:
     for session in sorted(listing, key=lambda session: not session.live):
         drawn.add_row(
             plain(session.id),
-            plain(_status(session), "green" if _status(session) == "live" else "dim"),
+            plain(_status(session), "green" if _status(session).startswith("live") else "dim"),
             plain(ago(session.last_heartbeat_at) or "?", "dim"),
             plain(session.cwd),
         )
@@ -33,6 +33,7 @@ def _status(session: Session) -> str:
         (session.deleted, "deleted"),
         (session.ambiguous, "ambiguous"),
         (session.terminal_uncertain, "uncertain"),
+        (session.in_terminal and session.live, "live, in a terminal"),
         (session.live is None, "unknown"),
         (not session.live, "not live"),
         (not session.endpoint_generation, "no endpoint"),
@@ -49,7 +50,16 @@ def diagnosis(report: Diagnosis) -> RenderableType:
     drawn.add_row("Repository", plain(report.repo))
     drawn.add_row("GJC", plain(shlex.join(report.program) if report.program else "not found"))
     drawn.add_row("Version", plain(version.get() or known(version)))
+    if report.dialect:
+        drawn.add_row("Served as", plain(f"GJC {report.dialect}"))
     for check in report.transports:
-        verdict = "works" if check.works else f"fails ({check.code}). {check.message}"
-        drawn.add_row(check.transport, plain(verdict, "green" if check.works else "red"))
+        if check.works:
+            used = ", and is used" * (check.transport == report.transport)
+            drawn.add_row(check.transport, plain(f"works{used}", "green"))
+        elif check.code == "gjc_too_old" and report.transport:
+            drawn.add_row(check.transport, plain("not in this GJC, and not needed", "dim"))
+        else:
+            drawn.add_row(check.transport, plain(f"fails ({check.code}). {check.message}", "red"))
+    for note in report.notes:
+        drawn.add_row("Note", plain(note))
     return drawn

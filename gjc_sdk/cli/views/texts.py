@@ -6,6 +6,7 @@ import json
 import shlex
 from typing import Any
 
+from gjc_sdk._json import object_at, text_at
 from gjc_sdk._records import to_plain
 from gjc_sdk._text import printable
 from gjc_sdk.classify.field import Field, items_of
@@ -99,7 +100,9 @@ def _question(session_id: str, gate: Gate, spell: Spelling) -> str:
 def receipt(result: Receipt) -> str:
     verdict = {True: "applied", False: "acknowledged, but not seen to take effect"}
     fate = verdict[result.applied.value] if result.applied.has_value else "not known to be applied"
-    lines = [f"{result.operation}: {fate}; {known(result.applied)}."]
+    failure = text_at(object_at(result.result, "error"), "message")
+    lines = [f"{result.operation}: {'failed' if failure else fate}; {known(result.applied)}."]
+    lines += [failure] if failure else []
     if result.session_id:
         lines.append(f"Session: {result.session_id}")
     if cwd := result.result.get("cwd"):

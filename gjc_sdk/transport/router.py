@@ -1,0 +1,148 @@
+"""Which way each call takes to GJC."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar, get_args
+
+from gjc_sdk._json import JsonObject
+from gjc_sdk._tasks import uninterrupted
+from gjc_sdk._time import Deadline
+from gjc_sdk.errors import CommandError, DeadlineError, GjcError, SetupError, UsageError
+from gjc_sdk.transport.base import Rows, Target, Transport
+from gjc_sdk.transport.cli import CliTransport
+from gjc_sdk.transport.program import Program
+from gjc_sdk.transport.resident import ResidentTransport
+from gjc_sdk.transport.stream import Stream
+
+T = TypeVar("T")
+
+TransportName = Literal["auto", "cli", "resident"]
+
+ANSWER_SECONDS = 12.0
+"""How long a host has to answer one read. GJC itself would wait 40 s for a frozen one."""
+
+NOT_ANSWERING = "not_answering"
+
+
+class Router:
+    """One client's ways to GJC.
+
+    A named transport is kept for every call that it can make. `auto` starts with `cli`, and
+    moves to `resident` for good if this GJC has no `cli` that we can speak. It moves only on a
+    listing or on the version, and so never in the middle of a write.
+
+    Attributes:
+        name: What the caller asked for.
+        way: The transport that calls take now.
+    """
+
+    def __init__(self, program: Program, name: TransportName, idle_timeout: float) -> None:
+        if name not in get_args(TransportName):
+            raise UsageError("invalid_argument", "transport must be auto, cli or resident.")
+        self.program = program
+        self.name = name
+        self.cli = CliTransport(program)
+        self.resident = ResidentTransport(program, idle_timeout)
+        self.way: Transport = self.resident if name == "resident" else self.cli
+        self._other: Transport | None = self.resident if name == "auto" else None
+        self._listing_seconds = 0.0
+
+    def for_many(self) -> Self:
+        """Return the router for reading many sessions at once, where `auto` prefers `resident`."""
+        router = copy.copy(self)
+        if self._other is not None:
+            router.way, router._other = self.resident, self.cli
+        return router
+
+    async def settled(self, deadline: Deadline) -> Transport:
+        """Return the way for a call that no listing went before."""
+        if not (await self.program.dialect(deadline)).has_cli and self.name == "auto":
+            self.way, self._other = self.resident, None
+        return self.way
+
+    async def rows(self, deadline: Deadline) -> Rows:
+        """List the sessions. The first listing also finds out which way works."""
+        started = time.monotonic()
+        if self.name != "cli":
+            self.program.ask_version()
+        way, other = self.way, self._other
+        try:
+            rows = await (way.rows(deadline) if other is None else self._trying(way, deadline))
+        except GjcError as error:
+            if other is None or not await self._cannot_work(way, error, deadline):
+                raise
+            rows = None
+        if rows is None:
+            assert other is not None
+            rows = await other.rows(deadline)
+            self.way, self._other = other, None
+        self._listing_seconds = time.monotonic() - started
+        return rows
+
+    async def query(
+        self,
+        target: Target,
+        name: str,
+        deadline: Deadline,
+        input: Mapping[str, Any] | None = None,
+        cursor: str | None = None,
+    ) -> JsonObject:
+        """Run a read query, and return its whole frame."""
+        return await self.answered(
+            name, lambda own: self.way.query(target, name, own, input, cursor), deadline
+        )
+
+    async def answered(
+        self, verb: str, read: Callable[[Deadline], Awaitable[T]], deadline: Deadline
+    ) -> T:
+        """Make one read of a host, and tell a host that does not answer from a lack of time."""
+        # Where even a listing is slow, the launcher or the machine is, and not the host.
+        seconds = max(ANSWER_SECONDS, 3 * self._listing_seconds)
+        if deadline.remaining <= seconds:
+            return await read(deadline)
+        try:
+            return await read(deadline.within(seconds))
+        except DeadlineError:
+            raise DeadlineError(
+                NOT_ANSWERING,
+                f"The session's host did not answer {verb} within {seconds:.0f} s. It may be "
+                "frozen, as by Ctrl-Z or SIGSTOP, or overloaded. Look at its process.",
+            ) from None
+
+    async def attach(self, target: Target, deadline: Deadline) -> Stream:
+        """Return a stream to a live session. The caller closes it."""
+        anywhere = (await self.program.dialect(deadline)).reaches_every_session
+        return Stream(self.program, target, self.program.cwd if anywhere else Path(target.cwd))
+
+    async def aclose(self) -> None:
+        await self.resident.aclose()
+        await self.program.aclose()
+
+    async def _trying(self, way: Transport, deadline: Deadline) -> Rows | None:
+        """List while the version is read, and give up as soon as that rules this way out."""
+        if way is not self.cli:
+            return await way.rows(deadline)
+        if not self.program.dialect_so_far.has_cli:
+            return None
+        listing = asyncio.create_task(way.rows(deadline))
+        try:
+            both: list[asyncio.Task[Any]] = [listing, self.program.ask_version()]
+            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+            return await listing if self.program.dialect_so_far.has_cli else None
+        finally:
+            listing.cancel()
+            await uninterrupted(asyncio.gather(listing, return_exceptions=True))
+
+    async def _cannot_work(self, way: Transport, error: GjcError, deadline: Deadline) -> bool:
+        if error.code == "gjc_missing" or isinstance(error, DeadlineError | UsageError):
+            return False
+        has_cli = (await self.program.dialect(deadline)).has_cli
+        if way is self.cli:
+            return isinstance(error, SetupError) or not has_cli
+        # A refusal shows that the adapter runs.
+        return has_cli and (not isinstance(error, CommandError) or error.code == "internal")
