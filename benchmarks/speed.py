@@ -117,9 +117,13 @@ def on_real_gjc(program, repo):
         bare = BareAdapter(program, repo)
         try:
             is_old = version.startswith("0.12.")
-            (baseline,) = medians(
-                5, timed(lambda: six_serial_calls(program, repo, id, is_old=is_old))
+            command = [Path(sys.executable).with_name("gjc-sdk"), "snapshot"]
+            whole, baseline = medians(
+                9,
+                timed(lambda: subprocess.run(command, cwd=repo, capture_output=True, check=True)),
+                timed(lambda: six_serial_calls(program, repo, id, is_old=is_old)),
             )
+            report(f"`gjc-sdk snapshot`, on GJC {version}", whole, "baseline", baseline)
             cold = medians(
                 21,
                 from_cold(

@@ -65,7 +65,7 @@ class Failure:
     quota_spent: bool = False
 
     def __str__(self) -> str:
-        facts = ", ".join(filter(None, (self.status and f"HTTP {self.status}", self.code)))
+        facts = ", ".join(filter(None, (f"HTTP {self.status}" * bool(self.status), self.code)))
         words = (self.message or "").removeprefix(f"{self.status} ").partition("\n")[0]
         return " ".join(
             filter(

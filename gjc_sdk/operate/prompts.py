@@ -196,8 +196,8 @@ async def _outcome(
     if record.running:
         gates = (await reader.fields(row, recipe.GATES, deadline))["gates.pending"]
         if not gates.has_value:
-            message = f"Its questions could not be read ({gates.reason}), so one may be waiting."
-            return attrs.evolve(outcome, message=message)
+            note = f"Its questions could not be read ({gates.reason}), so one may be waiting."
+            return attrs.evolve(outcome, message=note)
         status = Status.WAITING_FOR_ANSWER if gates.value else Status.RUNNING
         return attrs.evolve(outcome, status=status, questions=gates.value)
     if not record.ended:
@@ -219,7 +219,7 @@ async def _outcome(
     status, reason = judge(_completed(record, ending.get()), said.reply)
     failure = _failure(status, record, ending)
     message = record.error_message and scrub_text(record.error_message)
-    if cause := failure.get():
+    if (cause := failure.get()) is not None:
         message = str(cause)
     elif status is Status.FAILED and not failure.has_value:
         message = f"{message or ''} The provider's own error could not be read.".lstrip()
