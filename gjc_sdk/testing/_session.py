@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from ._program import host, queries, scenarios, turns
+from ._program import cursors, host, queries, scenarios, turns
 from ._program.codec import now
 from ._program.session import Session
 from ._program.store import Store
@@ -86,10 +86,31 @@ class SimulatedSession:
         with self._opened() as session:
             session.stop_host(closed=False)
 
+    def close(self) -> None:
+        """End the host in good order. The session can be resumed; on 0.12 it loses its row."""
+        with self._opened() as session:
+            session.stop_host(closed=True)
+
+    def freeze(self) -> None:
+        """Stop the host as SIGSTOP does. Its row stays live, and calls to it wait."""
+        with self._opened() as session:
+            session.note(frozen=True)
+
+    def thaw(self) -> None:
+        """Let a frozen host go on, and answer the calls that still wait."""
+        with self._opened() as session:
+            session.note(frozen=False)
+
+    @property
+    def open_cursors(self) -> int:
+        """How many cursors clients have left open. At 128 the host refuses to open another."""
+        with self._opened() as session:
+            return len(cursors.held(session))
+
     def restart(self) -> None:
         """Give the session a new host, with a new pid, generation and incarnation.
 
-        Prompt records, cursors and the running turn are lost, and pending gates are quarantined.
+        Cursors are lost, the running turn fails, and pending gates are quarantined.
         """
         with self._opened() as session:
             host.restart(session)

@@ -75,6 +75,55 @@ class Resident:
         return self.query(session, "turn.prompt_status", clientRef=ref)["result"]
 
 
+class Stream:
+    def __init__(self, process):
+        self.process = process
+        self.pushed = []
+        self.sent = 0
+
+    def read(self):
+        return json.loads(self.process.stdout.readline())
+
+    def until(self, kind):
+        """The pushed frames up to the next of this type."""
+        while kind not in (types := [frame["type"] for frame in self.pushed]):
+            self.pushed.append(self.read())
+        count = types.index(kind) + 1
+        frames, self.pushed = self.pushed[:count], self.pushed[count:]
+        return frames
+
+    def request(self, kind, **keys):
+        self.sent += 1
+        request = {"type": kind, "id": f"r{self.sent}", **keys}
+        self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        self.process.stdin.flush()
+        while (frame := self.read()).get("id") != request["id"]:
+            self.pushed.append(frame)
+        return frame
+
+    def query(self, name, cursor=None, **given):
+        return self.request("query_request", query=name, input=given, cursor=cursor)
+
+    def control(self, name, **given):
+        return self.request("control_request", operation=name, input=given)
+
+
+@pytest.fixture
+def attach(shop):
+    with ExitStack() as stack:
+
+        def start(simulator, session):
+            argv = [simulator.program, "sdk", "serve", "--stdio", "--session", session.id]
+            pipe = subprocess.PIPE
+            process = stack.enter_context(subprocess.Popen(argv, cwd=shop, stdin=pipe, stdout=pipe))
+            stack.callback(process.kill)
+            stream = Stream(process)
+            stream.hello = stream.read()
+            return stream
+
+        yield start
+
+
 @pytest.fixture
 def shop(tmp_path):
     path = tmp_path.resolve() / "shop"

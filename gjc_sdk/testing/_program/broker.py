@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .session import Session
     from .store import Store
 
 RAW_ROWS = "rows.jsonl"
@@ -35,7 +36,7 @@ def connect(store: Store, *, attach_only: bool = False) -> None:
 def index(store: Store) -> dict[str, Any]:
     with store.lock():
         sessions = host.everyone(store)
-        rows = [s.row for s in sessions if not (store.legacy and s.data["closed"])]
+        rows = [s.row for s in sessions if s.indexed]
         return {
             "indexSeq": store.read(WORLD)["indexSeq"],
             "sessions": rows + store.records(RAW_ROWS),
@@ -56,6 +57,8 @@ def row(store: Store, session_id: str) -> Any:
 
 def scoped(store: Store, scope: str, directory: str) -> dict[str, Any]:
     """The index as `list` prints it."""
+    if not store.since(0, 16):
+        return index(store)
     selection = {"scope": scope, "path": os.path.realpath(directory)} | repository.locate(directory)
     key = {"repo": "commonDir", "worktree": "worktreeRoot", "cwd": "path"}.get(scope)
     if key and key not in selection:
@@ -87,7 +90,7 @@ def listing(store: Store, given: dict[str, Any]) -> dict[str, Any]:
     result = index(store)
     if wanted := given.get("resolveSessionId"):
         for session in host.everyone(store):
-            if session.id == wanted and session.cwd == os.path.realpath(str(given.get("cwd"))):
+            if session.id == wanted and is_saved_in(session, given.get("cwd")):
                 result["savedSession"] = {"id": wanted, "path": saved_path(store, wanted)}
     return frame(result) | {"indexSeq": result["indexSeq"]}
 
@@ -112,6 +115,10 @@ def page(store: Store, limit: int, cursor: str | None) -> dict[str, Any]:
 
 def frame(result: dict[str, Any]) -> dict[str, Any]:
     return {"type": "broker_response", "id": uuid(), "ok": True, "result": result}
+
+
+def is_saved_in(session: Session, cwd: object) -> bool:
+    return isinstance(cwd, str) and session.cwd == os.path.realpath(cwd)
 
 
 def saved_path(store: Store, session_id: str) -> str:

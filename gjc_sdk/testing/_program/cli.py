@@ -7,7 +7,7 @@ from .calls import Call
 from .codec import encode, ulid, utf8
 from .errors import GjcError
 from .faults import Exchange
-from .flags import Line
+from .flags import UNPARSED, Line
 from .recordings import recording
 from .redaction import redact
 from .wire import Output, Wire, status_of
@@ -81,7 +81,7 @@ class Command(Wire):
         if "help" in line.flags:
             from . import help
 
-            if "json" not in line.flags:
+            if "json" not in line.flags or not store.current:
                 return utf8(help.syntax(store, line.command))
             return help.page(store, line.command, line.flags)
         if "error-ref" in line.flags:
@@ -89,7 +89,7 @@ class Command(Wire):
 
             return evidence.page(store, line.flags)
         reply = verbs.run(store, self._verb, self._call, line.flags)
-        if "repo" in line.flags and self._verb not in ("list", "tail"):
+        if store.current and "repo" in line.flags and self._verb not in ("list", "tail"):
             self.output.write(b"Warning: --repo is ignored; the session id decides.\n", 2)
         return reply
 
@@ -108,8 +108,15 @@ class Command(Wire):
             self.send(utf8(usage["stdout"]), usage["exit"])
             return
 
-        from .envelope import build
+        from .envelope import build, plain
 
+        if error.code == UNPARSED:
+            self.output.write(utf8(f"{error.message}\n\n"), 2)
+            self.send(b"USAGE\n  $ gjc sdk session [VERB] [TARGET] [FLAGS]", 2)
+            return
+        if not self._store.current:
+            self.send(encode(plain(error)), 2 if error.code in ("usage", "invalid_json") else 1)
+            return
         prompted = self._call.name in ("turn.prompt", "turn.prompt_status")
         references = {
             "sessionId": self._call.session_id,

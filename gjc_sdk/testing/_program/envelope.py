@@ -58,7 +58,7 @@ def build(
     store: Store, command: list[str], error: GjcError, known: dict[str, str]
 ) -> dict[str, Any]:
     """The envelope for `error`. `known` holds the call's own references, by kind."""
-    code = _printed_code(store, error.code)
+    code, diagnostic = _printed(store, error)
     category, message = CODES[code]
     certainty = error.certainty or _CERTAINTY.get(code, "unknown")
     references = [{"kind": kind, "value": value} for kind, value in known.items()]
@@ -75,7 +75,7 @@ def build(
     envelope = {"schema": "gjc.command-error", "version": 1, "ok": False, "command": command}
     envelope |= {"error": body, "omittedOptional": [], "complete": True}
     envelope |= {"evidence": {"status": "inline"}, "continuation": None}
-    if diagnostic := error.diagnostic or _DIAGNOSTICS.get(error.code):
+    if diagnostic:
         envelope["diagnostics"] = [{"code": diagnostic, "message": diagnostic.replace("_", " ")}]
     if error.evidence_reason:
         envelope |= {"complete": False, "evidence": evidence.unavailable(error.evidence_reason)}
@@ -87,10 +87,22 @@ def build(
     return envelope
 
 
-def _printed_code(store: Store, inner: str) -> str:
+def plain(error: GjcError) -> dict[str, Any]:
+    """A failure as it was printed before 0.17.3: under its inner code, with no certainty."""
+    code = "session_unavailable" if error.code in ("endpoint_stale", "not_found") else error.code
+    body: dict[str, Any] = {"code": error.code if error.beside else code, "message": error.message}
+    return {"ok": False, "error": body}
+
+
+def _printed(store: Store, error: GjcError) -> tuple[str, str | None]:
+    """The code and the diagnostic that this version prints."""
+    inner = error.code
+    if inner == "invalid_input" and error.beside:  # The broker refused a lifecycle operation.
+        return "operation_failed", "lifecycle_input_refused" if store.since(0, 18, 12) else None
     if inner in ("busy", "unknown_operation") and not store.since(0, 18, 8):
-        return "operation_failed"
-    return _COLLAPSED.get(inner, inner if inner in CODES else "operation_failed")
+        return "operation_failed", None
+    code = _COLLAPSED.get(inner, inner if inner in CODES else "operation_failed")
+    return code, error.diagnostic or (_DIAGNOSTICS.get(inner) if store.since(0, 17, 7) else None)
 
 
 def _retryability(code: str, certainty: str) -> str:

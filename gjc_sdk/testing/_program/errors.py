@@ -29,9 +29,10 @@ class GjcError(Exception):
         self.diagnostic = diagnostic
         self.references = references
         self.evidence_reason = evidence_reason
+        self.beside: dict[str, object] = {}  # A frame's keys beside `error`.
 
     def frame(self) -> dict[str, object]:
-        return {"ok": False, "error": {"code": self.code, "message": self.message}}
+        return {"ok": False, **self.beside, "error": {"code": self.code, "message": self.message}}
 
 
 def required_text(source: Mapping[str, object], key: str) -> str:

@@ -24,6 +24,7 @@ SWITCHES = {
 }
 NUMBERS = {"error-page", "help-page", "limit", "timeout-ms"}
 CHOICES = {"scope": ["repo", "cwd", "worktree", "all"]}
+UNPARSED = "unparsed"  # Before 0.17.3, such a command line gets usage text and no JSON.
 REQUIRED = {"op", "query"}
 INPUTS = ("json-input", "json-input-file", "json-input-stdin")
 
@@ -60,7 +61,16 @@ _HELP = {"help", "help-section", "help-page", "help-revision"}
 _EVIDENCE = {"error-ref", "error-sha256", "error-page", "error-agent-dir", "json"}
 
 
+# Before 0.17.3 all verbs share these, to which 0.16 added `scope`, `limit` and `json`.
+_SHARED = (
+    *("agent-dir", "repo", "op", "query", "idempotency-key", "confirm", "cursor", "text"),
+    *("op-ref", "wait", "timeout-ms", "strict", "until-idle", "all-events", *INPUTS),
+)
+
+
 def options(store: Store, command: str) -> list[str]:
+    if not store.current:
+        return [*_SHARED, *(("scope", "limit", "json") if store.since(0, 16) else ())]
     common = (
         ["json", "agent-dir", "attach-only"] if store.since(0, 18, 9) else ["json", "agent-dir"]
     )
@@ -106,6 +116,8 @@ class Line:
 
     def check(self, store: Store) -> None:
         allowed = set(options(store, self.command))
+        if not store.current:
+            self._check_old(allowed | {"help"})
         if "help" in self.flags:
             allowed |= _HELP
         elif self.command == "sdk" and "error-ref" in self.flags:
@@ -117,6 +129,15 @@ class Line:
         wanted = len(COMMANDS[self.command][0])
         if len(self.arguments) > wanted:
             raise GjcError("usage", diagnostic="usage_unknown_argument")
-        incomplete = len(self.arguments) < wanted or (allowed & REQUIRED) - self.flags.keys()
+        required = REQUIRED.intersection(COMMANDS[self.command][1])
+        incomplete = len(self.arguments) < wanted or required - self.flags.keys()
         if incomplete and "help" not in self.flags:
             raise GjcError("usage", diagnostic="usage_missing_value")
+
+    def _check_old(self, allowed: set[str]) -> None:
+        if unknown := sorted(self.flags.keys() - allowed):
+            raise GjcError(UNPARSED, f"Unknown option '--{unknown[0]}'")
+        if self.command == "sdk session close":
+            raise GjcError(
+                UNPARSED, "Expected verb to be one of: list, inspect, send, status, tail, raw"
+            )

@@ -41,11 +41,20 @@ _NO_GOAL = {
 }
 
 
-def add(store: Store, cwd: str, scenario: str = "fresh", session_id: str | None = None) -> Session:
+def add(
+    store: Store,
+    cwd: str,
+    scenario: str = "fresh",
+    session_id: str | None = None,
+    *,
+    terminal: bool = False,
+) -> Session:
     with store.lock():
         if session_id is not None and store.read_bytes(file_name(session_id)):
             raise ValueError(f"there is a session {session_id!r} already")
-        session = Session.create(store, uuid() if session_id is None else session_id, cwd)
+        session = Session.create(
+            store, uuid() if session_id is None else session_id, cwd, terminal=terminal
+        )
         load(session, scenario)
         session.save()
     return session
@@ -58,9 +67,9 @@ def load(session: Session, scenario: str) -> None:
         items = recorded_items(scenario, query)
         if items is None:
             items = recorded_items(SCENARIOS[scenario], query) or []
-        if query == GOAL and not session.store.legacy:
+        if query == GOAL and session.store.since(0, 16):
             items = items or [_NO_GOAL]
-        if query == GATES and not session.store.legacy:
+        if query == GATES and session.store.current:
             items = [gate | {"answer_recorded": False} for gate in items]
         session.put(query, items)
     session.put(METADATA, [{"sessionId": session.id, "cwd": session.cwd, "kind": "main"}])

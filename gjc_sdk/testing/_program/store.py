@@ -2,9 +2,11 @@
 
 world.json       version, broker, banner and armed faults: read by every call
 sessions/*.json  one small file a session
-bulk/            transcripts and other large values, read only by calls that want them
+bulk/            transcripts, events and other large values, read only by calls that want them
 *.jsonl          the call log and the raw rows
-*.json           the script, the lifecycle ledger, cursors and retained evidence
+*.json           the script, the lifecycle ledger, listings' cursors and retained evidence
+
+Within a format keys are only added, and each is read with a default.
 """
 
 from __future__ import annotations
@@ -43,6 +45,7 @@ class Store:
         self.startup: float = world["startup"]
         self._release = release(self.version)
         self.legacy = not self.since(0, 13)
+        self.current = self.since(0, 17, 3)
 
     @classmethod
     def create(cls, directory: str, version: str, startup: float) -> Store:
@@ -82,6 +85,10 @@ class Store:
             finally:
                 self._held = False
                 os.close(descriptor)
+
+    def hold(self) -> None:
+        """Keep this process's other threads out of the world for good, so that it can exit."""
+        self._threads.acquire()
 
     def read_bytes(self, name: str) -> bytes:
         try:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import time
 
-from . import host, paging, queries
+from . import cursors, host, paging, queries
+from .codec import random_hex
 from .errors import GjcError
+from .messages import message
 from .session import TRANSCRIPT
 
 TYPE_CHECKING = False
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from .store import Store
 
 _OFFLINE_RECORDS = 200
-_CURSORS_PER_SESSION = 128
 _POLL_SECONDS = 0.01
 
 
@@ -25,11 +26,14 @@ def tail(store: Store, session_id: str, flags: dict[str, Any]) -> dict[str, Any]
     with host.opened(store, session_id) as session:
         if not session.reachable:
             return _offline(session, flags.get("repo", "."))
+    with host.attached(store, session_id) as session:
         result = _live(session, flags.get("cursor"), flags.get("after-transcript-id"))
     start = result["checkpoint"]
     deadline = time.monotonic() + flags.get("timeout-ms", 10_000) / 1000
     while True:
         terminal = not session.reachable or ("until-idle" in flags and not session.streaming)
+        if not (terminal or store.current) and time.monotonic() >= deadline:
+            raise GjcError("tail_timeout", "The tail did not end in time.")
         if terminal or time.monotonic() >= deadline:
             break
         time.sleep(_POLL_SECONDS)
@@ -47,12 +51,10 @@ def tail(store: Store, session_id: str, flags: dict[str, Any]) -> dict[str, Any]
 def _live(session: Session, cursor: str | None, after: str | None) -> dict[str, Any]:
     if (cursor is None) != (after is None):
         raise GjcError("usage")
-    issued = session.data["tails"]
-    if cursor is not None and cursor not in issued:
-        raise paging.refused(cursor)
+    if cursor is not None and not str(cursors.release(session, cursor)).startswith("tail:"):
+        raise cursors.refused(cursor)
     resource = session.resource(TRANSCRIPT)
-    fresh = paging.new_cursor(session, "transcript", resource.revision)
-    session.note(tails=[*(old for old in issued if old != cursor), fresh][-_CURSORS_PER_SESSION:])
+    fresh = cursors.grant(session, f"tail:{random_hex(12)}", "transcript", resource.revision, None)
     checkpoint = queries.checkpoint(session)
     position = {"revision": checkpoint["revision"], "generation": checkpoint["generation"]}
     items = []
@@ -64,7 +66,7 @@ def _live(session: Session, cursor: str | None, after: str | None) -> dict[str, 
         if named == {"id": after}:
             items.clear()
     result = {"source": "session", "session": session.row, "checkpoint": checkpoint}
-    return result | {"cursor": fresh, "items": items}
+    return result | ({"cursor": fresh} if session.store.current else {}) | {"items": items}
 
 
 def _offline(session: Session, directory: str) -> dict[str, Any]:
@@ -73,11 +75,8 @@ def _offline(session: Session, directory: str) -> dict[str, Any]:
     header = {"type": "session", "version": 3, "id": session.id, "cwd": session.cwd}
     records, parent = [header], None
     for entry in session.items(TRANSCRIPT):
-        kept = ("role", "content", "toolCallId", "toolName", "isError")
-        message = {"content": [{"type": "text", "text": entry.get("body", "")}]}
-        message |= {key: entry[key] for key in kept if key in entry}
         record = {"type": "message", "id": entry.get("id"), "parentId": parent}
-        records.append(record | {"timestamp": entry.get("ts"), "message": message})
+        records.append(record | {"timestamp": entry.get("ts"), "message": message(session, entry)})
         parent = entry.get("id")
     items = [
         {"kind": "transcript", "id": record["id"], "seq": seq, "payload": record}

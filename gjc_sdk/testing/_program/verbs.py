@@ -6,6 +6,7 @@ import time
 
 from . import broker, host
 from .errors import GjcError
+from .paging import Connection
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,37 +25,44 @@ def run(store: Store, verb: str, call: Call, flags: dict[str, Any]) -> dict[str,
     match verb:
         case "list":
             listing = broker.scoped(store, flags.get("scope", "repo"), flags.get("repo", "."))
-            return _wrapped({"source": "broker", **listing})
+            return _wrapped(store, {"source": "broker", **listing})
         case "inspect":
-            return _wrapped({"source": "broker", "session": broker.row(store, session_id)})
+            return _wrapped(store, {"source": "broker", "session": broker.row(store, session_id)})
         case "send":
-            return _wrapped(_send(store, session_id, call.input, flags))
+            return _wrapped(store, _send(store, session_id, call.input, flags))
         case "status":
             ref = call.input["clientRef"]
             record = _record(store, session_id, ref)
             summary = {"completed": record["status"] in _TERMINAL}
-            return _wrapped({"operationRef": ref, "status": record, "summary": summary})
+            return _wrapped(store, {"operationRef": ref, "status": record, "summary": summary})
         case "tail":
             from .tail import tail
 
-            return _wrapped(tail(store, session_id, flags))
+            return _wrapped(store, tail(store, session_id, flags))
         case "query":
-            from .paging import Connection
             from .queries import query
 
             return query(
-                store, Connection(), session_id, call.name, call.input, flags.get("cursor")
+                store, Connection("cli"), session_id, call.name, call.input, flags.get("cursor")
             )
         case "control":
             from .controls import control
 
             confirm, key = "confirm" in flags, flags.get("idempotency-key")
-            return control(store, session_id, call.name, call.input, confirm=confirm, key=key)
+            return control(
+                store,
+                Connection("cli"),
+                session_id,
+                call.name,
+                call.input,
+                confirm=confirm,
+                key=key,
+            )
     return _global(store, verb, call, flags)
 
 
-def _wrapped(result: dict[str, Any]) -> dict[str, Any]:
-    return {"ok": True, "result": {"version": 2, **result}}
+def _wrapped(store: Store, result: dict[str, Any]) -> dict[str, Any]:
+    return {"ok": True, "result": {"version": 2 if store.since(0, 16) else 1, **result}}
 
 
 def _record(store: Store, session_id: str, ref: str) -> dict[str, Any]:
@@ -69,7 +77,7 @@ def _send(
 ) -> dict[str, Any]:
     from .controls import control
 
-    receipt = control(store, session_id, "turn.prompt", given)["result"]
+    receipt = control(store, Connection("cli"), session_id, "turn.prompt", given)["result"]
     result = {"operationRef": receipt["clientRef"], "status": "accepted", "receipt": receipt}
     if "wait" not in flags:
         return result
@@ -94,10 +102,12 @@ def _global(store: Store, verb: str, call: Call, flags: dict[str, Any]) -> dict[
             return broker.page(store, flags.get("limit", 100), flags.get("cursor"))
         return broker.listing(store, call.input)
 
-    from .lifecycle import perform
+    from .lifecycle import KEYED, perform
 
     key = flags.get("idempotency-key")
     if verb == "close" and key is None:
         row = broker.row(store, call.session_id or "")
         key = f"{row['sessionId']}:{row.get('hostIncarnation')}"
-    return perform(store, call.name, call.input, key)
+    if not key and call.name in KEYED:
+        raise GjcError("usage", "--idempotency-key is required for lifecycle operations.")
+    return perform(store, "cli", call.name, call.input, key)

@@ -201,7 +201,7 @@ def submit_question_answer(desk: Desk, given: Json) -> Json:
         raise coded("validation_rejected", **ids, question_status="pending")
     host = desk.host(session_id)
     gate = next(gate for gate in gates.pending(host) if gate["gate_id"] == question["question_id"])
-    gates.accept(host, gate, response)
+    turns.answer(host, gate, response)
     question |= {"status": "answered", "answered_at": stamp()}
     done = {"operation": "workflow.gate_answer", "status": "accepted", "replayed": False}
     return {"schema_version": 1, **ids, **done, "resolved_at": question["answered_at"]}

@@ -29,7 +29,9 @@ def create(desk: Desk, given: Json, *, delegated: bool) -> Json:
     request = {"cwd": cwd, "worktree": worktree, "target": {"path": cwd, "worktree": worktree}}
     broker.connect(desk.store)
     try:
-        made = lifecycle.perform(desk.store, "session.create", request, uuid())["result"]
+        made = lifecycle.perform(desk.store, "coordinator", "session.create", request, uuid())[
+            "result"
+        ]
     except GjcError as error:
         raise coded(error.code, error.message) from None
     # A current GJC files a delegate's session under the repository, not under its worktree.
