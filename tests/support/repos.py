@@ -23,6 +23,9 @@ def make_repo(path):
     git(path, "init", "--quiet", "--template=", "--initial-branch=main")
     with (path / ".git/config").open("a") as config:
         config.write("[user]\nname = Test\nemail = test@example.invalid\n")
+    # GJC makes worktrees there, and only if Git ignores the folder.
+    (path / ".git/info").mkdir()
+    (path / ".git/info/exclude").write_text("/.worktrees/\n")
     (path / "README.md").write_text("A shop.\n")
     git(path, "add", ".")
     git(path, "commit", "--quiet", "--message", "Start")
