@@ -160,8 +160,8 @@ def cli(sim, cli_of):
 def serve(shop):
     with ExitStack() as stack:
 
-        def start(simulator, cwd=shop):
-            argv, pipe = [simulator.program, "mcp-serve", "sdk"], subprocess.PIPE
+        def start(simulator, cwd=shop, server="sdk"):
+            argv, pipe = [simulator.program, "mcp-serve", server], subprocess.PIPE
             process = stack.enter_context(subprocess.Popen(argv, cwd=cwd, stdin=pipe, stdout=pipe))
             stack.callback(process.kill)
             return Resident(process)

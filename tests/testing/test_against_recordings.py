@@ -90,7 +90,9 @@ def test_0_12_has_no_session_verb(old, cli_of):
 def test_0_12_controls_and_lifecycle(old, serve, shop):
     resident = serve(old)
     created = resident.broker("session.create", "k", cwd=str(shop))
-    assert shape(created) == shape(recorded("lifecycle/session.create")["stdout"])
+    real = recorded("lifecycle/session.create")["stdout"]
+    del real["result"]["endpoint"]  # The command line prints it, and the resident adapter does not.
+    assert shape(created) == shape(real)
     (session,) = old.sessions()
     old.script(Turn(question="Round how?", options=["Half up", "Banker's rounding"]))
     assert shape(resident.prompt(session)) == shape(recorded("control/turn.prompt")["stdout"])
@@ -157,7 +159,7 @@ def test_current_rows(sim, cli_of, tmp_path):
 
 
 def test_current_prompts(sim, cli, session):
-    sim.script(Turn(), Turn(), Turn(error="429 quota"))
+    sim.script(Turn(), Turn(), Turn(error="No quota.", http_status=429))
     send = ["send", session.id, "--text", "Hello"]
     assert shape(cli(*send)) == shape(printed("send-accepted"))
     assert shape(cli(*send, "--wait")) == shape(printed("send-wait-ok"))
@@ -165,7 +167,7 @@ def test_current_prompts(sim, cli, session):
     status = cli("status", session.id, "r")
     outcome = status["result"]["status"]["outcome"]
     newer = [outcome.pop(key) for key in ("phase", "category", "providerDiagnostic")]
-    assert newer[-1] == "429 quota"
+    assert newer[-1] == {"category": "unknown", "httpStatus": 429, "evidence": "structured_status"}
     assert shape(status) == shape(printed("status-failed"))
     assert shape(cli.query(session, "session.checkpoint")) == shape(printed("query-checkpoint"))
 

@@ -78,6 +78,7 @@ def test_scopes_cover_a_created_worktree(sim, cli, session, shop, tmp_path):
     subprocess.run(
         ["git", *author, "commit", "-qm", "Start", "--allow-empty"], cwd=shop, check=True
     )
+    (shop / ".gitignore").write_text(".worktrees/\n")
     given = json.dumps({"cwd": str(shop), "worktree": {"enabled": True, "name": "fix"}})
     cli("raw", "global", "--op=session.create", "--idempotency-key=k", "--json-input", given)
     linked, outside = sim.sessions()[1], sim.add_session(tmp_path)
@@ -184,6 +185,6 @@ def test_overflowing_references_become_evidence(sim, cli):
     assert code(cli.follow(first)) == "evidence_unavailable"
 
 
-def test_versions_that_were_never_recorded_are_refused(tmp_path):
+def test_versions_before_0_12_are_refused(tmp_path):
     with pytest.raises(ValueError, match="cannot imitate"):
-        Simulator(tmp_path, version="0.15.0")
+        Simulator(tmp_path, version="0.11.9")

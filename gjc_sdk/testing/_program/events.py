@@ -60,9 +60,11 @@ def replay(session: Session, since: int) -> dict[str, Any]:
     for seq, event in enumerate(events, 1):
         event |= {"type": "event", "generation": generation, "seq": seq}
     kept = [event for event in events[-_REPLAYED:] if event["seq"] > since]
-    result = {"ok": True, "events": kept, "generation": generation, "lastSeq": len(events)}
+    result: dict[str, Any] = {"ok": True, "events": kept, "generation": generation}
+    result["lastSeq"] = len(events)
     if since < (lost := len(events) - _REPLAYED):
         result["gap"] = {"kind": "sequence_gap", "fromSeq": since + 1, "toSeq": lost}
+        result["gap"]["resyncQueries"] = []
     return result
 
 

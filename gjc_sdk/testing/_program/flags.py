@@ -74,7 +74,8 @@ def options(store: Store, command: str) -> list[str]:
     common = (
         ["json", "agent-dir", "attach-only"] if store.since(0, 18, 9) else ["json", "agent-dir"]
     )
-    return [*COMMANDS[command][1], *common]
+    takes_repo = store.since(0, 17, 5) or command.endswith(("list", "tail"))
+    return [*(name for name in COMMANDS[command][1] if name != "repo" or takes_repo), *common]
 
 
 class Line:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import events
 from .codec import encode, now
 from .paging import PAGE_BYTES
 from .recordings import recording
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
     from .session import Session
 
+_ABORTED = {"stopReason": "aborted", "errorMessage": "Request was aborted"}
 _KEPT = ("role", "content", "toolCallId", "toolName", "isError")
 _PARTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
 _MODEL = {"api": "openai-completions", "provider": "lab", "model": "mock"}
@@ -30,6 +32,42 @@ def message(session: Session, entry: dict[str, Any]) -> dict[str, Any]:
         said |= _MODEL | {"usage": _USAGE, "stopReason": stop}
         said |= session.data.get("stops", {}).get(str(entry.get("id")), {})
     return said
+
+
+def stop_of(play: dict[str, Any]) -> dict[str, Any]:
+    """What the model's last message says of its own end, where that is not the usual one."""
+    if (error := play.get("error")) is None:
+        usual: dict[str, Any] = {}
+        stops = {"cancelled": _ABORTED, "max_tokens": {"stopReason": "length"}}
+        return stops.get(play["reason"], usual)
+    stop = {"stopReason": "error", "errorMessage": error}
+    if status := play.get("http_status"):
+        stop["errorMessage"] = f"{status} {error.removeprefix(f'{status} ')}"
+        stop |= {"errorStatus": status, "transportFailure": {"kind": "transport", "status": status}}
+    return stop
+
+
+def narrate(session: Session, record: dict[str, Any], entry_id: str | None) -> None:
+    """Push a new transcript entry to the turn's sender."""
+    if not events.is_followed(record):
+        return
+    said = message(session, session.resource(TRANSCRIPT).find(entry_id))
+    if said["role"] == "toolResult":
+        ended = {key: said[key] for key in ("toolCallId", "toolName", "isError")}
+        result = {"content": said["content"]}
+        events.narrate(session, record, "tool_execution_end", **ended, result=result)
+    blocks = said["content"] if said["role"] == "assistant" else []
+    for index, block in enumerate(blocks):
+        step = {"type": "toolcall_end", "toolCall": block}
+        if block["type"] == "text":
+            step = {"type": "text_delta", "delta": block["text"]}
+        step |= {"contentIndex": index, "partial": said}
+        events.narrate(session, record, "message_update", message=said, assistantMessageEvent=step)
+    events.narrate(session, record, "message_end", message=said)
+    for block in blocks:
+        if block["type"] == "toolCall":
+            call = {"toolCallId": block["id"], "toolName": block["name"]}
+            events.narrate(session, record, "tool_execution_start", **call, args=block["arguments"])
 
 
 def tree(session: Session, limit: float = PAGE_BYTES) -> dict[str, Any] | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import turns
+from . import messages, turns
 from .codec import now, uuid
 from .recordings import recorded_items, recording
 from .session import (
@@ -81,6 +81,9 @@ def load(session: Session, scenario: str) -> None:
         session.note(prompts=[record | {"kind": "prompt", "receiptState": "absent"}])
     if scenario == "streaming":
         turns.hold(session, session.data["prompts"][0]["turnId"], ends=None)
+    elif scenario == "after-model-error":
+        stop = messages.stop_of({"error": "The request is malformed.", "http_status": 400})
+        session.note(stops={session.resource(TRANSCRIPT).last_id: stop})
     elif scenario == "pending-gate":
         turns.hold(session, None, ends=now())["gates"] = [session.item(GATES)["gate_id"]]
         session.put(LAST_REPLY, [""])  # The newest entry is a tool call.

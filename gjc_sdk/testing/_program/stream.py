@@ -113,7 +113,9 @@ class Relay:
         except GjcError as error:
             dead = error.code == "reconnect_exhausted"
             raise GjcError("endpoint_dead" if dead else error.code) from None
-        hello: dict[str, Any] = recording("stream/session-closes")["frames"][0]["out"]
+        hello: dict[str, Any] = {"type": "hello"}
+        if not session.bare:
+            hello = recording("stream/session-closes")["frames"][0]["out"]
         return hello | {"connectionId": f"connection:{os.getpid()}"}
 
     def _receive(self, request: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import gates, turns
+from .. import gates, records, turns
 from ..codec import now, utf8, uuid
 from . import MISRECORDS, sessions
 from .desk import ACTIVE, bounded, stamp
@@ -39,7 +39,7 @@ def admit(desk: Desk, session_id: str, text: str, given: Json) -> Json:
     busy = host.busy
     if busy and not queue:
         raise coded("busy" if desk.legacy else "unavailable")
-    record = turns.admit(host)
+    record = records.admit(host)
     if busy:
         message_row = {"mode": "followUp", "text": text, "turnId": record["turnId"]}
         turns.set_queue(host, [*host.data["waiting"], message_row])

@@ -153,6 +153,7 @@ class Coordinator(Server):
         prompts.check_text(name, given)
         if name == "start_session" or name.startswith("delegate_"):
             self._policy.workdir(given.get("cwd"))
+            self._policy.profile(given)
             self._policy.worktree(given)
         if key.strip() not in desk.ledger:
             # A refusal is stored too, and comes back for as long as the key does.

@@ -16,6 +16,21 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
+_PUBLIC = {
+    "broker_request_unavailable",
+    "broker_unavailable",
+    "dependency_preparation_timeout",
+    "incarnation_unavailable",
+    "invalid_input",
+    "readiness_timeout",
+    "spawn_failed",
+    "startup_admission_refused",
+    "startup_admission_timeout",
+    "terminal_uncertain",
+    "worktree_in_use",
+    "worktree_preparation_timeout",
+}
+
 
 def _record(desk: Desk, session_id: str, cwd: str, *, ephemeral: bool) -> Json:
     session: Json = {"session_id": session_id, "cwd": cwd, "created_at": stamp(), "visible": True}
@@ -27,13 +42,13 @@ def _record(desk: Desk, session_id: str, cwd: str, *, ephemeral: bool) -> Json:
 def create(desk: Desk, given: Json, *, delegated: bool) -> Json:
     cwd, worktree = desk.policy.workdir(given.get("cwd")), desk.policy.worktree(given)
     request = {"cwd": cwd, "worktree": worktree, "target": {"path": cwd, "worktree": worktree}}
-    broker.connect(desk.store)
     try:
+        broker.connect(desk.store)
         made = lifecycle.perform(desk.store, "coordinator", "session.create", request, uuid())[
             "result"
         ]
     except GjcError as error:
-        raise coded(error.code, error.message) from None
+        raise _start_failure(desk, error) from None
     # A current GJC files a delegate's session under the repository, not under its worktree.
     home = cwd if delegated and not desk.legacy else made["cwd"]
     session = _record(desk, made["sessionId"], home, ephemeral=delegated or not desk.legacy)
@@ -41,6 +56,16 @@ def create(desk: Desk, given: Json, *, delegated: bool) -> Json:
     if worktree:
         session["_worktree"]["branch"] = worktree["name"]
     return session
+
+
+def _start_failure(desk: Desk, error: GjcError) -> RefusedError:
+    """After 0.12 the broker's own words come through only beside a diagnostic."""
+    if desk.legacy:
+        return coded(error.code, error.message)
+    if error.code == "spawn_failed" and error.diagnostic:
+        said = {"code": error.code, "message": error.message, "diagnostic": error.diagnostic}
+        return RefusedError(error=said)
+    return coded(error.code if error.code in _PUBLIC else "unavailable", "No session was started.")
 
 
 def register_session(desk: Desk, given: Json) -> Json:
