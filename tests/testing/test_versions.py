@@ -1,6 +1,7 @@
 """The command lines and replies of versions other than the default."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -52,3 +53,20 @@ def test_0_15_has_neither_scope_nor_json(version, tmp_path):
 def test_the_resident_adapter_names_its_version_only_if_current(version, serve, number, named):
     greeting = serve(version(number)[0]).request("initialize", {})
     assert greeting["serverInfo"].get("version") == named
+
+
+def test_a_world_that_the_first_release_wrote_goes_on(sim, cli, shop):
+    text = Path(__file__).with_name("world-format-1.json").read_text()
+    for name, value in json.loads(text.replace("/home/dev/shop", str(shop))).items():
+        (sim.program.parent / name).write_text(json.dumps(value))
+    (session,) = sim.sessions()
+    given = json.dumps({"cwd": str(shop)})
+    found = cli(
+        "raw", "global", "--op=session.lookup", "--idempotency-key=k", "--json-input", given
+    )
+    assert found["result"]["sessionId"] == session.id
+    session.finish_turn()
+    cli("send", session.id, "--text=Go.", "--op-ref=3")
+    records = [cli("status", session.id, ref)["result"]["status"] for ref in "123"]
+    assert [record["content"]["text"] for record in records] == ["First.", "Second.", "Third."]
+    assert session.open_cursors == 0
