@@ -75,6 +75,8 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
                 **given,
             )
         out.show(result, lambda _: view.delegation(result, spelling(gjc)))
+        if result.state is TurnState.FAILED:
+            return Exit.FAILED
         if result.turn is None or not result.turn.ended:
             return Exit.UNFINISHED
         return Exit.DONE if result.state is TurnState.COMPLETED else Exit.FAILED
@@ -90,7 +92,9 @@ def _workflow(name: Literal["plan", "execute"], summary: str) -> None:
     )
     @options.file_option
     @click.option("--worktree", metavar="NAME", help="Its branch.  [default: named after the task]")
-    @click.option("--model", metavar="NAME", help="The model for its session.")
+    @click.option(
+        "--model", metavar="NAME", help="The model for its session, if this GJC can set one."
+    )
     @click.option("--preset", metavar="NAME", help="One of GJC's model profiles.")
     @click.option("--op-ref", metavar="REF", help="The task's reference.  [default: a new one]")
     @_follows

@@ -15,7 +15,8 @@ from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings, worktrees
 from gjc_sdk.coordinator.delegation import Delegation, OnEvent, OnQuestion, Run
 from gjc_sdk.coordinator.events import Cursor, Event, cursor_for, stream
-from gjc_sdk.coordinator.following import Follower, read_turn
+from gjc_sdk.coordinator.following import Follower
+from gjc_sdk.coordinator.hosts import Hosts
 from gjc_sdk.coordinator.prompts import WORKFLOWS, Prompt, busy_flags
 from gjc_sdk.coordinator.questions import Question, read_pending
 from gjc_sdk.coordinator.reading import Overview
@@ -92,7 +93,8 @@ class AsyncCoordinator(ClientBase):
         start_broker: bool = False,
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
-        path = repository(repo).path
+        place = repository(repo)
+        path = place.path
         self._settings = settings.Settings(
             repo=path,
             roots=settings.roots_of(roots, path),
@@ -115,7 +117,9 @@ class AsyncCoordinator(ClientBase):
         super().__init__(Spelling(program), timeout)
         self._server = Server(program, self._settings)
         self._mutator = Mutator(self._server, checked_approver(approver))
-        self._follower = Follower(self._server, timeout, positive("stall_after", stall_after))
+        self._follower = Follower(
+            self._server, Hosts(program, place), timeout, positive("stall_after", stall_after)
+        )
 
     @property
     def repo(self) -> Path:
@@ -129,6 +133,7 @@ class AsyncCoordinator(ClientBase):
         """End the server. Sessions run on, and their turns can be read again later."""
         await super().aclose()
         await self._server.aclose()
+        await self._follower.hosts.aclose()
 
     # Delegating
 
@@ -201,6 +206,7 @@ class AsyncCoordinator(ClientBase):
 
         Args:
             worktree: For a new session. By default one is named after the task.
+            model: For a new session. A GJC that would ignore it is refused as `unsupported`.
             preset: One of GJC's model profiles. `model` beats it.
             session: Use this session, whose directory `cwd` must be, and not a new one.
                 `queue` and `force` are then as in `send`.
@@ -338,7 +344,7 @@ class AsyncCoordinator(ClientBase):
 
     async def status(self, turn: TurnRef, *, timeout: float | None = None) -> Turn:
         """Look a turn up, once."""
-        return await read_turn(self._server, _turn_id(turn), self._deadline(timeout))
+        return await self._follower.look(_turn_id(turn), self._deadline(timeout))
 
     async def wait(self, turn: TurnRef, *, timeout: float = DEFAULT_WAIT) -> Turn:
         """Wait until a turn ends, asks a question or stalls, or the time is up."""

@@ -12,7 +12,8 @@ from gjc_sdk._json import JsonObject, object_at
 from gjc_sdk._records import Document, extras, wire
 from gjc_sdk._text import excerpt
 from gjc_sdk._time import Deadline, pauses
-from gjc_sdk.coordinator.following import read_turn
+from gjc_sdk.coordinator.following import read_record
+from gjc_sdk.coordinator.questions import read_pending
 from gjc_sdk.coordinator.reading import read_overview
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server, Tolerance, decoded
@@ -193,7 +194,9 @@ class _OpenTurns:
             self._surveyed_at = end
         for turn_id in sorted(self.ids):
             try:
-                over = (await read_turn(self._server, turn_id, deadline)).ended
+                turn = await read_record(self._server, turn_id, deadline)
+                if not (over := turn.ended):
+                    await read_pending(self._server, turn.session_id, turn_id, deadline)
             except RefusalError as error:
                 # One unreadable turn must not hide the events of the others.
                 over = error.certainty == "not-applied"

@@ -56,7 +56,8 @@ async def admit(
     """Send a prompt once. `after_seq` is where the journal ended before any attempt at it."""
     if prompt.session_id is not None:
         return await _admit(mutator, prompt, deadline, after_seq)
-    way = worktrees.starter(mutator, prompt.tool, prompt.worktree, prompt.op_ref, deadline)
+    cwd = prompt.arguments["cwd"]
+    way = worktrees.starter(mutator, prompt.tool, cwd, prompt.worktree, prompt.op_ref, deadline)
     async with way as (starter, name):
         placed = prompt._replace(arguments={**prompt.arguments, "worktree": name})
         return await _admit(starter, placed, deadline, after_seq)

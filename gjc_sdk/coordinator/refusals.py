@@ -116,7 +116,6 @@ class RefusalError(CommandError):
     """
 
     who_acts: Actor | None = None
-    details: Mapping[str, Any]
 
     def _details(self) -> dict[str, Any]:
         return {**super()._details(), "who_acts": self.who_acts}
@@ -133,8 +132,9 @@ def refuse(
         f"{cause}. {advice}".rstrip(),
         certainty=certainty,
         retryability="yes" if code == "delivery_pending" else "unknown",
+        details=details,
     )
-    error.who_acts, error.details = actor, details or {}
+    error.who_acts = actor
     return error
 
 

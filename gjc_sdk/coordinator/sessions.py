@@ -154,8 +154,8 @@ async def start(
             raise malformed(write.operation, "it names no session")
         return receipt(write, reply, session_id)
 
-    async with worktrees.starter(mutator, write.operation, worktree, op_ref, deadline) as way:
-        starter, name = way
+    way = worktrees.starter(mutator, write.operation, arguments["cwd"], worktree, op_ref, deadline)
+    async with way as (starter, name):
         arguments = {**arguments, "worktree": name}
         with before_sending(op_ref):
             await starter.approve(write.operation, arguments, deadline)

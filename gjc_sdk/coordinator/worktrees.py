@@ -16,6 +16,8 @@ from gjc_sdk.coordinator.refusals import refuse
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.coordinator.writes import Mutator
+from gjc_sdk.discover.repository import locate
+from gjc_sdk.discover.worktrees import ignore_advice
 from gjc_sdk.operate.writer import before_sending
 
 # What `git check-ref-format --branch` refuses, and whitespace, which GJC does.
@@ -58,9 +60,19 @@ def check(settings: Settings, name: str | None) -> None:
         raise refuse("invalid_worktree_name", f"'{excerpt(str(name))}' cannot name a worktree")
 
 
+async def _need_ignored(server: Server, cwd: str, deadline: Deadline) -> None:
+    if not server.settings.worktree_mode or (place := locate(cwd)) is None:
+        return
+    dialect = await server.program.dialect(deadline)
+    if dialect.worktrees_inside_repo and (advice := await ignore_advice(place, deadline)):
+        error = refuse("worktree_bucket_not_ignored", advice)
+        error.message = advice  # It ends with the line to add, which a full stop would spoil.
+        raise error
+
+
 @asynccontextmanager
 async def starter(
-    mutator: Mutator, tool: str, name: str | None, op_ref: str, deadline: Deadline
+    mutator: Mutator, tool: str, cwd: str, name: str | None, op_ref: str, deadline: Deadline
 ) -> AsyncIterator[tuple[Mutator, str | None]]:
     """Give what starts a session in this worktree, and the `worktree` argument for it.
 
@@ -70,6 +82,7 @@ async def starter(
     with before_sending(op_ref):
         mutator.permit(tool)
         check(mutator.settings, name)
+        await _need_ignored(mutator.server, cwd, deadline)
         inputs = (await mutator.server.tools(deadline)).get(tool, ())
     if name is None or "worktree" in inputs:
         yield mutator, name

@@ -15,6 +15,7 @@ from gjc_sdk.errors import GjcError, UncertainError
 from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
 from gjc_sdk.operate.writer import Receipt, Write, before_sending, write_once
 from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.transport.stream import check_size
 
 T = TypeVar("T")
 Evidence = Callable[[GjcError, Deadline], Awaitable[T | None]]
@@ -26,6 +27,8 @@ _UNKEYED = frozenset({"stop_session"})
 _UNSETTLED_CODES = frozenset({"ambiguous", "activation_outcome_unknown", "idempotency_in_progress"})
 _RETRIES_WHEN_BUSY = 3
 _REPLAY_SHARE = 0.7
+# GJC wraps a task in lines of its own, which also name the directory and the model.
+_WRAPPING = " " * 400
 
 
 class Mutator:
@@ -46,6 +49,7 @@ class Mutator:
 
     async def approve(self, tool: str, arguments: Mapping[str, Any], deadline: Deadline) -> None:
         self.permit(tool)
+        _check_size(tool, arguments)
         await self.server.require(tool, arguments, deadline)
         shown = without_secrets({**present(arguments), **self._implied})
         request = WriteRequest(full_name(tool), shown.get("session_id"), shown, class_of(tool))
@@ -131,6 +135,14 @@ def receipt(write: Write, reply: JsonObject, session_id: str | None = None) -> R
         applied=Field.confirmed(True, write.operation, now()),
         result=without_secrets(reply),
     )
+
+
+def _check_size(tool: str, arguments: Mapping[str, Any]) -> None:
+    """Refuse a text that the session would drop. The Coordinator passes on any length."""
+    if text := arguments.get("task") or arguments.get("prompt"):
+        around = [_WRAPPING, arguments.get("cwd"), arguments.get("model")]
+        is_wrapped = tool.startswith("delegate_")
+        check_size(tool, {"text": [text, *around] if is_wrapped else text})
 
 
 def _key_settles(tool: str, error: GjcError) -> bool:

@@ -8,6 +8,14 @@ from gjc_sdk.coordinator import Coordinator
 EVERYTHING = AllowList("sessions", "questions", "reports")
 
 
+@pytest.fixture
+def repo(repo):
+    """A repository in which a current GJC can make worktrees."""
+    (repo / ".git/info").mkdir(exist_ok=True)
+    (repo / ".git/info/exclude").write_text("/.worktrees/\n")
+    return repo
+
+
 @pytest.fixture(params=["sim", "old_sim"], ids=["current", "0.12"])
 def either(request):
     """The simulator, once as each generation of the Coordinator."""

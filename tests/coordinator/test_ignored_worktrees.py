@@ -1,18 +1,15 @@
 """GJC makes a worktree inside a repository only where Git ignores it."""
 
 import asyncio
-import subprocess
 
 import pytest
 
+from gjc_sdk import AllowList, Coordinator
 from gjc_sdk._time import Deadline
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.worktrees import ignore_advice
-
-
-def git(cwd, *arguments):
-    who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    subprocess.run(["git", *who, *arguments], cwd=cwd, check=True, capture_output=True)
+from tests.support.repos import git
+from tests.support.versions import CURRENT, OLDEST
 
 
 @pytest.fixture
@@ -20,7 +17,17 @@ def checkout(tmp_path, monkeypatch):
     monkeypatch.delenv("GJC_WORKTREE_DIR", raising=False)
     (path := tmp_path.resolve() / "store").mkdir()
     git(path, "init")
-    git(path, "commit", "--allow-empty", "-m", "Start")
+    git(
+        path,
+        "-c",
+        "user.name=Test",
+        "-c",
+        "user.email=t@example.invalid",
+        "commit",
+        "--allow-empty",
+        "-m",
+        "Start",
+    )
     return path
 
 
@@ -51,3 +58,23 @@ def test_a_linked_worktree_goes_by_the_main_checkout(checkout):
 
     (checkout / ".git/info/exclude").write_text(".worktrees\n")
     assert advice(checkout.parent / "side") is None
+
+
+def test_a_task_is_refused_beforehand_with_the_line_to_add(sim, checkout, cli):
+    def delegate():
+        return cli(
+            "delegate", "execute", "--repo", checkout, "--allow", "sessions", "--json", stdin="Go."
+        )
+
+    error = delegate().json
+    assert (error["code"], error["certainty"]) == ("worktree_bucket_not_ignored", "not-applied")
+    assert sim.calls("delegate_execute") == []
+
+    (checkout / ".gitignore").write_text(error["message"].rpartition(" ")[2])
+    assert delegate().code == 0
+
+
+@pytest.mark.parametrize(("gjc_version", "command"), [(OLDEST, "gjc --worktree"), (CURRENT, "gjc")])
+def test_no_line_is_needed_where_no_worktree_is_made_inside(sim, checkout, command):
+    with Coordinator(checkout, approver=AllowList("sessions"), session_command=command) as gjc:
+        assert gjc.run("Go.").state == "completed"

@@ -150,3 +150,14 @@ def test_a_model_is_refused_where_it_would_be_ignored(old_sim, cli):
 def test_a_model_is_passed_on_where_it_counts(sim, coordinate):
     coordinate().delegate("Go.", model="a/b")
     assert sim.calls("delegate_execute")[0].input["model"] == "a/b"
+
+
+def test_a_text_that_the_session_would_drop_is_refused_unsent(either, coordinate):
+    gjc = coordinate()
+    session = gjc.start_session()
+    # The task fits by itself, but not within the lines that GJC wraps it in.
+    for write in (lambda: gjc.send(session, "é" * 150_000), lambda: gjc.run("x" * 261_500)):
+        with refused("input_too_large") as caught:
+            write()
+        assert caught.value.certainty == "not-applied"
+    assert either.calls("send_prompt") == either.calls("delegate_execute") == []

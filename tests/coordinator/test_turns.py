@@ -7,6 +7,7 @@ import pytest
 from gjc_sdk import UncertainError
 from gjc_sdk.testing import Turn
 from tests.support.checks import refused, told
+from tests.support.versions import DIALECTS, versions
 
 ENDLESS = Turn("First.", seconds=math.inf)
 
@@ -147,21 +148,63 @@ def test_a_turn_that_stays_active_while_nothing_runs_is_stalled(old_sim, coordin
 
     assert (result.state, result.turn.status, result.turn.ended) == ("stalled", "active", False)
     assert result.turn.quiet_since is not None
-    assert result.tail.require() == "Done."
+    assert result.tail.require() == result.turn.reply.require() == "Done."
 
 
-@pytest.mark.parametrize(
-    ("lines", "reason", "whole"), [(1, "from_tail", True), (9000, "partial", False)]
-)
-def test_a_reply_that_the_server_cut_is_completed_or_marked(sim, coordinate, lines, reason, whole):
-    text = "\n".join(["é" * (9000 // lines)] * lines)
-    sim.script(Turn(text))
+LONG = "\n".join(f"Zeile {number}, é" for number in range(3000))
+SPENT = Turn(error="You exceeded your current quota.", http_status=429)
 
+
+@versions(*DIALECTS)
+def test_a_reply_that_the_server_cut_comes_whole(sim, coordinate):
+    sim.script(Turn(LONG))
     turn = coordinate().run("Go.").turn
+    assert (turn.reply.get(""), turn.reply_whole, turn.failure.require()) == (LONG, True, None)
 
-    assert (*told(turn.reply)[:2], turn.reply_whole) == ("inferred", reason, whole)
-    assert text.startswith(turn.reply.value)
-    assert (turn.reply.value == text) is whole
+
+def test_a_long_reply_stays_whole_after_later_turns(either, coordinate):
+    either.script(Turn(LONG), Turn("Second."))
+    gjc = coordinate()
+    first = gjc.wait(gjc.delegate("One."))
+    gjc.wait(gjc.send(first, "Two."))
+    assert gjc.status(first).reply.get("") == LONG
+
+
+def test_a_cut_reply_is_marked_once_its_session_is_gone(either, coordinate):
+    either.script(Turn(LONG))
+    gjc = coordinate()
+    handle = gjc.run("Go.").handle
+    either.sessions()[0].kill()
+
+    turn = gjc.status(handle)
+
+    assert (*told(turn.reply)[:2], turn.reply_whole) == ("inferred", "partial", False)
+    assert (turn.reply.get(), LONG.startswith(turn.reply.value)) == (None, True)
+
+
+def test_the_reply_is_not_lost_to_a_hidden_reminder(either, coordinate):
+    either.script(Turn("Added the discount.", reminded=("Nothing more to do.",)))
+    turn = coordinate().run("Go.").turn
+    assert turn.reply.get("") == "Added the discount."
+    assert turn.replies == ("Added the discount.", "Nothing more to do.")
+
+
+def test_a_failed_turn_gives_the_providers_cause(either, coordinate):
+    either.script(SPENT)
+    turn = coordinate().run("Go.").turn
+    failure = turn.failure.require()
+    assert (turn.state, failure.status, failure.quota_spent) == ("failed", 429, True)
+    assert "exceeded your current quota" in turn.error_message
+
+
+def test_a_failure_that_the_server_missed_is_not_waited_for(old_sim, cli, monkeypatch):
+    monkeypatch.setattr("gjc_sdk.coordinator.following._ASK_HOST_AFTER", 0.01)
+    old_sim.script(SPENT)
+    old_sim.misrecord("stuck")
+
+    ran = cli("delegate", "execute", "--allow", "sessions", "--timeout", 20, stdin="Go.")
+
+    assert (ran.code, "HTTP 429" in ran.out, "attach" in ran.out) == (1, True, False)
 
 
 @pytest.mark.parametrize(

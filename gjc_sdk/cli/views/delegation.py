@@ -53,13 +53,17 @@ def delegation(result: Delegation, spell: Spelling) -> str:
         *result.problems,
     ]
     lines = list(map(printable, facts))
-    if turn is not None and not turn.ended:
+    # An open turn has a failure or a reply only if its session says that it is over.
+    missed = turn is not None and not turn.ended and (turn.state == "failed" or bool(turn.replies))
+    if missed:
+        lines.append("The session says that the turn is over, but the Coordinator missed its end.")
+    elif turn is not None and not turn.ended:
         lines += _open(turn, spell)
-    if turn is None or not turn.ended:
+    if turn is None or not (turn.ended or missed):
         flags = ["--allow", "questions"] * (result.state == "waiting_for_answer")
         command = spell("delegate attach", handle.turn_id, flags=flags)
         lines.append(f"Go on with: {printable(command)}")
-    if result.tail is not None and result.tail.has_value:
+    if result.tail is not None and result.tail.has_value and not missed:
         lines += [
             "The session's latest message, which may be an earlier turn's:",
             result.tail.value,
