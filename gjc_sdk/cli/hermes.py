@@ -49,7 +49,7 @@ def hermes() -> None:
 @click.option(
     "--transport",
     type=click.Choice(get_args(TransportName), case_sensitive=False),
-    help="cli needs GJC 0.17.3; resident is faster, and works from 0.12.  [default: cli]",
+    help="How GJC is reached. auto picks a way that works with your GJC.  [default: auto]",
 )
 @gjc_option
 @agent_dir_option

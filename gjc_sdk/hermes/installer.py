@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import shlex
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import get_args
 
+import attrs
+
+from gjc_sdk._client_base import DEFAULT_TIMEOUT
 from gjc_sdk._json import object_at
-from gjc_sdk.client import TransportName
+from gjc_sdk._text import excerpt
+from gjc_sdk._time import Deadline
+from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.repository import git_root
-from gjc_sdk.errors import UsageError
+from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes import sender, servers, skills
@@ -50,6 +57,7 @@ def install(
         home: Hermes's home. Else `HERMES_HOME`, else `~/.hermes`.
         profile: One of its profiles. Else the active one.
         gjc: GJC's program. At first `GJC_BIN`, else `gjc` on `PATH`.
+        transport: How the tools reach GJC, as for `Client`. At first `auto`.
         coordinator: Also register GJC's Coordinator, with instructions for it.
         unattended: Also write a webhook route, and the sender's file for it.
         force: Replace what was edited, is foreign or does not parse, and keep copies.
@@ -58,6 +66,7 @@ def install(
     Raises:
         UsageError: With the code `conflict`, `invalid_config` or `other_routes`, if that would
             cost the user something. Nothing was changed.
+        SetupError: If the tools could not work with this GJC. Nothing was changed.
     """
     with file_errors():
         editor = Editor(effective_home(home, profile), force=force, start_anew=force)
@@ -67,12 +76,15 @@ def install(
             key = coordinator.server_key or key or skills.COORDINATOR_KEY
         # Whoever comes for the toolkit's route may have no GJC at all.
         needs_gjc = bool(repos or old.repos or key or not (route and route.toolkit))
-        setup = Installed(
-            repos=_roots(repos, editor) if needs_gjc else (),
-            reach=_reach(gjc, agent_dir, transport, old.reach) if needs_gjc else Reach(),
-            coordinator=key,
-            route=route,
-        )
+        roots: tuple[str, ...] = ()
+        reach = Reach()
+        if needs_gjc:
+            roots, reach = _roots(repos, editor), _reach(gjc, agent_dir, transport, old.reach)
+            trial = _tried(reach, roots[0], transport is not None, editor.plan.notes)
+            # In a thread, so that it also works inside a caller's running event loop.
+            with ThreadPoolExecutor(1) as thread:
+                reach = thread.submit(asyncio.run, trial).result()
+        setup = Installed(repos=roots, reach=reach, coordinator=key, route=route)
         entries = _servers(setup, coordinator, editor)
         if route is not None:
             secret = routes.secret_for(route, editor)
@@ -130,7 +142,7 @@ def _reach(
 ) -> Reach:
     require_mcp()
     if transport not in (None, *get_args(TransportName)):
-        raise UsageError("invalid_argument", "transport must be cli or resident.")
+        raise UsageError("invalid_argument", "transport must be auto, cli or resident.")
     if gjc is None and old.gjc and shutil.which(old.gjc):
         gjc = old.gjc
     if agent_dir is None:
@@ -140,6 +152,34 @@ def _reach(
         agent_dir=None if agent_dir is None else str(absolute(agent_dir)),
         transport=transport or old.transport,
     )
+
+
+async def _tried(reach: Reach, repo: str, is_named: bool, notes: list[str]) -> Reach:
+    """Return a way to GJC that can work. Hermes would start a useless server without a word."""
+    deadline = Deadline(DEFAULT_TIMEOUT)
+    async with aclosing(Program(reach.gjc, cwd=Path(repo), agent_dir=reach.agent_dir)) as program:
+        version, dialect = await program.version(deadline), await program.dialect(deadline)
+    if reach.transport == "cli" and not dialect.has_cli:
+        if is_named:
+            raise SetupError(
+                "gjc_too_old",
+                f"GJC {version} has no cli transport. Leave out --transport. Nothing was changed.",
+            )
+        notes.append(f"GJC {version} has no cli transport, so the tools now use auto.")
+        reach = attrs.evolve(reach, transport="auto")
+    # A listing can start GJC's broker, so it is only for a program that does not say what it is.
+    if version is None:
+        try:
+            async with AsyncClient(repo, **attrs.asdict(reach)) as gjc:
+                await gjc.sessions()
+        except GjcError as error:
+            if error.code != "broker_unavailable":
+                raise SetupError(
+                    "gjc_incompatible",
+                    f"{excerpt(str(reach.gjc))} gives neither GJC's version nor its sessions, so "
+                    f"nothing was changed. {error.message}",
+                ) from error
+    return reach
 
 
 def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Editor) -> list[Entry]:

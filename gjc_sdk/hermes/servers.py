@@ -51,7 +51,7 @@ def entry(
     options = [
         *(f"--repo={repo}" for repo in repos),
         f"--gjc={reach.gjc}",
-        f"--transport={reach.transport}",
+        *([f"--transport={reach.transport}"] if reach.transport != "auto" else []),
         *([f"--agent-dir={reach.agent_dir}"] if reach.agent_dir else []),
         *([f"--state-dir={state_dir}"] if state_dir else []),
     ]

@@ -1,14 +1,17 @@
 """An install adds only ours, can be repeated, and can be taken back."""
 
 import codecs
+import shutil
 from pathlib import Path
 
 import pytest
 
 from gjc_sdk import hermes
+from gjc_sdk.testing import Simulator
 from tests.hermes.homes import LIVED_IN, config, edit, files, save
 from tests.support.checks import refused
 from tests.support.repos import make_repo
+from tests.support.versions import DIALECTS, OLDEST, versions
 
 SKILL = "skills/gjc-sdk-discover/SKILL.md"
 
@@ -26,6 +29,33 @@ def test_into_an_empty_home_and_out_again(home, sim, repo, cli):
     assert cli("hermes", "uninstall").code == 0
     assert files(home) == {}
     assert cli("hermes", "check").code == 1
+
+
+@versions(*DIALECTS)
+def test_what_is_installed_with_no_flag_works(home, sim, session, cli):
+    assert cli("hermes", "install").code == 0
+    assert "--transport" not in str(config(home))
+    assert cli("hermes", "check", "--json").json["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "code"),
+    [("--transport=cli", "gjc_too_old"), (f"--gjc={shutil.which('false')}", "gjc_incompatible")],
+    ids=["no cli", "no GJC"],
+)
+@versions(OLDEST)
+def test_a_server_that_cannot_work_is_not_installed(home, cli, flag, code):
+    ran = cli("hermes", "install", flag, "--json")
+    assert (ran.code, ran.json["code"], home.exists()) == (1, code, False)
+
+
+def test_an_installed_transport_stays_while_it_can_work(home, repo, tmp_path):
+    hermes.install([repo], transport="cli")
+    assert not hermes.install([repo]).files
+
+    old = Simulator(tmp_path / "old", version=OLDEST)
+    assert "now use auto" in str(hermes.install([repo], gjc=old.program).notes)
+    assert hermes.check().findings == ()
 
 
 def test_a_quiet_machine_is_in_order(home, sim, cli):

@@ -11,16 +11,18 @@ from gjc_sdk.hermes.tools.toolbox import Toolbox
 from gjc_sdk.watch import ContextStore
 from tests.support.checks import GJC_SDK, refused
 from tests.support.repos import make_repo
+from tests.support.versions import DIALECTS, versions
 
 MAX_CHARS = 6000
+RESIDENT = Reach(transport="resident")
 
 
 @pytest.fixture
 def call(sim, repo, tmp_path):
-    def call(name, roots=(repo,), **arguments):
+    def call(name, roots=(repo,), reach=RESIDENT, **arguments):
         async def main():
             options = {"state_dir": tmp_path / "state", "timeout": 60, "max_chars": MAX_CHARS}
-            async with Toolbox(roots, Reach(transport="resident"), **options) as toolbox:
+            async with Toolbox(roots, reach, **options) as toolbox:
                 return await toolbox.call(name, arguments)
 
         text = asyncio.run(main())
@@ -67,7 +69,7 @@ def test_nothing_of_another_repository_shows(call, sim, session, tmp_path):
     assert call("sessions", repo=str(other))["code"] == "outside_roots"
     assert session.id in str(listed)
     assert "private" not in f"{listed}{answers}"
-    assert {c.name for c in sim.calls()} == {"initialize", "session.list"}
+    assert {c.name for c in sim.calls()} == {"version", "initialize", "session.list"}
 
 
 def test_a_subdirectory_is_no_root(call, repo):
@@ -120,6 +122,13 @@ def test_following_a_transcript_skips_nothing(call, session):
     one = call("transcript", after=first, limit=2)["result"]
     two = call("transcript", after=one["position"], limit=2)["result"]
     assert [e["id"] for part in (one, two) for e in part["entries"]["value"]] == later
+
+
+@versions(*DIALECTS)
+def test_the_newest_message_of_a_long_transcript(call, session):
+    *_, last = [session.say("x" * 100_000) for _ in range(6)]
+    entries = call("transcript", reach=Reach(), limit=1)["result"]["entries"]
+    assert (entries["label"], entries["value"][0]["id"]) == ("confirmed", last)
 
 
 def test_an_older_part_is_never_given_as_the_newest_messages(call, sim, session):

@@ -34,7 +34,7 @@ class Reach:
 
     gjc: str | None = None
     agent_dir: str | None = None
-    transport: TransportName = "cli"
+    transport: TransportName = "auto"
 
     def spelling(self, repo: StrPath) -> Spelling:
         return Spelling(Program(self.gjc, cwd=Path(repo), agent_dir=self.agent_dir), self.transport)

@@ -85,6 +85,7 @@ class Toolbox:
                 "live": row.live,
                 "cwd": row.cwd,
                 "last_heartbeat_at": to_plain(row.last_heartbeat_at),
+                **({"in_terminal": True} if row.in_terminal else {}),
             }
             for row in sorted(listing, key=lambda row: not row.live)
             if not row.deleted
