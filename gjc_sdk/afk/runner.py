@@ -69,7 +69,7 @@ class AsyncRunner:
         approver: Approver | None = None,
         gjc: Command | None = None,
         agent_dir: StrPath | None = None,
-        transport: TransportName = "cli",
+        transport: TransportName = "auto",
     ) -> None:
         self._name, argv = choice.choose(runner)
         self._limits = Limits(

@@ -32,6 +32,11 @@ _EXHAUSTION = (
 _CUT = "…"
 
 
+def claim_of(text: str) -> Verdict | None:
+    """Return the sentinel that stands alone on the last non-blank line, if one does."""
+    return _SENTINELS.get(text.rstrip().rpartition("\n")[2].strip())
+
+
 class Tail:
     """The end of a stream of text, in bounded memory."""
 
@@ -54,8 +59,7 @@ class Tail:
 
     @property
     def claim(self) -> Verdict | None:
-        """The sentinel that stands alone on the last non-blank line, if one does."""
-        return _SENTINELS.get(self._body.rpartition("\n")[2].strip())
+        return claim_of(self._body)
 
     @property
     def text(self) -> str:

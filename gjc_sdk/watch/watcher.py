@@ -116,7 +116,7 @@ class Watcher:
         )
         due = self._due_rows(listing)
         each = max(1, self._reader.concurrency // max(1, len(due)))
-        reader = Reader(self._reader.transport, self._reader.repo, each)
+        reader = Reader(self._reader.router, self._reader.repo, each)
         for row in due:
             self._reads[row.id] = row, asyncio.create_task(self._snapshot(reader, row, listing))
 
@@ -154,7 +154,8 @@ class Watcher:
         claims = rows_by_id(listing)
         ours = narrow(listing, self._reader.repo, "repo")
         # A row without an endpoint is the broker's bookkeeping, or a host that still starts.
-        live = [row.id for row in ours if row.live and row.endpoint_generation and not row.deleted]
+        reachable = [row for row in ours if row.endpoint_generation or row.in_terminal]
+        live = [row.id for row in reachable if row.live and not row.deleted]
         known, due = self._memory.sessions, []
         for session_id in dict.fromkeys([*known, *live]):
             if session_id in self._reads:

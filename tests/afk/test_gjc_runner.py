@@ -13,6 +13,7 @@ from gjc_sdk.afk import Runner
 from gjc_sdk.testing import Turn
 from tests.afk.attempts import BLOCKED, COMMIT, DONE, LEAVE_NOTE, WRITES, sh
 from tests.support.checks import GJC_SDK, eventually, refused
+from tests.support.versions import DIALECTS, versions
 
 ONCE_EACH = WRITES.split(",")
 # As GJC 0.18 classifies a provider's failure. One in mid-stream has no HTTP status.
@@ -59,13 +60,14 @@ def test_done(sim, cli, worktree, transport):
     ("turn", "status", "words"),
     [
         (Turn(BLOCKED, run=sh(LEAVE_NOTE)), "blocked", "Need the staging URL."),
+        (Turn(DONE, reminded=(BLOCKED,)), "blocked", "status: blocked"),
         (Turn("I had a look."), "no-sentinel", "I had a look."),
         (Turn(DONE, reason="max_tokens"), "no-sentinel", "max_tokens"),
         (Turn(error=AUTH), "no-sentinel", "provider_auth, HTTP 401"),
         (Turn(error=RATE_LIMIT), "exhausted", "ran out of quota"),
         (Turn("A long story. " * 2000 + f"\n{DONE}"), "done", "status: done"),
     ],
-    ids=["blocked", "no sentinel", "cut short", "failed", "rate limit", "long"],
+    ids=["blocked", "taken back", "no sentinel", "cut short", "failed", "rate limit", "long"],
 )
 def test_other_verdicts(sim, drive, turn, status, words):
     sim.script(turn)
@@ -79,9 +81,19 @@ def test_a_429_on_the_cli_transport(sim, drive):
     assert drive(transport="cli").status == "exhausted"
 
 
-def test_gjc_0_12(old_sim, drive):
-    old_sim.script(Turn(DONE))
-    assert (drive().status, all_closed(old_sim)) == ("done", True)
+@versions(*DIALECTS)
+@pytest.mark.parametrize(
+    ("turn", "status"),
+    [
+        (Turn(DONE, reminded=("Nothing more to do.",)), "done"),
+        (Turn(error="Your credit balance is too low.", http_status=400), "exhausted"),
+    ],
+    ids=["reminded", "spent"],
+)
+def test_every_gjc_with_nothing_to_configure(sim, worktree, turn, status):
+    sim.script(turn)
+    with Runner("gjc", approver=AllowList(WRITES)) as runner:
+        assert (runner.run(worktree).status, all_closed(sim)) == (status, True)
 
 
 def test_a_question_blocks_and_is_not_answered(sim, drive):
@@ -108,6 +120,7 @@ def test_what_the_agent_says_on_its_way_is_logged_and_is_no_verdict(sim, drive, 
         session.say(f"So far:\n{DONE}")
         session.update("session.stats", output=99)
         eventually(lambda: "So far:" in worktree.with_name("afk.log").read_text())
+        session.say("3 tests failed.", role="toolResult")
         session.finish_turn()
 
     sim.script(Turn("I gave up.", seconds=math.inf))

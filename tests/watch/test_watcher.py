@@ -28,6 +28,15 @@ def test_it_follows_a_session_on_each_transport(gjc, session, state):
     assert not state.exists()
 
 
+def test_it_follows_a_session_that_was_started_in_a_terminal(old_sim, repo, connect):
+    session = old_sim.add_session(repo, terminal=True)
+    with closing(connect().watch(**QUICK)) as events:
+        assert (first := next(events)).type == "session_appeared"
+        assert (first.session_id, first.state) == (session.id, "idle")
+        session.kill()
+        assert next(events).type == "session_ended"
+
+
 def test_async(session, repo):
     session.ask("Round?")
 
