@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gjc_sdk import AsyncClient, Client
-from tests.support.checks import is_reaped, refused
+from tests.support.checks import is_reaped, refused, work
 
 
 def verbs(cls):
@@ -41,7 +41,7 @@ def test_threads_share_one_client_and_one_child(sim, repo, connect):
         snaps = list(pool.map(gjc.snapshot, ids))
 
     assert [snap.metadata.session_id.require() for snap in snaps] == ids
-    assert len({call.pid for call in sim.calls()}) == 1
+    assert len({call.pid for call in work(sim)}) == 1
 
 
 def test_closing_ends_calls_in_flight_children_and_the_thread(sim, repo, transport):
@@ -53,7 +53,7 @@ def test_closing_ends_calls_in_flight_children_and_the_thread(sim, repo, transpo
         sim.wait_for("session.list", timeout=60)
 
     assert call.exception().code == "client_closed"
-    assert is_reaped(sim.calls()[0].pid)
+    assert is_reaped(sim.calls("session.list")[0].pid)
     assert not any(t.name == "gjc-sdk" for t in set(threading.enumerate()) - before)
     with refused("client_closed"):
         gjc.sessions()
@@ -68,7 +68,7 @@ def test_a_callback_may_use_the_client_again(session, connect):
 def test_the_agent_directory_reaches_gjc(sim, connect, tmp_path):
     connect(agent_dir=tmp_path / "agent").sessions()
 
-    assert f"--agent-dir={tmp_path / 'agent'}" in sim.calls()[0].argv
+    assert f"--agent-dir={tmp_path / 'agent'}" in sim.calls("session.list")[0].argv
 
 
 @pytest.mark.parametrize(

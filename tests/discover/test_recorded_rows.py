@@ -4,11 +4,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gjc_sdk import CommandError, Session, SetupError
+from gjc_sdk import CommandError, Session
 from gjc_sdk._records import from_wire
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import decode_rows
 from gjc_sdk.transport.base import Rows
+from gjc_sdk.transport.envelope import NotUnderstoodError
 from tests.support.checks import refused
 from tests.support.recordings import ROOT, decoded
 
@@ -85,6 +86,6 @@ def test_the_recorded_failure_of_inspect():
 
 
 @pytest.mark.parametrize("name", ["sdk-session-verb", "unknown-flag"])
-def test_a_recorded_usage_failure_means_that_gjc_is_too_old(name):
-    with refused("gjc_too_old", SetupError):
+def test_a_recorded_usage_failure_is_recognised(name):
+    with pytest.raises(NotUnderstoodError):
         decoded(f"gjc-0.12/errors/{name}.json")

@@ -10,7 +10,7 @@ from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import decode_rows
 from gjc_sdk.discover.selection import select, select_among
 from gjc_sdk.transport.base import Rows
-from tests.support.checks import refused
+from tests.support.checks import refused, work
 from tests.support.repos import make_repo
 
 UNREADABLE = {"locator": {}}
@@ -161,7 +161,7 @@ def test_a_refusal_comes_before_any_query(gjc, sim, repo, tmp_path):
     with pytest.raises(SelectionError, match="belongs to a directory that is gone"):
         gjc.snapshot(foreign.id)
 
-    assert {call.name for call in sim.calls()} <= {"initialize", "session.list"}
+    assert {call.name for call in work(sim)} <= {"initialize", "session.list"}
 
 
 def test_a_missing_gjc_is_named(connect, transport):
@@ -169,11 +169,3 @@ def test_a_missing_gjc_is_named(connect, transport):
         connect(transport=transport, gjc="no-such-gjc").snapshot()
 
     assert "GJC_BIN" in caught.value.message
-
-
-def test_an_old_gjc_is_told_from_the_failure_itself(old_sim, connect):
-    with refused("gjc_too_old", SetupError) as caught:
-        connect().snapshot()
-
-    assert "resident" in caught.value.message
-    assert old_sim.calls("version") == []

@@ -39,20 +39,26 @@ def test_hunks_are_real_and_a_path_really_filters(gjc, session):
     assert gjc.diff(path="logo.png").files.require()[0].hunks == ()
 
 
-def test_a_file_beyond_the_readable_part_is_unknown_and_not_unchanged(session, connect):
+def test_a_diff_of_several_pages_is_whole_or_its_last_file_is_unknown(sim, session, connect):
     session.set("diff.list_files", [{"id": p, "path": p, "body": "x" * 200_000} for p in "ab"])
 
+    for transport in ("cli", "resident"):
+        assert len(connect(transport=transport).diff().files.require()) == 2
+
+    sim.crash("attach")
     assert told(connect().diff(path="b").files) == ("unknown", "partial")
-    assert len(connect(transport="resident").diff().files.require()) == 2
 
 
-def test_an_object_that_arrives_in_slices_is_joined_or_called_partial(session, connect):
+def test_an_object_that_arrives_in_slices_is_joined_or_called_partial(sim, session, connect):
     session.update("context.get", systemPrompt=["가" * 200_000])
 
-    whole = connect(transport="resident").snapshot(system_prompt=True).context
+    for transport in ("cli", "resident"):
+        whole = connect(transport=transport).snapshot(system_prompt=True).context
+        assert whole.system_prompt.require() == ("가" * 200_000,)
+
+    sim.crash("attach")
     part = connect().snapshot().context
 
-    assert whole.system_prompt.require() == ("가" * 200_000,)
     assert told(part.window) == ("inferred", "partial", 1_000_000)
     assert told(part.streaming) == ("unknown", "partial")
 

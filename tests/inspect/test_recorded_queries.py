@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from gjc_sdk._time import Deadline
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.recipe import QUERIES
+from gjc_sdk.transport.dialect import dialect_of
 from tests.support.checks import told
 from tests.support.recordings import ROOT, decoded
 
@@ -129,13 +131,15 @@ EXPECTED = {
 
 
 class Replay:
-    """A transport that answers with one recording."""
-
-    redacts = keeps_cursors = False
-    program = None
+    """The way to a GJC 0.12 that answers with one recording."""
 
     def __init__(self, name):
         self.name = name
+        self.way = SimpleNamespace(redacts=False)
+        self.program = SimpleNamespace(dialect=self.dialect, dialect_so_far=dialect_of("0.12.16"))
+
+    async def dialect(self, _):
+        return self.program.dialect_so_far
 
     async def query(self, *_):
         return decoded(f"gjc-0.12/{self.name}.json")

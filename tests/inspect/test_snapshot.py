@@ -4,7 +4,7 @@ import pytest
 
 from gjc_sdk import Snapshot, Snapshots, UsageError
 from gjc_sdk.inspect.recipe import QUERIES, table
-from tests.support.checks import refused, told
+from tests.support.checks import refused, told, work
 from tests.support.repos import add_worktree
 
 STATES = {
@@ -77,7 +77,7 @@ def test_reads_go_in_the_recipes_order(sim, session, connect, transport):
     connect(transport=transport, concurrency=1).snapshot()
 
     closing = "session.inspect" if transport == "cli" else "session.list"
-    names = [call.name for call in sim.calls() if call.name != "initialize"]
+    names = [call.name for call in work(sim) if call.name != "initialize"]
     assert names == ["session.list", *QUERIES, closing]
 
 
@@ -218,7 +218,7 @@ def test_all_live_sessions_are_read_from_one_listing(sim, repo, connect):
     starting.set_row(endpointGeneration=0)
     killed.kill()
 
-    snaps = connect().snapshots()
+    snaps = connect(transport="cli").snapshots()
 
     assert {snap.session_id: snap.answered for snap in snaps} == {good.id: True, bad.id: False}
     assert {id: error.code for id, error in snaps.errors.items()} == {starting.id: "no_endpoint"}

@@ -32,49 +32,44 @@ def test_several_pages_and_a_huge_entry_come_back_byte_for_byte(gjc, session):
     assert len(HUGE.encode()) > 319_000
     assert (transcript.entries.label, texts(transcript)) == ("confirmed", said)
     assert gjc.entry_text(None, ids[6]).require() == HUGE
-    assert gjc.last_reply().value == HUGE + "!"
+    assert gjc.last_reply().require() == HUGE + "!"
+    assert session.open_cursors == 0
 
 
-def test_long_reads_leave_no_cursor_open(session, connect):
-    entry, gjc = session.say("x" * 263_000), connect(transport="resident")
-
-    for _ in range(34):
-        assert gjc.transcript().entries.label == gjc.entry_text(None, entry).label == "confirmed"
-
-
-def test_what_an_old_gjc_cannot_give_whole_is_called_partial(old_sim, repo, connect):
+def test_without_the_stream_a_long_transcript_is_called_partial(old_sim, repo, connect):
     session = old_sim.add_session(repo)
     ids = [session.say(text) for text in [*PAGES, HUGE]]
-    gjc = connect(transport="resident")
+    old_sim.crash("attach", times=None)
+    gjc = connect()
 
     transcript = gjc.transcript()
 
-    assert told(transcript.entries)[:2] == ("inferred", "partial")
+    assert (told(transcript.entries)[:2], transcript.entries.get()) == (
+        ("inferred", "partial"),
+        None,
+    )
     assert texts(transcript) == PAGES[: len(texts(transcript))]
     assert told(gjc.transcript(after=ids[-2]).entries) == ("unknown", "partial")
     assert gjc.entry_text(None, ids[-1]).require() == HUGE
-    assert told(gjc.last_reply()) == ("inferred", "from_transcript", HUGE)
+    assert told(gjc.last_reply())[:2] == ("inferred", "partial")
 
 
-def test_a_cursor_that_is_refused_or_repeats_ends_the_list_as_partial(sim, session, connect):
-    gjc = connect(transport="resident")
+def test_a_cursor_that_repeats_ends_the_list_as_partial(sim, session, connect):
     page = {"items": [{"id": "a"}], "complete": False, "continuationCursor": "c", "revision": "1"}
+    sim.reply("transcript.list", {"ok": True, "page": page}, times=None)
 
-    for times in (1, None):
-        sim.clear_calls()
-        sim.reply("transcript.list", {"ok": True, "page": page}, times=times)
-        entries = gjc.transcript().entries
+    entries = connect(transport="resident").transcript().entries
 
-        assert (entries.reason, len(entries.value)) == ("partial", 1)
-        assert len(sim.calls("transcript.list")) == 2
+    assert (entries.reason, len(entries.value)) == ("partial", 1)
+    ways = [call.transport for call in sim.calls("transcript.list")]
+    assert ways == ["resident", "resident", "stream", "stream"]
 
 
 def test_an_entry_that_cannot_be_fetched_is_never_passed_off_as_whole(gjc, sim, session):
     session.say("short")
     entry = session.say(HUGE)
     sim.fail("resource.body", "resource_gone", times=None)
-    sim.fail("session.tail", times=None)
-    sim.fail("transcript.body", "cursor_expired", skip=1)
+    sim.fail("transcript.body", "cursor_expired", skip=1, times=None)
 
     assert told(gjc.transcript().entries)[:2] == ("inferred", "partial")
     assert told(gjc.entry_text(None, entry))[:2] == ("inferred", "partial")
@@ -106,16 +101,21 @@ def test_a_failed_read_keeps_the_position(gjc, sim, session):
 
 
 @pytest.mark.parametrize(("count", "reason"), [(2, "saved_file"), (205, "partial")])
-def test_a_stopped_session_gives_the_end_of_its_saved_file(session, connect, count, reason):
+def test_a_stopped_session_gives_the_end_of_its_saved_file(gjc, session, count, reason):
     for n in range(count):
         session.say(f"line {n}")
     session.kill()
 
-    transcript = connect().transcript(session.id)
+    transcript = gjc.transcript(session.id)
 
     assert (transcript.entries.reason, texts(transcript)[-1]) == (reason, f"line {count - 1}")
+
+
+def test_an_old_gjc_cannot_read_a_stopped_session(old_sim, repo, connect):
+    (session := old_sim.add_session(repo)).kill()
+
     with refused("unsupported"):
-        connect(transport="resident").transcript(session.id)
+        connect().transcript(session.id)
 
 
 def test_an_empty_last_reply_is_not_confirmed_silence(gjc, session):

@@ -2,9 +2,10 @@ import math
 
 import pytest
 
-from gjc_sdk import Answer, Phase, Receipt, Task, UncertainError, UsageError
+from gjc_sdk import Answer, Phase, Receipt, SetupError, Task, UncertainError, UsageError
 from gjc_sdk.testing import Turn
 from tests.support.checks import refused, told
+from tests.support.versions import CURRENT, NEWEST, OLDEST, RESIDENT, on
 
 TODOS = [Phase("Fix", (Task("Round totals", "pending", ("Half up",)),))]
 
@@ -129,6 +130,7 @@ def test_a_follow_up_leaves_no_evidence_and_stays_uncertain(gjc, sim, session):
         gjc.follow_up(None, "Then right")
 
 
+@on(CURRENT, NEWEST, RESIDENT)
 def test_an_abort_is_applied_when_the_turn_is_seen_stopped(gjc, sim, session):
     sim.script(Turn(seconds=math.inf))
     handle = gjc.send(None, "Go")
@@ -137,10 +139,30 @@ def test_an_abort_is_applied_when_the_turn_is_seen_stopped(gjc, sim, session):
     assert gjc.status(handle).status == "cancelled"
 
 
-def test_an_acknowledged_abort_is_not_a_stop(old_gjc, old_sim, repo, monkeypatch):
+@on(CURRENT)
+def test_an_acknowledged_abort_is_not_a_stop(gjc, sim, repo, monkeypatch):
     monkeypatch.setattr("gjc_sdk.operate.controls._ABORT_PATIENCE", 0.1)
-    old_sim.add_session(repo, "streaming")
+    sim.add_session(repo, "streaming")
+    sim.reply("turn.abort", {"ok": True, "result": {"aborted": True}})
 
-    receipt = old_gjc.abort(None)
+    receipt = gjc.abort(None)
 
     assert (receipt.result["aborted"], receipt.applied.require()) == (True, False)
+
+
+@on(OLDEST)
+def test_an_abort_that_cannot_work_says_so_and_names_what_does(gjc, sim, repo):
+    sim.add_session(repo, "streaming")
+
+    with refused("unsupported", SetupError) as caught:
+        gjc.abort(None)
+
+    assert (caught.value.certainty, "close" in caught.value.message) == ("not-applied", True)
+    assert sim.calls("turn.abort") == []
+
+
+@on(OLDEST)
+def test_a_terminal_session_can_be_aborted_even_there(gjc, sim, repo):
+    session = sim.add_session(repo, "streaming", terminal=True)
+
+    assert gjc.abort(session.id).applied.require() is True

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from gjc_sdk import SelectionError
 from tests.support.checks import refused, told
-from tests.support.repos import git
+from tests.support.repos import add_worktree, git, make_repo
+from tests.support.versions import CURRENT, OLDEST, every_way, on
 
 
 def test_a_sessions_whole_life(gjc, sim, repo):
@@ -13,7 +15,6 @@ def test_a_sessions_whole_life(gjc, sim, repo):
     created = gjc.create_session(worktree="fix-totals", op_ref="k1")
     assert gjc.select(created.session_id).cwd in git(repo, "worktree", "list")
     assert Path(gjc.select(created.session_id).cwd) != repo
-    assert gjc.lookup_session("k1", worktree="fix-totals").session_id == created.session_id
 
     gjc.close_session(created.session_id)
     with refused("not_live"):
@@ -34,11 +35,19 @@ def test_an_old_gjc_gets_its_own_shapes_and_its_token_goes_nowhere(old_gjc, old_
     assert "token" not in f"{created!r} {created.to_json()} {caplog.text}".lower()
     assert "endpoint" not in created.result
     assert old_gjc.resume_session(session.id).applied.require()
-    with refused("unknown_operation") as caught:
-        old_gjc.lookup_session(created.op_ref)
-    assert "Upgrade GJC" in caught.value.message
 
 
+@on(CURRENT)
+@pytest.mark.parametrize("timeout", [15, 60, 600])
+def test_a_create_is_found_and_replayed_by_its_key_whatever_time_it_had(gjc, sim, timeout):
+    created = gjc.create_session(worktree="fix", op_ref="k1", timeout=timeout)
+
+    assert gjc.lookup_session("k1", worktree="fix").session_id == created.session_id
+    assert gjc.create_session(worktree="fix", op_ref="k1").session_id == created.session_id
+    assert len(sim.sessions()) == 1
+
+
+@on(CURRENT)
 def test_a_create_whose_reply_is_lost_is_found_by_its_key(gjc, sim):
     sim.fail("session.create", "timeout", certainty="unknown", when="after")
 
@@ -48,6 +57,7 @@ def test_a_create_whose_reply_is_lost_is_found_by_its_key(gjc, sim):
     assert (receipt.applied.source, len(sim.calls("session.create"))) == ("session.lookup", 1)
 
 
+@on(CURRENT)
 def test_a_create_that_is_not_found_stays_uncertain_whatever_the_list_shows(gjc, sim, session):
     sim.crash("session.create")
 
@@ -79,3 +89,70 @@ def test_a_lost_close_or_resume_is_settled_by_the_row(gjc, sim, session, verb):
 
     sim.crash(f"session.{verb}", when="after")
     assert told(write(session.id).applied) == ("inferred", "derived", True)
+
+
+@every_way
+@pytest.mark.parametrize("broker", ["running", "stopped"])
+def test_a_closed_session_can_be_forked_and_resumed(gjc, sim, session, broker):
+    session.say("Remember this.")
+    gjc.close_session(session.id)
+
+    for write in (gjc.fork_session, gjc.resume_session):
+        if broker == "stopped":
+            sim.stop_broker()
+        receipt = write(session.id)
+
+        assert receipt.applied.require() is True
+        assert gjc.last_reply(receipt.session_id).require() == "Remember this."
+    assert receipt.session_id == session.id
+    assert sim.calls("session.resume")[0].input["sessionPath"]
+
+
+@every_way
+def test_a_crashed_session_can_be_resumed(gjc, session):
+    session.say("Remember this.")
+    session.kill()
+
+    assert gjc.resume_session(session.id).applied.require() is True
+    assert gjc.select().id == session.id
+
+
+@on(OLDEST, CURRENT)
+def test_a_closed_session_of_a_worktree_resumes_there(gjc, sim, repo):
+    session = sim.add_session(add_worktree(repo, "fix"))
+    session.say("Remember this.")
+    session.close()
+
+    gjc.resume_session(session.id)
+
+    assert Path(gjc.select(session.id).cwd) == session.cwd
+
+
+@on(OLDEST, CURRENT)
+@pytest.mark.parametrize("verb", ["fork", "resume"])
+def test_a_closed_session_of_another_repository_stays_closed(gjc, sim, tmp_path, verb):
+    foreign = sim.add_session(make_repo(tmp_path / "other"))
+    foreign.say("Private.")
+    foreign.close()
+
+    with pytest.raises(SelectionError) as caught:
+        getattr(gjc, f"{verb}_session")(foreign.id)
+
+    assert (caught.value.certainty, sim.calls(f"session.{verb}")) == ("not-applied", [])
+
+
+@every_way
+def test_a_slow_start_gets_the_callers_time_and_is_usable_at_once(gjc, sim):
+    sim.startup_takes(25)
+
+    created = gjc.create_session()
+
+    assert gjc.snapshot(created.session_id).state.require() == "idle"
+
+
+@on(CURRENT)
+@pytest.mark.parametrize(("timeout", "least", "most"), [(8, 4_000, 8_000), (600, 60_000, 60_000)])
+def test_the_time_for_a_start_stays_within_what_gjc_takes(gjc, sim, timeout, least, most):
+    gjc.create_session(timeout=timeout)
+
+    assert least <= sim.calls("session.create")[0].input["readinessTimeoutMs"] <= most

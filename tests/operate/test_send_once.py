@@ -61,7 +61,9 @@ def test_a_doubt_that_the_look_up_cannot_settle_stays_a_doubt(gjc, sim, session)
     session.kill()
     assert (gjc.status(handle).status, gjc.wait(handle).reason) == ("unknown", "not_live")
     session.restart()
-    assert (gjc.status(handle).status, gjc.wait(handle).reason) == ("unknown", "no_record")
+    assert gjc.wait(handle).status is Status.SUCCEEDED
+    never_sent = gjc.wait(Handle(session.id, "another"))
+    assert (never_sent.status, never_sent.reason) == ("unknown", "no_record")
     assert len(sim.calls("turn.prompt")) == 1
 
 

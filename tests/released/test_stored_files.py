@@ -94,6 +94,8 @@ def test_a_document_is_read_without_loss(path):
 
 
 def test_the_settings_load(state):
+    (state / "webhook.json").chmod(0o600)  # Git does not keep that.
+
     settings = load_settings(state / "webhook.json", environ={})
 
     assert (settings.url, settings.secret, settings.events, settings.rate_limit) == (

@@ -47,3 +47,8 @@ def eventually(condition):
         assert time.monotonic() < give_up, "it never happened"
         time.sleep(0.01)
     return result
+
+
+def work(sim):
+    """The calls that the simulator got, without the one for its version, which runs beside them."""
+    return [call for call in sim.calls() if call.name != "version"]

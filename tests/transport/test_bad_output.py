@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from gjc_sdk import AsyncClient, CommandError, DeadlineError, ProtocolError, SetupError
-from tests.support.checks import eventually, is_reaped, is_running, refused, told
+from tests.support.checks import eventually, is_reaped, is_running, refused, told, work
 
 
 def script(tmp_path, code):
@@ -85,11 +85,11 @@ print("Usage: gjc COMMAND")
 print("early\\n" * 9999 + "No such command, PRIVATE. token=hunter2", file=sys.stderr)
 sys.exit(2)
 """
-    with refused("gjc_too_old", SetupError) as caught:
+    with refused("gjc_incompatible", SetupError) as caught:
         connect(transport=transport, gjc=script(tmp_path, code)).sessions()
 
     error = caught.value
-    assert "exit 2" in error.message
+    assert "launcher" in error.message
     assert "PRIVATE" not in f"{error!r} {error.to_dict()}"
     assert error.stderr_tail.endswith("PRIVATE. token=[redacted]\n")
     assert len(error.stderr_tail) < 5000
@@ -117,7 +117,7 @@ def test_a_failure_keeps_all_that_gjc_said_but_the_advice_to_restart(sim, connec
     assert (failure.category, failure.retryability) == ("unavailable", "yes")
     assert (failure.certainty, failure.references) == ("not-applied", (("sessionId", "s1"),))
     assert failure.next_steps == (("Look.", "none", False, ("sdk", "help")),)
-    assert len(sim.calls()) == 1, "a next step is never run, and a read never retried"
+    assert len(work(sim)) == 1, "a next step is never run, and a read never retried"
 
 
 def test_a_child_that_dies_in_mid_request_is_replaced(gjc, sim, session):
@@ -136,7 +136,7 @@ def test_a_child_that_ignores_sigterm_is_killed_at_the_deadline(gjc, sim):
     with refused("timeout", DeadlineError):
         gjc.sessions(timeout=0.5)
 
-    eventually(lambda: is_reaped(sim.calls()[-1].pid))
+    eventually(lambda: is_reaped(sim.calls("session.list")[-1].pid))
     assert list(gjc.sessions()) == []
 
 
@@ -159,11 +159,13 @@ def test_cancelling_reaps_the_child(sim, repo, transport):
 
     asyncio.run(cancel())
 
-    assert is_reaped(sim.calls()[-1].pid)
+    assert is_reaped(sim.calls("session.list")[-1].pid)
 
 
 def test_our_helpers_end_with_a_call_and_a_detached_broker_survives(sim, connect, tmp_path):
     code = f"""
+if "--version" in sys.argv:
+    os.execv({str(sim.program)!r}, sys.argv)
 sleep = [sys.executable, "-IS", "-c", "import time; time.sleep(60)"]
 helper = subprocess.Popen(sleep)
 quiet = subprocess.DEVNULL
@@ -185,7 +187,7 @@ def test_an_unused_resident_child_closes_itself_and_comes_back(sim, connect):
     gjc = connect(transport="resident", idle_timeout=0.05)
     gjc.sessions()
 
-    eventually(lambda: is_reaped(sim.calls()[0].pid))
+    eventually(lambda: is_reaped(sim.calls("session.list")[0].pid))
     gjc.sessions()
 
     assert len(sim.calls("initialize")) == 2
@@ -198,7 +200,7 @@ def test_the_log_has_verb_time_and_outcome_and_no_content(gjc, sim, session, cap
     with caplog.at_level(logging.DEBUG, logger="gjc_sdk"):
         gjc.snapshot()
 
-    assert len(caplog.messages) == 8
+    assert sum(not line.startswith("version: ") for line in caplog.messages) == 8
     assert any(line.startswith("todo.list: timeout in ") for line in caplog.messages)
     assert any(line.startswith("session.metadata: ok in ") for line in caplog.messages)
     assert "PRIVATE" not in caplog.text

@@ -1,7 +1,7 @@
 import pytest
 
 from gjc_sdk import CommandError
-from tests.support.checks import refused
+from tests.support.checks import refused, work
 
 
 def test_help_is_walked_whole_or_by_section_with_one_revision(sim, connect):
@@ -82,7 +82,7 @@ def test_lost_evidence_leaves_the_failure_standing(sim, connect, overflowing, ho
 
     assert (evidence.references, evidence.complete) == (overflowing.references, False)
     assert "(timeout) and its certainty (unknown) stand. Do not replay" in evidence.warning
-    assert {call.name for call in sim.calls()} <= {"session.list", "evidence"}
+    assert {call.name for call in work(sim)} <= {"session.list", "evidence"}
 
 
 def test_nothing_is_fetched_that_a_failure_did_not_advertise(sim, connect):
@@ -91,4 +91,4 @@ def test_nothing_is_fetched_that_a_failure_did_not_advertise(sim, connect):
         connect().sessions()
 
     assert connect().evidence(caught.value) == (caught.value.references, True, None)
-    assert len(sim.calls()) == 1
+    assert len(work(sim)) == 1
