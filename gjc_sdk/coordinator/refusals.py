@@ -10,7 +10,7 @@ from gjc_sdk._json import JsonObject, dumps, list_at, object_at, text_at
 from gjc_sdk._secrets import REDACTED, scrub, scrub_text
 from gjc_sdk._text import excerpt
 from gjc_sdk.errors import Certainty, CommandError
-from gjc_sdk.transport.envelope import malformed
+from gjc_sdk.transport.envelope import details_in, malformed
 
 Actor = Literal["caller", "operator"]
 
@@ -148,9 +148,8 @@ def successful(reply: JsonObject, verb: str, *, starting: bool = False) -> JsonO
     said = text_at(object_at(reply, "error"), "message") or text_at(reply, "reason") or code
     said = excerpt(scrub_text(said[:4000]), _MAX_CAUSE).rstrip(".")
     cause = f"{verb} failed ({code})" + ("" if said == code else f": {said}")
-    details = without_secrets(reply)
-    if diagnostic := object_at(details, "error").get("diagnostic"):
-        details["diagnostic"] = diagnostic
+    details = without_secrets(reply) | details_in(object_at(reply, "error"))
+    if diagnostic := details.get("diagnostic"):
         words = diagnostic if isinstance(diagnostic, str) else dumps(diagnostic).decode()
         cause += f". GJC's diagnostic: {excerpt(scrub_text(words[:4000]), _MAX_CAUSE).rstrip('.')}"
     if profiles := list_at(details, "available_profiles"):

@@ -16,8 +16,7 @@ from tests.support.checks import GJC_SDK, eventually, refused
 from tests.support.versions import DIALECTS, versions
 
 ONCE_EACH = WRITES.split(",")
-# As GJC 0.18 classifies a provider's failure. One in mid-stream has no HTTP status.
-AUTH = {"category": "auth", "httpStatus": 401, "evidence": "structured_status"}
+# As GJC 0.18 classifies a provider's failure in mid-stream, which has no HTTP status.
 RATE_LIMIT = {"category": "rate_limit", "evidence": "structured_code"}
 
 
@@ -63,8 +62,8 @@ def test_done(sim, cli, worktree, transport):
         (Turn(DONE, reminded=(BLOCKED,)), "blocked", "status: blocked"),
         (Turn("I had a look."), "no-sentinel", "I had a look."),
         (Turn(DONE, reason="max_tokens"), "no-sentinel", "max_tokens"),
-        (Turn(error=AUTH), "no-sentinel", "provider_auth, HTTP 401"),
-        (Turn(error=RATE_LIMIT), "exhausted", "ran out of quota"),
+        (Turn(error="Bad key.", http_status=401), "no-sentinel", "(HTTP 401): Bad key."),
+        (Turn(error="Slow down.", http_status=429), "exhausted", "ran out of quota"),
         (Turn("A long story. " * 2000 + f"\n{DONE}"), "done", "status: done"),
     ],
     ids=["blocked", "taken back", "no sentinel", "cut short", "failed", "rate limit", "long"],
@@ -74,6 +73,13 @@ def test_other_verdicts(sim, drive, turn, status, words):
     result = drive()
     assert (result.status, result.ending, all_closed(sim)) == (status, "finished", True)
     assert words in result.envelope
+
+
+def test_a_rate_limit_that_only_gjcs_class_shows(sim, drive):
+    outcome = {"kind": "failed", "code": "prompt_failed", "providerDiagnostic": RATE_LIMIT}
+    record = {"status": "failed", "receiptState": "missing", "outcome": outcome}
+    sim.reply("turn.prompt_status", {"ok": True, "result": record}, times=None)
+    assert drive().status == "exhausted"
 
 
 def test_a_429_on_the_cli_transport(sim, drive):

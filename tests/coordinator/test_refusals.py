@@ -5,6 +5,7 @@ import pytest
 from gjc_sdk import AllowList
 from gjc_sdk.coordinator import RefusalError
 from tests.support.checks import refused
+from tests.support.versions import DIALECTS, versions
 
 
 @pytest.mark.parametrize(
@@ -161,3 +162,11 @@ def test_a_text_that_the_session_would_drop_is_refused_unsent(either, coordinate
             write()
         assert caught.value.certainty == "not-applied"
     assert either.calls("send_prompt") == either.calls("delegate_execute") == []
+
+
+@versions(*DIALECTS)
+def test_the_brokers_failure_to_start_comes_through(sim, coordinate):
+    sim.fail_start("readiness_timeout")
+    with refused("readiness_timeout", RefusalError) as caught:
+        coordinate().run("Go.")
+    assert caught.value.certainty == "not-applied"
