@@ -54,15 +54,22 @@ def test_a_refused_start_keeps_what_gjc_said_of_it(gjc, sim):
     assert list(caught.value.details["available_profiles"]) == ["fast", "deep"]
 
 
-@on(CURRENT, RESIDENT)
-def test_a_create_whose_input_was_refused_did_not_happen(gjc, sim, transport):
-    sim.fail("session.create", "invalid_input")
+@on(CURRENT)
+def test_a_create_whose_input_was_refused_did_not_happen(gjc, sim):
+    # Only the diagnostic tells this from a failure of unknown outcome.
+    envelope = {
+        "schema": "gjc.command-error",
+        "ok": False,
+        "error": {"code": "operation_failed", "outcomeCertainty": "unknown"},
+        "diagnostics": [{"code": "lifecycle_input_refused"}],
+    }
+    sim.reply("session.create", envelope)
 
     with pytest.raises(CommandError) as caught:
         gjc.create_session()
 
-    cause = "invalid_input" if transport == "resident" else "lifecycle_input_refused"
-    assert (caught.value.certainty, cause in caught.value.message) == ("not-applied", True)
+    assert caught.value.certainty == "not-applied"
+    assert caught.value.diagnostics == ("lifecycle_input_refused",)
 
 
 @pytest.mark.parametrize(
