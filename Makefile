@@ -9,13 +9,22 @@ PYTEST = $(BIN)/python -m pytest $(SPREAD)
 # The tests start thousands of Python processes, which would each compile the package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-hermes test-lowest test-typescript lint docs
+.PHONY: demo generate test test-selftest test-hermes test-lowest test-typescript lint docs
 
 demo: $(VENV)/.base
 	@$(BIN)/gjc-sdk demo
 
 test: $(VENV)/.test
-	$(PYTEST)
+	$(PYTEST) -m 'not selftest'
+
+test-selftest: $(VENV)/.test
+	$(PYTEST) -m selftest
+
+# What is written from the code: the blocking clients' stubs, the schemas and the pinned names.
+generate: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/python docs/_generate/stubs.py
+	$(BIN)/python docs/_generate/schemas.py
+	PIN_PUBLIC_NAMES=1 $(BIN)/python -m pytest -q tests/docs/test_promises.py
 
 # Hermes looks for other services by default, so it runs where there is only loopback.
 test-hermes: $(VENV)/.test .tools/hermes/.ready
@@ -26,7 +35,7 @@ test-typescript: $(VENV)/.test .tools/typescript/.ready
 	TYPESCRIPT_BIN=$(CURDIR)/.tools/typescript/node_modules/.bin $(PYTEST) -m typescript
 
 test-lowest: .tools/lowest/.ready
-	.tools/lowest/bin/python -m pytest $(SPREAD)
+	.tools/lowest/bin/python -m pytest $(SPREAD) -m 'not selftest'
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

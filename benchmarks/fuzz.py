@@ -11,7 +11,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["gjc_sdk"]):
-    from gjc_sdk._json import loads
+    from gjc_sdk._base.json import loads
     from gjc_sdk.inspect.recipe import table
     from tests.support import decoders, recordings
 

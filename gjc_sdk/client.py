@@ -2,69 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator
-from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, ClientBase
-from gjc_sdk._lazy import LazyModule
-from gjc_sdk._time import positive
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field
+from gjc_sdk.discover import doctor
 from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
 from gjc_sdk.errors import CommandError, UsageError
-from gjc_sdk.inspect.reader import Reader, Wishes
-from gjc_sdk.inspect.records import Gate, Phase
+from gjc_sdk.inspect import diff, raw, replies, transcript
+from gjc_sdk.inspect.diff import Diff
+from gjc_sdk.inspect.reader import Reader, SnapshotOptions
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
+from gjc_sdk.inspect.transcript import Transcript
+from gjc_sdk.operate import lifecycle, waiting
+from gjc_sdk.operate.consent import Approver, checked_approver
+from gjc_sdk.operate.following import Limits
+from gjc_sdk.operate.outcome import Handle, Outcome, Status
+from gjc_sdk.operate.turns import TurnFollower
+from gjc_sdk.operate.verbs import Verbs
+from gjc_sdk.operate.waiting import Condition, Waited
+from gjc_sdk.operate.writer import Receipt, Writer
+from gjc_sdk.transport import help
+from gjc_sdk.transport.help import Evidence, HelpEntry
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.router import TransportName as TransportName
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.watch.events import Event
 
-if TYPE_CHECKING:
-    from gjc_sdk.discover import doctor
-    from gjc_sdk.discover.doctor import Diagnosis
-    from gjc_sdk.inspect import diff, raw, replies, transcript, waiting
-    from gjc_sdk.inspect.diff import Diff
-    from gjc_sdk.inspect.transcript import Transcript
-    from gjc_sdk.inspect.waiting import Condition, Waited
-    from gjc_sdk.operate import consent, controls, lifecycle, prompts, writer
-    from gjc_sdk.operate.answers import Answer
-    from gjc_sdk.operate.consent import Approver
-    from gjc_sdk.operate.outcome import Handle, Outcome
-    from gjc_sdk.operate.writer import Receipt
-    from gjc_sdk.transport import evidence, help
-    from gjc_sdk.transport.evidence import Evidence
-    from gjc_sdk.transport.help import HelpEntry
-    from gjc_sdk.watch import changes, watcher
-    from gjc_sdk.watch.events import Event
-else:
-    doctor = LazyModule("gjc_sdk.discover.doctor")
-    diff = LazyModule("gjc_sdk.inspect.diff")
-    raw = LazyModule("gjc_sdk.inspect.raw")
-    replies = LazyModule("gjc_sdk.inspect.replies")
-    transcript = LazyModule("gjc_sdk.inspect.transcript")
-    waiting = LazyModule("gjc_sdk.inspect.waiting")
-    consent = LazyModule("gjc_sdk.operate.consent")
-    controls = LazyModule("gjc_sdk.operate.controls")
-    lifecycle = LazyModule("gjc_sdk.operate.lifecycle")
-    prompts = LazyModule("gjc_sdk.operate.prompts")
-    writer = LazyModule("gjc_sdk.operate.writer")
-    evidence = LazyModule("gjc_sdk.transport.evidence")
-    help = LazyModule("gjc_sdk.transport.help")
-    changes = LazyModule("gjc_sdk.watch.changes")
-    watcher = LazyModule("gjc_sdk.watch.watcher")
+NOT_LOOKED_UP = "not_looked_up"
 
 
-class AsyncClient(ClientBase):
+class AsyncClient(Verbs):
     """Finds, reads and drives the GJC sessions of one repository. Use it in `async with`.
 
-    Wherever a verb takes a `session`, it is an exact id, a `Session`, or `None` for the
-    repository's only live one. A verb's `timeout` covers the whole of it, in seconds.
+    Wherever a verb takes a `session`, it is an exact id, a `Session`, a result that names one
+    (such as the `Receipt` of `create_session`), or `None` for the repository's only live one.
+    A verb's `timeout` covers the whole of it, in seconds.
 
     Args:
         repo: The repository's root. It is the working directory of every call.
@@ -106,13 +86,9 @@ class AsyncClient(ClientBase):
         self._router = Router(self._program, transport, positive("idle_timeout", idle_timeout))
         if type(concurrency) is not int or concurrency < 1:
             raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
-        super().__init__(Spelling(self._program, transport), timeout)
+        super().__init__(CommandLine(self._program, transport), timeout)
         self._reader = Reader(self._router, place, concurrency)
-        self._approver = None if approver is None else consent.checked_approver(approver)
-
-    @cached_property
-    def _writer(self) -> writer.Writer:
-        return writer.Writer(self._reader, self._approver)
+        self._writer = Writer(self._reader, checked_approver(approver))
 
     @property
     def repo(self) -> Path:
@@ -166,8 +142,8 @@ class AsyncClient(ClientBase):
             max_age: Label values `stale` that are older than this many seconds on return.
             system_prompt: Keep the system prompt, which is large and may be private.
         """
-        wishes = Wishes(previous, max_age, system_prompt)
-        return await self._reader.snapshot(session, self._deadline(timeout), wishes)
+        options = SnapshotOptions(previous, max_age, system_prompt)
+        return await self._reader.snapshot(session, self._deadline(timeout), options)
 
     async def snapshots(
         self,
@@ -179,7 +155,7 @@ class AsyncClient(ClientBase):
         """Snapshot every live session from one listing. Here `timeout` is for each session."""
         seconds = self._deadline(timeout).remaining
         reader = Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
-        return await reader.snapshots(seconds, Wishes(None, max_age, system_prompt))
+        return await reader.snapshots(seconds, SnapshotOptions(None, max_age, system_prompt))
 
     async def wait_until(
         self, session: SessionRef, condition: Condition, *, timeout: float = DEFAULT_WAIT
@@ -188,8 +164,8 @@ class AsyncClient(ClientBase):
 
         A condition that raises `FieldError`, as `require` does, counts as not holding.
         """
-        deadline = self._deadline(timeout)
-        return await waiting.wait_until(self._reader, session, condition, deadline, self._timeout)
+        deadline, limits = self._deadline(timeout), Limits(look=self._timeout)
+        return await waiting.wait_until(self._reader, session, condition, deadline, limits)
 
     async def watch(
         self,
@@ -221,6 +197,8 @@ class AsyncClient(ClientBase):
             no_progress_after: How long a working session may show no change.
             context_percent: From how full the context window is reported as nearly full.
         """
+        from gjc_sdk.watch import changes, watcher  # An add-on, which most programs never need.
+
         limits = changes.Thresholds(
             interval=interval,
             idle_interval=idle_interval,
@@ -304,110 +282,48 @@ class AsyncClient(ClientBase):
 
     async def evidence(self, error: CommandError, *, timeout: float | None = None) -> Evidence:
         """Get all of a failure's references, fetching those that GJC retained for it."""
-        return await evidence.read_evidence(self._program, error, self._deadline(timeout))
+        return await help.read_evidence(self._program, error, self._deadline(timeout))
 
-    # Driving
+    # Following. The writes themselves are in the table of verbs.
 
-    async def send(
+    async def status(self, handle: Handle, *, timeout: float | None = None) -> Outcome:
+        """Look a prompt up, once."""
+        return await TurnFollower(self._reader, handle).status(self._deadline(timeout))
+
+    async def wait(
+        self, handle: Handle, *, until_rest: bool = False, timeout: float = DEFAULT_WAIT
+    ) -> Outcome:
+        """Wait until a prompt's turn ends or asks a question, or the time is up.
+
+        Args:
+            until_rest: Wait on while a goal or a queued message keeps the agent running after
+                the turn. The outcome's `working` then says whether it has come to rest.
+        """
+        follower = TurnFollower(self._reader, handle, to_rest=until_rest)
+        return await follower.wait(self._deadline(timeout), Limits(look=self._timeout))
+
+    async def send_and_wait(
         self,
         session: SessionRef,
         prompt: str,
         *,
         op_ref: str | None = None,
         retries: int = 0,
-        timeout: float | None = None,
-    ) -> Handle:
-        """Send a prompt once (`turn.prompt`), and return when GJC has accepted it.
+        timeout: float = DEFAULT_WAIT,
+    ) -> Outcome:
+        """Do `send` and then `wait`, within one time.
 
-        Args:
-            op_ref: The prompt's reference. Make and store it first, to survive a crash.
-            retries: How often to try again after a refusal that GJC marks both retryable
-                and not applied. Nothing else is ever tried again.
-
-        Raises:
-            UncertainError: It may have been sent, and looking it up did not tell.
+        If the time ends before the turn could be looked at, the status is `running` with the
+        reason `not_looked_up`: that GJC accepted the prompt is certain.
         """
         deadline = self._deadline(timeout)
-        return await prompts.send(self._writer, session, prompt, op_ref, retries, deadline)
-
-    async def status(self, handle: Handle, *, timeout: float | None = None) -> Outcome:
-        """Look a prompt up, once."""
-        return await prompts.follow(self._reader, handle, self._deadline(timeout))
-
-    async def wait(self, handle: Handle, *, timeout: float = DEFAULT_WAIT) -> Outcome:
-        """Wait until a prompt's turn ends or asks a question, or the time is up."""
-        deadline = self._deadline(timeout)
-        return await prompts.follow(self._reader, handle, deadline, patience=self._timeout)
-
-    async def answer(
-        self,
-        session: SessionRef,
-        gate: Gate | str,
-        answer: Answer | Mapping[str, Any],
-        *,
-        timeout: float | None = None,
-    ) -> Receipt:
-        """Answer a pending gate (`workflow.gate_answer`), if the gate's schema takes the answer.
-
-        Args:
-            answer: An `Answer`, or the response exactly as the gate's schema describes it.
-        """
-        deadline = self._deadline(timeout)
-        return await controls.answer_gate(self._writer, session, gate, answer, deadline)
-
-    async def answer_ask(
-        self, session: SessionRef, ask_id: str, answer: Any, *, timeout: float | None = None
-    ) -> Receipt:
-        """Answer an ask request that is not a gate (`ask.answer`), with JSON data."""
-        deadline = self._deadline(timeout)
-        return await controls.answer_ask(self._writer, session, ask_id, answer, deadline)
-
-    async def steer(
-        self, session: SessionRef, text: str, *, timeout: float | None = None
-    ) -> Receipt:
-        """Add a message to the running turn (`turn.steer`)."""
-        return await controls.steer(self._writer, session, text, self._deadline(timeout))
-
-    async def follow_up(
-        self, session: SessionRef, text: str, *, timeout: float | None = None
-    ) -> Receipt:
-        """Queue a message for after the running turn (`turn.follow_up`)."""
-        return await controls.follow_up(self._writer, session, text, self._deadline(timeout))
-
-    async def abort(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
-        """Ask the turn to stop (`turn.abort`). `applied` is true only if it was seen stopped."""
-        return await controls.abort(self._writer, session, self._deadline(timeout))
-
-    async def replace_todos(
-        self,
-        session: SessionRef,
-        phases: Iterable[Phase | Mapping[str, Any]],
-        *,
-        timeout: float | None = None,
-    ) -> Receipt:
-        """Replace all of a session's todos (`todo.replace`)."""
-        return await controls.replace_todos(self._writer, session, phases, self._deadline(timeout))
-
-    async def rename(
-        self, session: SessionRef, name: str, *, timeout: float | None = None
-    ) -> Receipt:
-        """Give a session a title (`session.rename`)."""
-        return await controls.rename(self._writer, session, name, self._deadline(timeout))
-
-    async def create_session(
-        self,
-        *,
-        worktree: str | None = None,
-        op_ref: str | None = None,
-        timeout: float | None = None,
-    ) -> Receipt:
-        """Start a session (`session.create`), and GJC's broker if none runs.
-
-        Args:
-            worktree: The name of a Git worktree for GJC to make and start it in.
-            op_ref: The idempotency key. Make and store it first, to survive a crash.
-        """
-        return await lifecycle.create(self._writer, worktree, op_ref, self._deadline(timeout))
+        handle = await self.send(session, prompt, op_ref=op_ref, retries=retries, timeout=timeout)
+        if not deadline.expired:
+            outcome = await self.wait(handle, timeout=deadline.remaining)
+            if (outcome.status, outcome.reason) != (Status.UNKNOWN, "timeout"):
+                return outcome
+        message = "GJC accepted the prompt. No time was left to see how its turn stands."
+        return Outcome._blank(handle, Status.RUNNING, reason=NOT_LOOKED_UP, message=message)
 
     async def lookup_session(
         self, op_ref: str, *, worktree: str | None = None, timeout: float | None = None
@@ -415,69 +331,3 @@ class AsyncClient(ClientBase):
         """Look a create up by its key and worktree. Not found is `unknown`, never "no"."""
         deadline = self._deadline(timeout)
         return await lifecycle.look_up_create(self._writer, op_ref, worktree, deadline)
-
-    async def fork_session(
-        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
-    ) -> Receipt:
-        """Start a new session from a live or stopped one's history (`session.fork`)."""
-        return await lifecycle.fork(self._writer, session, op_ref, self._deadline(timeout))
-
-    async def resume_session(
-        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
-    ) -> Receipt:
-        """Start a stopped session again (`session.resume`)."""
-        return await lifecycle.resume(self._writer, session, op_ref, self._deadline(timeout))
-
-    async def close_session(
-        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
-    ) -> Receipt:
-        """Stop a session, even in mid-turn (`session.close`). Its history is kept."""
-        return await lifecycle.close(self._writer, session, op_ref, self._deadline(timeout))
-
-
-class Client(Blocking):
-    """`AsyncClient` without `await`: the same arguments and the same verbs. Use it in `with`.
-
-    It also works inside a running event loop, and from many threads at once.
-    """
-
-    _twin: AsyncClient
-
-    @blocking_init(AsyncClient)
-    def __init__(self) -> None: ...
-
-    @property
-    def repo(self) -> Path:
-        """The directory that this client was given, with symlinks resolved."""
-        return self._twin.repo
-
-    sessions = blocking(AsyncClient.sessions)
-    select = blocking(AsyncClient.select)
-    doctor = blocking(AsyncClient.doctor)
-    snapshot = blocking(AsyncClient.snapshot)
-    snapshots = blocking(AsyncClient.snapshots)
-    wait_until = blocking(AsyncClient.wait_until)
-    watch = blocking_iterator(AsyncClient.watch)
-    transcript = blocking(AsyncClient.transcript)
-    entry_text = blocking(AsyncClient.entry_text)
-    last_reply = blocking(AsyncClient.last_reply)
-    diff = blocking(AsyncClient.diff)
-    query = blocking(AsyncClient.query)
-    help = blocking(AsyncClient.help)
-    has_flag = blocking(AsyncClient.has_flag)
-    evidence = blocking(AsyncClient.evidence)
-    send = blocking(AsyncClient.send)
-    status = blocking(AsyncClient.status)
-    wait = blocking(AsyncClient.wait)
-    answer = blocking(AsyncClient.answer)
-    answer_ask = blocking(AsyncClient.answer_ask)
-    steer = blocking(AsyncClient.steer)
-    follow_up = blocking(AsyncClient.follow_up)
-    abort = blocking(AsyncClient.abort)
-    replace_todos = blocking(AsyncClient.replace_todos)
-    rename = blocking(AsyncClient.rename)
-    create_session = blocking(AsyncClient.create_session)
-    lookup_session = blocking(AsyncClient.lookup_session)
-    fork_session = blocking(AsyncClient.fork_session)
-    resume_session = blocking(AsyncClient.resume_session)
-    close_session = blocking(AsyncClient.close_session)

@@ -15,7 +15,7 @@ import attrs
 
 import gjc_sdk
 from gjc_sdk import Field, GjcError, Label, Snapshot
-from gjc_sdk._records import Document
+from gjc_sdk._base.records import Document, Result
 from gjc_sdk.errors import Certainty
 from gjc_sdk.inspect import recipe
 from gjc_sdk.webhook import settings
@@ -81,6 +81,9 @@ class Schema:
         return {"$ref": f"#/$defs/{name}"}
 
     def body(self, cls):
+        if issubclass(cls, tuple):
+            hints = typing.get_type_hints(cls)
+            return record({name: self.of(hints[name]) for name in cls._fields})
         keys = {
             a.metadata.get("key") or a.name: self.of(a.type)
             for a in attrs.fields(attrs.resolve_types(cls))
@@ -152,7 +155,7 @@ def every_schema():
         file("gjc-sdk.files", "The files that were written.", lambda _: record({"paths": TEXTS})),
         file(settings.SCHEMA, "Where a sender's events go.", Schema.settings, settings.VERSION),
     ]
-    for cls in Document.__subclasses__():
+    for cls in {*Document.__subclasses__(), *Result.__subclasses__()} - {Result, Field}:
         # For slots, attrs replaces a class, and the first one lingers until it is collected.
         if getattr(import_module(cls.__module__), cls.__name__) is cls:
             summary = " ".join(inspect.getdoc(cls).split("\n\n")[0].split())

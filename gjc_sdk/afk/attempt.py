@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._records import Document
+from gjc_sdk._base.records import Document
 from gjc_sdk.classify.field import Field
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.afk.attempt import Changes
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.repository import Place, locate

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import positive
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import positive
 from gjc_sdk.errors import UsageError
 from gjc_sdk.transport.program import Command
 

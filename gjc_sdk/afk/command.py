@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gjc_sdk._tasks import uninterrupted
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.afk.checkout import environment
 from gjc_sdk.afk.choice import RUN_MODE
 from gjc_sdk.afk.family import Family

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import re
 
-from gjc_sdk._secrets import scrub_text
-from gjc_sdk._text import printable
+from gjc_sdk._base.text import printable, scrub_text
 from gjc_sdk.afk.attempt import Attempt, Verdict
 
 # For each section, so that even with the longest fences the whole fits GitHub's 65,536.

@@ -18,7 +18,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 
-from gjc_sdk._time import Deadline, pauses
+from gjc_sdk._base.time import Deadline, pauses
 from gjc_sdk.afk.processes import Process, birth, live_processes
 from gjc_sdk.errors import GjcError
 

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from gjc_sdk._files import read_text
+from gjc_sdk._base.files import read_text
 from gjc_sdk.errors import UsageError
 
 MAX_HANDOFF_BYTES = 4 * 2**20

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from gjc_sdk._files import writing_to
+from gjc_sdk._base.files import writing_to
 
 MAX_LOG_BYTES = 2**30
 

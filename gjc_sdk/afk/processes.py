@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.transport import process
 
 PROC = Path("/proc")

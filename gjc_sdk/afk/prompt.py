@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.afk.verdict import BLOCKED, DONE
 
 REQUEST_FILE = "operator-request.md"

@@ -11,9 +11,8 @@ from typing import Self
 
 import attrs
 
-from gjc_sdk._blocking import Blocking, blocking, blocking_init
-from gjc_sdk._files import exclusively, write_atomically, writing_to
-from gjc_sdk._time import now, positive
+from gjc_sdk._base.files import exclusively, write_atomically, writing_to
+from gjc_sdk._base.time import now, positive
 from gjc_sdk.afk import choice
 from gjc_sdk.afk.attempt import NEXT_STEPS, Attempt, Ending, Verdict
 from gjc_sdk.afk.checkout import MainCheckout, Worktree, linked_worktree
@@ -190,15 +189,6 @@ class AsyncRunner:
                 yield f"The worktree has {counted(changes.uncommitted, 'uncommitted file')}."
             if changes.branch != tree.before.branch:
                 yield f"The worktree is no longer on {tree.before.branch or 'a detached HEAD'}."
-
-
-class Runner(Blocking):
-    """`AsyncRunner` without `await`, with the same arguments. Use it in `with`."""
-
-    @blocking_init(AsyncRunner)
-    def __init__(self) -> None: ...
-
-    run = blocking(AsyncRunner.run)
 
 
 def _leave_request(request: str | None, path: Path) -> bool:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from gjc_sdk._secrets import scrub_text
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.text import excerpt, scrub_text
 from gjc_sdk.afk.attempt import Verdict
 from gjc_sdk.errors import UsageError
 

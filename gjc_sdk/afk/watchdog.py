@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.afk.attempt import Ending
 from gjc_sdk.afk.log import Log
 from gjc_sdk.afk.verdict import Tail

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, Generic, NoReturn, TypeVar, overload
+from typing import Any, ClassVar, Generic, NoReturn, TypeVar, overload
 
 import attrs
 
+from gjc_sdk._base.records import ABSENT, Document, from_plain, to_plain
 from gjc_sdk.errors import FieldError, UsageError
 
 T_co = TypeVar("T_co", covariant=True)
@@ -55,7 +56,7 @@ _WITH_VALUE = frozenset({Label.CONFIRMED, Label.INFERRED, Label.STALE})
 
 
 @attrs.frozen(eq=False, repr=False)
-class Field(Generic[T_co]):
+class Field(Document, Generic[T_co]):
     """One fact about a session, with its label and its source.
 
     A field has no truth value and cannot be compared with a bare value, because either would
@@ -69,6 +70,8 @@ class Field(Generic[T_co]):
         inputs: The fields that a derived value was decided by.
         earlier_reason: For a `stale` field, its reason before that, such as `partial`.
     """
+
+    schema: ClassVar[str] = "gjc-sdk.field"
 
     label: Label = attrs.field(converter=Label)
     source: str
@@ -119,8 +122,9 @@ class Field(Generic[T_co]):
             return self
         if not max_age >= 0:
             raise UsageError("invalid_argument", "max_age must be zero or more seconds.")
+        # An observation from the future means that the clock has moved, so its age is not known.
         age = ((now or datetime.now(UTC)) - self.observed_at).total_seconds()
-        return self.as_stale(Reason.TOO_OLD) if age > max_age else self
+        return self.as_stale(Reason.TOO_OLD) if abs(age) > max_age else self
 
     @property
     def has_value(self) -> bool:
@@ -174,6 +178,37 @@ class Field(Generic[T_co]):
         """Return what `require` would, or `default` where it would raise."""
         return self.value if self.aged(max_age)._is_accepted(accept) else default
 
+    def _to_plain(self) -> dict[str, Any]:
+        plain = {
+            "label": self.label.value,
+            "value": to_plain(self.value) if self.has_value else ABSENT,
+            "source": self.source,
+            "reason": self.reason or ABSENT,
+            "earlier_reason": self.earlier_reason or ABSENT,
+            "inputs": list(self.inputs) or ABSENT,
+            "observed_at": to_plain(self.observed_at),
+        }
+        return {key: value for key, value in plain.items() if value is not ABSENT}
+
+    @staticmethod
+    def _from_plain(plain: Mapping[str, Any], kind: Any = Any) -> Field[Any]:
+        maybe_text: Any = str | None
+        return Field(
+            Label(plain["label"]),
+            from_plain(plain["source"], str),
+            from_plain(plain["observed_at"], datetime),
+            (from_plain(plain["value"], kind),) if "value" in plain else (),
+            from_plain(plain.get("reason"), maybe_text),
+            from_plain(plain.get("inputs", []), tuple[str, ...]),
+            from_plain(plain.get("earlier_reason"), maybe_text),
+        )
+
+    @classmethod
+    def _from_body(cls, body: Mapping[str, Any]) -> Field[Any]:
+        # A document does not name its value's type. Ours hold lists as tuples.
+        is_list = isinstance(body.get("value"), list)
+        return cls._from_plain(body, tuple[Any, ...] if is_list else Any)
+
     def _is_accepted(self, accept: Collection[str] | None) -> bool:
         if accept is None:
             return self.label is Label.CONFIRMED or (
@@ -192,7 +227,7 @@ class Field(Generic[T_co]):
             f"{advice}.",
         )
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:  # Not `NoReturn`, which would switch mypy off from there on.
         raise TypeError("A Field has no truth value. Use .require(), .get() or .has_value.")
 
     def __eq__(self, other: object) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from gjc_sdk.classify.field import Field, Label, Reason
 
@@ -25,6 +25,15 @@ class State(StrEnum):
     IDLE = "idle"
 
 
+if TYPE_CHECKING:
+    # With its words spelt out, comparing a state with a misspelt one is a type error.
+    StateName = Literal[
+        State.WAITING_FOR_ANSWER, State.WORKING, State.IDLE, "waiting_for_answer", "working", "idle"
+    ]
+else:
+    StateName = State
+
+
 class Host(NamedTuple):
     """The process behind a session, as one broker row describes it."""
 
@@ -34,7 +43,7 @@ class Host(NamedTuple):
     incarnation: str | None
 
 
-def doubt_about(before: Host, after: Host | None) -> Reason | None:
+def stale_reason(before: Host, after: Host | None) -> Reason | None:
     """Say why reads between two rows may no longer hold, or `None` if one host served them."""
     if after is None or after.live is False:
         return Reason.HOST_GONE

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gjc_sdk._files import write_atomically
-from gjc_sdk._text import printable
+from gjc_sdk._base.files import write_atomically
+from gjc_sdk._base.text import printable
 from gjc_sdk.cli.options import (
     agent_dir_option,
     gjc_option,

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import file_option, free_text, parse_json
 from gjc_sdk.cli.receipts import write_command
-from gjc_sdk.client import Client
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.writer import Receipt
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from gjc_sdk._client_base import spelling
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import delegation as view
@@ -21,6 +20,7 @@ from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import AllowList, Approver
 from gjc_sdk.operate.inputs import checked_text, reference
+from gjc_sdk.transport.program import command_line
 
 if TYPE_CHECKING:
     from gjc_sdk.coordinator import Coordinator, Delegation, Question
@@ -74,7 +74,7 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
                 on_question=live.ask if may_answer else None,
                 **given,
             )
-        out.show(result, lambda _: view.delegation(result, spelling(gjc)))
+        out.show(result, lambda _: view.delegation(result, command_line(gjc)))
         if result.state is TurnState.FAILED:
             return Exit.FAILED
         if result.turn is None or not result.turn.ended:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from gjc_sdk._text import printable
+from gjc_sdk._base.text import printable
 from gjc_sdk.cli.options import agent_dir_option, gjc_option, timeout_option, with_output
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.client import TransportName

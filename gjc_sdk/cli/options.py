@@ -12,16 +12,17 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from gjc_sdk._client_base import DEFAULT_TIMEOUT
-from gjc_sdk._files import read_stream, read_text
-from gjc_sdk._json import loads_by_hand
-from gjc_sdk._time import positive
-from gjc_sdk.client import Client, TransportName
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT
+from gjc_sdk._base.files import read_stream, read_text
+from gjc_sdk._base.json import loads_by_hand
+from gjc_sdk._base.time import positive
+from gjc_sdk.blocking_client import Client
 from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UncertainError, UsageError
 from gjc_sdk.operate.consent import AllowList, Approver, TypedChallenge
 from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
 from gjc_sdk.transport.program import MAX_REPLY_BYTES
+from gjc_sdk.transport.router import TransportName
 
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 from rich.console import Console, RenderableType
 
-from gjc_sdk._text import printable
+from gjc_sdk._base.text import printable
 from gjc_sdk.errors import CommandError, GjcError
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, spelling
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from gjc_sdk._base.time import Deadline
+from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
     file_option,
     free_text,
@@ -19,11 +20,11 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import texts
-from gjc_sdk.client import Client
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.outcome import Handle, Outcome, Status
+from gjc_sdk.transport.program import command_line
 
-_EXITS = {
+_EXITS: dict[str, Exit] = {
     Status.SUCCEEDED: Exit.DONE,
     Status.RUNNING: Exit.UNFINISHED,
     Status.WAITING_FOR_ANSWER: Exit.UNFINISHED,
@@ -75,7 +76,7 @@ def send(
     deadline = Deadline(timeout or (DEFAULT_WAIT if wait else DEFAULT_TIMEOUT))
     ref = reference(op_ref)
     out.note(f"Reference: {ref}")
-    with writing(session, ref, spelling(gjc)("status", session, ref)):
+    with writing(session, ref, command_line(gjc)("status", session, ref)):
         handle = gjc.send(session, prompt, op_ref=ref, retries=retries, timeout=deadline.remaining)
     outcome = None
     if wait and not deadline.expired:
@@ -83,7 +84,7 @@ def send(
             outcome = gjc.wait(handle, timeout=deadline.remaining)
     if outcome is None or (outcome.status is Status.UNKNOWN and outcome.reason == "timeout"):
         # However little is known of the turn, that GJC accepted the prompt is certain.
-        command = spelling(gjc)("status", handle.session_id, ref, flags=["--wait"])
+        command = command_line(gjc)("status", handle.session_id, ref, flags=["--wait"])
         out.show(handle, lambda _: f"Accepted. Follow it with: {command}")
         return Exit.UNFINISHED if wait else Exit.DONE
     return _show(out, gjc, outcome)
@@ -113,5 +114,5 @@ def status(
 
 
 def _show(out: Output, gjc: Client, outcome: Outcome) -> Exit:
-    out.show(outcome, lambda _: texts.outcome(outcome, spelling(gjc)))
+    out.show(outcome, lambda _: texts.outcome(outcome, command_line(gjc)))
     return _EXITS.get(outcome.status, Exit.FAILED)

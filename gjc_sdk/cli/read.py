@@ -7,17 +7,16 @@ from typing import Any, get_args
 
 import click
 
-from gjc_sdk._client_base import DEFAULT_WAIT
-from gjc_sdk._files import read_text
+from gjc_sdk._base.clients import DEFAULT_WAIT
+from gjc_sdk._base.files import read_text
+from gjc_sdk.blocking_client import Client
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import State
 from gjc_sdk.cli.options import parse_json, seconds, timeout_option, with_client, with_output
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot, texts
-from gjc_sdk.client import Client
 from gjc_sdk.discover.rows import Scope
 from gjc_sdk.errors import UsageError
-from gjc_sdk.inspect.raw import field_document
 from gjc_sdk.inspect.snapshot import Snapshot
 
 _MAX_SNAPSHOT_BYTES = 64 * 2**20
@@ -54,7 +53,12 @@ def list_sessions(out: Output, gjc: Client, scope: Scope, timeout: float) -> Non
 @with_client
 @with_output
 def take_snapshot(
-    out: Output, gjc: Client, session: str | None, every: bool, previous: Path | None, **wishes: Any
+    out: Output,
+    gjc: Client,
+    session: str | None,
+    every: bool,
+    previous: Path | None,
+    **options: Any,
 ) -> Exit:
     """Show what a session is doing, and how well each fact is known.
 
@@ -65,7 +69,7 @@ def take_snapshot(
         raise click.UsageError("--all goes with neither SESSION nor --previous.")
     if every:
         with out.progress("Reading the sessions"):
-            snapshots = gjc.snapshots(**wishes)
+            snapshots = gjc.snapshots(**options)
         out.show(snapshots, snapshot.snapshots)
         is_empty = not snapshots.snapshots and not snapshots.errors
         return Exit.DONE if is_empty or any(snap.answered for snap in snapshots) else Exit.FAILED
@@ -73,7 +77,7 @@ def take_snapshot(
         Snapshot.from_json(read_text(previous, limit=_MAX_SNAPSHOT_BYTES)) if previous else None
     )
     with out.progress("Reading the session"):
-        snap = gjc.snapshot(session, previous=earlier, **wishes)
+        snap = gjc.snapshot(session, previous=earlier, **options)
     out.show(snap, snapshot.snapshot)
     return Exit.DONE if snap.answered else Exit.FAILED
 
@@ -170,7 +174,7 @@ def wait(
 
 def _show_field(out: Output, field: Field[Any]) -> Exit:
     if out.as_json:
-        out.document(field_document(field))
+        out.document(field.to_dict())
     else:
         out.print(texts.value(field))
     return _exit_for(field)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from gjc_sdk._client_base import spelling
+from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
     Callback,
     timeout_option,
@@ -17,8 +17,8 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import texts
-from gjc_sdk.client import Client
 from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.transport.program import command_line
 
 
 def show_receipt(out: Output, receipt: Receipt) -> Exit:
@@ -39,7 +39,7 @@ def write_command(write: Callable[..., Receipt]) -> Callback:
     @with_output
     @functools.wraps(write)
     def run(out: Output, gjc: Client, session: str, **options: Any) -> Exit:
-        with writing(session, options.get("op_ref"), spelling(gjc)("snapshot", session)):
+        with writing(session, options.get("op_ref"), command_line(gjc)("snapshot", session)):
             receipt = write(gjc=gjc, session=session, **options)
         return show_receipt(out, receipt)
 

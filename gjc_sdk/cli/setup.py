@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
+from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import timeout_option, with_client, with_output
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot
-from gjc_sdk.client import Client
 from gjc_sdk.inspect.snapshot import Snapshots
 
 _LEGEND = """

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from gjc_sdk._templates import write_templates
+from gjc_sdk._base.package_data import write_templates
 from gjc_sdk.cli.options import with_output
 from gjc_sdk.cli.output import Output
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gjc_sdk._client_base import DEFAULT_TIMEOUT
-from gjc_sdk._text import excerpt, printable
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT
+from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option

@@ -7,9 +7,10 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline, now, pauses
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, now, pauses
+from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.questions import LIST_QUESTIONS, Listing, Question, read_listing
 from gjc_sdk.coordinator.refusals import refuse
@@ -19,7 +20,7 @@ from gjc_sdk.coordinator.writes import Mutator, receipt
 from gjc_sdk.errors import GjcError, UncertainError, UsageError
 from gjc_sdk.operate.answers import Answer, wire_form
 from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.writer import Receipt, Write, before_sending
+from gjc_sdk.operate.writer import Receipt, before_sending
 from gjc_sdk.transport.envelope import malformed
 
 SUBMIT = "submit_question_answer"

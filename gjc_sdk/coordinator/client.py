@@ -7,10 +7,13 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal
 
-from gjc_sdk._blocking import Blocking, blocking, blocking_init, blocking_iterator
-from gjc_sdk._client_base import DEFAULT_TIMEOUT, DEFAULT_WAIT, ClientBase
-from gjc_sdk._json import copy_of
-from gjc_sdk._time import positive
+from gjc_sdk._base.clients import (
+    DEFAULT_TIMEOUT,
+    DEFAULT_WAIT,
+    ClientBase,
+)
+from gjc_sdk._base.json import copy_of
+from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings, worktrees
 from gjc_sdk.coordinator.delegation import Delegation, OnEvent, OnQuestion, Run
@@ -31,8 +34,7 @@ from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.writer import Receipt
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 
 Workflow = Literal["plan", "execute"]
 SessionRef = str | SessionStatus | Receipt | TurnHandle | Turn
@@ -114,7 +116,7 @@ class AsyncCoordinator(ClientBase):
             start_broker=start_broker,
             max_reply_bytes=max_reply_bytes,
         )
-        super().__init__(Spelling(program), timeout)
+        super().__init__(CommandLine(program), timeout)
         self._server = Server(program, self._settings)
         self._mutator = Mutator(self._server, checked_approver(approver))
         self._follower = Follower(
@@ -487,44 +489,3 @@ def _session_id(session: SessionRef) -> str:
 def _turn_id(turn: TurnRef) -> str:
     named = turn.id if isinstance(turn, Turn) else turn
     return checked_id("turn", getattr(named, "turn_id", named))
-
-
-class Coordinator(Blocking):
-    """`AsyncCoordinator` without `await`: the same arguments and verbs. Use it in `with`.
-
-    It also works inside a running event loop, and from many threads at once.
-    """
-
-    _twin: AsyncCoordinator
-
-    @blocking_init(AsyncCoordinator)
-    def __init__(self) -> None: ...
-
-    @property
-    def repo(self) -> Path:
-        """The directory that this Coordinator was given, with symlinks resolved."""
-        return self._twin.repo
-
-    run = blocking(AsyncCoordinator.run)
-    resume = blocking(AsyncCoordinator.resume)
-    delegate = blocking(AsyncCoordinator.delegate)
-    sessions = blocking(AsyncCoordinator.sessions)
-    session_status = blocking(AsyncCoordinator.session_status)
-    start_session = blocking(AsyncCoordinator.start_session)
-    register_session = blocking(AsyncCoordinator.register_session)
-    activate_session = blocking(AsyncCoordinator.activate_session)
-    stop_session = blocking(AsyncCoordinator.stop_session)
-    send = blocking(AsyncCoordinator.send)
-    steer = blocking(AsyncCoordinator.steer)
-    status = blocking(AsyncCoordinator.status)
-    wait = blocking(AsyncCoordinator.wait)
-    questions = blocking(AsyncCoordinator.questions)
-    answer = blocking(AsyncCoordinator.answer)
-    report = blocking(AsyncCoordinator.report)
-    tail = blocking(AsyncCoordinator.tail)
-    overview = blocking(AsyncCoordinator.overview)
-    artifact = blocking(AsyncCoordinator.artifact)
-    artifact_roots = blocking(AsyncCoordinator.artifact_roots)
-    tools = blocking(AsyncCoordinator.tools)
-    call = blocking(AsyncCoordinator.call)
-    events = blocking_iterator(AsyncCoordinator.events)

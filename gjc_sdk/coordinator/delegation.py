@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._blocking import call_back
-from gjc_sdk._files import read_text, write_atomically
-from gjc_sdk._json import dumps
-from gjc_sdk._records import Document
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.clients import call_back
+from gjc_sdk._base.files import read_text, write_atomically
+from gjc_sdk._base.json import dumps
+from gjc_sdk._base.records import Document
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.coordinator import answering, prompts, sessions
 from gjc_sdk.coordinator.events import Cursor, Event, cursor_for, journal_end, read_all

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import attrs
 
-from gjc_sdk._json import JsonObject, object_at
-from gjc_sdk._records import Document, extras, wire
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline, pauses
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.records import Document, extras, wire
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, pauses
 from gjc_sdk.coordinator.following import read_record
 from gjc_sdk.coordinator.questions import read_pending
 from gjc_sdk.coordinator.reading import read_overview

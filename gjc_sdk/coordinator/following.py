@@ -9,7 +9,7 @@ from datetime import datetime
 
 import attrs
 
-from gjc_sdk._time import Deadline, now, pauses
+from gjc_sdk._base.time import Deadline, now, pauses
 from gjc_sdk.coordinator.hosts import Hosts
 from gjc_sdk.coordinator.questions import read_pending
 from gjc_sdk.coordinator.server import Server, Tolerance, decoded

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import attrs
 
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.coordinator.turns import Turn, TurnRecord, TurnState
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import rows_by_id
@@ -16,8 +16,8 @@ from gjc_sdk.discover.selection import select_among
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.replies import goes_on_from
-from gjc_sdk.operate.outcome import Outcome, Status
-from gjc_sdk.operate.prompts import look
+from gjc_sdk.operate.outcome import Handle, Outcome, Status, reference_to
+from gjc_sdk.operate.turns import TurnFollower
 from gjc_sdk.transport.program import Program
 from gjc_sdk.transport.router import Router
 
@@ -39,13 +39,15 @@ class Hosts:
         if record.reported or not (record.command_id and record.host_turn_id):
             return turn
         ids = {"commandId": record.command_id, "turnId": record.host_turn_id}
+        if (op_ref := reference_to(ids)) is None:
+            return turn
         try:
             listing = await self._reader.everything(deadline, wanted=turn.session_id)
             if not (rows := rows_by_id(listing).get(turn.session_id)):
                 return turn
             # The Coordinator's roots can hold several repositories.
             row = select_among(rows, locate(rows[0].cwd) or self._reader.repo)
-            outcome = await look(self._reader, row, ids, deadline)
+            outcome = await TurnFollower(self._reader, Handle(row.id, op_ref), row).status(deadline)
         except GjcError:
             return turn
         return _with_reply(_with_failure(turn, outcome), outcome) if outcome.ended else turn

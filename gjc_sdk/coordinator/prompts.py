@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from gjc_sdk._json import JsonObject, text_at
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import JsonObject, text_at
+from gjc_sdk._base.time import Deadline
+from gjc_sdk._base.writes import Write
 from gjc_sdk.coordinator import worktrees
 from gjc_sdk.coordinator.events import OPENING_KINDS, Cursor, journal_end, read_all
 from gjc_sdk.coordinator.following import read_record
@@ -18,7 +19,7 @@ from gjc_sdk.coordinator.sessions import need_live
 from gjc_sdk.coordinator.turns import CUT, TurnHandle, TurnRecord
 from gjc_sdk.coordinator.writes import Mutator, same_reference
 from gjc_sdk.errors import CommandError, GjcError, UsageError
-from gjc_sdk.operate.writer import Receipt, Write, before_sending
+from gjc_sdk.operate.writer import Receipt, before_sending
 
 WORKFLOWS = ("plan", "execute")
 

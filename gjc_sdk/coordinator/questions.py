@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from gjc_sdk._json import JsonObject, list_at, object_at, text_at
-from gjc_sdk._records import extras, readable, wire
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
+from gjc_sdk._base.records import extras, readable, wire
+from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.errors import GjcError, UsageError

@@ -9,9 +9,9 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._json import JsonObject, list_at, object_at
-from gjc_sdk._records import extras, readable, wire
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.json import JsonObject, list_at, object_at
+from gjc_sdk._base.records import extras, readable, wire
+from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.server import Server, decoded
 from gjc_sdk.coordinator.turns import Turn, turn_of

@@ -6,9 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from gjc_sdk._json import JsonObject, dumps, list_at, object_at, text_at
-from gjc_sdk._secrets import REDACTED, scrub, scrub_text
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject, dumps, list_at, object_at, text_at
+from gjc_sdk._base.text import REDACTED, excerpt, scrub, scrub_text
 from gjc_sdk.errors import Certainty, CommandError
 from gjc_sdk.transport.envelope import details_in, malformed
 

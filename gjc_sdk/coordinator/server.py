@@ -9,11 +9,11 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from gjc_sdk._blocking import closed_error
-from gjc_sdk._json import JsonObject, list_at, object_at, text_at
-from gjc_sdk._records import MISFIT, from_wire
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.clients import closed_error
+from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
+from gjc_sdk._base.records import MISFIT, from_wire
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.coordinator.refusals import successful
 from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.errors import (

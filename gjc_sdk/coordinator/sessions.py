@@ -9,10 +9,10 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._json import JsonObject, object_at, text_at
-from gjc_sdk._records import readable
-from gjc_sdk._tasks import bounded_map
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.json import JsonObject, object_at, text_at
+from gjc_sdk._base.records import readable
+from gjc_sdk._base.time import Deadline, bounded_map, now
+from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import worktrees
 from gjc_sdk.coordinator.following import read_record
@@ -23,7 +23,7 @@ from gjc_sdk.coordinator.turns import Turn, flag
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
 from gjc_sdk.errors import CommandError, GjcError, UncertainError
 from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.writer import Receipt, Write, before_sending
+from gjc_sdk.operate.writer import Receipt, before_sending
 from gjc_sdk.transport.envelope import malformed
 
 _CONCURRENT_READS = 4

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import attrs
 
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.coordinator.refusals import refuse
 from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import UsageError

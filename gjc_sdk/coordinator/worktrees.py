@@ -10,8 +10,8 @@ from contextlib import aclosing, asynccontextmanager
 
 import attrs
 
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.coordinator.refusals import refuse
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.coordinator.settings import Settings

@@ -6,15 +6,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.time import Deadline, now
+from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator.refusals import START_FAILURES, RefusalError, without_secrets
 from gjc_sdk.coordinator.server import Server, full_name, present
 from gjc_sdk.errors import GjcError, UncertainError
 from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
-from gjc_sdk.operate.writer import Receipt, Write, before_sending, write_once
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.operate.writer import Receipt, before_sending, write_once
+from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.stream import check_size
 
 T = TypeVar("T")
@@ -106,7 +107,7 @@ class Mutator:
             raise
 
     def _where_to_look(self, session_id: str | None) -> str:
-        spell = Spelling(self.server.program)
+        spell = CommandLine(self.server.program)
         return spell("list") if session_id is None else spell("transcript", session_id)
 
     async def simple(

@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
-from gjc_sdk._records import readable
-from gjc_sdk._tasks import bounded_map
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.records import Argument, readable
+from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Reason
-from gjc_sdk.classify.rules import doubt_about
+from gjc_sdk.classify.rules import stale_reason
 from gjc_sdk.discover import terminals
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.discover.rows import Session, Sessions, decode_rows, host_of
 from gjc_sdk.discover.selection import select
 from gjc_sdk.errors import UsageError
+from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.router import Router
-from gjc_sdk.transport.spelling import Spelling
 
-SessionRef = str | Session | None
+
+class NamesSession(Protocol):
+    """A result that says which session it is about, such as a `Receipt` or a `Snapshot`."""
+
+    @property
+    def session_id(self) -> str | None: ...
+
+    if not TYPE_CHECKING:
+        __get_pydantic_core_schema__ = vars(Argument)["__get_pydantic_core_schema__"]
+
+
+SessionRef = str | Session | NamesSession | None
+"""A session's exact id, its row, a result that names it, or `None` for the only live one."""
 
 
 def id_of(session: SessionRef) -> str | None:
@@ -28,7 +40,11 @@ def id_of(session: SessionRef) -> str | None:
         return session.id
     if session is None or isinstance(session, str):
         return session
-    raise UsageError("invalid_argument", "session must be an id, a Session or None.")
+    if isinstance(named := getattr(session, "session_id", None), str):
+        return named
+    raise UsageError(
+        "invalid_argument", "session must be an id, a Session, a result that names one, or None."
+    )
 
 
 class Directory:
@@ -38,7 +54,7 @@ class Directory:
         self.router = router
         self.repo = repo
         self.concurrency = concurrency
-        self.command = Spelling(router.program, router.name)
+        self.command = CommandLine(router.program, router.name)
 
     async def everything(self, deadline: Deadline, *, wanted: str | None = None) -> Sessions:
         """List the sessions of every repository. It is enough to find the `wanted` one."""
@@ -57,31 +73,33 @@ class Directory:
         listing = await self.everything(deadline, wanted=session_id)
         return select(listing, self.repo, session_id, allow_stopped=allow_stopped)
 
-    async def doubts(self, sessions: Sequence[Session], timeout: float) -> list[Reason | None]:
+    async def closing_checks(
+        self, sessions: Sequence[Session], timeout: float
+    ) -> list[Reason | None]:
         """The closing check: say for each session why reads since its row may not hold."""
         ids = [session.id for session in sessions if not session.in_terminal]
         rows = await self.router.way.rows_again(ids, timeout, self.concurrency) if ids else {}
 
         async def check(session: Session) -> Reason | None:
             if not session.in_terminal:
-                return _doubt(session, rows[session.id])
+                return _stale_reason(session, rows[session.id])
             live = await terminals.answers(self.router, session, Deadline(timeout))
             return {True: None, False: Reason.HOST_GONE, None: Reason.HOST_UNVERIFIED}[live]
 
         return await bounded_map(check, sessions, self.concurrency)
 
-    async def doubt(self, session: Session, deadline: Deadline) -> Reason | None:
-        return (await self.doubts([session], deadline.remaining))[0]
+    async def closing_check(self, session: Session, deadline: Deadline) -> Reason | None:
+        return (await self.closing_checks([session], deadline.remaining))[0]
 
 
-def _doubt(before: Session, row: object) -> Reason | None:
+def _stale_reason(before: Session, row: object) -> Reason | None:
     if row is None:
-        return doubt_about(host_of(before), None)
+        return stale_reason(host_of(before), None)
     decoded, _ = readable([row], Session)
     if not decoded or decoded[0].id != before.id:
         return Reason.HOST_UNVERIFIED
     after = decoded[0]
-    doubt = doubt_about(host_of(before), host_of(after))
-    if doubt is None and (after.ambiguous or after.terminal_uncertain or after.deleted):
+    stale = stale_reason(host_of(before), host_of(after))
+    if stale is None and (after.ambiguous or after.terminal_uncertain or after.deleted):
         return Reason.HOST_UNVERIFIED
-    return doubt
+    return stale

@@ -6,20 +6,25 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._records import Document
-from gjc_sdk._tasks import bounded_map
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.records import Result
+from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.discover.worktrees import ignore_advice
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport.base import Transport
+from gjc_sdk.transport.dialect import VERSIONS_RUN
 from gjc_sdk.transport.program import VERSION
 from gjc_sdk.transport.router import Router
 
 _NO_BROKER = (
     "GJC's broker is not running. That is normal while no session runs, and it starts with the "
     "next one."
+)
+
+_NOT_RUN = (
+    "gjc-sdk has not been run on this version of GJC. `gjc-sdk selftest` checks it, for free and "
+    "without touching your sessions."
 )
 
 
@@ -34,7 +39,7 @@ class TransportCheck:
 
 
 @attrs.frozen(kw_only=True)
-class Diagnosis(Document):
+class Diagnosis(Result):
     """The state of the GJC installation.
 
     Attributes:
@@ -54,6 +59,11 @@ class Diagnosis(Document):
     dialect: str | None = None
     transport: str | None = None
     notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether a transport works. The diagnosis is true only then."""
+        return any(check.works for check in self.transports)
 
 
 async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis:
@@ -81,6 +91,8 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
     ways: list[Transport] = [router.cli, router.resident]
     checks = await bounded_map(check, ways, len(ways))
     working = [c.transport for c in checks if c.works and router.name in ("auto", c.transport)]
+    if version.get() not in (None, *VERSIONS_RUN):
+        notes.append(_NOT_RUN)
     if working and dialect.reads_start_broker:
         notes.append("This GJC starts its broker whenever the sessions are listed.")
     if working and dialect.worktrees_inside_repo and (line := await ignore_advice(repo, deadline)):

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Literal, get_args
 
 import attrs
 
-from gjc_sdk._records import Document, extras, readable, wire
-from gjc_sdk._secrets import scrub
+from gjc_sdk._base.records import Document, extras, readable, wire
+from gjc_sdk._base.text import scrub
 from gjc_sdk.classify.rules import Host
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.errors import UsageError
@@ -23,7 +23,7 @@ _SCOPE_PART = {"repo": "common_dir", "worktree": "root", "cwd": "path"}
 
 
 @attrs.frozen(kw_only=True)
-class Session:
+class Session(Document):
     """The broker's record of a session. Reading it does not contact the session.
 
     Attributes:
@@ -37,6 +37,8 @@ class Session:
             the other attributes are `None`.
         extra: Keys that this release does not know, and values of an unexpected type.
     """
+
+    schema: ClassVar[str] = "gjc-sdk.session"
 
     id: str = wire("sessionId", key="session_id")
     cwd: str = wire("locator.cwd", "locator.repo")

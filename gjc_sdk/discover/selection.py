@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from gjc_sdk._json import object_at
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import object_at
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, Sessions, narrow
 from gjc_sdk.errors import SelectionError

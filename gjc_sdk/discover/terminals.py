@@ -10,8 +10,7 @@ from pathlib import Path
 
 import attrs
 
-from gjc_sdk._tasks import bounded_map
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.time import Deadline, bounded_map
 from gjc_sdk.discover.repository import Place, checkouts
 from gjc_sdk.discover.rows import Session, Sessions
 from gjc_sdk.errors import GjcError

@@ -10,8 +10,8 @@ import os
 import re
 from pathlib import Path
 
-from gjc_sdk._text import printable
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.text import printable
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport import process

@@ -12,10 +12,10 @@ from typing import ClassVar, Literal, NamedTuple
 
 import attrs
 
-from gjc_sdk._files import write_atomically
-from gjc_sdk._records import Document
-from gjc_sdk._secrets import REDACTED, scrub_text
-from gjc_sdk._time import now
+from gjc_sdk._base.files import write_atomically
+from gjc_sdk._base.records import Document
+from gjc_sdk._base.text import REDACTED, scrub_text
+from gjc_sdk._base.time import now
 from gjc_sdk.errors import UsageError
 
 PRIVATE = 0o600

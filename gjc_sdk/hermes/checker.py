@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from gjc_sdk._client_base import DEFAULT_TIMEOUT
-from gjc_sdk._json import JsonObject, loads, object_at
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline, positive
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT
+from gjc_sdk._base.json import JsonObject, loads, object_at
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.hermes import coordinator, route_check, servers, skills
 from gjc_sdk.hermes.changes import content_of, file_errors

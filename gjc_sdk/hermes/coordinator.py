@@ -11,8 +11,8 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._json import JsonObject, object_at
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.coordinator.settings import PREFIX, named_classes
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes.servers import KEYS, MAX_TIMEOUT, TIMEOUTS, is_timeout, tuned_timeouts

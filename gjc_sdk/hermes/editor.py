@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from gjc_sdk._records import ABSENT
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.records import ABSENT
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import coordinator, skills
 from gjc_sdk.hermes.changes import PRIVATE, Plan, content_of

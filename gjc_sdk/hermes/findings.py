@@ -8,8 +8,8 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from gjc_sdk._records import Document
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.records import Document
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.hermes import skills
 from gjc_sdk.hermes.editor import Editor
 from gjc_sdk.hermes.settings import CONFIG, lookup, names_at

@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
-from gjc_sdk._files import read_text
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.files import read_text
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.transport.program import StrPath
 

@@ -14,10 +14,10 @@ from typing import get_args
 
 import attrs
 
-from gjc_sdk._client_base import DEFAULT_TIMEOUT
-from gjc_sdk._json import object_at
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT
+from gjc_sdk._base.json import object_at
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import GjcError, SetupError, UsageError
@@ -32,8 +32,8 @@ from gjc_sdk.hermes.home import absolute, effective_home, is_profile
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import RouteOptions
 from gjc_sdk.hermes.settings import CONFIG
-from gjc_sdk.hermes.tools.roots import Reach, checked_root
-from gjc_sdk.hermes.tools.server import require_mcp
+from gjc_sdk.mcp.roots import GjcOptions, checked_root
+from gjc_sdk.mcp.server import require_mcp
 from gjc_sdk.transport.program import Program, StrPath
 
 
@@ -77,7 +77,7 @@ def install(
         # Whoever comes for the toolkit's route may have no GJC at all.
         needs_gjc = bool(repos or old.repos or key or not (route and route.toolkit))
         roots: tuple[str, ...] = ()
-        reach = Reach()
+        reach = GjcOptions()
         if needs_gjc:
             roots, reach = _roots(repos, editor), _reach(gjc, agent_dir, transport, old.reach)
             trial = _tried(reach, roots[0], transport is not None, editor.plan.notes)
@@ -138,8 +138,8 @@ def _roots(repos: Sequence[StrPath], editor: Editor) -> tuple[str, ...]:
 
 
 def _reach(
-    gjc: StrPath | None, agent_dir: StrPath | None, transport: TransportName | None, old: Reach
-) -> Reach:
+    gjc: StrPath | None, agent_dir: StrPath | None, transport: TransportName | None, old: GjcOptions
+) -> GjcOptions:
     require_mcp()
     if transport not in (None, *get_args(TransportName)):
         raise UsageError("invalid_argument", "transport must be auto, cli or resident.")
@@ -147,14 +147,14 @@ def _reach(
         gjc = old.gjc
     if agent_dir is None:
         agent_dir = old.agent_dir or os.environ.get("GJC_CODING_AGENT_DIR") or None
-    return Reach(
+    return GjcOptions(
         gjc=Program(gjc, cwd=Path()).argv()[0],
         agent_dir=None if agent_dir is None else str(absolute(agent_dir)),
         transport=transport or old.transport,
     )
 
 
-async def _tried(reach: Reach, repo: str, is_named: bool, notes: list[str]) -> Reach:
+async def _tried(reach: GjcOptions, repo: str, is_named: bool, notes: list[str]) -> GjcOptions:
     """Return a way to GJC that can work. Hermes would start a useless server without a word."""
     deadline = Deadline(DEFAULT_TIMEOUT)
     async with aclosing(Program(reach.gjc, cwd=Path(repo), agent_dir=reach.agent_dir)) as program:

@@ -14,13 +14,13 @@ from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._files import read_text
-from gjc_sdk._records import Document
+from gjc_sdk._base.files import read_text
+from gjc_sdk._base.records import Document
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import coordinator, skills
 from gjc_sdk.hermes.servers import TIMEOUTS
 from gjc_sdk.hermes.settings import CONFIG, MAX_BYTES, ROUTES, Keys
-from gjc_sdk.hermes.tools.roots import Reach
+from gjc_sdk.mcp.roots import GjcOptions
 
 FOLDER = "gjc-sdk"
 RECORD = f"{FOLDER}/install.json"
@@ -68,7 +68,7 @@ class Installed(Document):
     schema: ClassVar[str] = "gjc-sdk.hermes-install"
 
     repos: tuple[str, ...] = ()
-    reach: Reach = attrs.Factory(Reach)
+    reach: GjcOptions = attrs.Factory(GjcOptions)
     coordinator: str | None = None
     route: Route | None = None
     files: Mapping[str, Any] = attrs.Factory(dict)

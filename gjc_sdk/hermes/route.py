@@ -12,9 +12,9 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._files import read_text
-from gjc_sdk._json import JsonObject, object_at
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.files import read_text
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import SetupError, UsageError
 from gjc_sdk.hermes import servers, skills
 from gjc_sdk.hermes.editor import Editor, Entry

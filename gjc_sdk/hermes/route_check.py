@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from gjc_sdk._json import JsonObject, list_at, loads, object_at
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes import sender

@@ -76,5 +76,5 @@ def commands(setup: Installed, route: Route) -> list[str]:
     if route.toolkit:
         return [shlex.join(["gjc-sdk", "relay", *state])]
     return [
-        setup.reach.spelling(repo)("watch", flags=["--forward", *state]) for repo in setup.repos
+        setup.reach.command_line(repo)("watch", flags=["--forward", *state]) for repo in setup.repos
     ]

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gjc_sdk._json import JsonObject, object_at
-from gjc_sdk.hermes.tools.roots import Reach
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk.mcp.roots import GjcOptions
 
 SERVER = "gjc-sdk"
 TOOLKIT_SERVER = "mc-agent-read"
@@ -45,7 +45,11 @@ def tuned_timeouts(installed: object, notes: list[str]) -> dict[str, int]:
 
 
 def entry(
-    repos: Sequence[str], reach: Reach, state_dir: str | None, installed: object, notes: list[str]
+    repos: Sequence[str],
+    reach: GjcOptions,
+    state_dir: str | None,
+    installed: object,
+    notes: list[str],
 ) -> JsonObject:
     """Spell everything out, since Hermes passes its servers next to nothing of its environment."""
     options = [

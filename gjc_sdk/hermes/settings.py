@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from gjc_sdk._files import read_text
-from gjc_sdk._records import ABSENT
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.files import read_text
+from gjc_sdk._base.records import ABSENT
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 
 Keys = tuple[str, ...]

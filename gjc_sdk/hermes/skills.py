@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gjc_sdk import _templates
-from gjc_sdk._data import data_dir
+from gjc_sdk._base import package_data
+from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes.changes import Changes, Plan, content_of, file_errors
 from gjc_sdk.hermes.home import absolute
@@ -53,8 +53,8 @@ def skill_files(names: Collection[str], server_key: str = COORDINATOR_KEY) -> di
             continue
         for path in sorted((root / name).rglob("*.md")):
             files[path.relative_to(root).as_posix()] = path.read_bytes()
-    for template in _templates.NAMES if AUTHOR in names else ():
-        files[f"{AUTHOR}/templates/{template}"] = _templates.read_template(template).encode()
+    for template in package_data.NAMES if AUTHOR in names else ():
+        files[f"{AUTHOR}/templates/{template}"] = package_data.read_template(template).encode()
     return files
 
 

@@ -10,9 +10,9 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._json import object_at, text_at
-from gjc_sdk._records import Document
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import object_at, text_at
+from gjc_sdk._base.records import Result
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
@@ -48,7 +48,7 @@ class FileDiff:
 
 
 @attrs.frozen(kw_only=True)
-class Diff(Document):
+class Diff(Result):
     """The unstaged changes to tracked files. Staged and untracked changes are not in it."""
 
     schema: ClassVar[str] = "gjc-sdk.diff"
@@ -56,6 +56,16 @@ class Diff(Document):
     session_id: str
     files: Field[tuple[FileDiff, ...]]
     note: str = "Only unstaged changes to tracked files: staged and untracked ones are not in it."
+
+    @property
+    def ok(self) -> bool:
+        """Whether all of it could be read. The diff is true only then, changes or none."""
+        return self.files.get() is not None
+
+    @property
+    def text(self) -> str | None:
+        """The unified diff of all files, or `None` if not all of it could be read."""
+        return "".join(file.text for file in self.files.value) if self.ok else None
 
 
 async def read_diff(

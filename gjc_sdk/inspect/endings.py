@@ -11,9 +11,9 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._json import JsonObject, list_at, object_at
-from gjc_sdk._records import MISFIT, from_wire, wire
-from gjc_sdk._time import now
+from gjc_sdk._base.json import JsonObject, list_at, object_at
+from gjc_sdk._base.records import MISFIT, from_wire, wire
+from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.paging import Pager

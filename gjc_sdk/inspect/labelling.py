@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._records import ABSENT, MISFIT, from_wire, leftovers, readable, value_at
-from gjc_sdk._secrets import looks_secret, scrub
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.records import ABSENT, MISFIT, from_wire, leftovers, readable, value_at
+from gjc_sdk._base.text import looks_secret, scrub
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import derive, derive_state, label_list
 from gjc_sdk.errors import CommandError, GjcError

@@ -6,10 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gjc_sdk._json import copy_of
-from gjc_sdk._records import to_plain
-from gjc_sdk._secrets import scrub
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import copy_of
+from gjc_sdk._base.text import scrub
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
@@ -38,8 +37,3 @@ async def read_raw(
         return label_list(tuple(scrub(page.items)), name, page.at, whole=page.whole)
 
     return await reader.field_of(session, name, read, deadline)
-
-
-def field_document(field: Field[Any]) -> dict[str, Any]:
-    """Return the `gjc-sdk.field` document, for a read whose result is one field."""
-    return {"schema": "gjc-sdk.field", "version": 1, **to_plain(field)}

@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from gjc_sdk._tasks import bounded_map
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import carry_over
 from gjc_sdk.discover.directory import Directory, SessionRef, id_of
@@ -41,7 +40,7 @@ _UNLISTED = (
 )
 
 
-class Wishes(NamedTuple):
+class SnapshotOptions(NamedTuple):
     """What a caller wants of a snapshot."""
 
     previous: Snapshot | None = None
@@ -56,25 +55,27 @@ class Reader(Directory):
         self,
         session: SessionRef,
         deadline: Deadline,
-        wishes: Wishes = Wishes(),  # noqa: B008 - immutable
+        options: SnapshotOptions = SnapshotOptions(),  # noqa: B008 - immutable
     ) -> Snapshot:
         session_id = id_of(session)
-        if wishes.previous is not None:
-            if session_id not in (None, wishes.previous.session_id):
+        if options.previous is not None:
+            if session_id not in (None, options.previous.session_id):
                 raise UsageError("invalid_argument", "previous is a snapshot of another session.")
-            session_id = wishes.previous.session_id
+            session_id = options.previous.session_id
         started_at = now()
         row = await self.select(session_id, deadline)
-        return await self.snapshot_of(row, started_at, deadline, wishes)
+        return await self.snapshot_of(row, started_at, deadline, options)
 
     async def snapshot_of(
-        self, row: Session, listed_at: datetime, deadline: Deadline, wishes: Wishes
+        self, row: Session, listed_at: datetime, deadline: Deadline, options: SnapshotOptions
     ) -> Snapshot:
         """Snapshot a row that has passed selection."""
         readings = await self.readings(row, recipe.QUERIES, deadline.share(READING_SHARE))
-        return self._compose(row, listed_at, readings, await self.doubt(row, deadline), wishes)
+        return self._compose(
+            row, listed_at, readings, await self.closing_check(row, deadline), options
+        )
 
-    async def snapshots(self, timeout: float, wishes: Wishes) -> Snapshots:
+    async def snapshots(self, timeout: float, options: SnapshotOptions) -> Snapshots:
         """Snapshot every live session. The listing, each session and the check get `timeout`."""
         started_at = now()
         listing = narrow(await self.everything(Deadline(timeout)), self.repo, "repo")
@@ -93,12 +94,12 @@ class Reader(Directory):
             rows,
             self.concurrency,
         )
-        doubts = await self.doubts(rows, timeout)
+        reasons = await self.closing_checks(rows, timeout)
         return Snapshots(
             repo=listing.repo,
             snapshots=tuple(
-                self._compose(row, started_at, read, doubt, wishes)
-                for row, read, doubt in zip(rows, readings, doubts, strict=True)
+                self._compose(row, started_at, read, stale, options)
+                for row, read, stale in zip(rows, readings, reasons, strict=True)
             ),
             errors=errors,
             warnings=listing.warnings,
@@ -153,8 +154,8 @@ class Reader(Directory):
                 field = await read(pager)
         except GjcError as error:
             return Field.unavailable(source, now(), error.code)
-        doubt = await self.doubt(row, deadline) if field.has_value and row.live else None
-        return field.as_stale(doubt) if doubt else field
+        stale = await self.closing_check(row, deadline) if field.has_value and row.live else None
+        return field.as_stale(stale) if stale else field
 
     async def field_of(
         self,
@@ -171,8 +172,8 @@ class Reader(Directory):
         row: Session,
         listed_at: datetime,
         readings: dict[str, Reading],
-        doubt: Reason | None,
-        wishes: Wishes,
+        stale: Reason | None,
+        options: SnapshotOptions,
     ) -> Snapshot:
         from_row = label_page(recipe.ROW, Page([raw_row(row)], True, listed_at), redacted=False)
         from_row.extra.pop("sessionId", None)
@@ -183,13 +184,13 @@ class Reader(Directory):
         readings = {recipe.ROW: from_row, **readings}
         fields = {name: field for r in readings.values() for name, field in r.fields.items()}
         if fields["metadata.session_id"].get(row.id) != row.id:
-            doubt = Reason.HOST_CHANGED
-        if doubt:
-            fields = {name: field.as_stale(doubt) for name, field in fields.items()}
-        if wishes.previous is not None:
-            earlier = wishes.previous.fields
+            stale = Reason.HOST_CHANGED
+        if stale:
+            fields = {name: field.as_stale(stale) for name, field in fields.items()}
+        if options.previous is not None:
+            earlier = options.previous.fields
             fields = {name: carry_over(field, earlier[name]) for name, field in fields.items()}
-        if not wishes.system_prompt and (prompt := fields[SYSTEM_PROMPT]).has_value:
+        if not options.system_prompt and (prompt := fields[SYSTEM_PROMPT]).has_value:
             fields[SYSTEM_PROMPT] = Field.unknown(
                 prompt.source, prompt.observed_at, Reason.NOT_REQUESTED
             )
@@ -202,4 +203,4 @@ class Reader(Directory):
             errors={name: r.error.to_dict() for name, r in readings.items() if r.error},
             warnings=tuple(warnings),
             extra={name: r.extra for name, r in readings.items() if r.extra},
-        ).aged(wishes.max_age)
+        ).aged(options.max_age)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
-from gjc_sdk._records import extras, wire
+from gjc_sdk._base.json import object_at
+from gjc_sdk._base.records import Argument, extras, wire
 
 
 @attrs.frozen
@@ -23,7 +24,7 @@ class Task:
 
 
 @attrs.frozen
-class Phase:
+class Phase(Argument):
     """A named group of todos."""
 
     name: str
@@ -53,6 +54,40 @@ def count_progress(phases: tuple[Phase, ...]) -> Progress:
     )
 
 
+class AnyOption(Protocol):
+    """What an option has, be it a gate's or one of the Coordinator's."""
+
+    @property
+    def label(self) -> str | None: ...
+    @property
+    def value(self) -> Any: ...
+    @property
+    def recommended(self) -> bool: ...
+
+
+class AnyQuestion(Protocol):
+    """What a question has, be it a `Gate` or the Coordinator's `Question`."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def prompt(self) -> str | None: ...
+    @property
+    def kind(self) -> str | None: ...
+    @property
+    def options(self) -> Sequence[AnyOption]: ...
+    @property
+    def multi(self) -> bool: ...
+    @property
+    def allow_empty(self) -> bool: ...
+    @property
+    def other_allowed(self) -> bool: ...
+    @property
+    def clarification_allowed(self) -> bool: ...
+    @property
+    def answerable(self) -> bool: ...
+
+
 @attrs.frozen
 class Option:
     """One choice that a gate offers."""
@@ -62,9 +97,14 @@ class Option:
     description: str | None = None
     extra: Mapping[str, Any] = extras()
 
+    @property
+    def recommended(self) -> bool:
+        """Whether the agent recommends it."""
+        return self.description == "recommended"
+
 
 @attrs.frozen(kw_only=True)
-class Gate:
+class Gate(Argument):
     """A question or an approval that the agent put to its user.
 
     Attributes:
@@ -87,3 +127,28 @@ class Gate:
     turn_id: str | None = wire("runtime_turn_id", default=None)
     disposition: str | None = wire("post_accept_disposition", default=None)
     extra: Mapping[str, Any] = extras()
+
+    @property
+    def answerable(self) -> bool:
+        """Whether it awaits an answer."""
+        return self.tag == "pending"
+
+    @property
+    def multi(self) -> bool:
+        """Whether several options may be chosen."""
+        return object_at(self.extra, "context", "stage_state").get("multi") is True
+
+    @property
+    def allow_empty(self) -> bool:
+        """Whether no option may be chosen."""
+        return object_at(self.extra, "context", "stage_state").get("allow_empty") is True
+
+    @property
+    def other_allowed(self) -> bool:
+        """Whether it takes free text."""
+        return "custom" in object_at(self.schema, "properties")
+
+    @property
+    def clarification_allowed(self) -> bool:
+        """Whether it may be asked about."""
+        return "question" in object_at(self.schema, "properties")

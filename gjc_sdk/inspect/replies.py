@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
-from gjc_sdk._time import now
+from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.labelling import is_gone
@@ -28,11 +28,13 @@ class Replies(NamedTuple):
         each: Every message with which it meant to stop. GJC answers some of them with a hidden
             reminder, as about open todos, and the agent then goes on.
         last_entry: The id of its last message, be that empty.
+        ends_silently: That message has no text, as after an error.
     """
 
     reply: Field[str]
     each: tuple[str, ...] = ()
     last_entry: str | None = None
+    ends_silently: bool = False
 
 
 async def read_last_reply(pager: Pager) -> Field[str | None]:
@@ -72,19 +74,29 @@ def goes_on_from(cut: str, whole: str) -> bool:
     return whole.startswith(cut.rstrip("\ufffd"))
 
 
-async def read_replies(pager: Pager, start: datetime, end: datetime) -> Replies:
-    """Find in the transcript what was said in the turn between two of the host's own times."""
+async def read_replies(
+    pager: Pager, start: datetime, end: datetime | None, *, to_rest: bool = False
+) -> Replies:
+    """Find in the transcript what was said in the turn between two of the host's own times.
+
+    With `to_rest`, take in what the agent went on to say before anybody's next prompt.
+    """
     try:
         field = await read_entries(pager)
     except GjcError as error:
         return Replies(Field.unavailable(LIST, now(), error.code))
     entries = items_of(field)
-    turn = _entries_between(entries, start, end)
+    turn = _entries_between(entries, start, end or field.observed_at)
+    if to_rest and turn:
+        later = entries[entries.index(turn[-1]) + 1 :]
+        turn += takewhile(lambda entry: entry.role != "user", later)
     if field.partial:
         # An entry that is missing from the middle could be this turn's.
         return Replies(Field.unknown(LIST, field.observed_at, Reason.PARTIAL))
     if not turn:
         return Replies(Field.unknown(LIST, field.observed_at, Reason.ABSENT))
+    if any(entry.role == "assistant" and entry.text is None for entry in turn):
+        return Replies(Field.unknown(LIST, field.observed_at, Reason.WRONG_TYPE))
     each: list[str] = []
     parts: list[str] = []
     has_news = True
@@ -99,8 +111,8 @@ async def read_replies(pager: Pager, start: datetime, end: datetime) -> Replies:
             parts += [entry.text] * has_news
             has_news = False
     reply = Field.inferred("\n\n".join(parts), LIST, field.observed_at, Reason.FROM_TRANSCRIPT)
-    last = next((entry.id for entry in reversed(turn) if entry.role == "assistant"), None)
-    return Replies(reply, tuple(each), last)
+    last = next((entry for entry in reversed(turn) if entry.role == "assistant"), None)
+    return Replies(reply, tuple(each), last.id, not last.text) if last else Replies(reply)
 
 
 def _entries_between(entries: Sequence[Entry], start: datetime, end: datetime) -> list[Entry]:

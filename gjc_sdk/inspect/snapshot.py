@@ -8,17 +8,17 @@ from typing import Any, ClassVar, Self
 
 import attrs
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._records import Document, from_plain, to_plain
-from gjc_sdk._time import now
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.records import Document, Result, from_plain, to_plain
+from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.rules import State
+from gjc_sdk.classify.rules import StateName
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect import recipe
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Snapshot(Document):
+class Snapshot(Result):
     """Labelled fields from the broker's row and six queries.
 
     It is not atomic: each field has its own time, and the session runs on between them.
@@ -43,7 +43,7 @@ class Snapshot(Document):
     extra: Mapping[str, Any] = attrs.field(factory=dict)
 
     @property
-    def state(self) -> Field[State]:
+    def state(self) -> Field[StateName]:
         """What the session is doing."""
         return self.fields["state"]
 
@@ -86,6 +86,11 @@ class Snapshot(Document):
     def answered(self) -> bool:
         """Whether the session answered at least one query."""
         return any(query not in self.errors for query in recipe.QUERIES)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the session answered at all. The snapshot is true only then."""
+        return self.answered
 
     def aged(self, max_age: float | None) -> Self:
         """Return this snapshot with every value older than `max_age` seconds made `stale`."""
@@ -135,6 +140,10 @@ class Snapshot(Document):
         )
 
 
+def _causes(errors: Mapping[str, GjcError]) -> dict[str, tuple[str, str]]:
+    return {id: (error.code, error.message) for id, error in errors.items()}
+
+
 @attrs.frozen(kw_only=True)
 class Snapshots(Document):
     """A snapshot or an error for each live session. Iterating gives the snapshots.
@@ -148,7 +157,7 @@ class Snapshots(Document):
 
     repo: str
     snapshots: tuple[Snapshot, ...]
-    errors: Mapping[str, GjcError]
+    errors: Mapping[str, GjcError] = attrs.field(eq=_causes)
     warnings: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Snapshot]:

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._json import JsonObject, list_at, object_at, text_at
-from gjc_sdk._records import Document, extras, readable, wire
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
+from gjc_sdk._base.records import Result, extras, readable, wire
+from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
@@ -49,7 +49,7 @@ class Entry:
 
 
 @attrs.frozen(kw_only=True)
-class Transcript(Document):
+class Transcript(Result):
     """A session's messages, oldest first.
 
     Attributes:
@@ -65,6 +65,11 @@ class Transcript(Document):
     entries: Field[tuple[Entry, ...]]
     position: str | None
     gap: bool
+
+    @property
+    def ok(self) -> bool:
+        """Whether all of it could be read. The transcript is true only then."""
+        return self.entries.get() is not None
 
 
 async def read_transcript(

@@ -7,18 +7,19 @@ from typing import Any, Literal
 
 import attrs
 
-from gjc_sdk._json import copy_of
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import copy_of
+from gjc_sdk._base.records import Argument
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import ProtocolError, UsageError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import checked_text
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.transport.program import CommandLine
 
 MAX_ID_LENGTH = 256
 
 
 @attrs.frozen
-class Answer:
+class Answer(Argument):
     """What to say to a question. Make one with `choose`, `text` or `ask_back`."""
 
     kind: Literal["choose", "text", "ask_back"]
@@ -43,7 +44,7 @@ class Answer:
         return cls("ask_back", words=checked_text(question, "question"))
 
 
-def answer_command(spell: Spelling, session_id: str, gate: Gate) -> str | None:
+def answer_command(spell: CommandLine, session_id: str, gate: Gate) -> str | None:
     """Spell the command that answers a gate, unless its id could not be pasted into a shell."""
     if len(gate.id) > MAX_ID_LENGTH or not gate.id.isprintable():
         return None

@@ -14,26 +14,15 @@ from typing import Any, TextIO
 
 import attrs
 
-from gjc_sdk._blocking import call_back
-from gjc_sdk._json import copy_of
-from gjc_sdk._text import excerpt, printable
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.clients import call_back
+from gjc_sdk._base.json import copy_of
+from gjc_sdk._base.text import excerpt, printable, quoted
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import ConsentError, UsageError
 
-OPERATIONS = (
-    "turn.prompt",
-    "turn.steer",
-    "turn.follow_up",
-    "turn.abort",
-    "workflow.gate_answer",
-    "ask.answer",
-    "todo.replace",
-    "session.rename",
-    "session.create",
-    "session.fork",
-    "session.resume",
-    "session.close",
-)
+OPERATIONS: list[str] = []
+"""What can be allowed. The table of verbs fills it."""
+
 MUTATION_CLASSES = ("sessions", "questions", "reports")
 
 
@@ -107,11 +96,11 @@ class TypedChallenge:
     def __call__(self, request: WriteRequest) -> bool:
         session = printable(request.session_id or "new")
         phrase = f"APPROVE {session} {request.operation} {request.digest} {os.urandom(8).hex()}"
-        shown = printable(json.dumps(request.input, indent=2, ensure_ascii=False), multiline=True)
+        shown = json.dumps(request.input, indent=2, ensure_ascii=False)
         with self._one_at_a_time, ExitStack() as stack:
             typed = self._input or stack.enter_context(_terminal())
             output = self._output or sys.stderr
-            output.write(f"{request.operation} on session {session}, with:\n{shown}\n")
+            output.write(f"{request.operation} on session {session}, with:\n{quoted(shown)}\n")
             output.write(f"To approve it, type:\n{phrase}\n> ")
             output.flush()
             return typed.readline().strip() == phrase

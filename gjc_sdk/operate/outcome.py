@@ -2,22 +2,42 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
 
-from gjc_sdk._records import Document, wire
-from gjc_sdk._secrets import scrub_text
+from gjc_sdk._base.records import Document, Result, wire
+from gjc_sdk._base.text import scrub_text
+from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.quota import is_spent
+from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import reference
 
 STATUS = "turn.prompt_status"
 
 _MAX_MESSAGE = 2000
+_BY_IDS = re.compile(r"turn:(?P<commandId>[\w-]{1,60}):(?P<turnId>[\w-]{1,60})", re.ASCII)
+
+
+def _plain_reference(op_ref: str | None) -> str:
+    return str(reference(op_ref))
+
+
+def reference_to(ids: Mapping[str, Any]) -> str | None:
+    """Make a reference out of the host's own ids, for a turn that could be given none."""
+    made = f"turn:{ids.get('commandId')}:{ids.get('turnId')}"
+    return made if ids.get("commandId") and ids.get("turnId") and ids_in(made) else None
+
+
+def ids_in(op_ref: str) -> dict[str, str] | None:
+    found = _BY_IDS.fullmatch(op_ref)
+    return found.groupdict() if found else None
 
 
 @attrs.frozen
@@ -32,7 +52,7 @@ class Handle(Document):
     schema: ClassVar[str] = "gjc-sdk.handle"
 
     session_id: str
-    op_ref: str = attrs.field(converter=reference)
+    op_ref: str = attrs.field(converter=_plain_reference)
 
 
 class Status(StrEnum):
@@ -46,6 +66,18 @@ class Status(StrEnum):
     RUNNING = "running"
     WAITING_FOR_ANSWER = "waiting_for_answer"
     UNKNOWN = "unknown"
+
+
+if TYPE_CHECKING:
+    # With its words spelt out, comparing a status with a misspelt one is a type error.
+    StatusName = Literal[
+        Status.SUCCEEDED, Status.NO_RESULT, Status.CANCELLED, Status.CUT_SHORT, Status.FAILED,
+        Status.RUNNING, Status.WAITING_FOR_ANSWER, Status.UNKNOWN,
+        "succeeded", "no_result", "cancelled", "cut_short", "failed",
+        "running", "waiting_for_answer", "unknown",
+    ]  # fmt: skip
+else:
+    StatusName = Status
 
 
 @attrs.frozen(kw_only=True)
@@ -85,9 +117,18 @@ def failure_of(status: int | None, code: str | None, message: str | None) -> Fai
     return Failure(status=status, code=code, message=message, quota_spent=spent)
 
 
+def _unread(source: str) -> Any:
+    """Declare a field that is `unknown` unless it is given."""
+
+    def unknown(outcome: Outcome) -> Field[Any]:
+        return Field.unknown(source, outcome.observed_at, Reason.NOT_REQUESTED)
+
+    return attrs.field(default=attrs.Factory(unknown, takes_self=True))
+
+
 @attrs.frozen(kw_only=True)
-class Outcome(Document):
-    """What is known of a prompt.
+class Outcome(Result):
+    """What is known of a prompt. It is true only if its turn succeeded.
 
     Attributes:
         status: How its turn stands.
@@ -99,7 +140,10 @@ class Outcome(Document):
             more, its later replies follow after a blank line.
         replies: Every message with which the agent meant to stop, answers to reminders too.
         reply_whole: Whether `reply` has a value, and all of it.
-        questions: The gates that the turn waits on.
+        pending: The questions that the turn waits on.
+        questions: The value of `pending`. It is also empty if that could not be read.
+        working: Whether the agent was at work at the last look of a wait.
+        unchanged_since: Since when a wait has seen no change in the fields that its `inputs` name.
         goal_continues: Whether an active goal keeps the agent running after the turn.
     """
 
@@ -107,7 +151,7 @@ class Outcome(Document):
 
     session_id: str
     op_ref: str
-    status: Status
+    status: StatusName
     ended: bool = False
     reason: str | None = None
     message: str | None = None
@@ -119,11 +163,33 @@ class Outcome(Document):
     ended_at: datetime | None = None
     observed_at: datetime
     replies: tuple[str, ...] = ()
-    failure: Field[Failure | None] = attrs.field()
+    failure: Field[Failure | None] = _unread(STATUS)
+    pending: Field[tuple[Gate, ...]] = _unread(recipe.GATES)
+    working: Field[bool] = _unread(recipe.CONTEXT)
+    unchanged_since: Field[datetime] = _unread(recipe.CONTEXT)
 
-    @failure.default
-    def _no_failure_known(self) -> Field[Failure | None]:
-        return Field.unknown(STATUS, self.observed_at, Reason.ABSENT)
+    @classmethod
+    def _blank(cls, handle: Handle, status: Status, **known: Any) -> Outcome:
+        at = now()
+        return cls(
+            session_id=handle.session_id,
+            op_ref=handle.op_ref,
+            status=status,
+            reply=Field.unknown(STATUS, at, Reason.ABSENT),
+            goal_continues=Field.unknown(recipe.GOAL, at, Reason.NOT_REQUESTED),
+            observed_at=at,
+            **known,
+        )
+
+    @property
+    def ok(self) -> bool:
+        """Whether the turn succeeded."""
+        return self.status == Status.SUCCEEDED
+
+    @property
+    def text(self) -> str | None:
+        """The whole reply, or `None` if there is none or only a part of it could be read."""
+        return self.reply.get() or None
 
     @property
     def handle(self) -> Handle:

@@ -5,20 +5,28 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import attrs
 
-from gjc_sdk._records import Document
-from gjc_sdk._time import Deadline, pauses
+from gjc_sdk._base.records import Result
+from gjc_sdk._base.time import Deadline, pauses
+from gjc_sdk._base.writes import Write, going_out
 from gjc_sdk.classify.field import Field
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session
-from gjc_sdk.errors import CommandError, GjcError, UncertainError
+from gjc_sdk.errors import CommandError, GjcError
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
 
 T = TypeVar("T")
+
+LookUp = Callable[[Deadline], Awaitable[T | GjcError | str | None]]
+"""Finds out what became of a write whose reply was lost.
+
+It returns the result if it has proof of that very write, and an error if it has proof that the
+write failed. Otherwise the write is uncertain, and it may return a sentence on what it did see.
+"""
 
 # The part of a deadline that a write may use. The rest is kept for looking it up.
 _WRITING_SHARE = 0.7
@@ -27,8 +35,10 @@ _ROW_LIFE = 1.0
 
 
 @attrs.frozen(kw_only=True)
-class Receipt(Document):
-    """What is known of a write that GJC did not refuse.
+class Receipt(Result):
+    """What is known of a write that GJC did not refuse. It is true only if that took effect.
+
+    The receipt of a create, a fork or a resume can stand for its session in any verb.
 
     Attributes:
         operation: GJC's name for it.
@@ -37,6 +47,8 @@ class Receipt(Document):
         applied: Whether it took effect. `confirmed` is GJC's own word; `inferred` comes from
             reading the session afterwards.
         result: GJC's reply, without endpoints and credentials.
+        message: What else there is to say, as why a create failed.
+        still_running: After an abort, whether a turn was running at the last look.
     """
 
     schema: ClassVar[str] = "gjc-sdk.receipt"
@@ -46,15 +58,13 @@ class Receipt(Document):
     op_ref: str
     applied: Field[bool]
     result: Mapping[str, Any] = attrs.field(factory=dict)
+    message: str | None = None
+    still_running: bool | None = None
 
-
-class Write(NamedTuple):
-    """One write, as its errors name it. `look_up` is the command that tells its fate."""
-
-    operation: str
-    session_id: str | None
-    op_ref: str
-    look_up: str
+    @property
+    def ok(self) -> bool:
+        """Whether the write is known to have taken effect."""
+        return self.applied.get() is True
 
 
 class Writer:
@@ -100,61 +110,62 @@ def before_sending(op_ref: str | None = None) -> Iterator[None]:
     try:
         yield
     except GjcError as error:
-        error.certainty, error.op_ref = "not-applied", op_ref
+        error.certainty, error.op_ref = "not-applied", op_ref and str(op_ref)
         raise
 
 
 async def write_once(
     write: Write,
     send: Callable[[Deadline], Awaitable[T]],
-    look_up: Callable[[Deadline], Awaitable[T | GjcError | None]] | None,
+    look_up: LookUp[T] | None,
     deadline: Deadline,
     *,
     retries: int = 0,
+    check: Callable[[Deadline], Awaitable[None]] | None = None,
 ) -> T:
     """Send a write. If that leaves its fate open, look it up, and never send it again.
 
-    `look_up` returns `None` for no evidence, which does not prove that nothing happened, and
-    returns an error if it has proof that the write failed.
+    `check` runs before each try, and can refuse it.
     """
     waits = pauses(0.25)
     while True:
         try:
-            return await send(deadline.share(_WRITING_SHARE if look_up else 1))
+            if check is not None:
+                with before_sending():
+                    await check(deadline)
+            with going_out(write):
+                try:
+                    return await send(deadline.share(_WRITING_SHARE if look_up else 1))
+                except GjcError as error:
+                    if error.certainty == "not-applied":
+                        raise
+                    return await _settle(write, error, look_up, deadline)
         except GjcError as error:
-            error._about(write.session_id, write.op_ref)
-            if error.certainty != "not-applied":
-                return await _settle(write, error, look_up, deadline)
+            error._about(write.session_id, str(write.op_ref))
             may_retry = isinstance(error, CommandError) and error.retryability == "yes"
             pause = next(waits)
-            if not may_retry or retries < 1 or deadline.remaining <= pause:
+            if error.certainty != "not-applied" or not may_retry:
+                raise
+            if retries < 1 or deadline.remaining <= pause:
                 raise
         retries -= 1
         await deadline.pause(pause)
 
 
 async def _settle(
-    write: Write,
-    error: GjcError,
-    look_up: Callable[[Deadline], Awaitable[T | GjcError | None]] | None,
-    deadline: Deadline,
+    write: Write, error: GjcError, look_up: LookUp[T] | None, deadline: Deadline
 ) -> T:
+    found = None
     if look_up is not None:
-        found = None
         with suppress(GjcError):
             found = await look_up(deadline)
-        if isinstance(found, GjcError):
-            raise found._about(write.session_id, write.op_ref) from error
-        if found is not None:
-            return found
+    if isinstance(found, GjcError):
+        raise found from error
+    if found is not None and not isinstance(found, str):
+        return found
     if error.certainty == "applied":
         raise error
-    raise UncertainError(
-        "outcome_unknown",
-        f"{write.operation} may or may not have happened ({error.code}). Do not repeat it. "
-        f"Its reference is {write.op_ref}. Look it up with: {write.look_up}",
-        certainty="unknown",
-        op_ref=write.op_ref,
-        session_id=write.session_id,
-        stderr_tail=error.stderr_tail,
-    ) from error
+    cause = ", ".join((error.code, *(error.diagnostics if isinstance(error, CommandError) else ())))
+    uncertain = write.uncertain("outcome_unknown", cause, found)
+    uncertain.stderr_tail = error.stderr_tail
+    raise uncertain from error

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from gjc_sdk._json import JsonObject, list_at
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import JsonObject, list_at
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport.envelope import malformed
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from gjc_sdk._json import JsonObject, loads
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import JsonObject, loads
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, ProtocolError
 from gjc_sdk.transport import envelope
 from gjc_sdk.transport.process import Child, timed_out, too_large

@@ -76,6 +76,10 @@ _SINCE = (
     ((0, 13, 0), attrs.evolve(_V13, operator_abort=False)),
     ((0, 0, 0), _V12),
 )
+
+VERSIONS_RUN = ("0.12.16",)
+"""The real versions on which `gjc-sdk selftest` has passed."""
+
 _NUMBERS = re.compile(r"v?(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?", re.ASCII)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gjc_sdk._json import JsonObject, dumps, list_at, loads, object_at, text_at
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import JsonObject, dumps, list_at, loads, object_at, text_at
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import CommandError
 from gjc_sdk.transport import envelope
 from gjc_sdk.transport.channel import Channel

@@ -11,10 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from gjc_sdk._secrets import scrub_text
-from gjc_sdk._tasks import uninterrupted
-from gjc_sdk._text import printable
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.text import printable, scrub_text
+from gjc_sdk._base.time import Deadline, uninterrupted
 from gjc_sdk.errors import DeadlineError, ProtocolError
 
 STDERR_TAIL_BYTES = 4096

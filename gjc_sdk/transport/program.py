@@ -1,4 +1,4 @@
-"""Which `gjc` to run, and in what surroundings."""
+"""Which `gjc` to run and in what surroundings, and the commands that reach the same one."""
 
 from __future__ import annotations
 
@@ -6,15 +6,18 @@ import asyncio
 import logging
 import os
 import re
+import shlex
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.clients import twin_of
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.transport import envelope, process
 from gjc_sdk.transport.dialect import NEWEST, Dialect, dialect_of
@@ -160,8 +163,8 @@ class Program:
         if needs(dialect):
             code, cause = (
                 "gjc_incompatible",
-                "though its version should. Its command line may have changed, or a launcher may "
-                "be in the way. Upgrade gjc-sdk, or try another transport",
+                "and is not known to be too old. Its command line may have changed, or a launcher "
+                "may be in the way. Check `gjc --version`, upgrade gjc-sdk, or change transport",
             )
         else:
             remedy = "" if dialect.has_cli else ", or leave the transport on auto"
@@ -225,3 +228,25 @@ class Program:
                 raise await self.not_understood(
                     verb, error, lambda d: d.has_cli if is_session else d.has_help, deadline
                 ) from None
+
+
+class CommandLine(NamedTuple):
+    """Spells, for a shell, a command that reaches this very GJC from any directory."""
+
+    program: Program
+    transport: str | None = None
+
+    def __call__(self, name: str, *arguments: str, flags: Sequence[str] = ()) -> str:
+        transport = (
+            ["--transport", str(self.transport)] if self.transport not in (None, "auto") else []
+        )
+        options = [*self.program.flags(), *transport, *flags]
+        looks_like_flag = any(argument.startswith("-") for argument in arguments)
+        words = [*options, "--", *arguments] if looks_like_flag else [*arguments, *options]
+        return shlex.join(["gjc-sdk", *name.split(), *words])
+
+
+def command_line(client: object) -> CommandLine:
+    """Return how a client, async or blocking, spells the commands that reach its GJC."""
+    found: CommandLine = twin_of(client)._command_line
+    return found

@@ -9,9 +9,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, get_args
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._tasks import uninterrupted
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.time import Deadline, uninterrupted
 from gjc_sdk.errors import CommandError, DeadlineError, GjcError, SetupError, UsageError
 from gjc_sdk.transport.base import Rows, Target, Transport
 from gjc_sdk.transport.cli import CliTransport

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gjc_sdk._json import JsonObject, dumps, loads, text_at
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.json import JsonObject, dumps, loads, text_at
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import UsageError
 from gjc_sdk.transport.base import Target
 from gjc_sdk.transport.channel import Channel, Parse

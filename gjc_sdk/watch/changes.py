@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from gjc_sdk._json import dumps
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import positive
+from gjc_sdk._base.json import dumps
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field, Label, Reason
-from gjc_sdk.classify.rules import Host, State, doubt_about
+from gjc_sdk.classify.rules import Host, State, stale_reason
 from gjc_sdk.discover.rows import Session, host_of
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.snapshot import Snapshot
@@ -210,7 +210,7 @@ def _of_progress(seen: Seen, snap: Snapshot, others: list[Change], after: float)
 
 def _is_new_host(seen: Seen, row: Session) -> bool:
     before = Host(True, seen.pid, seen.generation, seen.incarnation)
-    return doubt_about(before, host_of(row)) is Reason.HOST_CHANGED
+    return stale_reason(before, host_of(row)) is Reason.HOST_CHANGED
 
 
 def _is_read(field: Field[Any]) -> bool:

@@ -16,10 +16,10 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from gjc_sdk._files import storing
-from gjc_sdk._records import Document
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import now, positive
+from gjc_sdk._base.files import storing
+from gjc_sdk._base.records import Document
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import now, positive
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.watch.state import write_private
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._records import Document, wire
+from gjc_sdk._base.records import Document, wire
 from gjc_sdk.classify.rules import State
 from gjc_sdk.inspect.records import Progress
 

@@ -12,8 +12,8 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._files import exclusively, storing
-from gjc_sdk._records import Document
+from gjc_sdk._base.files import exclusively, storing
+from gjc_sdk._base.records import Document
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.watch.events import Event

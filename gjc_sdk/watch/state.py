@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from gjc_sdk._files import storing, write_atomically
+from gjc_sdk._base.files import storing, write_atomically
 
 
 def default_state_dir() -> Path:

@@ -10,14 +10,14 @@ from collections.abc import AsyncGenerator, Callable, Iterable
 from datetime import datetime
 from pathlib import Path
 
-from gjc_sdk._json import object_at, text_at
-from gjc_sdk._tasks import uninterrupted
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import Deadline, now
+from gjc_sdk._base.json import object_at, text_at
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, now, uninterrupted
+from gjc_sdk.classify.rules import State
 from gjc_sdk.discover.rows import Session, Sessions, narrow, rows_by_id
 from gjc_sdk.discover.selection import select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
-from gjc_sdk.inspect.reader import Reader, Wishes
+from gjc_sdk.inspect.reader import Reader, SnapshotOptions
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.operate.answers import MAX_ID_LENGTH, answer_command
 from gjc_sdk.watch import changes
@@ -138,7 +138,7 @@ class Watcher:
     async def _snapshot(self, reader: Reader, row: Session, listing: Sessions) -> Snapshot:
         async with self._turns:
             deadline = self._new_deadline()
-            return await reader.snapshot_of(row, listing.observed_at, deadline, Wishes())
+            return await reader.snapshot_of(row, listing.observed_at, deadline, SnapshotOptions())
 
     def _judge_done(self) -> None:
         for session_id, (row, task) in list(self._reads.items()):
@@ -238,7 +238,7 @@ class Watcher:
             session_id=session_id and excerpt(session_id, MAX_ID_LENGTH),
             summary=SUMMARIES[change.type],
             context_id=context_id,
-            state=snap.state.get() if snap else None,
+            state=State(state) if (state := snap.state.get() if snap else None) else None,
             **details,
         )
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from gjc_sdk._files import storing
+from gjc_sdk._base.files import storing
 from gjc_sdk.errors import GjcError
 
 _BUSY_SECONDS = 30

@@ -8,10 +8,9 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gjc_sdk._json import copy_of, dumps
-from gjc_sdk._records import Document
-from gjc_sdk._tasks import uninterrupted
-from gjc_sdk._time import positive
+from gjc_sdk._base.json import copy_of, dumps
+from gjc_sdk._base.records import Document
+from gjc_sdk._base.time import positive, uninterrupted
 from gjc_sdk.errors import GjcError
 from gjc_sdk.webhook.message import Message, read_message
 from gjc_sdk.webhook.outbox import Queue, claimed

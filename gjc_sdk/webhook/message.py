@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gjc_sdk._json import JsonObject, loads, text_at
+from gjc_sdk._base.json import JsonObject, loads, text_at
 from gjc_sdk.errors import UsageError
 
 MAX_BODY_BYTES = 2**20

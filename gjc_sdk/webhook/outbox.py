@@ -13,9 +13,9 @@ from typing import ClassVar, NamedTuple, Self
 
 import attrs
 
-from gjc_sdk._files import exclusively, storing
-from gjc_sdk._records import Document, wire
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.files import exclusively, storing
+from gjc_sdk._base.records import Document, wire
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import GjcError
 from gjc_sdk.webhook.database import Database
 from gjc_sdk.webhook.message import Message

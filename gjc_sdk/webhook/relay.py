@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._json import JsonObject, dumps
-from gjc_sdk._records import Document
-from gjc_sdk._tasks import uninterrupted
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject, dumps
+from gjc_sdk._base.records import Document
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.webhook.forwarder import Forwarder, with_sender
 from gjc_sdk.webhook.message import MAX_BODY_BYTES

@@ -12,7 +12,7 @@ from typing import NoReturn
 import httpx
 import tenacity
 
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.webhook import sink, targets
 from gjc_sdk.webhook.message import MAX_BODY_BYTES
 from gjc_sdk.webhook.outbox import Parcel, Queue

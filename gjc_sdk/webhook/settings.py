@@ -13,10 +13,10 @@ from typing import Any, Literal
 
 import attrs
 
-from gjc_sdk._files import read_text, write_atomically, writing_to
-from gjc_sdk._json import JsonObject, loads, loads_by_hand
-from gjc_sdk._text import excerpt
-from gjc_sdk._time import positive
+from gjc_sdk._base.files import read_text, write_atomically, writing_to
+from gjc_sdk._base.json import JsonObject, loads, loads_by_hand
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import positive
 from gjc_sdk.errors import UsageError
 from gjc_sdk.webhook.signing import SCHEMES
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._records import Document
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.records import Document
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport import process
 from gjc_sdk.webhook.settings import Settings

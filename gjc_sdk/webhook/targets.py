@@ -8,9 +8,8 @@ import time
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from gjc_sdk._json import JsonObject, dumps, list_at, loads, object_at, text_at
-from gjc_sdk._secrets import REDACTED, scrub_text
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject, dumps, list_at, loads, object_at, text_at
+from gjc_sdk._base.text import REDACTED, excerpt, scrub_text
 from gjc_sdk.webhook.message import Message, read_message
 from gjc_sdk.webhook.outbox import Parcel
 from gjc_sdk.webhook.settings import Settings

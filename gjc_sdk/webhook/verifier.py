@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import attrs
 
-from gjc_sdk._time import positive
+from gjc_sdk._base.time import positive
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.webhook.database import Database
 from gjc_sdk.webhook.message import MAX_BODY_BYTES, Message, read_message

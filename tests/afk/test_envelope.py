@@ -4,7 +4,7 @@ import attrs
 import pytest
 from markdown_it import MarkdownIt
 
-from gjc_sdk._time import now
+from gjc_sdk._base.time import now
 from gjc_sdk.afk import Attempt, Changes, Ending, Verdict
 from gjc_sdk.afk.envelope import write_envelope
 from gjc_sdk.classify.field import Field

@@ -92,7 +92,9 @@ def test_only_the_last_line_starts_the_grace_and_stops_the_silence(said, limits,
 
 def test_each_sign_of_life_puts_the_silence_off(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("gjc_sdk._time.time", type("time", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr(
+        "gjc_sdk._base.time.time", type("time", (), {"monotonic": lambda: clock[0]})
+    )
 
     async def watch():
         watchdog = Watchdog(Limits(timeout=15, grace=1, silence=10), Tail())

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gjc_sdk import Field
-from gjc_sdk.classify.rules import Host, carry_over, derive, derive_state, doubt_about, label_list
+from gjc_sdk.classify.rules import Host, carry_over, derive, derive_state, label_list, stale_reason
 from tests.support.checks import told
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -50,7 +50,7 @@ def state_of(changes):
     ],
 )
 def test_reads_hold_only_if_one_live_host_served_them(before, after, doubt):
-    assert doubt_about(before, after) == doubt
+    assert stale_reason(before, after) == doubt
 
 
 @pytest.mark.parametrize(

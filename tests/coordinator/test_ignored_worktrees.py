@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gjc_sdk import AllowList, Coordinator
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.worktrees import ignore_advice
 from tests.support.repos import git

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from gjc_sdk import CommandError, Session
-from gjc_sdk._records import from_wire
+from gjc_sdk._base.records import from_wire
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import decode_rows
 from gjc_sdk.transport.base import Rows

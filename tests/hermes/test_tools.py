@@ -6,15 +6,15 @@ import subprocess
 
 import pytest
 
-from gjc_sdk.hermes.tools.roots import Reach
-from gjc_sdk.hermes.tools.toolbox import Toolbox
+from gjc_sdk.mcp.roots import GjcOptions
+from gjc_sdk.mcp.toolbox import Toolbox
 from gjc_sdk.watch import ContextStore
 from tests.support.checks import GJC_SDK, refused
 from tests.support.repos import make_repo
 from tests.support.versions import DIALECTS, versions
 
 MAX_CHARS = 6000
-RESIDENT = Reach(transport="resident")
+RESIDENT = GjcOptions(transport="resident")
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_following_a_transcript_skips_nothing(call, session):
 @versions(*DIALECTS)
 def test_the_newest_message_of_a_long_transcript(call, session):
     *_, last = [session.say("x" * 100_000) for _ in range(6)]
-    entries = call("transcript", reach=Reach(), limit=1)["result"]["entries"]
+    entries = call("transcript", reach=GjcOptions(), limit=1)["result"]["entries"]
     assert (entries["label"], entries["value"][0]["id"]) == ("confirmed", last)
 
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from gjc_sdk import Phase, Task
-from gjc_sdk._records import from_wire
-from gjc_sdk._time import Deadline
+from gjc_sdk._base.records import from_wire
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.recipe import QUERIES

@@ -1,4 +1,4 @@
-from gjc_sdk.inspect.waiting import Waited
+from gjc_sdk.operate.waiting import Waited
 from tests.support.checks import told
 
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gjc_sdk import GjcError, Sessions, Snapshot
-from gjc_sdk._json import loads, object_at
-from gjc_sdk._records import MISFIT, from_wire
+from gjc_sdk._base.json import loads, object_at
+from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.discover.rows import decode_rows
 from gjc_sdk.inspect import diff, recipe

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gjc_sdk._data import data_dir
+from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.inspect.recipe import QUERIES
 from tests.support.repos import make_repo
 

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from gjc_sdk import read_template, write_templates
-from gjc_sdk._data import data_dir
+from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.testing import Turn
 from tests.support.checks import refused
 

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gjc_sdk._json import loads
+from gjc_sdk._base.json import loads
 from gjc_sdk.inspect.recipe import table
 from tests.support.decoders import check_fragments, check_items, check_output, check_text, pieces_of
 from tests.support.recordings import ROOT, recording

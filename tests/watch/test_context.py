@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from gjc_sdk._time import now
+from gjc_sdk._base.time import now
 from gjc_sdk.watch import Context, ContextStore, context
 from tests.support.checks import refused, told
 

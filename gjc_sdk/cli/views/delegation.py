@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gjc_sdk._text import printable
+from gjc_sdk._base.text import printable
 from gjc_sdk.classify.field import items_of
 from gjc_sdk.cli.views.texts import known
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.transport.program import CommandLine
 
 if TYPE_CHECKING:
     from gjc_sdk.coordinator import Delegation, Event, Question, Turn
@@ -39,7 +39,7 @@ def how_to_answer(asked: Question) -> str:
     return f"Type {'; or '.join(way for way, open in ways if open)}. Nothing leaves it waiting."
 
 
-def delegation(result: Delegation, spell: Spelling) -> str:
+def delegation(result: Delegation, spell: CommandLine) -> str:
     turn, handle = result.turn, result.handle
     assert handle is not None
     why = f" ({turn.error_code})" if turn and turn.error_code else ""
@@ -74,7 +74,7 @@ def delegation(result: Delegation, spell: Spelling) -> str:
     return "\n".join(lines)
 
 
-def _open(turn: Turn, spell: Spelling) -> list[str]:
+def _open(turn: Turn, spell: CommandLine) -> list[str]:
     lines = list(map(question, items_of(turn.questions)))
     if turn.questions.reason == "unsupported_gate":
         command = printable(spell("snapshot", turn.session_id))

@@ -8,8 +8,8 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from gjc_sdk._text import printable
-from gjc_sdk._time import now
+from gjc_sdk._base.text import printable
+from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Label, Reason
 
 _COLOURS = {

@@ -13,7 +13,7 @@ from gjc_sdk.classify.rules import State
 from gjc_sdk.cli.views.parts import label, plain, table
 from gjc_sdk.inspect.records import Gate, Phase, count_progress
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
-from gjc_sdk.inspect.waiting import Waited
+from gjc_sdk.operate.waiting import Waited
 
 T = TypeVar("T")
 _Line = tuple[str, Field[Any], Text]
@@ -96,8 +96,8 @@ def _brief(text: str) -> Text:
     return plain(text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…")
 
 
-def _state(state: State) -> Text:
-    return Text(state.value.replace("_", " "), _STATE_STYLES.get(state, "bold"))
+def _state(state: str) -> Text:
+    return Text(state.replace("_", " "), _STATE_STYLES.get(State(state), "bold"))
 
 
 def _todos(phases: tuple[Phase, ...]) -> Text:

@@ -6,9 +6,9 @@ import json
 import shlex
 from typing import Any
 
-from gjc_sdk._json import object_at, text_at
-from gjc_sdk._records import to_plain
-from gjc_sdk._text import printable
+from gjc_sdk._base.json import object_at, text_at
+from gjc_sdk._base.records import to_plain
+from gjc_sdk._base.text import printable
 from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.inspect.diff import Diff
 from gjc_sdk.inspect.records import Gate
@@ -16,7 +16,7 @@ from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.operate.writer import Receipt
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.transport.program import CommandLine
 
 
 def known(field: Field[Any]) -> str:
@@ -70,7 +70,7 @@ def value(field: Field[Any]) -> str:
     return f"{shown}\n{known(field)}"
 
 
-def outcome(result: Outcome, spell: Spelling) -> str:
+def outcome(result: Outcome, spell: CommandLine) -> str:
     why = f" ({result.reason})" if result.reason not in (None, "end_turn") else ""
     lines = [
         printable(f"{result.status.replace('_', ' ').capitalize()}{why}. {result.message or ''}")
@@ -87,7 +87,7 @@ def outcome(result: Outcome, spell: Spelling) -> str:
     return "\n".join(line.rstrip(" ") for line in lines)
 
 
-def _question(session_id: str, gate: Gate, spell: Spelling) -> str:
+def _question(session_id: str, gate: Gate, spell: CommandLine) -> str:
     lines = [
         gate.prompt or "(no text)",
         *(f"  - {option.label or option.value}" for option in gate.options),

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._records import Document
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.records import Document
 from gjc_sdk.errors import SetupError
-from gjc_sdk.hermes.tools.toolbox import Toolbox
+from gjc_sdk.mcp.toolbox import Toolbox
 
 _NAME = "gjc-sdk"
 

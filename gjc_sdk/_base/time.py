@@ -1,13 +1,14 @@
-"""The one deadline, and the one wall clock."""
+"""The one deadline, the one wall clock, and coroutines run side by side and to their end."""
 
 from __future__ import annotations
 
 import asyncio
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from gjc_sdk.errors import UsageError
 
@@ -28,10 +29,11 @@ def positive(name: str, seconds: float) -> float:
 class Deadline:
     """A moment on the monotonic clock by which work must end."""
 
-    __slots__ = ("_end",)
+    __slots__ = ("_end", "_seconds")
 
     def __init__(self, seconds: float) -> None:
         self._end = time.monotonic() + seconds
+        self._seconds = seconds
 
     @property
     def remaining(self) -> float:
@@ -40,6 +42,11 @@ class Deadline:
     @property
     def expired(self) -> bool:
         return time.monotonic() >= self._end
+
+    @property
+    def nearly_expired(self) -> bool:
+        """Whether so little is left that a step's share of it may have been too short."""
+        return self.remaining < min(self._seconds / 2, 5.0)
 
     def share(self, fraction: float) -> Deadline:
         """Give a step part of what is left, so that later steps still get their turn."""
@@ -68,3 +75,44 @@ def pauses(first: float = 0.1, longest: float = 2.0) -> Iterator[float]:
     while True:
         yield first
         first = min(first * 1.5, longest)
+
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Finish bounded clean-up even if cancelled meanwhile, then pass the cancellation on."""
+    task = asyncio.ensure_future(work)
+    cancelled = False
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            cancelled = True
+    if cancelled:
+        if not task.cancelled():
+            task.exception()  # Marks it as seen: the cancellation matters more.
+        raise asyncio.CancelledError
+    return task.result()
+
+
+async def bounded_map(work: Callable[[T], Awaitable[R]], items: Iterable[T], limit: int) -> list[R]:
+    """Start the items in order, `limit` at a time, and return their results in that order."""
+    numbered = list(enumerate(items))
+    queue = iter(numbered)
+    results: dict[int, R] = {}
+
+    async def worker() -> None:
+        for index, item in queue:
+            results[index] = await work(item)
+
+    workers = [asyncio.create_task(worker()) for _ in numbered[:limit]]
+    try:
+        await asyncio.gather(*workers)
+    except BaseException:
+        for task in workers:
+            task.cancel()
+        await uninterrupted(asyncio.gather(*workers, return_exceptions=True))
+        raise
+    return [results[index] for index, _ in numbered]

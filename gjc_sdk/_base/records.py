@@ -17,10 +17,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import attrs
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._secrets import scrub
-from gjc_sdk._text import decode
-from gjc_sdk.classify.field import Field, Label
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.text import decode, scrub
 from gjc_sdk.errors import UsageError
 
 if TYPE_CHECKING:
@@ -114,7 +112,21 @@ def from_plain(plain: object, kind: type[T]) -> T:
     return _document_converter().structure(plain, kind)
 
 
-class Document:
+class Argument:
+    """A record that a verb takes.
+
+    Agent frameworks build a pydantic model from a function's hints. This lets them: a record in a
+    union is passed over, so a tool made from `send` takes a session as its id.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: object, _handler: object) -> JsonObject:
+        return {"type": "is-instance", "cls": cls}
+
+
+class Document(Argument):
     """A record that goes to a versioned JSON document and back without loss."""
 
     __slots__ = ()
@@ -167,6 +179,19 @@ class Document:
     @classmethod
     def _from_body(cls, body: Mapping[str, Any]) -> Self:
         return from_plain(body, cls)
+
+
+class Result(Document):
+    """A document that says whether all went well. It is true only then."""
+
+    __slots__ = ()
+
+    @property
+    def ok(self) -> bool:
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 def _exactly(*kinds: type) -> _Hook:
@@ -278,33 +303,7 @@ def _document_converter() -> cattrs.Converter:
         return isinstance(kind, type) and "_body" in vars(kind)
 
     def is_field(kind: Any) -> bool:
-        return Field in (kind, typing.get_origin(kind))
-
-    def field_to_plain(field: Field[Any]) -> JsonObject:
-        plain = {
-            "label": field.label.value,
-            "value": converter.unstructure(field.value) if field.has_value else ABSENT,
-            "source": field.source,
-            "reason": field.reason or ABSENT,
-            "earlier_reason": field.earlier_reason or ABSENT,
-            "inputs": list(field.inputs) or ABSENT,
-            "observed_at": converter.unstructure(field.observed_at),
-        }
-        return {key: value for key, value in plain.items() if value is not ABSENT}
-
-    def field_from_plain(plain: Any, kind: Any) -> Field[Any]:
-        read: _Hook = converter.structure
-        (value_kind,) = typing.get_args(kind)
-        held = (read(plain["value"], value_kind),) if "value" in plain else ()
-        return Field(
-            Label(plain["label"]),
-            read(plain["source"], str),
-            _moment(plain["observed_at"]),
-            held,
-            read(plain.get("reason"), str | None),
-            read(plain.get("inputs", []), tuple[str, ...]),
-            read(plain.get("earlier_reason"), str | None),
-        )
+        return hasattr(typing.get_origin(kind) or kind, "_to_plain")
 
     converter.register_unstructure_hook(
         datetime, lambda moment: moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
@@ -317,6 +316,8 @@ def _document_converter() -> cattrs.Converter:
     )
     converter.register_unstructure_hook_func(is_self_made, lambda document: document.to_dict())
     converter.register_structure_hook_func(is_self_made, lambda plain, cls: cls.from_dict(plain))
-    converter.register_unstructure_hook_func(is_field, field_to_plain)
-    converter.register_structure_hook_func(is_field, field_from_plain)
+    converter.register_unstructure_hook_func(is_field, lambda field: field._to_plain())
+    converter.register_structure_hook_func(
+        is_field, lambda plain, kind: kind._from_plain(plain, *typing.get_args(kind))
+    )
     return converter

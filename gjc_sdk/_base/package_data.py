@@ -1,13 +1,22 @@
-"""The script templates that ship with the package."""
+"""The skills and templates that ship with the package."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Literal
 
-from gjc_sdk._data import data_dir
-from gjc_sdk._files import write_atomically, writing_to
+from gjc_sdk._base.files import write_atomically, writing_to
 from gjc_sdk.errors import UsageError
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def data_dir(name: Literal["skills", "templates"]) -> Path:
+    """A wheel holds them inside the package, and a checkout beside it."""
+    packaged = _PACKAGE / name
+    return packaged if packaged.is_dir() else _PACKAGE.parent / name
+
 
 NAMES = ("direct-sdk.py", "direct-sdk.ts", "starter.py")
 

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import attrs
 
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.repository import locate, repository
 from gjc_sdk.discover.selection import candidates
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
-from gjc_sdk.transport.program import Program, StrPath
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.transport.program import CommandLine, Program, StrPath
 
 
 def checked_root(path: StrPath) -> Path:
@@ -29,21 +28,23 @@ def checked_root(path: StrPath) -> Path:
 
 
 @attrs.frozen(kw_only=True)
-class Reach:
+class GjcOptions:
     """How to get to GJC."""
 
     gjc: str | None = None
     agent_dir: str | None = None
     transport: TransportName = "auto"
 
-    def spelling(self, repo: StrPath) -> Spelling:
-        return Spelling(Program(self.gjc, cwd=Path(repo), agent_dir=self.agent_dir), self.transport)
+    def command_line(self, repo: StrPath) -> CommandLine:
+        return CommandLine(
+            Program(self.gjc, cwd=Path(repo), agent_dir=self.agent_dir), self.transport
+        )
 
 
 class Roots:
     """A client for each root. None has an approver, so none can write."""
 
-    def __init__(self, paths: Iterable[StrPath], reach: Reach, timeout: float) -> None:
+    def __init__(self, paths: Iterable[StrPath], reach: GjcOptions, timeout: float) -> None:
         self._reach = reach
         self._timeout = timeout
         self._clients: dict[Path, AsyncClient] = {}

@@ -1,8 +1,9 @@
-"""How an async class gets its blocking twin, so that no behaviour is written twice.
+"""What the clients share: a lifetime, a deadline for each verb, and a blocking twin.
 
-The twin runs the async object on a private event loop in a thread of its own. That is what
-lets it work inside a running loop and from many threads. A user's callbacks travel back to
-the thread that made the call, where they may block, be interrupted, and use the twin again.
+Each behaviour is written once, as async. The twin runs the async object on a private event loop
+in a thread of its own, so it works inside a running loop and from many threads. A user's callbacks
+travel back to the thread that made the call, where they may block, be interrupted, and use the twin
+again.
 """
 
 from __future__ import annotations
@@ -10,23 +11,35 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
+import os
 import threading
+import typing
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from queue import SimpleQueue
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
+from gjc_sdk._base.time import Deadline, positive
+from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.errors import UsageError
 
-P = ParamSpec("P")
+B = TypeVar("B", bound="Blocking")
 T = TypeVar("T")
 
 _Mailbox = SimpleQueue[Callable[[], None] | None]
 _CALLER: ContextVar[_Mailbox | None] = ContextVar("caller", default=None)
 _END = object()
+
+
+def forked_error() -> UsageError:
+    return UsageError(
+        "client_forked",
+        "This client was used before the process forked. Make a new one in the child.",
+        certainty="not-applied",
+    )
 
 
 class Closeable(Protocol):
@@ -74,9 +87,36 @@ class _Portal:
         self._thread = threading.Thread(target=self._serve, name="gjc-sdk", daemon=True)
         self._stop = asyncio.Event()
         self._calls: set[asyncio.Task[Any]] = set()
-        self.closed = False
+        self._closed = False
+        self._pid: int | None = None
+
+    @property
+    def closed(self) -> bool:
+        return self._closed or self._is_inherited
+
+    @property
+    def _is_inherited(self) -> bool:
+        # A fork copies no thread, and the children of the loop's owner stay its parent's.
+        return self._pid not in (None, os.getpid())
 
     def call(self, work: Callable[[], Awaitable[T]]) -> T:
+        if self._is_inherited:
+            raise forked_error()
+        with writes_sent() as writes:
+            try:
+                task = self._run(work)
+            except KeyboardInterrupt as interrupt:
+                for write in writes[-1:]:
+                    interrupt.add_note(write.uncertain("interrupted", "interrupted").message)
+                raise
+        if not task.cancelled():
+            return task.result()
+        if writes:
+            raise writes[-1].uncertain("client_closed", "the client was closed")
+        message = "The client was closed during this call. Nothing was sent."
+        raise UsageError("client_closed", message, certainty="not-applied")
+
+    def _run(self, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
         mailbox: _Mailbox = SimpleQueue()
         started: Future[asyncio.Task[T]] = Future()
         with self._lock:
@@ -84,6 +124,7 @@ class _Portal:
                 raise closed_error()
             if (loop := self._loop) is None:
                 loop = self._loop = asyncio.new_event_loop()
+                self._pid = os.getpid()
                 self._thread.start()
             loop.call_soon_threadsafe(self._start, work, mailbox, started)
         try:
@@ -96,15 +137,13 @@ class _Portal:
             while not started.result().done():
                 mailbox.get()
             raise
-        if started.result().cancelled():
-            raise UsageError(
-                "client_closed", "The client was closed during this call.", certainty="unknown"
-            )
-        return started.result().result()
+        return started.result()
 
     def close(self) -> None:
+        if self._is_inherited:
+            return
         with self._lock:
-            was_open, self.closed = not self.closed, True
+            was_open, self._closed = not self._closed, True
             if was_open and self._loop is not None:
                 self._loop.call_soon_threadsafe(self._stop.set)
         if self._loop is not None and threading.current_thread() is not self._thread:
@@ -138,7 +177,7 @@ class _Portal:
 
 
 class Blocking:
-    """The base of a blocking twin. Declare its verbs with `blocking` and `blocking_iterator`."""
+    """The base of a blocking twin. `blocking_twin_of` gives it its verbs."""
 
     def __init__(self, twin: Closeable) -> None:
         self._twin = twin
@@ -159,41 +198,37 @@ class Blocking:
         self.close()
 
 
-def blocking_init(
-    twin: Callable[P, Closeable],
-) -> Callable[[object], Callable[Concatenate[Blocking, P], None]]:
-    """Replace a blocking twin's `__init__` by one with the async class's own signature.
+def blocking_twin_of(twin: type) -> Callable[[type[B]], type[B]]:
+    """Give a `Blocking` class the arguments, verbs and properties of an async class.
 
-    It is a decorator because type checkers take a class with an assigned `__init__` for `Any`.
+    Editors and type checkers read the stub beside it, which `make generate` writes.
     """
 
-    @functools.wraps(vars(twin)["__init__"])
-    def init(self: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        Blocking.__init__(self, twin(*args, **kwargs))
+    def furnish(cls: type[B]) -> type[B]:
+        @functools.wraps(vars(twin)["__init__"])
+        def init(self: Blocking, *args: Any, **kwargs: Any) -> None:
+            Blocking.__init__(self, twin(*args, **kwargs))
 
-    return lambda _placeholder: init
+        members: dict[str, object] = {"__init__": init}
+        for name, member in inspect.getmembers(twin):
+            if not name.startswith("_") and name != "aclose":
+                members[name] = _blocking(member)
+        for name, member in members.items():
+            setattr(cls, name, member)
+        return cls
 
-
-def blocking(
-    verb: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Blocking, P], T]:
-    """Make the blocking form of an async method, with its signature and docstring."""
-
-    @functools.wraps(verb)
-    def method(self: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._portal.call(lambda: verb(self._twin, *args, **kwargs))
-
-    return method
+    return furnish
 
 
-def blocking_iterator(
-    verb: Callable[Concatenate[Any, P], AsyncGenerator[T, None]],
-) -> Callable[Concatenate[Blocking, P], Generator[T, None, None]]:
-    """Make the blocking form of an async generator method."""
+def _blocking(member: Any) -> object:
+    if isinstance(member, property):
+        return property(lambda self: member.__get__(self._twin), doc=member.__doc__)
 
-    @functools.wraps(verb)
-    def method(self: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
-        items = verb(self._twin, *args, **kwargs)
+    def call(self: Blocking, /, *args: Any, **kwargs: Any) -> Any:
+        return self._portal.call(lambda: member(self._twin, *args, **kwargs))
+
+    def iterate(self: Blocking, /, *args: Any, **kwargs: Any) -> Generator[Any, None, None]:
+        items = member(self._twin, *args, **kwargs)
 
         async def step() -> Any:
             return await anext(items, _END)
@@ -205,4 +240,42 @@ def blocking_iterator(
             if not self._portal.closed:
                 self._portal.call(items.aclose)
 
+    if not inspect.isasyncgenfunction(member):
+        return functools.wraps(member)(call)
+    method: Any = functools.wraps(member)(iterate)
+    yields = typing.get_args(typing.get_type_hints(member)["return"])[0]
+    method.__annotations__ = {**member.__annotations__, "return": Generator[yields, None, None]}  # type: ignore[valid-type]
     return method
+
+
+DEFAULT_TIMEOUT = 60.0
+DEFAULT_WAIT = 600.0
+
+
+class ClientBase:
+    def __init__(self, command_line: Any, timeout: float) -> None:
+        self._command_line = command_line
+        self._timeout = positive("timeout", timeout)
+        self._closed = False
+        self._pid: int | None = None
+
+    async def aclose(self) -> None:
+        self._closed = True
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _deadline(self, timeout: float | None) -> Deadline:
+        if self._closed:
+            raise closed_error()
+        if self._pid not in (None, os.getpid()):
+            raise forked_error()
+        self._pid = os.getpid()
+        return Deadline(self._timeout if timeout is None else positive("timeout", timeout))
+
+
+def twin_of(client: object) -> Any:
+    return getattr(client, "_twin", client)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from gjc_sdk._text import decode
+from gjc_sdk._base.text import decode
 from gjc_sdk.errors import GjcError, UsageError
 
 

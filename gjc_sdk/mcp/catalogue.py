@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 
 _MAX_ARGUMENT_CHARS = 4096

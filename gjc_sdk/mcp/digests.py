@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gjc_sdk._json import JsonObject, text_at
-from gjc_sdk._records import ABSENT, to_plain
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject, text_at
+from gjc_sdk._base.records import ABSENT, to_plain
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes.tools.budget import Budget, Exact, ToolResult, shortened
 from gjc_sdk.inspect.diff import Diff, FileDiff
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.inspect.transcript import LIST, Entry, Transcript
+from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, shortened
 from gjc_sdk.operate.answers import answer_command
-from gjc_sdk.transport.spelling import Spelling
+from gjc_sdk.transport.program import CommandLine
 
 # The rest of a snapshot is the broker's bookkeeping, which tells a model nothing.
 _FIELDS = (
@@ -40,7 +40,7 @@ def labelled(field: Field[Any], value: Any = ABSENT, *, cut: bool = False) -> Js
     return told | {key: reason for key, reason in reasons.items() if reason}
 
 
-def snapshot(snap: Snapshot, spell: Spelling) -> JsonObject:
+def snapshot(snap: Snapshot, spell: CommandLine) -> JsonObject:
     """Keep the fields that say what a session is doing."""
 
     def gate(gate: Gate) -> JsonObject:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._records import Document
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.records import Document
 from gjc_sdk.errors import GjcError
 
 # The longest text and the longest list to try, from everything down to a glimpse.

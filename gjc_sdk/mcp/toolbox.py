@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from gjc_sdk._json import JsonObject
-from gjc_sdk._records import to_plain
-from gjc_sdk._text import excerpt
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.records import to_plain
+from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.hermes.tools import digests
-from gjc_sdk.hermes.tools.budget import Budget, Exact, ToolResult, spell
-from gjc_sdk.hermes.tools.catalogue import TOOLS
-from gjc_sdk.hermes.tools.roots import Reach, Roots, discreet
+from gjc_sdk.mcp import digests
+from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, spell
+from gjc_sdk.mcp.catalogue import TOOLS
+from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
 from gjc_sdk.transport.program import StrPath
 from gjc_sdk.watch import ContextStore
 
@@ -28,7 +28,7 @@ class Toolbox:
     def __init__(
         self,
         repos: Iterable[StrPath],
-        reach: Reach,
+        reach: GjcOptions,
         *,
         state_dir: StrPath | None,
         timeout: float,
@@ -95,7 +95,9 @@ class Toolbox:
 
     async def snapshot(self, session: str | None = None, repo: str | None = None) -> ToolResult:
         client = await self._roots.choose(repo, session)
-        told = digests.snapshot(await client.snapshot(session), self._reach.spelling(client.repo))
+        told = digests.snapshot(
+            await client.snapshot(session), self._reach.command_line(client.repo)
+        )
         return self._budget.shrink("snapshot", told, _SEE_ALL)
 
     async def transcript(
@@ -145,7 +147,7 @@ class Toolbox:
                 told["status"] = "not_found"
             else:
                 told["age_seconds"] = found.age_seconds
-                told["snapshot"] = digests.snapshot(found.snapshot, self._reach.spelling(root))
+                told["snapshot"] = digests.snapshot(found.snapshot, self._reach.command_line(root))
         return self._budget.shrink("context", told, _SEE_ALL)
 
 

@@ -1,0 +1,63 @@
+"""Keeping track of the writes that have gone out, so that no way of ending can deny them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from gjc_sdk.errors import GjcError, UncertainError
+
+
+class Write(NamedTuple):
+    """One write, as its errors name it. `look_up` is the command that tells its fate."""
+
+    operation: str
+    session_id: str | None
+    op_ref: str
+    look_up: str
+
+    def uncertain(self, code: str, cause: str, seen: str | None = None) -> UncertainError:
+        return UncertainError(
+            code,
+            f"{self.operation} may or may not have happened ({cause}). {f'{seen} ' * bool(seen)}"
+            f"Do not repeat it. Its reference is {self.op_ref}. Look it up with: {self.look_up}",
+            certainty="unknown",
+            op_ref=str(self.op_ref),
+            session_id=self.session_id,
+        )
+
+
+_LISTENERS: ContextVar[tuple[list[Write], ...]] = ContextVar("listeners", default=())
+
+
+@contextmanager
+def writes_sent() -> Iterator[list[Write]]:
+    """Collect the writes of a block that were, or may have been, sent. A refused one is left out.
+
+    However the block ends, its caller can then say truly whether anything was done.
+    """
+    writes: list[Write] = []
+    token = _LISTENERS.set((*_LISTENERS.get(), writes))
+    try:
+        yield writes
+    finally:
+        _LISTENERS.reset(token)
+
+
+@contextmanager
+def going_out(write: Write) -> Iterator[None]:
+    """Mark the time in which a write is sent and settled."""
+    for writes in _LISTENERS.get():
+        writes.append(write)
+    try:
+        yield
+    except GjcError as error:
+        for writes in _LISTENERS.get() if error.certainty == "not-applied" else ():
+            writes.remove(write)
+        raise
+    except asyncio.CancelledError as cancelled:
+        cancelled.add_note(write.uncertain("interrupted", "cancelled").message)
+        raise

@@ -1,0 +1,64 @@
+# Written by `make generate`. Change the async class instead.
+from collections.abc import Iterable, Sequence
+
+from gjc_sdk._base.clients import Blocking
+from gjc_sdk.afk import choice
+from gjc_sdk.afk.attempt import Attempt
+from gjc_sdk.client import TransportName
+from gjc_sdk.operate.consent import Approver
+from gjc_sdk.transport.program import Command, StrPath
+
+class Runner(Blocking):
+    """`AsyncRunner` without `await`, with the same arguments. Use it in `with`.
+
+    The runner has all of your permissions and nobody approves its steps. The worktree is only its
+    working directory, and that is no sandbox.
+
+    Args:
+        runner: `"hermes"`, `"gjc"`, or a program or argv that reads the prompt on stdin.
+            Else `RED_AFK_RUNNER`, else Hermes.
+        timeout: The seconds that a run may take.
+        grace: The seconds that it may linger after its sentinel.
+            Else `RED_AFK_WATCHDOG_GRACE_S`, else 30.
+        silence: The seconds that it may show no sign of life. Hermes is exempt.
+            Else `RED_AFK_STALL_KILL_THRESHOLD_S`, else 1800.
+        exhausted: More signs of an exhausted quota, as regular expressions.
+        hermes: Hermes's program, as a path or an argv prefix. Else `HERMES_BIN`, else `hermes`.
+        hermes_args: More arguments for `hermes chat`, such as `["--max-turns", "200"]`.
+        approver: For GJC, decides on `session.create`, `turn.prompt` and `session.close`.
+            It is asked about all three before anything is created.
+        gjc: For GJC, as for `AsyncClient`.
+        agent_dir: For GJC, as for `AsyncClient`.
+        transport: For GJC, as for `AsyncClient`.
+    """
+    def __init__(
+        self,
+        runner: Command | None = None,
+        *,
+        timeout: float = choice.DEFAULT_TIMEOUT,
+        grace: float | None = None,
+        silence: float | None = None,
+        exhausted: Iterable[str] = (),
+        hermes: Command | None = None,
+        hermes_args: Sequence[str] = (),
+        approver: Approver | None = None,
+        gjc: Command | None = None,
+        agent_dir: StrPath | None = None,
+        transport: TransportName = "auto",
+    ) -> None: ...
+    def run(
+        self, worktree: StrPath, *, request: str | None = None, log: StrPath | None = None
+    ) -> Attempt:
+        """Make one attempt at the task in `../handoff.md`. The worktree is never cleaned.
+
+        A runner that fails, hangs or runs out of quota is a result, and an error means that none
+        got to work. Cancelling this, or Ctrl-C, ends the runner first.
+
+        Args:
+            worktree: The root of a linked Git worktree.
+            request: What the operator adds to the task. Else `RED_AFK_REQUEST`.
+            log: The file to append the output to. Else `afk.log` beside the handoff.
+
+        Raises:
+            UncertainError: GJC may have created a session. Look it up by `op_ref`.
+        """

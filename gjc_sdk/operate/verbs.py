@@ -1,0 +1,233 @@
+"""The table of verbs: every write that a client offers.
+
+One decorated method is one row. It gives the operation, which is also the name that consent goes
+by; its parameters and body give the input; its docstring is the help. The blocking client, the
+command and the MCP tool all follow from it. After adding one, run `make generate`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import attrs
+
+from gjc_sdk._base.clients import ClientBase
+from gjc_sdk._base.json import copy_of
+from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.inspect.records import Gate, Phase
+from gjc_sdk.operate import controls, lifecycle, prompts
+from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.consent import OPERATIONS
+from gjc_sdk.operate.controls import ReadBack, shows
+from gjc_sdk.operate.inputs import checked_text, reference, todo_items
+from gjc_sdk.operate.outcome import Handle
+from gjc_sdk.operate.writer import Receipt, Writer
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@attrs.frozen(kw_only=True)
+class Verb:
+    """One row of the table.
+
+    Attributes:
+        method: The client's method. Its name is also the MCP tool's.
+        operation: GJC's name for the write, by which it is allowed.
+        command: The name of its `gjc-sdk` command.
+        stdin: The parameter that the command reads from stdin or a file, as free text must be.
+        disruptive: Whether it can stop or overwrite work.
+    """
+
+    method: Callable[..., Any]
+    operation: str
+    command: str
+    stdin: str | None
+    disruptive: bool
+
+
+VERBS: dict[str, Verb] = {}
+"""The rows, by the names of their methods."""
+
+
+def verb(
+    operation: str, command: str, *, stdin: str | None = None, disruptive: bool = False
+) -> Callable[[F], F]:
+    def add(method: F) -> F:
+        VERBS[method.__name__] = Verb(
+            method=method, operation=operation, command=command, stdin=stdin, disruptive=disruptive
+        )
+        OPERATIONS.extend({operation} - {*OPERATIONS})
+        return method
+
+    return add
+
+
+class Verbs(ClientBase):
+    """The writes of `AsyncClient`."""
+
+    _writer: Writer
+
+    async def _control(
+        self,
+        operation: str,
+        session: SessionRef,
+        input: dict[str, Any],
+        timeout: float | None,
+        read_back: ReadBack | None = None,
+    ) -> Receipt:
+        deadline = self._deadline(timeout)
+        return await controls.control(self._writer, operation, session, input, deadline, read_back)
+
+    @verb("turn.prompt", "send", stdin="prompt")
+    async def send(
+        self,
+        session: SessionRef,
+        prompt: str,
+        *,
+        op_ref: str | None = None,
+        retries: int = 0,
+        timeout: float | None = None,
+    ) -> Handle:
+        """Send a prompt once, and return when GJC has accepted it.
+
+        Args:
+            op_ref: The prompt's reference. Make and store it first, to survive a crash.
+            retries: How often to try again after a refusal that GJC marks both retryable
+                and not applied, as for a busy session. Nothing else is ever tried again.
+
+        Raises:
+            UncertainError: It may have been sent, and looking it up did not tell.
+        """
+        input, deadline = {"text": checked_text(prompt, "prompt")}, self._deadline(timeout)
+        return await prompts.send(self._writer, session, input, op_ref, deadline, retries=retries)
+
+    @verb("workflow.gate_answer", "answer")
+    async def answer(
+        self,
+        session: SessionRef,
+        gate: Gate | str,
+        answer: Answer | Mapping[str, Any],
+        *,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Answer a pending question, if the question takes that answer.
+
+        Args:
+            gate: The question, or its id.
+            answer: An `Answer`, or the response exactly as the gate's schema describes it.
+        """
+        deadline = self._deadline(timeout)
+        return await controls.answer_gate(self._writer, session, gate, answer, deadline)
+
+    @verb("ask.answer", "answer-ask", stdin="answer")
+    async def answer_ask(
+        self, session: SessionRef, ask_id: str, answer: Any, *, timeout: float | None = None
+    ) -> Receipt:
+        """Answer an ask request with JSON data.
+
+        The questions in a snapshot are gates, and not ask requests: use `answer` for those.
+        """
+        input = {"id": checked_text(ask_id, "id"), "answer": copy_of(answer)}
+        return await self._control("ask.answer", session, input, timeout)
+
+    @verb("turn.steer", "steer", stdin="text")
+    async def steer(
+        self, session: SessionRef, text: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Add a message to the running turn."""
+        input = {"text": checked_text(text, "message"), "clientRef": str(reference(None))}
+        return await self._control("turn.steer", session, input, timeout, controls.steered)
+
+    @verb("turn.follow_up", "follow-up", stdin="text")
+    async def follow_up(
+        self, session: SessionRef, text: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Queue a message for after the running turn."""
+        input = {"text": checked_text(text, "message")}
+        return await self._control("turn.follow_up", session, input, timeout)
+
+    @verb("turn.abort", "abort", disruptive=True)
+    async def abort(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Stop the running turn.
+
+        The receipt's `applied` is true only if this call stopped a turn, and the session was
+        then seen to be still.
+        """
+        return await controls.abort(self._writer, session, self._deadline(timeout))
+
+    @verb("todo.replace", "todos", stdin="phases", disruptive=True)
+    async def replace_todos(
+        self,
+        session: SessionRef,
+        phases: Iterable[Phase | Mapping[str, Any]],
+        *,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Replace all of a session's todos.
+
+        Args:
+            phases: Such as
+                `[{"name": "Fix", "tasks": [{"content": "Round totals", "status": "pending"}]}]`.
+        """
+        items = todo_items(phases)
+        read_back = shows("todos.phases", lambda found: todo_items(found) == items)
+        return await self._control("todo.replace", session, {"items": items}, timeout, read_back)
+
+    @verb("session.rename", "rename")
+    async def rename(
+        self, session: SessionRef, name: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Give a session a title."""
+        input = {"name": checked_text(name, "name")}
+        read_back = shows("metadata.name", lambda found: found == name)
+        return await self._control("session.rename", session, input, timeout, read_back)
+
+    @verb("session.create", "create")
+    async def create_session(
+        self,
+        *,
+        worktree: str | None = None,
+        op_ref: str | None = None,
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Start a session, and GJC's broker if none runs.
+
+        Args:
+            worktree: The name of a Git worktree for GJC to make and start it in.
+            op_ref: The idempotency key. Make and store it first, to survive a crash.
+        """
+        return await lifecycle.create(self._writer, worktree, op_ref, self._deadline(timeout))
+
+    @verb("session.fork", "fork")
+    async def fork_session(
+        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+    ) -> Receipt:
+        """Start a new session from the history of a live, stopped or closed one.
+
+        Args:
+            op_ref: The idempotency key.
+        """
+        return await lifecycle.fork(self._writer, session, op_ref, self._deadline(timeout))
+
+    @verb("session.resume", "resume")
+    async def resume_session(
+        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+    ) -> Receipt:
+        """Start a stopped or closed session again.
+
+        Args:
+            op_ref: The idempotency key.
+        """
+        return await lifecycle.resume(self._writer, session, op_ref, self._deadline(timeout))
+
+    @verb("session.close", "close", disruptive=True)
+    async def close_session(
+        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+    ) -> Receipt:
+        """Stop a session, even in mid-turn. Its history is kept.
+
+        Args:
+            op_ref: The idempotency key.
+        """
+        return await lifecycle.close(self._writer, session, op_ref, self._deadline(timeout))
