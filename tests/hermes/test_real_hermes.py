@@ -7,7 +7,7 @@ import pytest
 
 from gjc_sdk.hermes import CoordinatorOptions, check, install, skills, write_skills
 from tests.hermes.homes import LIVED_IN
-from tests.support.hermes import Call, Hermes, Model
+from tests.support.hermes import Call, Hermes, Model, briefing
 
 pytestmark = pytest.mark.hermes
 
@@ -46,7 +46,7 @@ def test_from_one_command_to_a_labelled_answer(tmp_path, sim, repo, cli, lived_i
     last = model.turns[-1]
     for name, result in zip(skills.BASIC, last.results, strict=False):
         assert (json.loads(result)["success"], json.loads(result)["name"]) == (True, name)
-        assert f"- {name}: {json.loads(result)['description']}" in last.prompt
+        assert f"- {name}: {json.loads(result)['description']}" in briefing(last)
     *failures, snapshot = map(document, last.results[len(views) :])
     assert [failure["code"] for failure in failures] == ["no_such_session"] * 4
     state = snapshot["result"]["fields"]["state"]

@@ -15,7 +15,7 @@ from gjc_sdk.hermes import RouteOptions, check, install
 from gjc_sdk.webhook.signing import TOOLKIT, signed_headers
 from tests.hermes.test_real_hermes import document
 from tests.support.checks import GJC_SDK, eventually
-from tests.support.hermes import Call, Hermes, Model, Say, free_port
+from tests.support.hermes import Call, Hermes, Model, Say, briefing, free_port
 from tests.webhook.receiver import chat
 
 pytestmark = pytest.mark.hermes
@@ -77,8 +77,8 @@ def test_a_question_wakes_hermes_once_with_only_our_tools(tmp_path, sim, session
     (run,) = model.runs
     tools = ("context", "diff", "sessions", "snapshot", "transcript")
     assert sorted(run.tools) == [f"mcp__gjc_sdk__{name}" for name in tools]
-    assert "# Handle a GJC event" in run.prompt
-    assert "Round half up?" not in run.prompt
+    assert "# Handle a GJC event" in briefing(run)
+    assert "Round half up?" not in briefing(run)
     command = in_prompt(run, "answer_command").replace("OPTION", "Yes")
     assert cli(*shlex.split(command)[1:]).code == 0
 

@@ -10,12 +10,12 @@ import os
 import signal
 import socket
 import subprocess
-import threading
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from gjc_sdk.testing import Refuse, ScriptedModel, UseTool
+from gjc_sdk.testing import Say as Say
 
 # Only keeps a failure from hanging.
 PATIENCE = 300
@@ -36,82 +36,11 @@ lsp: {{enabled: false}}
 """
 
 
-@dataclass
-class Say:
-    """A step: end the run with this text."""
-
-    text: str
+Call, Status = UseTool, Refuse
 
 
-@dataclass
-class Call:
-    """A step: call one tool."""
-
-    tool: str
-    arguments: dict = field(default_factory=dict)
-
-
-@dataclass
-class Status:
-    """A step: fail the request with this HTTP status."""
-
-    code: int
-    message: str = "The scripted model refuses."
-
-
-@dataclass
-class Request:
-    """One request that the model received."""
-
-    body: dict
-
-    def said_by(self, role):
-        return [_text(m.get("content")) for m in self.body["messages"] if m["role"] == role]
-
-    @property
-    def prompt(self):
-        """The system and user messages, as one text."""
-        return "\n".join(self.said_by("system") + self.said_by("user"))
-
-    @property
-    def results(self):
-        """What each tool call of this run has returned so far."""
-        return self.said_by("tool")
-
-    @property
-    def tools(self):
-        """The names of the tools on offer."""
-        return [tool["function"]["name"] for tool in self.body.get("tools", [])]
-
-
-def _text(content):
-    if isinstance(content, list):
-        return "".join(part.get("text", "") for part in content)
-    return content or ""
-
-
-class Model:
-    """An OpenAI-compatible model on loopback, serving while its `with` block lasts.
-
-    The script is a function from a `Request` to a step, or a list of steps and such functions.
-    Every run of Hermes goes through a list from its start, one step for each tool result, and
-    gets "done" past its end. Side requests, such as a summary, get "done" and use no step.
-    """
-
-    def __init__(self, script=()):
-        self.script = script
-        self.requests = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+class Model(ScriptedModel):
+    """The scripted model, with Hermes's side requests told apart from its turns."""
 
     @property
     def turns(self):
@@ -123,60 +52,10 @@ class Model:
         """The first request of each run."""
         return [request for request in self.turns if not request.results]
 
-    def answer(self, request):
-        self.requests.append(request)
-        step = self.script
-        if not request.body.get("stream"):
-            return Say("done")
-        if not callable(step):
-            done = len(request.results)
-            step = step[done] if done < len(step) else Say("done")
-        return step(request) if callable(step) else step
 
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self._send(404, "application/json", "{}")
-
-    def do_POST(self):
-        data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.path != "/v1/chat/completions":
-            return self.do_GET()
-        request = Request(json.loads(data))
-        step = self.server.model.answer(request)
-        if isinstance(step, Status):
-            failure = json.dumps({"error": {"message": step.message}})
-            return self._send(step.code, "application/json", failure)
-        if not request.body.get("stream"):
-            whole = _completion("chat.completion", "message", step, request)
-            return self._send(200, "application/json", whole)
-        chunk = _completion("chat.completion.chunk", "delta", step, request)
-        return self._send(200, "text/event-stream", f"data: {chunk}\n\ndata: [DONE]\n\n")
-
-    def _send(self, status, kind, text):
-        data = text.encode()
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_):
-        pass
-
-
-def _completion(kind, key, step, request):
-    if isinstance(step, Say):
-        reason, message = "stop", {"content": step.text}
-    else:
-        function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
-        call = {"index": 0, "id": f"c{len(request.results)}", "type": "function"}
-        reason = "tool_calls"
-        message = {"content": None, "tool_calls": [call | {"function": function}]}
-    choice = {"index": 0, "finish_reason": reason, key: {"role": "assistant", **message}}
-    return json.dumps(
-        {"id": "x", "object": kind, "created": 0, "model": "scripted", "choices": [choice]}
-    )
+def briefing(request):
+    """The system and user messages of a request, as one text."""
+    return "\n".join(request.said_by("system") + request.said_by("user"))
 
 
 def require_loopback_only():
