@@ -101,7 +101,7 @@ _ON_THE_CLOCK = (
     rf"(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,? "
     r"(?:(?P<year>\d{4}),? )?(?:at )?)?"
     r"(?P<hour>\d\d?)(?=:|\s?[ap]m)(?::(?P<minute>\d\d))?(?::\d\d)?(?:\s?(?P<half>[ap]m))?"
-    r"(?: ?\((?P<zone>[\w/+:-]+)\)| (?P<letters>(?-i:[A-Z]{1,4}T|UTC)[\d:+-]*))?"
+    r"(?: ?\((?P<zone>[\w/+:-]+)\)| (?P<letters>(?-i:UTC|[A-Z]{1,4}T)[\d:+-]*))?"
 )
 
 
