@@ -1,0 +1,126 @@
+"""What is built on the core, and GJC's other commands."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing
+
+from gjc_sdk import AllowList, Answer, CommandError, read_template
+from gjc_sdk.afk import Runner
+from gjc_sdk.coordinator import Coordinator
+from gjc_sdk.selftest.case import Case, MismatchError, check, expect, known, refused
+from gjc_sdk.selftest.checks.reading import ASK, OPTIONS, QUESTION
+from gjc_sdk.testing import Say, UseTool
+
+
+@check("help, has_flag", needs="has_help", on_transports=False)
+def help(case: Case) -> None:
+    """GJC's paged help can be read, and names the flags that it has."""
+    expect("list has --scope", case.gjc.has_flag("sdk session list", "--scope"), True)
+    expect("list has --nonsense", case.gjc.has_flag("sdk session list", "--nonsense"), False)
+
+
+@check("an error's certainty, evidence", needs="has_help", on_transports=False)
+def evidence(case: Case) -> None:
+    """A refusal says that nothing was applied, and its evidence is complete."""
+    try:
+        case.gjc.answer_ask(case.session, "no-such-request", "yes")
+    except CommandError as error:
+        expect("the evidence is complete", case.gjc.evidence(error).complete, True)
+    else:
+        raise MismatchError("an answer to no request", "a refusal", "no error")
+
+
+@check("the direct-sdk templates", needs="has_help", on_transports=False)
+def template(case: Case) -> None:
+    """The direct-sdk template reads all six queries of a session."""
+    script = case.repo.with_name("direct-sdk.py")
+    script.write_text(read_template("direct-sdk.py"), encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, script, "--repo", case.repo, "--session-id", case.session],
+        env=os.environ | {"GJC_BIN": str(case.program)},
+        capture_output=True,
+        timeout=3 * case.timeout,
+    )
+    result = json.loads(done.stdout)["result"]
+    expect("the queries' labels", [entry["status"] for entry in result.values()], ["confirmed"] * 6)
+
+
+@check("watch, and the events that it forwards")
+def watch(case: Case) -> None:
+    """A watcher reports a session, its question, the end of its work and its own end."""
+
+    def look() -> list[str]:
+        events = case.gjc.watch(state_dir=case.repo.with_name("state"), once=True)
+        with closing(events):
+            return [str(event.type) for event in events]
+
+    session = case.session
+    expect("the first events", look(), ["session_appeared"])
+    asked = case.play(ASK, Say("Thanks."))
+    expect("the events of a question", look(), ["work_started", "question_opened"])
+    case.gjc.answer(session, asked.questions[0], Answer.choose(OPTIONS[0]))
+    case.wait(asked.handle)
+    expect("the events of its answer", look(), ["question_closed", "work_finished"])
+    case.gjc.close_session(session)
+    case.eventually("the events of a close", look, ["session_ended"])
+
+
+@check("the Coordinator client, delegate", on_transports=False)
+def coordinator(case: Case) -> None:
+    """Through the Coordinator: start in a worktree, prompt once, answer, read the result, stop."""
+    approver = AllowList("sessions", "questions", "reports")
+    with Coordinator(
+        case.repo, gjc=case.program, approver=approver, force_stop=True, timeout=case.timeout
+    ) as gjc:
+        session = gjc.start_session(worktree="rounding")
+        expect("the sessions", [row.id for row in gjc.sessions()], [session.session_id])
+        prompt = case.prompt(ASK, Say("Thanks, noted."))
+        handle = gjc.send(session, prompt, op_ref="first")
+        expect("the same key's turn", gjc.send(session, prompt, op_ref="first"), handle)
+        asked = known("the questions", gjc.wait(handle, timeout=case.timeout).questions)
+        expect("the questions", [question.prompt for question in asked], [QUESTION])
+        expect("answered", gjc.answer(session, asked[0], Answer.choose(OPTIONS[0])).applied, True)
+        with refused("a second answer", "already_answered"):
+            gjc.answer(session, asked[0], Answer.choose(OPTIONS[0]))
+        turn = gjc.wait(handle, timeout=case.timeout)
+        expect("the turn", (str(turn.state), turn.text), ("completed", "Thanks, noted."))
+        kinds = {str(event.kind) for event in gjc.events(session=session, follow=False)}
+        expect("the missing events", {"question.opened", "turn.completed"} - kinds, set())
+        expect("an artifact", gjc.artifact("cart.py"), "total = 1\n")
+        gjc.report("reviewed", session=session, evidence=["cart.py"])
+        expect("the reports", [report.status for report in gjc.overview().reports], ["reviewed"])
+        expect("stopped", gjc.stop_session(session, force=True).applied, True)
+
+
+@check("delegate, Coordinator.run", on_transports=False)
+def delegate(case: Case) -> None:
+    """A delegated task gets its question answered, ends with its reply, and is stopped."""
+    approver = AllowList("sessions", "questions")
+    with Coordinator(case.repo, gjc=case.program, approver=approver, timeout=case.timeout) as gjc:
+        result = gjc.run(
+            case.prompt(ASK, Say("Delegated.")),
+            on_question=lambda _: Answer.text("To the cent."),
+            stop=True,
+            timeout=3 * case.timeout,
+        )
+    expect("ok, text, problems", (result.ok, result.text, result.problems), (True, "Delegated.", ()))
+    expect("stopped", result.stopped, True)
+
+
+@check("afk --runner gjc")
+def afk(case: Case) -> None:
+    """An unattended attempt commits its work, is called done, and leaves no session running."""
+    worktree = case.repo.with_name("attempt") / "worktree"
+    case.git("worktree", "add", "--quiet", "-b", "attempt", worktree)
+    worktree.with_name("handoff.md").write_text("Add a file.\n")
+    commit = UseTool("bash", {"command": "touch new && git add new && git commit -qm Work"})
+    approver = AllowList("session.create", "turn.prompt", "session.close")
+    with Runner(
+        "gjc", gjc=case.program, approver=approver, transport=case.transport, timeout=3 * case.timeout
+    ) as runner:
+        attempt = runner.run(worktree, request=case.prompt(commit, Say("<promise>DONE</promise>")))
+    expect("the verdict", attempt.status, "done")
+    expect("the commits", known("the changes", attempt.changes).commits, 1)
+    expect("stopped", attempt.stopped, True)

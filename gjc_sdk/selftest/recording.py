@@ -1,0 +1,165 @@
+"""Turn the logs of `tap.py` into recordings that are fit to publish: one JSON file for each call."""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gjc_sdk import UsageError
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.text import scrub_text
+from gjc_sdk.selftest.report import Selftest
+from gjc_sdk.selftest.scratch import Scratch
+
+REPORT = "selftest.json"
+
+_MAX_TEXT = 2000
+_MAX_FRAMES = 200
+_HOME = "/home/dev"
+# Only text is hidden under these keys: `tokens` and `maxTokens` are counts.
+_PRIVATE_KEY = re.compile(
+    r"token$|secret|password|credential|authorization|api_?key|^mac$|system_?prompt", re.I
+)
+_OTHER_PATH = re.compile(rf"(?<![\w.~/<>*-])(?!{_HOME}\b)/(?:[\w.@+-]+/)+[\w.@+-]*")
+# What changes from one poll to the next although nothing has happened.
+_VOLATILE = re.compile(r'"(?:id|revision|indexSeq|at|\w+At|\w+_at)": ?(?:"[^"]*"|[\d.]+)')
+
+
+def prepare(directory: Path) -> None:
+    """Make sure, before the checks run, that the record can be written and replaces nothing."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        is_empty = not any(directory.iterdir())
+        if is_empty:
+            (directory / REPORT).touch()
+            (directory / REPORT).unlink()
+    except OSError as error:
+        message = f"Cannot record into {directory}: {error.strerror}."
+        raise UsageError("invalid_argument", message) from None
+    if not is_empty:
+        raise UsageError("invalid_argument", f"{directory} is not empty. Name a new directory.")
+
+
+def write(directory: Path, scratch: Scratch, report: Selftest, gjc: Sequence[str]) -> None:
+    """Write the report, and a folder of calls for each check that ran."""
+    places = {str(scratch.home): _HOME, str(scratch.root): _HOME, gjc[0]: "gjc"}
+    places |= {sys.executable: "python"}
+    _save(directory / REPORT, Cleaner(places).clean(report.to_dict()))
+    for folder in sorted(scratch.taps.glob("*")):
+        calls = [call for log in folder.iterdir() for call in _calls(log, len(gjc))]
+        last: dict[str, str] = {}
+        number = 0
+        for _, raw in sorted(calls, key=lambda timed: timed[0]):
+            cleaner = Cleaner(places)
+            call = cleaner.clean(raw)
+            name, gist = name_of(call), _VOLATILE.sub("", json.dumps(call).replace('\\"', '"'))
+            if last.get(name) == gist:
+                continue
+            last[name], number = gist, number + 1
+            if cleaner.shortened:
+                call["edited"] = f"Texts were cut at {_MAX_TEXT:,} characters."
+            file = re.sub(r"[^\w.]+", "-", name).strip("-")
+            _save(directory / folder.name / f"{number:02}-{file}.json", call)
+
+
+def name_of(call: Mapping[str, Any]) -> str:
+    """Return the query, operation, tool or command that a recorded call is."""
+    request = object_at(call.get("request"))
+    params = object_at(request, "params")
+    for place in (object_at(params, "arguments"), request):
+        if named := place.get("query") or place.get("operation"):
+            return str(named)
+    if request:
+        return str(params.get("name") or request.get("method") or request.get("type"))
+    if "frames" in call:
+        return "events"
+    flag = re.search(r"--(?:query|op)[= ](\S+)|--(help|version)\b", " ".join(call["argv"]))
+    return flag[1] or flag[2] if flag else " ".join(call["argv"][2:4])
+
+
+class Cleaner:
+    """Takes paths, credentials and the system prompt out of JSON, and keeps its shape."""
+
+    def __init__(self, places: Mapping[str, str]) -> None:
+        self.shortened = False
+        self._places = places
+
+    def clean(self, value: Any) -> Any:
+        return self._walk(value, self._text)
+
+    def _walk(self, value: Any, text: Callable[[str], str]) -> Any:
+        if isinstance(value, dict):
+            return {
+                self._text(key): self._walk(item, _hidden if _PRIVATE_KEY.search(key) else text)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._walk(item, text) for item in value]
+        return text(value) if isinstance(value, str) else value
+
+    def _text(self, text: str) -> str:
+        # A tool's result, and a cursor, are JSON inside a string.
+        if text.startswith("{") and isinstance(inner := _parsed(text), dict):
+            return json.dumps(self.clean(inner), separators=(",", ":"))
+        for place, stand_in in self._places.items():
+            text = text.replace(place, stand_in)
+        if len(text) > _MAX_TEXT:
+            self.shortened, text = True, text[:_MAX_TEXT]
+        return "<host>" if text == socket.gethostname() else _hide_paths(scrub_text(text))
+
+
+def _hidden(_: str) -> str:
+    return "<removed>"
+
+
+def _hide_paths(text: str) -> str:
+    return _OTHER_PATH.sub("/path", text)
+
+
+def _calls(log: Path, words: int) -> Iterator[tuple[float, JsonObject]]:
+    """Yield the calls of one process, each with the time at which it was made."""
+    lines = map(_parsed, log.read_text().splitlines())
+    entries = [entry for entry in lines if isinstance(entry, list)]  # The last may be cut off.
+    if not entries:
+        return
+    started, argv = entries[0][0], ["gjc", *entries[0][2][words:]]
+    status = next((value for _, kind, value in entries if kind == "exit"), None)
+    if "mcp-serve" not in argv and "serve" not in argv:
+        said = {way: "".join(v for _, kind, v in entries if kind == way) for way in ("in", "out")}
+        stdin = {"stdin": _parsed(said["in"])} if said["in"] else {}
+        if status is not None:  # Otherwise the library withdrew the call.
+            yield started, {"argv": argv, "exit": status, **stdin, "stdout": _parsed(said["out"])}
+        return
+    waiting: dict[str, JsonObject] = {}
+    frames = []
+    for at, kind, line in entries[1:]:
+        message = _parsed(line) if kind != "exit" else None
+        key = repr(object_at(message).get("id"))
+        if kind == "in" and key != "None":
+            waiting[key] = {"argv": argv, "exit": None, "request": message, "stdout": None}
+            yield at, waiting[key]  # Its reply is filled in below.
+        elif kind == "out" and key in waiting:
+            waiting.pop(key)["stdout"] = message
+        elif kind == "out":
+            frames.append(message)
+    if frames:
+        call = {"argv": argv, "exit": None, "frames": frames[:_MAX_FRAMES]}
+        cut = {"edited": f"Only the first {_MAX_FRAMES} of {len(frames):,} frames are kept."}
+        yield started, call | cut if len(frames) > _MAX_FRAMES else call
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _save(path: Path, document: object) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(document, indent=2) + "\n")
