@@ -1,4 +1,4 @@
-"""Turn the logs of `tap.py` into recordings that are fit to publish: one JSON file for each call."""
+"""Turn the logs of `tap.py` into recordings that are fit to publish: a JSON file a call."""
 
 from __future__ import annotations
 

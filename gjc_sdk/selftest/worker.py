@@ -19,6 +19,7 @@ import attrs
 
 from gjc_sdk import GjcError, SetupError, TransportName
 from gjc_sdk._base.records import to_plain
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.selftest.case import Case, Check, MismatchError, Scripts
 from gjc_sdk.selftest.checks import CHECKS
 from gjc_sdk.selftest.report import CheckResult, Verdict
@@ -26,7 +27,6 @@ from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.testing import ScriptedModel
 from gjc_sdk.transport.dialect import Dialect
 from gjc_sdk.transport.program import Program
-from gjc_sdk._base.time import Deadline
 
 TRANSPORTS: tuple[TransportName, ...] = ("cli", "resident")
 

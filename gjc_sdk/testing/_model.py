@@ -15,7 +15,15 @@ _PIECES_A_SECOND = 20
 # What GJC would otherwise look for: local model servers, updates and language servers.
 _GJC_SETTINGS = {
     "modelRoles": {"default": "scripted/scripted"},
-    "disabledProviders": ["ollama", "llama.cpp", "lm-studio", "vllm", "omlx", "sglang"],
+    "disabledProviders": [
+        "ollama",
+        "opencodex",
+        "llama.cpp",
+        "lm-studio",
+        "vllm",
+        "omlx",
+        "sglang",
+    ],
     "startup": {"checkUpdate": False},
     "marketplace": {"autoUpdate": "off"},
     "starReminder": {"enabled": False},

@@ -105,7 +105,9 @@ def delegate(case: Case) -> None:
             stop=True,
             timeout=3 * case.timeout,
         )
-    expect("ok, text, problems", (result.ok, result.text, result.problems), (True, "Delegated.", ()))
+    expect(
+        "ok, text, problems", (result.ok, result.text, result.problems), (True, "Delegated.", ())
+    )
     expect("stopped", result.stopped, True)
 
 
@@ -118,7 +120,11 @@ def afk(case: Case) -> None:
     commit = UseTool("bash", {"command": "touch new && git add new && git commit -qm Work"})
     approver = AllowList("session.create", "turn.prompt", "session.close")
     with Runner(
-        "gjc", gjc=case.program, approver=approver, transport=case.transport, timeout=3 * case.timeout
+        "gjc",
+        gjc=case.program,
+        approver=approver,
+        transport=case.transport,
+        timeout=3 * case.timeout,
     ) as runner:
         attempt = runner.run(worktree, request=case.prompt(commit, Say("<promise>DONE</promise>")))
     expect("the verdict", attempt.status, "done")
