@@ -85,7 +85,7 @@ def coordinator(case: Case) -> None:
         with refused("a second answer", "already_answered"):
             gjc.answer(session, asked[0], Answer.choose(OPTIONS[0]))
         turn = gjc.wait(handle, timeout=case.timeout)
-        expect("the turn", (str(turn.state), turn.text), ("completed", "Thanks, noted."))
+        expect("the turn", (str(turn.state), turn.reply.get()), ("completed", "Thanks, noted."))
         kinds = {str(event.kind) for event in gjc.events(session=session, follow=False)}
         expect("the missing events", {"question.opened", "turn.completed"} - kinds, set())
         expect("an artifact", gjc.artifact("cart.py"), "total = 1\n")
@@ -105,9 +105,8 @@ def delegate(case: Case) -> None:
             stop=True,
             timeout=3 * case.timeout,
         )
-    expect(
-        "ok, text, problems", (result.ok, result.text, result.problems), (True, "Delegated.", ())
-    )
+    expect("state, problems", (str(result.state), result.problems), ("completed", ()))
+    expect("the reply", result.turn and result.turn.reply, "Delegated.")
     expect("stopped", result.stopped, True)
 
 

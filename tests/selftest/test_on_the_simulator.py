@@ -1,0 +1,58 @@
+"""The checks that a real GJC passes, run on the simulator."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from gjc_sdk.selftest.checks import CHECKS
+from tests.selftest.runs import RECORDS, failures, processes_under, run, wrapper
+from tests.selftest.shapes import differences
+from tests.support.versions import CURRENT, MIDDLE, NEWEST, OLDEST, UNSCOPED, versions
+
+pytestmark = pytest.mark.selftest
+
+
+@versions(UNSCOPED, MIDDLE, CURRENT, NEWEST)
+def test_every_check_passes(sim, gjc_version, tmp_path):
+    code, report = run(tmp_path, sim.program)
+
+    assert (code, failures(report)) == (0, [])
+    assert {check["name"] for check in report["checks"]} == set(CHECKS)
+    if gjc_version in (CURRENT, NEWEST):
+        assert {check["result"] for check in report["checks"]} == {"pass"}
+    assert processes_under(tmp_path) == []
+
+
+@versions(OLDEST)
+def test_the_simulator_says_what_the_real_gjc_said(sim, gjc_version, tmp_path):
+    code, report = run(tmp_path, sim.program, "--record", "record")
+
+    assert (code, failures(report)) == (0, [])
+    assert differences(RECORDS / gjc_version, tmp_path / "record") == []
+
+
+@versions(OLDEST, NEWEST)
+@pytest.mark.parametrize(
+    ("fault", "name", "subject"),
+    [
+        ("never_streaming", "streaming", "context.streaming"),
+        ("no_gates", "question", "pending questions"),
+        ("zero_cost", "cost", "stats.cost"),
+        ("dropped_page", "transcript", "the entries' roles and sizes"),
+        ("failure_called_ok", "http-400", "GJC's record of the turn"),
+    ],
+)
+def test_a_gjc_that_lies_fails_the_right_check(sim, tmp_path, fault, name, subject):
+    liar = wrapper(
+        tmp_path, sys.executable, "-IS", Path(__file__).with_name("corrupt.py"), fault, sim.program
+    )
+
+    code, report = run(tmp_path, liar, "--only", f"idle,{name}", "--timeout", "20")
+
+    ran = [check for check in report["checks"] if check["result"] != "unsupported"]
+    assert code == 1
+    assert failures(report) == [check for check in ran if check["name"] == name]
+    assert {(check["subject"], check["unsafe"]) for check in failures(report)} == {
+        (subject, CHECKS[name].unsafe)
+    }
