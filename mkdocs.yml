@@ -13,6 +13,7 @@ nav:
       - unattended.md
       - The fallback runner: afk.md
       - testing.md
+      - selftest.md
   - Reference:
       - commands.md
       - API:

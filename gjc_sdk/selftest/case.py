@@ -43,6 +43,7 @@ class Check:
     unsafe: str
     needs: str | None
     on_transports: bool
+    alone: bool
 
     @property
     def name(self) -> str:
@@ -57,7 +58,7 @@ CHECKS: dict[str, Check] = {}
 
 
 def check(
-    unsafe: str, *, needs: str | None = None, on_transports: bool = True
+    unsafe: str, *, needs: str | None = None, on_transports: bool = True, alone: bool = False
 ) -> Callable[[Callable[[Case], None]], Check]:
     """Make a function a check. Its name is the check's, and its docstring the check's claim.
 
@@ -65,10 +66,11 @@ def check(
         unsafe: The features that cannot be trusted if it fails.
         needs: The flag of `Dialect` without which it is unsupported.
         on_transports: Run it on each transport. Otherwise it runs once.
+        alone: Run nothing beside it, since GJC gives it a time that a busy machine would miss.
     """
 
     def register(function: Callable[[Case], None]) -> Check:
-        made = Check(function, unsafe, needs, on_transports)
+        made = Check(function, unsafe, needs, on_transports, alone)
         CHECKS[made.name] = made
         return made
 

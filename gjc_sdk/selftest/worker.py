@@ -149,8 +149,13 @@ def _work(job: Job, scratch: Scratch) -> None:
         version, dialect = asyncio.run(_identify(job, scratch))
         _tell(gjc_version=version, dialect=dialect.name)
         run = _Run(job, scratch, scripts, dialect)
-        for done in as_completed(pool.submit(run.result_of, *each) for each in runs_of(job.names)):
+        runs = runs_of(job.names)
+        together = [pool.submit(run.result_of, *each) for each in runs if not each[0].alone]
+        for done in as_completed(together):
             _tell(check=to_plain(done.result()))
+        for check, transport in runs:
+            if check.alone:
+                _tell(check=to_plain(run.result_of(check, transport)))
 
 
 async def _identify(job: Job, scratch: Scratch) -> tuple[str | None, Dialect]:

@@ -40,7 +40,7 @@ def test_the_simulator_says_what_the_real_gjc_said(sim, gjc_version, tmp_path):
         ("no_gates", "question", "pending questions"),
         ("zero_cost", "cost", "stats.cost"),
         ("dropped_page", "transcript", "the entries' roles and sizes"),
-        ("failure_called_ok", "http-400", "GJC's record of the turn"),
+        ("failure_called_ok", "http-400", "the turn's status"),
     ],
 )
 def test_a_gjc_that_lies_fails_the_right_check(sim, tmp_path, fault, name, subject):

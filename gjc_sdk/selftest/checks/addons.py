@@ -51,23 +51,29 @@ def template(case: Case) -> None:
 def watch(case: Case) -> None:
     """A watcher reports a session, its question, the end of its work and its own end."""
 
-    def look() -> list[str]:
-        events = case.gjc.watch(state_dir=case.repo.with_name("state"), once=True)
-        with closing(events):
-            return [str(event.type) for event in events]
+    seen: list[str] = []
+
+    def watch_until(last: str) -> None:
+        def look() -> bool:
+            with closing(case.gjc.watch(state_dir=case.repo.with_name("state"), once=True)) as new:
+                seen.extend(str(event.type) for event in new)
+            return last in seen
+
+        case.eventually(f"the event {last} came", look, True)
 
     session = case.session
-    expect("the first events", look(), ["session_appeared"])
+    watch_until("session_appeared")
     asked = case.play(ASK, Say("Thanks."))
-    expect("the events of a question", look(), ["work_started", "question_opened"])
+    watch_until("question_opened")
     case.gjc.answer(session, asked.questions[0], Answer.choose(OPTIONS[0]))
-    case.wait(asked.handle)
-    expect("the events of its answer", look(), ["question_closed", "work_finished"])
+    watch_until("work_finished")
     case.gjc.close_session(session)
-    case.eventually("the events of a close", look, ["session_ended"])
+    watch_until("session_ended")
+    work = ["work_started", "question_opened", "question_closed", "work_finished"]
+    expect("the events", seen, ["session_appeared", *work, "session_ended"])
 
 
-@check("the Coordinator client, delegate", on_transports=False)
+@check("the Coordinator client, delegate", on_transports=False, alone=True)
 def coordinator(case: Case) -> None:
     """Through the Coordinator: start in a worktree, prompt once, answer, read the result, stop."""
     approver = AllowList("sessions", "questions", "reports")
@@ -94,7 +100,7 @@ def coordinator(case: Case) -> None:
         expect("stopped", gjc.stop_session(session, force=True).applied, True)
 
 
-@check("delegate, Coordinator.run", on_transports=False)
+@check("delegate, Coordinator.run", on_transports=False, alone=True)
 def delegate(case: Case) -> None:
     """A delegated task gets its question answered, ends with its reply, and is stopped."""
     approver = AllowList("sessions", "questions")
@@ -103,6 +109,7 @@ def delegate(case: Case) -> None:
             case.prompt(ASK, Say("Delegated.")),
             on_question=lambda _: Answer.text("To the cent."),
             stop=True,
+            save_to=case.repo.with_name("task.json"),
             timeout=3 * case.timeout,
         )
     expect("state, problems", (str(result.state), result.problems), ("completed", ()))
@@ -114,9 +121,12 @@ def delegate(case: Case) -> None:
 def afk(case: Case) -> None:
     """An unattended attempt commits its work, is called done, and leaves no session running."""
     worktree = case.repo.with_name("attempt") / "worktree"
+    commit = UseTool("bash", {"command": "touch new && git add new && git commit -qm Work"})
+    # The runner writes its own prompt, which quotes the latest commit.
+    script = case.prompt(commit, Say("<promise>DONE</promise>"))
+    case.git("commit", "--quiet", "--allow-empty", "--message", script)
     case.git("worktree", "add", "--quiet", "-b", "attempt", worktree)
     worktree.with_name("handoff.md").write_text("Add a file.\n")
-    commit = UseTool("bash", {"command": "touch new && git add new && git commit -qm Work"})
     approver = AllowList("session.create", "turn.prompt", "session.close")
     with Runner(
         "gjc",
@@ -125,7 +135,7 @@ def afk(case: Case) -> None:
         transport=case.transport,
         timeout=3 * case.timeout,
     ) as runner:
-        attempt = runner.run(worktree, request=case.prompt(commit, Say("<promise>DONE</promise>")))
+        attempt = runner.run(worktree)
     expect("the verdict", attempt.status, "done")
     expect("the commits", known("the changes", attempt.changes).commits, 1)
     expect("stopped", attempt.stopped, True)
