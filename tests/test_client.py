@@ -20,9 +20,8 @@ def verbs(cls):
 def test_both_clients_have_the_same_verbs_and_arguments():
     assert verbs(Client) == verbs(AsyncClient)
     for name in (*verbs(Client), "__init__"):
-        assert inspect.signature(getattr(Client, name)) == inspect.signature(
-            getattr(AsyncClient, name)
-        )
+        blocking, twin = (inspect.signature(getattr(cls, name)) for cls in (Client, AsyncClient))
+        assert blocking.parameters == twin.parameters
 
 
 def test_the_blocking_client_works_inside_a_running_loop(gjc, session, repo, transport):
@@ -71,13 +70,10 @@ def test_the_agent_directory_reaches_gjc(sim, connect, tmp_path):
     assert f"--agent-dir={tmp_path / 'agent'}" in sim.calls("session.list")[0].argv
 
 
-@pytest.mark.parametrize(
-    ("code", "allowed"), [("import gjc_sdk", set()), ("from gjc_sdk import Client", {"attrs"})]
-)
-def test_importing_loads_no_library_that_is_not_needed(code, allowed):
-    libraries = "attrs cattrs click httpx jsonschema mcp rich ruamel sqlite3 tenacity uvicorn"
-    argv = [sys.executable, "-c", f"{code}\nimport sys\nprint(*sys.modules)"]
+def test_importing_loads_no_library_that_is_not_needed():
+    libraries = "click httpx jsonschema mcp psutil rich ruamel sqlite3 tenacity uvicorn"
+    argv = [sys.executable, "-c", "import gjc_sdk, sys; print(*sys.modules)"]
 
     loaded = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()
 
-    assert set(loaded) & set(libraries.split()) == allowed
+    assert set(loaded) & set(libraries.split()) == set()

@@ -5,36 +5,45 @@ import json
 import os
 import re
 import runpy
+import typing
 from enum import Enum
-from importlib import import_module
 
 import click
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
+from gjc_sdk import Snapshot
 from gjc_sdk.cli.main import gjc_sdk as root_command
 from tests.support.docs import ROOT
+from tests.support.public import attributes, exported, packages
 from tests.support.schemas import FOLDER, conforming
 from tests.support.signatures import call
 
 PINNED = ROOT / "tests" / "docs" / "public.txt"
-PACKAGES = ["", ".afk", ".coordinator", ".hermes", ".testing", ".watch", ".webhook"]
 
 
 def members(name, thing):
-    if not inspect.isclass(thing):
+    if typing.get_origin(thing) is typing.Literal:
+        return [f"{name} takes {' '.join(map(str, typing.get_args(thing)))}"]
+    if inspect.isfunction(thing):
         return [call(name, thing)]
+    if not inspect.isclass(thing):
+        return [name]
     if issubclass(thing, Enum):
         return [f"{name}.{member.name} = {member.value}" for member in thing]
-    ours = [base for base in thing.__mro__ if base.__module__.startswith("gjc_sdk")]
-    public = sorted({key for base in ours for key in vars(base) if not key.startswith("_")})
-    methods = [key for key in public if inspect.isroutine(getattr(thing, key))]
-    values = [key for key in public if key not in methods]
+    methods = [key for key in attributes(thing) if is_method(thing, key)]
+    values = [key for key in attributes(thing) if key not in methods]
+    has_init = inspect.isfunction(thing.__init__) and not getattr(thing, "_is_protocol", False)
     return [
-        call(name, thing.__init__) if inspect.isfunction(thing.__init__) else name,
+        call(name, thing.__init__) if has_init else name,
         *([f"{name} has {' '.join(values)}"] if values else []),
         *(call(f"{name}.{key}", getattr(thing, key)) for key in methods),
     ]
+
+
+def is_method(cls, key):
+    member = getattr(cls, key, None)
+    return inspect.isfunction(member) or inspect.ismethod(member)
 
 
 def flags(name, command):
@@ -44,19 +53,41 @@ def flags(name, command):
         yield from flags(f"{name} {child}", command.get_command(None, child))
 
 
-def test_the_public_names_and_flags_are_the_pinned_ones():
-    modules = [import_module(f"gjc_sdk{package}") for package in PACKAGES]
+def surface():
     lines, first = [], {}
-    for module in modules:
-        for key in module.__all__:
-            name, thing = f"{module.__name__}.{key}", getattr(module, key)
-            is_new = first.setdefault(thing, name) == name
-            lines += members(name, thing) if is_new else [f"{name} is {first[thing]}"]
-    lines += flags("gjc-sdk", root_command)
-    if os.environ.get("PIN_PUBLIC_NAMES"):
-        PINNED.write_text("\n".join(lines) + "\n")
+    for name, thing in exported().items():
+        known = first.setdefault(id(thing), name)
+        lines += members(name, thing) if known == name else [f"{name} is {known}"]
+    return [*lines, *flags("gjc-sdk", root_command)]
 
-    assert lines == PINNED.read_text().splitlines()
+
+def test_the_public_names_and_flags_are_the_pinned_ones():
+    if os.environ.get("PIN_PUBLIC_NAMES"):
+        PINNED.write_text("\n".join(surface()) + "\n")
+
+    assert surface() == PINNED.read_text().splitlines()
+
+
+def test_the_pin_covers_the_core_packages_and_every_kind_of_attribute():
+    pinned = {
+        f"{words[0]}.{key}"
+        for words in map(str.split, surface())
+        for key in (words[2:] if words[1:2] == ["has"] else ())
+    }
+
+    assert {module.__name__ for module in packages()} >= {
+        f"gjc_sdk.{name}" for name in ("classify", "discover", "inspect", "watch", "testing")
+    }
+    assert pinned >= {
+        "gjc_sdk.Waited.met",
+        "gjc_sdk.Hunk.text",
+        "gjc_sdk.Outcome.ok",
+        "gjc_sdk.GjcError.certainty",
+        "gjc_sdk.CommandError.details",
+        "gjc_sdk.Reference.kind",
+        "gjc_sdk.inspect.StatsFields.cost",
+        "gjc_sdk.testing.Call.argv",
+    }
 
 
 def test_the_published_schemas_are_those_of_the_records():
@@ -85,3 +116,15 @@ def test_a_schema_refuses_what_a_snapshot_never_holds(connect, session, damage):
 
     with pytest.raises(ValidationError):
         conforming(document)
+
+
+def test_a_stored_snapshot_stays_valid_when_a_field_is_added(connect, session):
+    current = connect(transport="resident").snapshot().to_dict()
+    published = json.loads((FOLDER / "gjc-sdk.snapshot.json").read_text())
+    earlier = current | {"fields": {"state": current["fields"]["state"]}}
+    later = current | {"fields": current["fields"] | {"new.field": current["fields"]["state"]}}
+
+    for document in (earlier, later):
+        Draft202012Validator(published).validate(document)
+    assert Snapshot.from_dict(earlier).stats.cost.label == "unknown"
+    assert Snapshot.from_dict(later).fields["new.field"].require() == "idle"

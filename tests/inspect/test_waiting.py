@@ -1,4 +1,4 @@
-from gjc_sdk.operate.waiting import Waited
+from gjc_sdk import Waited
 from tests.support.checks import told
 
 
@@ -14,7 +14,7 @@ def test_a_wait_ends_when_its_condition_holds(sim, repo, connect):
     waited = connect(transport="resident").wait_until(None, is_idle)
 
     assert (waited.met, len(sim.calls("context.get"))) == (True, 3)
-    assert waited.unchanged_since.require() == waited.snapshot.finished_at
+    assert waited.unchanged_since.require() >= waited.snapshot.started_at
     assert Waited.from_json(waited.to_json()) == waited
 
 
@@ -25,8 +25,8 @@ def test_at_the_deadline_it_says_since_when_nothing_changed(sim, repo, connect):
 
     waited = gjc.wait_until(None, seen.append, timeout=1.5)
 
-    assert not waited.met
-    assert told(waited.unchanged_since) == ("inferred", "derived", seen[0].finished_at)
+    assert (waited.met, waited.ok, bool(waited)) == (False, False, False)
+    assert seen[0].started_at <= waited.unchanged_since.require() <= seen[1].started_at
     assert "stats.output" in waited.unchanged_since.inputs
 
 

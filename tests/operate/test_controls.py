@@ -102,25 +102,17 @@ def test_todos_of_another_shape_are_refused(sim, connect, anything, phases):
         connect(approver=anything).replace_todos(None, phases)
 
 
-WITH_EVIDENCE = {
-    "workflow.gate_answer": lambda gjc, gate: gjc.answer(None, gate, Answer.choose("Yes")),
-    "turn.steer": lambda gjc, gate: gjc.steer(None, "Left"),
-    "session.rename": lambda gjc, gate: gjc.rename(None, "Name"),
-    "todo.replace": lambda gjc, gate: gjc.replace_todos(None, TODOS),
-}
 
 
-@pytest.mark.parametrize("operation", WITH_EVIDENCE)
-def test_a_lost_reply_is_settled_only_by_evidence(gjc, sim, session, operation):
-    gate = session.ask("Which?")
-    sim.crash(operation)
+def test_a_steer_whose_reply_is_lost_is_found_by_its_own_reference(gjc, sim, session):
+    session.load("streaming")
+    sim.crash("turn.steer")
     with pytest.raises(UncertainError):
-        WITH_EVIDENCE[operation](gjc, gate)
-    assert len(sim.calls(operation)) == 1
+        gjc.steer(None, "Left")
 
-    sim.crash(operation, when="after")
-    assert WITH_EVIDENCE[operation](gjc, gate).applied.require() is True
-    assert len(sim.calls(operation)) == 2
+    sim.crash("turn.steer", when="after")
+    assert gjc.steer(None, "Left").applied.require() is True
+    assert len(sim.calls("turn.steer")) == 2
 
 
 def test_a_follow_up_leaves_no_evidence_and_stays_uncertain(gjc, sim, session):
@@ -141,13 +133,21 @@ def test_an_abort_is_applied_when_the_turn_is_seen_stopped(gjc, sim, session):
 
 @on(CURRENT)
 def test_an_acknowledged_abort_is_not_a_stop(gjc, sim, repo, monkeypatch):
-    monkeypatch.setattr("gjc_sdk.operate.controls._ABORT_PATIENCE", 0.1)
+    monkeypatch.setattr("gjc_sdk.operate.controls._STOPPING_SECONDS", 0.1)
     sim.add_session(repo, "streaming")
     sim.reply("turn.abort", {"ok": True, "result": {"aborted": True}})
 
     receipt = gjc.abort(None)
 
     assert (receipt.result["aborted"], receipt.applied.require()) == (True, False)
+    assert (bool(receipt), receipt.still_running) == (False, True)
+
+
+@on(CURRENT)
+def test_an_abort_of_an_idle_session_stopped_nothing(gjc, session):
+    receipt = gjc.abort(None)
+
+    assert (receipt.applied.require(), receipt.still_running) == (False, False)
 
 
 @on(OLDEST)

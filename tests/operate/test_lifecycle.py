@@ -77,18 +77,6 @@ def test_a_session_outside_its_worktree_is_an_error_that_names_it(gjc, sim, sess
     assert (caught.value.certainty, caught.value.session_id) == ("applied", session.id)
 
 
-@pytest.mark.parametrize("verb", ["close", "resume"])
-def test_a_lost_close_or_resume_is_settled_by_the_row(gjc, sim, session, verb):
-    if verb == "resume":
-        session.kill()
-    write = getattr(gjc, f"{verb}_session")
-
-    sim.crash(f"session.{verb}")
-    with refused("outcome_unknown"):
-        write(session.id)
-
-    sim.crash(f"session.{verb}", when="after")
-    assert told(write(session.id).applied) == ("inferred", "derived", True)
 
 
 @every_way

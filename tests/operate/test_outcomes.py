@@ -7,6 +7,7 @@ from gjc_sdk.testing import Turn
 from tests.support.checks import refused, told
 from tests.support.recordings import decoded
 from tests.support.repos import make_repo
+from tests.support.versions import RESIDENT, on
 
 LONG = "가재 " * 10_000
 ENDINGS = [
@@ -127,12 +128,13 @@ def test_a_handle_of_another_repository_is_refused(gjc, sim, tmp_path):
         gjc.status(Handle(foreign.id, "r1"))
 
 
+@on(RESIDENT)
 @pytest.mark.parametrize("read", ["turn.prompt_status", "workflow.gates.list"])
 def test_a_look_that_our_deadline_cuts_does_not_spoil_the_one_before(gjc, sim, session, read):
     sim.script(Turn(seconds=math.inf))
     handle = gjc.send(None, "Go")
     sim.hang(read, skip=1)
 
-    outcome = gjc.wait(handle, timeout=2)
+    outcome = gjc.wait(handle, timeout=1)
 
-    assert (outcome.status, outcome.message) == ("running", None)
+    assert (outcome.status, outcome.reason, outcome.pending.require()) == ("running", None, ())

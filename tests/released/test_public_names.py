@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import typing
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -9,6 +10,7 @@ import click
 import pytest
 
 from gjc_sdk.cli.main import gjc_sdk as root_command
+from tests.support.public import attributes
 from tests.support.signatures import call
 
 RELEASES = sorted(Path(__file__).parent.glob("*/public.txt"))
@@ -75,8 +77,10 @@ def breaks(line):
             return [] if str(thing.value) == value else ["its value changed"]
         case ["is", other]:
             return [] if thing is resolve_name(other) else ["they are no longer the same"]
-        case ["has", *attributes]:
-            return [f"{key} is gone" for key in attributes if not hasattr(thing, key)]
+        case ["has", *keys]:
+            return [f"{key} is gone" for key in keys if key not in attributes(thing)]
+        case ["takes", *words]:
+            return [f"{word} is gone" for word in words if word not in typing.get_args(thing)]
         case []:
             return []
     function = thing.__init__ if inspect.isclass(thing) else thing
@@ -98,6 +102,7 @@ def test_everything_that_a_release_offered_still_works(pinned):
         "gjc_sdk.Handle(op_ref, session_id)",
         "gjc_sdk.Handle(session_id)",
         "gjc_sdk.Handle has colour",
+        "gjc_sdk.Scope takes repo galaxy",
         "gjc_sdk.Label.STALE = old",
         "gjc_sdk.Client is gjc_sdk.AsyncClient",
         "gjc_sdk.Client.wait(handle, *, timeout=5.0)",

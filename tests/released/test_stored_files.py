@@ -66,7 +66,9 @@ def watcher_file(repo):
 
 @pytest.fixture
 def state(tmp_path):
-    return shutil.copytree(STORED / "state", tmp_path / "state")
+    copy = shutil.copytree(STORED / "state", tmp_path / "state")
+    (copy / "webhook.json").chmod(0o600)  # Git does not keep this mode.
+    return copy
 
 
 @pytest.fixture

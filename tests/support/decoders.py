@@ -17,8 +17,9 @@ from gjc_sdk.inspect.labelling import label_page, with_derived
 from gjc_sdk.inspect.paging import Page, closed_prefix
 from gjc_sdk.inspect.transcript import Entry
 from gjc_sdk.operate.outcome import PromptRecord
-from gjc_sdk.transport import envelope, fragments
+from gjc_sdk.transport import envelope
 from gjc_sdk.transport.base import Rows
+from gjc_sdk.transport.help import join_fragments
 from gjc_sdk.transport.process import Output
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -87,7 +88,7 @@ def pieces_of(data, size):
 def check_fragments(pieces, data):
     """Whatever the fragments are, they give the value that the digest is of, or nothing."""
     try:
-        value = fragments.join(pieces, hashlib.sha256(data).hexdigest())
+        value = join_fragments(pieces, hashlib.sha256(data).hexdigest())
     except ValueError:
         return False
     assert value == loads(data)

@@ -66,7 +66,7 @@ def test_a_new_gjc_that_refuses_a_command_is_not_called_too_old(sim, connect, tm
     with refused("gjc_incompatible", SetupError) as caught:
         connect(gjc=program).sessions()
 
-    assert "too old" not in caught.value.message
+    assert "Upgrade GJC" not in caught.value.message
 
 
 @versions(CURRENT)
