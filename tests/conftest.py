@@ -43,6 +43,14 @@ def _no_real_gjc(request, monkeypatch):
         monkeypatch.setenv("GJC_BIN", "/nonexistent/gjc")
 
 
+@pytest.fixture(autouse=True)
+def _no_own_settings(monkeypatch):
+    """The developer's own configuration must not reach a test."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", "/nonexistent/config")
+    for name in [name for name in os.environ if name.startswith("GJC_SDK_")]:
+        monkeypatch.delenv(name)
+
+
 @pytest.fixture(scope="session")
 def pristine_repo(tmp_path_factory):
     return make_repo(tmp_path_factory.mktemp("pristine") / "shop")

@@ -7,8 +7,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from gjc_sdk import AsyncClient, Client
 from tests.support.checks import is_reaped, refused, work
 

@@ -186,7 +186,8 @@ def test_a_goal_keeps_a_wait_for_rest_going(gjc, sim, session):
     handle = gjc.send(None, "Go")
 
     busy = gjc.wait(handle, until_rest=True, timeout=1)
-    session.load("goal-complete")
+    session.update("goal.list/get", goal=None)
+    session.finish_turn()
     rested = gjc.wait(handle, until_rest=True)
 
     assert (busy.ended, busy.working.require(), rested.working.require()) == (True, True, False)

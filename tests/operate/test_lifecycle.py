@@ -77,8 +77,6 @@ def test_a_session_outside_its_worktree_is_an_error_that_names_it(gjc, sim, sess
     assert (caught.value.certainty, caught.value.session_id) == ("applied", session.id)
 
 
-
-
 @every_way
 @pytest.mark.parametrize("broker", ["running", "stopped"])
 def test_a_closed_session_can_be_forked_and_resumed(gjc, sim, session, broker):

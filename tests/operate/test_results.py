@@ -8,6 +8,7 @@ import attrs
 import pytest
 
 from gjc_sdk import AsyncClient, Handle
+from gjc_sdk.inspect.recipe import QUERIES
 from gjc_sdk.testing import Turn
 from tests.support.public import attributes, exported, is_ours
 from tests.support.schemas import conforming
@@ -67,9 +68,7 @@ def test_bad_results_are_false_and_read_back_equal(gjc, sim, session):
     sim.script(Turn(error="No credit", http_status=402), Turn(""), Turn(question="Which?"))
     results = [gjc.abort(None), *(gjc.send_and_wait(None, "Go") for _ in range(3))]
     results.append(gjc.status(Handle(session.id, "never-sent")))
-    for query in {call.name for call in sim.calls()} - {"session.list", "initialize", "version"}:
-        sim.fail(query, times=None)
-    for query in ("todo.list", "session.stats", "diff.list_files", "transcript.list"):
+    for query in (*QUERIES, "diff.list_files", "transcript.list"):
         sim.fail(query, times=None)
 
     results += [gjc.snapshot(), gjc.transcript(), gjc.diff()]

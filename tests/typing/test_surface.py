@@ -45,8 +45,8 @@ def test_the_hints_of_every_public_callable_and_class_resolve():
 
 def test_every_type_in_a_public_signature_or_attribute_is_exported():
     public = {id(thing) for thing in exported().values()}
-    # A field of a group is declared by its rule, and read as a `Field`.
-    declarations = {"Spec"}
+    # No user holds one of these: a field's rule, a fault's keywords, the simulator's files.
+    declarations = {"Spec", "Aim", "Store"}
     hidden = {}
     for name, thing in hinted().items():
         try:
@@ -58,7 +58,7 @@ def test_every_type_in_a_public_signature_or_attribute_is_exported():
                 if id(cls) not in public and cls.__name__ not in declarations:
                     hidden.setdefault(f"{cls.__module__}.{cls.__name__}", name)
 
-    assert hidden == {}
+    assert not hidden, "\n".join(f"{cls}, in {name}" for cls, name in hidden.items())
 
 
 def test_a_blocking_generator_is_not_hinted_as_async():
