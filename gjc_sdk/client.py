@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Mapping
+import math
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
-from gjc_sdk._base.time import positive
+from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.discover import doctor
 from gjc_sdk.discover.directory import SessionRef
@@ -24,8 +25,11 @@ from gjc_sdk.inspect.transcript import Transcript
 from gjc_sdk.operate import lifecycle, waiting
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.following import Limits
+from gjc_sdk.operate.inputs import Images, prompt_input
 from gjc_sdk.operate.outcome import Handle, Outcome, Status
+from gjc_sdk.operate.streaming import LiveTurn, Tail
 from gjc_sdk.operate.turns import TurnFollower
+from gjc_sdk.operate.updates import Update
 from gjc_sdk.operate.verbs import Verbs
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt, Writer
@@ -133,6 +137,7 @@ class AsyncClient(Verbs):
         previous: Snapshot | None = None,
         max_age: float | None = None,
         system_prompt: bool = False,
+        activity: bool = False,
         timeout: float | None = None,
     ) -> Snapshot:
         """Read what a session is doing. A failed query costs only its own fields.
@@ -141,8 +146,9 @@ class AsyncClient(Verbs):
             previous: An earlier snapshot of it. Where a read fails, its value stays as `stale`.
             max_age: Label values `stale` that are older than this many seconds on return.
             system_prompt: Keep the system prompt, which is large and may be private.
+            activity: Also read the running tool, the jobs and how the last turn ended.
         """
-        options = SnapshotOptions(previous, max_age, system_prompt)
+        options = SnapshotOptions(previous, max_age, system_prompt, activity)
         return await self._reader.snapshot(session, self._deadline(timeout), options)
 
     async def snapshots(
@@ -150,12 +156,15 @@ class AsyncClient(Verbs):
         *,
         max_age: float | None = None,
         system_prompt: bool = False,
+        activity: bool = False,
         timeout: float | None = None,
     ) -> Snapshots:
         """Snapshot every live session from one listing. Here `timeout` is for each session."""
         seconds = self._deadline(timeout).remaining
         reader = Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
-        return await reader.snapshots(seconds, SnapshotOptions(None, max_age, system_prompt))
+        return await reader.snapshots(
+            seconds, SnapshotOptions(None, max_age, system_prompt, activity)
+        )
 
     async def wait_until(
         self, session: SessionRef, condition: Condition, *, timeout: float = DEFAULT_WAIT
@@ -170,6 +179,8 @@ class AsyncClient(Verbs):
     async def watch(
         self,
         *,
+        scope: Scope = "repo",
+        repos: Iterable[StrPath] = (),
         state_dir: StrPath | None = None,
         name: str = "default",
         once: bool = False,
@@ -185,6 +196,8 @@ class AsyncClient(Verbs):
         watcher with the same `state_dir` and `name` yields the unhandled one first, unchanged.
 
         Args:
+            scope: Whose sessions to watch, as for `sessions`. `all` is every repository's.
+            repos: Further repositories to watch.
             state_dir: Where to keep what was reported, and the snapshots behind the events.
                 Without it nothing is written, and no event has a `context_id`.
             name: Watchers of different names do not take each other's events.
@@ -213,6 +226,8 @@ class AsyncClient(Verbs):
             state_dir=None if state_dir is None else Path(state_dir).expanduser().absolute(),
             name=name,
             once=once,
+            scope=scope,
+            repos=repos,
         )
         async with aclosing(events):
             async for event in events:
@@ -307,6 +322,7 @@ class AsyncClient(Verbs):
         session: SessionRef,
         prompt: str,
         *,
+        images: Images = (),
         op_ref: str | None = None,
         retries: int = 0,
         timeout: float = DEFAULT_WAIT,
@@ -317,13 +333,64 @@ class AsyncClient(Verbs):
         reason `not_looked_up`: that GJC accepted the prompt is certain.
         """
         deadline = self._deadline(timeout)
-        handle = await self.send(session, prompt, op_ref=op_ref, retries=retries, timeout=timeout)
+        handle = await self.send(
+            session, prompt, images=images, op_ref=op_ref, retries=retries, timeout=timeout
+        )
         if not deadline.expired:
             outcome = await self.wait(handle, timeout=deadline.remaining)
             if (outcome.status, outcome.reason) != (Status.UNKNOWN, "timeout"):
                 return outcome
         message = "GJC accepted the prompt. No time was left to see how its turn stands."
         return Outcome._blank(handle, Status.RUNNING, reason=NOT_LOOKED_UP, message=message)
+
+    async def stream(
+        self,
+        session: SessionRef,
+        prompt: str,
+        *,
+        images: Images = (),
+        op_ref: str | None = None,
+        timeout: float = DEFAULT_WAIT,
+    ) -> AsyncGenerator[Update, None]:
+        """Send a prompt once, as `send` does, and yield what happens as it happens.
+
+        Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
+        whose status is `running` if the time ran out. A question does not end the stream: answer
+        it in the loop. Leaving the loop does not stop the turn; `abort` does.
+
+        Example:
+            ```python
+            for update in gjc.stream(None, "Round the totals to cents."):
+                if update.kind == "text":
+                    print(update.text, end="")
+            ```
+        """
+        input, deadline = prompt_input(prompt, images), self._deadline(timeout)
+        async with LiveTurn(self._writer) as turn:
+            handle = await turn.send(session, input, op_ref, deadline)
+            async with aclosing(turn.follow(handle, deadline, Limits(look=self._timeout))) as steps:
+                async for update in steps:
+                    yield update
+
+    async def tail(
+        self, session: SessionRef = None, *, until_rest: bool = False, timeout: float | None = None
+    ) -> AsyncGenerator[Update, None]:
+        """Yield what happens in a session, from the start of its running turn. It only looks.
+
+        GJC shows an observer no text as it streams, so each message comes when it is whole. Every
+        turn ends with an `ended`. The tail ends when the session is closed, and it keeps an idle
+        session's host alive meanwhile.
+
+        Args:
+            until_rest: End as soon as the session is idle.
+            timeout: End after this many seconds. By default there is no limit.
+        """
+        self._deadline(timeout)
+        tail = Tail(self._writer, session, until_rest)
+        steps = tail.follow(Deadline(timeout or math.inf), Limits(look=self._timeout))
+        async with aclosing(steps):
+            async for update in steps:
+                yield update
 
     async def lookup_session(
         self, op_ref: str, *, worktree: str | None = None, timeout: float | None = None

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._base.records import Result
+from gjc_sdk._base.records import Result, wire
 from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.repository import Place
@@ -30,12 +30,18 @@ _NOT_RUN = (
 
 @attrs.frozen(kw_only=True)
 class TransportCheck:
-    """Whether a transport could list the sessions. If not, `message` says what to fix."""
+    """Whether a transport could list the sessions.
+
+    Attributes:
+        message: If it could not, what to fix.
+        stderr_tail: The scrubbed end of GJC's stderr. It is never part of the document.
+    """
 
     transport: str
     works: bool
     code: str | None = None
     message: str | None = None
+    stderr_tail: str = wire(default="", hidden=True)
 
 
 @attrs.frozen(kw_only=True)
@@ -75,7 +81,11 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
         except GjcError as error:
             if error.code != "broker_unavailable":
                 return TransportCheck(
-                    transport=way.name, works=False, code=error.code, message=_cause(error)
+                    transport=way.name,
+                    works=False,
+                    code=error.code,
+                    message=_cause(error),
+                    stderr_tail=error.stderr_tail,
                 )
             notes.append(_NO_BROKER)
         return TransportCheck(transport=way.name, works=True)
@@ -113,5 +123,5 @@ def _cause(error: GjcError) -> str:
     message = error.message.removesuffix(" Run `gjc-sdk doctor`.")
     if error.stderr_tail and error.code != "gjc_too_old":
         # GJC's stderr is never part of a message or a document.
-        message += " GJC wrote to stderr: to see that, run `gjc sdk session list` yourself."
+        message += " GJC wrote to stderr: --verbose shows that."
     return message

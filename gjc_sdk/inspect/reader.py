@@ -14,7 +14,7 @@ from gjc_sdk.discover.directory import Directory, SessionRef, id_of
 from gjc_sdk.discover.rows import Session, narrow, raw_row, rows_by_id
 from gjc_sdk.discover.selection import candidates, select_among
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
-from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect import history, recipe
 from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
@@ -46,6 +46,7 @@ class SnapshotOptions(NamedTuple):
     previous: Snapshot | None = None
     max_age: float | None = None
     system_prompt: bool = False
+    activity: bool = False
 
 
 class Reader(Directory):
@@ -70,7 +71,9 @@ class Reader(Directory):
         self, row: Session, listed_at: datetime, deadline: Deadline, options: SnapshotOptions
     ) -> Snapshot:
         """Snapshot a row that has passed selection."""
-        readings = await self.readings(row, recipe.QUERIES, deadline.share(READING_SHARE))
+        readings = await self.gather(
+            row, recipe.QUERIES, deadline.share(READING_SHARE), options.activity
+        )
         return self._compose(
             row, listed_at, readings, await self.closing_check(row, deadline), options
         )
@@ -90,7 +93,7 @@ class Reader(Directory):
 
         each = max(1, self.concurrency // max(1, len(rows)))
         readings = await bounded_map(
-            lambda row: self.readings(row, recipe.QUERIES, Deadline(timeout), each),
+            lambda row: self.gather(row, recipe.QUERIES, Deadline(timeout), options.activity, each),
             rows,
             self.concurrency,
         )
@@ -136,6 +139,36 @@ class Reader(Directory):
             return label_page(query, page, redacted=self.router.way.redacts)
 
         return dict(zip(queries, await bounded_map(read, queries, at_once), strict=True))
+
+    async def gather(
+        self,
+        row: Session,
+        queries: Sequence[str],
+        deadline: Deadline,
+        activity: bool,
+        concurrency: int | None = None,
+    ) -> dict[str, Reading]:
+        """Run the queries, which include the context's, and then read the activity if wanted."""
+        readings = await self.readings(
+            row, queries, deadline.share(0.5 if activity else 1), concurrency
+        )
+        names = [name for name in recipe.table() if name.startswith("activity.")]
+        errors = [reading.error for reading in readings.values() if reading.error]
+        if not activity:
+            fields = dict.fromkeys(
+                names, Field.unknown(recipe.HISTORY, now(), Reason.NOT_REQUESTED)
+            )
+        elif len(errors) == len(readings):  # Asking a silent host for more would only take time.
+            fields = dict.fromkeys(names, Field.unavailable(recipe.HISTORY, now(), errors[0].code))
+        else:
+            streaming = readings[recipe.CONTEXT].fields["context.streaming"]
+            async with Pager(self.router, row, deadline) as pager:
+                fields = await history.read_activity(pager, streaming)
+                try:
+                    fields["activity.jobs"] = await history.read_jobs(pager)
+                except GjcError as error:
+                    fields["activity.jobs"] = Field.unavailable(history.JOBS, now(), error.code)
+        return {**readings, recipe.HISTORY: Reading(fields, {})}
 
     async def fields(self, row: Session, query: str, deadline: Deadline) -> Fields:
         """Run one query of the recipe, without the closing check."""

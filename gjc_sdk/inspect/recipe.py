@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import State
-from gjc_sdk.inspect.records import Gate, Phase, Progress
+from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, Progress, ToolCall
 
 T = TypeVar("T")
 
@@ -24,6 +24,8 @@ GOAL = "goal.list/get"
 TODOS = "todo.list"
 GATES = "workflow.gates.list"
 STATS = "session.stats"
+
+HISTORY = "transcript.list"
 
 QUERIES = (METADATA, CONTEXT, GOAL, TODOS, GATES, STATS)
 
@@ -190,6 +192,18 @@ class StatsFields(Group):
     cost: Spec[float] = Spec("Cost as GJC sums it; it states no currency", "cost")
 
 
+class ActivityFields(Group):
+    """What the session is doing. These cost further queries, and are read only on request."""
+
+    prefix, source = "activity", HISTORY
+
+    tool: Spec[ToolCall | None] = Spec("The tool that is running; `None` if none is")
+    tool_since: Spec[datetime | None] = Spec("When the agent called it")
+    jobs: Spec[tuple[Job, ...]] = Spec("The running jobs, from `runtime.jobs.list`")
+    last_turn: Spec[PastTurn | None] = Spec("How the last finished turn ended; `None` before one")
+    last_message_at: Spec[datetime | None] = Spec("When the newest message was saved")
+
+
 _GROUPS = (
     SessionFields,
     MetadataFields,
@@ -198,6 +212,7 @@ _GROUPS = (
     TodoFields,
     GateFields,
     StatsFields,
+    ActivityFields,
 )
 
 

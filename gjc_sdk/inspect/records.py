@@ -11,6 +11,9 @@ import attrs
 
 from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import Argument, extras, wire
+from gjc_sdk.classify.status import Failure, StatusName
+
+_SUMMARY_KEYS = ("command", "path", "file_path", "pattern", "query", "url", "name", "op")
 
 
 @attrs.frozen
@@ -52,6 +55,62 @@ def count_progress(phases: tuple[Phase, ...]) -> Progress:
         abandoned=counts["abandoned"],
         total=counts.total(),
     )
+
+
+@attrs.frozen
+class ToolCall:
+    """The agent's use of a tool.
+
+    Attributes:
+        name: The tool, such as `bash` or `edit`.
+        arguments: What the agent gave it.
+    """
+
+    id: str = wire("id", "toolCallId")
+    name: str = wire("name", "toolName")
+    arguments: Mapping[str, Any] = wire("arguments", "args", default=attrs.Factory(dict))
+
+    @property
+    def summary(self) -> str:
+        """Its command, path or pattern, or nothing if it has none."""
+        found = (self.arguments.get(key) for key in _SUMMARY_KEYS)
+        return next((value for value in found if isinstance(value, str)), "")
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """A command or a subagent that GJC runs for the agent. It can outlast the turn.
+
+    Attributes:
+        label: What it runs, such as its command.
+    """
+
+    id: str
+    kind: str | None = wire("type", default=None)
+    status: str | None = None
+    label: str | None = None
+    started_at: datetime | None = wire("startTime", default=None)
+    extra: Mapping[str, Any] = extras()
+
+
+@attrs.frozen(kw_only=True)
+class PastTurn:
+    """A turn as the session's history shows it, whoever started it.
+
+    Attributes:
+        id: The id of its first entry, which is its prompt.
+        status: How it ended. It is `running` if its last entry is no end, and `unknown` if GJC
+            does not say why the model stopped.
+        failure: The provider's error, for a failed turn whose error could be read.
+        last_entry: The id of its newest entry. A goal can add to a turn that had ended.
+    """
+
+    id: str
+    status: StatusName
+    failure: Failure | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    last_entry: str | None = None
 
 
 class AnyOption(Protocol):

@@ -27,14 +27,12 @@ class Replies(NamedTuple):
         reply: Its reply to the prompt.
         each: Every message with which it meant to stop. GJC answers some of them with a hidden
             reminder, as about open todos, and the agent then goes on.
-        last_entry: The id of its last message, be that empty.
-        ends_silently: That message has no text, as after an error.
+        last: Its last message, which has no text after an error.
     """
 
     reply: Field[str]
     each: tuple[str, ...] = ()
-    last_entry: str | None = None
-    ends_silently: bool = False
+    last: Entry | None = None
 
 
 async def read_last_reply(pager: Pager) -> Field[str | None]:
@@ -86,17 +84,18 @@ async def read_replies(
     except GjcError as error:
         return Replies(Field.unavailable(LIST, now(), error.code))
     entries = items_of(field)
-    turn = _entries_between(entries, start, end or field.observed_at)
-    if to_rest and turn:
-        later = entries[entries.index(turn[-1]) + 1 :]
-        turn += takewhile(lambda entry: entry.role != "user", later)
+    turn = entries_between(entries, start, end or field.observed_at, to_rest=to_rest)
     if field.partial:
         # An entry that is missing from the middle could be this turn's.
         return Replies(Field.unknown(LIST, field.observed_at, Reason.PARTIAL))
+    return replies_in(turn, LIST, field.observed_at)
+
+
+def replies_in(turn: Sequence[Entry], source: str, at: datetime) -> Replies:
     if not turn:
-        return Replies(Field.unknown(LIST, field.observed_at, Reason.ABSENT))
+        return Replies(Field.unknown(source, at, Reason.ABSENT))
     if any(entry.role == "assistant" and entry.text is None for entry in turn):
-        return Replies(Field.unknown(LIST, field.observed_at, Reason.WRONG_TYPE))
+        return Replies(Field.unknown(source, at, Reason.WRONG_TYPE))
     each: list[str] = []
     parts: list[str] = []
     has_news = True
@@ -105,23 +104,25 @@ async def read_replies(
             parts, has_news = [], True
         elif entry.role == "toolResult":
             has_news = True
-        elif _closes(entry, following) and entry.text:
+        elif closes(entry, following) and entry.text:
             each.append(entry.text)
             # With no work since the last reply, this one only answers a reminder.
             parts += [entry.text] * has_news
             has_news = False
-    reply = Field.inferred("\n\n".join(parts), LIST, field.observed_at, Reason.FROM_TRANSCRIPT)
+    reply = Field.inferred("\n\n".join(parts), source, at, Reason.FROM_TRANSCRIPT)
     last = next((entry for entry in reversed(turn) if entry.role == "assistant"), None)
-    return Replies(reply, tuple(each), last.id, not last.text) if last else Replies(reply)
+    return Replies(reply, tuple(each), last)
 
 
-def _entries_between(entries: Sequence[Entry], start: datetime, end: datetime) -> list[Entry]:
+def entries_between(
+    entries: Sequence[Entry], start: datetime, end: datetime, *, to_rest: bool = False
+) -> list[Entry]:
     """Return one turn's entries, and none of the turns before and after it."""
     turn: list[Entry] = []
     for entry in entries:
         if entry.at is None or (entry.at < start and not turn):
             continue
-        is_over = bool(turn) and _closes(turn[-1], entry)
+        is_over = bool(turn) and closes(turn[-1], entry)
         if entry.role == "user" and not any(earlier.role == "user" for earlier in turn):
             if entry.at > end or (turn and entry.at == end):
                 break
@@ -132,10 +133,13 @@ def _entries_between(entries: Sequence[Entry], start: datetime, end: datetime) -
         elif entry.at > (end if is_over else end + _SAVING):
             break
         turn.append(entry)
+    if to_rest and turn:
+        later = entries[entries.index(turn[-1]) + 1 :]
+        turn += takewhile(lambda entry: entry.role != "user", later)
     return turn
 
 
-def _closes(entry: Entry, following: Entry | None) -> bool:
+def closes(entry: Entry, following: Entry | None) -> bool:
     """Say whether this is a message of the agent's that calls no tool."""
     calls = any(block.get("type") == "toolCall" for block in entry.content)
     # An oversized entry comes without its blocks, so only what follows shows that it had a call.

@@ -83,6 +83,11 @@ class Snapshot(Result):
         return recipe.StatsFields(self.fields)
 
     @property
+    def activity(self) -> recipe.ActivityFields:
+        """The running tool, the jobs and the last turn, if they were asked for."""
+        return recipe.ActivityFields(self.fields)
+
+    @property
     def answered(self) -> bool:
         """Whether the session answered at least one query."""
         return any(query not in self.errors for query in recipe.QUERIES)

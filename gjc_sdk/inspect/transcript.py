@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
@@ -16,8 +16,11 @@ from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.errors import SetupError
 from gjc_sdk.inspect.paging import Page, Pager, joined
-from gjc_sdk.inspect.reader import Reader
+from gjc_sdk.inspect.records import ToolCall
 from gjc_sdk.transport.envelope import malformed
+
+if TYPE_CHECKING:
+    from gjc_sdk.inspect.reader import Reader
 
 LIST = "transcript.list"
 BODY = "transcript.body"
@@ -46,6 +49,12 @@ class Entry:
     tool_call_id: str | None = wire("toolCallId", default=None)
     is_error: bool | None = wire("isError", default=None)
     extra: Mapping[str, Any] = extras()
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        """The tools that the agent calls in this message."""
+        blocks = [block for block in self.content if block.get("type") == "toolCall"]
+        return readable(blocks, ToolCall)[0]
 
 
 @attrs.frozen(kw_only=True)
@@ -136,7 +145,7 @@ async def _saved_entries(pager: Pager) -> Field[tuple[Entry, ...]]:
     """Read a stopped session: GJC gives the end of its saved file, as raw records."""
     tail = await pager.router.cli.tail(pager.target, pager.deadline)
     records = _payloads(tail)
-    entries, whole = _decode([_as_entry(record) for record in records if _is_message(record)])
+    entries, whole = entries_of(records)
     if whole and len(records) < _SAVED_TAIL_RECORDS:
         return Field.inferred(entries, TAIL, now(), Reason.SAVED_FILE)
     return label_list(entries, TAIL, now(), whole=False)
@@ -147,6 +156,11 @@ def _payloads(tail: JsonObject) -> list[Any]:
         raise malformed(TAIL, "it has no items")
     items = map(object_at, tail["items"])
     return [item.get("payload") for item in items]
+
+
+def entries_of(records: Iterable[Any]) -> tuple[tuple[Entry, ...], bool]:
+    """Type the messages among a session file's own records, and say whether all were readable."""
+    return _decode([_as_entry(record) for record in records if _is_message(record)])
 
 
 def _is_message(record: object) -> bool:

@@ -5,23 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from enum import StrEnum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import attrs
 
 from gjc_sdk._base.records import Document, Result, wire
-from gjc_sdk._base.text import scrub_text
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.quota import is_spent
+from gjc_sdk.classify.status import Failure as Failure
+from gjc_sdk.classify.status import Status as Status
+from gjc_sdk.classify.status import StatusName
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import reference
 
 STATUS = "turn.prompt_status"
+SKILL_PREFIX = "skill:"
+"""Marks the reference of a skill's turn, which GJC keeps apart from those of prompts."""
 
-_MAX_MESSAGE = 2000
 _BY_IDS = re.compile(r"turn:(?P<commandId>[\w-]{1,60}):(?P<turnId>[\w-]{1,60})", re.ASCII)
 
 
@@ -53,68 +54,6 @@ class Handle(Document):
 
     session_id: str
     op_ref: str = attrs.field(converter=_plain_reference)
-
-
-class Status(StrEnum):
-    """How a prompt's turn stands. Only `SUCCEEDED` is success, and `UNKNOWN` means hold."""
-
-    SUCCEEDED = "succeeded"
-    NO_RESULT = "no_result"
-    CANCELLED = "cancelled"
-    CUT_SHORT = "cut_short"
-    FAILED = "failed"
-    RUNNING = "running"
-    WAITING_FOR_ANSWER = "waiting_for_answer"
-    UNKNOWN = "unknown"
-
-
-if TYPE_CHECKING:
-    # With its words spelt out, comparing a status with a misspelt one is a type error.
-    StatusName = Literal[
-        Status.SUCCEEDED, Status.NO_RESULT, Status.CANCELLED, Status.CUT_SHORT, Status.FAILED,
-        Status.RUNNING, Status.WAITING_FOR_ANSWER, Status.UNKNOWN,
-        "succeeded", "no_result", "cancelled", "cut_short", "failed",
-        "running", "waiting_for_answer", "unknown",
-    ]  # fmt: skip
-else:
-    StatusName = Status
-
-
-@attrs.frozen(kw_only=True)
-class Failure:
-    """Why the model's provider failed a turn.
-
-    Attributes:
-        status: Its HTTP status.
-        code: Its own code, such as `insufficient_quota`.
-        message: Its own words.
-        quota_spent: Whether these show that the quota is spent. A passing rate limit does not.
-    """
-
-    status: int | None = None
-    code: str | None = None
-    message: str | None = None
-    quota_spent: bool = False
-
-    def __str__(self) -> str:
-        facts = ", ".join(filter(None, (f"HTTP {self.status}" * bool(self.status), self.code)))
-        words = (self.message or "").removeprefix(f"{self.status} ").partition("\n")[0]
-        return " ".join(
-            filter(
-                None,
-                (
-                    f"The provider failed{f' ({facts})' * bool(facts)}{':' if words else '.'}",
-                    words and f"{words.rstrip('.')}.",
-                    "The quota is spent." * self.quota_spent,
-                ),
-            )
-        )
-
-
-def failure_of(status: int | None, code: str | None, message: str | None) -> Failure:
-    message = message and scrub_text(message[:_MAX_MESSAGE])
-    spent = is_spent(message or "", status, code)
-    return Failure(status=status, code=code, message=message, quota_spent=spent)
 
 
 def _unread(source: str) -> Any:

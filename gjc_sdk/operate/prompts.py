@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk._base.time import Deadline, pauses
@@ -26,8 +25,6 @@ from gjc_sdk.transport.stream import check_size
 
 PROMPT = "turn.prompt"
 
-Submit = Callable[[Session, Mapping[str, Any], Deadline], Awaitable[Any]]
-
 # A prompt enters the transcript a moment after GJC has accepted it.
 _ENTRY_SECONDS = 2.0
 
@@ -40,39 +37,49 @@ async def send(
     deadline: Deadline,
     *,
     retries: int = 0,
-    submit: Submit | None = None,
+    operation: str = PROMPT,
+    ready: Callable[[Session, Deadline], Awaitable[None]] | None = None,
 ) -> Handle:
-    """Send a prompt's `input`, by the client's transport unless `submit` has another way."""
+    """Start a turn with a prompt or a skill. `ready` runs once there is consent."""
     ref, reader = reference(op_ref), writer.reader
     input = {**input, "clientRef": str(ref)}
     # Nobody else can have a reference that was made for this call.
     may_be_taken = not isinstance(ref, NewReference)
     with before_sending(ref):
-        check_size(PROMPT, input)
-        row = await writer.select(PROMPT, session, deadline, greet=False)
-        await writer.approve(PROMPT, row, input, deadline)
+        check_size(operation, input)
+        row = await writer.select(operation, session, deadline, greet=False)
+        await writer.approve(operation, row, input, deadline)
+        if ready is not None:
+            await ready(row, deadline)
         earlier = await read_record(reader, row, ref, deadline) if may_be_taken else None
     handle = Handle(row.id, str(ref))
-    write = Write(PROMPT, row.id, ref, reader.command("status", row.id, ref))
+    write = Write(operation, row.id, ref, reader.command("status", row.id, ref))
     if earlier is not None and earlier.status != "unknown":
-        raise _already_sent(write, await _has_text(reader, row, earlier, input["text"], deadline))
+        raise _already_sent(
+            write, await _has_text(reader, row, earlier, input.get("text", ""), deadline)
+        )
 
     async def submit_once(own: Deadline) -> Handle:
         try:
-            receipt = await (submit or writer.router.way.prompt)(row, input, own)
+            if stream := writer.router.stream_to(row):
+                receipt = await stream.control(operation, input, own)
+            elif operation == PROMPT:
+                receipt = await writer.router.way.prompt(row, input, own)
+            else:
+                receipt = await writer.router.way.control(row, operation, input, own)
         except GjcError as error:
             if error.certainty == "applied":
                 return handle
             raise
         if object_at(receipt).get("accepted") is not True:
-            raise malformed(PROMPT, "it does not say that the prompt was accepted")
+            raise malformed(operation, "it does not say that the prompt was accepted")
         return handle
 
     async def look_up(own: Deadline) -> Handle | str | None:
         record = await read_record(reader, row, ref, own)
         if record.status == "unknown":
             return None
-        if not may_be_taken or await _has_text(reader, row, record, input["text"], own):
+        if not may_be_taken or await _has_text(reader, row, record, input.get("text", ""), own):
             return handle
         return "GJC has a prompt under this reference, but it was not seen to be this one."
 

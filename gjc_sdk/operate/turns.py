@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Any
 
 import attrs
@@ -14,23 +14,23 @@ from gjc_sdk._base.text import scrub_text
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.rules import State, derive, derive_state
+from gjc_sdk.classify.status import Failure, Status, failure_of
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.endings import Ending, read_ending
+from gjc_sdk.inspect.history import Ending, read_ending
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
-from gjc_sdk.inspect.replies import Replies, goes_on_from, read_replies
+from gjc_sdk.inspect.replies import Replies, goes_on_from, read_replies, replies_in
+from gjc_sdk.inspect.transcript import Entry
 from gjc_sdk.operate.following import Limits, Look, Progress, Sight, Verdict, follow, to_the_end
 from gjc_sdk.operate.outcome import (
+    SKILL_PREFIX,
     STATUS,
-    Failure,
     Handle,
     Outcome,
     PromptRecord,
-    Status,
-    failure_of,
     ids_in,
     judge,
 )
@@ -39,8 +39,9 @@ from gjc_sdk.transport.envelope import malformed
 
 # With these the caller is asking in the wrong place. Any other refusal leaves the fate unknown.
 _MISDIRECTED = ("other_repository", "unsafe_session_id")
+PUSHED = "message_end"
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "aborted": "cancelled"}
-_ALL_SIGNS = (recipe.GATES, recipe.CONTEXT, recipe.GOAL, recipe.STATS)
+ALL_SIGNS = (recipe.GATES, recipe.CONTEXT, recipe.GOAL, recipe.STATS)
 # Most turns that are short end within this many looks, which read no more than they must.
 _LIGHT_LOOKS = 2
 
@@ -48,8 +49,13 @@ _LIGHT_LOOKS = 2
 async def read_record(
     reader: Reader, row: Session, op_ref: str, deadline: Deadline
 ) -> PromptRecord:
-    if ids := ids_in(op_ref):
-        raw = (await reader.router.query(row, STATUS, deadline, ids)).get("result")
+    ids = ids_in(op_ref)
+    if op_ref.startswith(SKILL_PREFIX):
+        input = {"clientRef": op_ref}
+        raw = (await reader.router.query(row, "skill.invoke_status", deadline, input)).get("result")
+    elif ids or reader.router.stream_to(row):
+        input = ids or {"clientRef": op_ref}
+        raw = (await reader.router.query(row, STATUS, deadline, input)).get("result")
     else:
         ask = functools.partial(reader.router.way.prompt_status, row, op_ref)
         raw = await reader.router.answered(STATUS, ask, deadline)
@@ -62,23 +68,38 @@ async def read_record(
 class TurnFollower:
     """Looks at one prompt's turn.
 
+    Args:
+        row: The session's row, if it has just been selected.
+        to_rest: Follow on after the turn's end, until the agent is at rest.
+        thorough: Read every sign of change from the first look on.
+
     Attributes:
+        ran_on: Whether the agent may have worked on after the turn's end.
         fields: The session's fields that the newest look read.
+        heard: Gives the turn's messages, if all of them were pushed to us as they came.
     """
 
     def __init__(
-        self, reader: Reader, handle: Handle, row: Session | None = None, *, to_rest: bool = False
+        self,
+        reader: Reader,
+        handle: Handle,
+        row: Session | None = None,
+        *,
+        to_rest: bool = False,
+        thorough: bool = False,
     ) -> None:
         if not isinstance(handle, Handle):
             raise UsageError("invalid_argument", "Pass a Handle: Handle(session_id, op_ref).")
         self.fields: Fields = {}
+        self.heard: Callable[[], Sequence[Entry] | None] = lambda: None
         self._reader = reader
         self._handle = handle
         self._to_rest = to_rest
-        self._row = row
+        self._thorough = thorough or to_rest
+        self.row = row
         self._pid: int | None = None
         self._ended: Outcome | None = None
-        self._ran_on = False
+        self.ran_on = False
         self._looks = 0
 
     async def status(self, deadline: Deadline) -> Outcome:
@@ -122,11 +143,11 @@ class TurnFollower:
     async def look(self, deadline: Deadline) -> Look[Outcome]:
         self._looks += 1
         try:
-            row = self._row = self._row or await self._reader.select(self._handle, deadline)
+            row = self.row = self.row or await self._reader.select(self._handle, deadline)
             self._pid = row.pid
             return await self._look(row, deadline)
         except GjcError:
-            self._row = None  # Only a new row can tell whether the host is still there.
+            self.row = None  # Only a new row can tell whether the host is still there.
             raise
 
     async def _look(self, row: Session, deadline: Deadline) -> Look[Outcome]:
@@ -137,26 +158,27 @@ class TurnFollower:
         if outcome.status is Status.UNKNOWN and not outcome.ended:
             return Look(outcome, Sight.DONE)
         if not outcome.ended:
-            is_light = self._looks <= _LIGHT_LOOKS
-            await self._read(row, (recipe.GATES,) if is_light else _ALL_SIGNS, deadline)
+            is_light = self._looks <= _LIGHT_LOOKS and not self._thorough
+            await self._read(row, (recipe.GATES,) if is_light else ALL_SIGNS, deadline)
             return self._open(outcome)
         # A reply that could not be read just now may be readable at the next look.
         self._ended = outcome if outcome.reply.has_value else None
-        await self._read(row, _ALL_SIGNS if self._to_rest else (recipe.GOAL,), deadline)
+        wanted = (recipe.GOAL, recipe.STATS) if self._thorough else (recipe.GOAL,)
+        await self._read(row, ALL_SIGNS if self._to_rest else wanted, deadline)
         goes_on = derive(lambda status: status == "active", self.fields, "goal.status")
         outcome = attrs.evolve(outcome, goal_continues=goes_on, observed_at=now())
         if not self._to_rest:
             return Look(outcome, Sight.RUNNING_ON)
         look = self._after_the_end(outcome)
-        self._ran_on = self._ran_on or look.sight is not Sight.DONE or self._looks == 1
-        if look.sight is Sight.DONE and self._ran_on:
+        self.ran_on = self.ran_on or look.sight is not Sight.DONE or self._looks == 1
+        if look.sight is Sight.DONE and self.ran_on:
             return attrs.evolve(look, value=await self._at_rest(row, look.value, deadline))
         return look
 
     async def _read(self, row: Session, queries: tuple[str, ...], deadline: Deadline) -> None:
         readings = await self._reader.readings(row, queries, deadline)
         errors = [reading.error for reading in readings.values() if reading.error]
-        if len(errors) == len(_ALL_SIGNS):
+        if len(errors) == len(ALL_SIGNS):
             raise errors[0]
         self.fields = {name: f for r in readings.values() for name, f in r.fields.items()}
 
@@ -215,9 +237,9 @@ class TurnFollower:
                 outcome = attrs.evolve(
                     outcome, reply=said.reply, replies=said.each, reply_whole=True
                 )
-            if not said.ends_silently or said.last_entry is None:
+            if said.last is None or said.last.text:
                 return outcome
-            ending = await read_ending(pager, said.last_entry)
+            ending = await read_ending(pager, said.last, said.reply.source)
         if ending.get() is not None and ending.value.stop_reason == "stop":
             return outcome
         record = _completed(PromptRecord(status="terminal_ok"), ending.get())
@@ -238,12 +260,12 @@ class TurnFollower:
                 "that the prompt never ran: read the transcript before you send it again.",
             )
         async with Pager(self._reader.router, row, deadline.share(0.75)) as pager:
-            said = await _replies(pager, record)
+            said = await _replies(pager, record, self.heard())
             # The record hides the provider's words, and a terminal session's may say only "ended".
             is_told = record.stop_reason is not None and not record.error_code
             ending: Field[Ending] = Field.unknown(STATUS, now(), Reason.ABSENT)
-            if not is_told and said.last_entry is not None:
-                ending = await read_ending(pager, said.last_entry)
+            if not is_told and said.last is not None:
+                ending = await read_ending(pager, said.last, PUSHED)
         return _judged(outcome, _completed(record, ending.get()), said, ending)
 
     def _unreadable(self, error: GjcError) -> Outcome:
@@ -291,10 +313,12 @@ def _judged(
     )
 
 
-async def _replies(pager: Pager, record: PromptRecord) -> Replies:
+async def _replies(pager: Pager, record: PromptRecord, heard: Sequence[Entry] | None) -> Replies:
     """A record holds at most the first 16 KiB of a turn's last message. The transcript has all."""
     said = Replies(Field.unknown(STATUS, now(), Reason.ABSENT))
-    if record.accepted_at and record.ended_at:
+    if heard:
+        said = replies_in(heard, PUSHED, now())
+    elif record.accepted_at and record.ended_at:
         said = await read_replies(pager, record.accepted_at, record.ended_at)
     last = record.text
     if last is None:
@@ -305,8 +329,8 @@ async def _replies(pager: Pager, record: PromptRecord) -> Replies:
     if agree and (len(said.each) > 1 or record.truncated is not False):
         return said
     if record.truncated is False:
-        return Replies(Field.confirmed(last, STATUS, now()), (last,), said.last_entry)
-    return Replies(Field.inferred(last, STATUS, now(), Reason.PARTIAL), (), said.last_entry)
+        return Replies(Field.confirmed(last, STATUS, now()), (last,), said.last)
+    return Replies(Field.inferred(last, STATUS, now(), Reason.PARTIAL), (), said.last)
 
 
 def _completed(record: PromptRecord, ending: Ending | None) -> PromptRecord:
@@ -325,7 +349,10 @@ def _failure(status: Status, record: PromptRecord, ending: Field[Ending]) -> Fie
         return Field.inferred(None, STATUS, now(), Reason.DERIVED)
     if (end := ending.get()) and end.stop_reason == "error":
         found = failure_of(
-            end.status or record.provider_status, end.code or record.provider_code, end.message
+            end.status or record.provider_status,
+            end.code or record.provider_code,
+            end.message,
+            record.ended_at or now(),
         )
         return Field.confirmed(found, ending.source, ending.observed_at)
     if record.provider_status or record.provider_code:

@@ -20,7 +20,7 @@ from gjc_sdk.operate import controls, lifecycle, prompts
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.controls import ReadBack, shows
-from gjc_sdk.operate.inputs import checked_text, reference, todo_items
+from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
 from gjc_sdk.operate.outcome import Handle
 from gjc_sdk.operate.writer import Receipt, Writer
 
@@ -85,6 +85,7 @@ class Verbs(ClientBase):
         session: SessionRef,
         prompt: str,
         *,
+        images: Images = (),
         op_ref: str | None = None,
         retries: int = 0,
         timeout: float | None = None,
@@ -92,6 +93,7 @@ class Verbs(ClientBase):
         """Send a prompt once, and return when GJC has accepted it.
 
         Args:
+            images: The paths of images to show with it. In all they may come to about 190 KB.
             op_ref: The prompt's reference. Make and store it first, to survive a crash.
             retries: How often to try again after a refusal that GJC marks both retryable
                 and not applied, as for a busy session. Nothing else is ever tried again.
@@ -99,7 +101,7 @@ class Verbs(ClientBase):
         Raises:
             UncertainError: It may have been sent, and looking it up did not tell.
         """
-        input, deadline = {"text": checked_text(prompt, "prompt")}, self._deadline(timeout)
+        input, deadline = prompt_input(prompt, images), self._deadline(timeout)
         return await prompts.send(self._writer, session, input, op_ref, deadline, retries=retries)
 
     @verb("workflow.gate_answer", "answer")

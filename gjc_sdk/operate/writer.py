@@ -73,7 +73,14 @@ class Writer:
     def __init__(self, reader: Reader, approver: Approver | None) -> None:
         self.reader = reader
         self.router = reader.router
-        self._approver = approver
+        self.approver = approver
+
+    def for_one(self) -> Writer:
+        """Return a writer of the same client whose router can be given a stream of its own."""
+        reader = self.reader
+        return Writer(
+            Reader(reader.router.for_one(), reader.repo, reader.concurrency), self.approver
+        )
 
     async def select(
         self,
@@ -91,14 +98,14 @@ class Writer:
         return row
 
     def need_approver(self, operation: str) -> None:
-        need_approver(self._approver, operation)
+        need_approver(self.approver, operation)
 
     async def approve(
         self, operation: str, row: Session | None, input: Mapping[str, Any], deadline: Deadline
     ) -> None:
         asked_at = time.monotonic()
         await obtain(
-            self._approver, WriteRequest(operation, row.id if row else None, input), deadline
+            self.approver, WriteRequest(operation, row.id if row else None, input), deadline
         )
         if row is not None and row.live and time.monotonic() - asked_at > _ROW_LIFE:
             await self.reader.select(row.id, deadline)

@@ -7,16 +7,14 @@ import itertools
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from gjc_sdk._base.json import JsonObject, loads
+from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, ProtocolError
 from gjc_sdk.transport import envelope
 from gjc_sdk.transport.process import Child, timed_out, too_large
 from gjc_sdk.transport.program import Program
-
-Parse = Callable[[bytearray], Any]
 
 _PARTING = 0.2
 
@@ -24,11 +22,10 @@ _PARTING = 0.2
 class _Request:
     """A request in flight. Its reply is parsed, or is the error to raise."""
 
-    __slots__ = ("answered", "parse", "reply", "verb")
+    __slots__ = ("answered", "reply", "verb")
 
-    def __init__(self, verb: str, parse: Parse) -> None:
+    def __init__(self, verb: str) -> None:
         self.verb = verb
-        self.parse = parse
         self.answered = asyncio.Event()
         self.reply: JsonObject | GjcError = {}
 
@@ -151,7 +148,6 @@ class Channel:
         verb: str,
         deadline: Deadline,
         *,
-        parse: Parse = loads,
         number: int | None = None,
     ) -> JsonObject:
         """Write the line for the next number, and return the message that answers it."""
@@ -164,7 +160,7 @@ class Channel:
                 raise error
             raise ProtocolError("gjc_exited", f"{self._name} has ended.", certainty="not-applied")
         number = next(self._numbers) if number is None else number
-        request = self._requests[number] = _Request(verb, parse)
+        request = self._requests[number] = _Request(verb)
         try:
             self._child.write(line(number))
             async with asyncio.timeout(deadline.remaining):
@@ -198,7 +194,7 @@ class Channel:
         owner = self.reply_start.match(line)
         request = self._requests.get(int(owner[1])) if owner else None
         try:
-            message = (request.parse if request else loads)(line)
+            message = envelope.parse(line, request.verb if request else "")
         except ValueError as error:
             if request:  # Only the request whose reply is damaged fails.
                 cause = f"its {len(line):,} bytes are not JSON ({error})"

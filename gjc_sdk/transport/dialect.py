@@ -22,6 +22,7 @@ class Dialect:
         attaches_late: Its resident adapter finds a new session only after a few seconds.
         waits_for_broker: Its resident adapter waits as long as a session takes to start.
         operator_abort: Its CLI can stop a turn that another connection started.
+        hosts_exit: An idle host exits unless it is queried, and its row says whether it is idle.
         reads_start_broker: Listing the sessions starts a broker, whatever we ask.
         broker_exits: An idle broker exits, so a quiet machine has none.
         worktree_in_target: A create names its worktree under `target`.
@@ -38,6 +39,7 @@ class Dialect:
     attaches_late: bool = True
     waits_for_broker: bool = True
     operator_abort: bool = True
+    hosts_exit: bool = True
     reads_start_broker: bool = False
     broker_exits: bool = True
     worktree_in_target: bool = False
@@ -52,6 +54,7 @@ _V13 = attrs.evolve(
     has_help=False,
     has_lookup=False,
     has_goal_answer=False,
+    hosts_exit=False,
     reads_start_broker=True,
 )
 _V12 = attrs.evolve(

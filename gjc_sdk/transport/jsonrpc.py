@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gjc_sdk._base.json import JsonObject, dumps, list_at, loads, object_at, text_at
+from gjc_sdk._base.json import JsonObject, dumps, list_at, object_at, text_at
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import CommandError
 from gjc_sdk.transport import envelope
@@ -56,7 +56,7 @@ class Connection(Channel):
             raise envelope.malformed(verb, f"it has {len(content)} parts, not one")
         text = text_at(object_at(content[0]), "text") or ""
         try:
-            payload = loads(text)
+            payload = envelope.parse(text, verb)
         except ValueError as error:
             size = len(text.encode(errors="replace"))
             raise envelope.malformed(verb, f"its {size:,} bytes are not JSON ({error})") from None

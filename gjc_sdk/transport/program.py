@@ -9,14 +9,16 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, ClassVar
+
+import attrs
 
 from gjc_sdk._base.clients import twin_of
 from gjc_sdk._base.json import JsonObject
-from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.transport import envelope, process
@@ -36,8 +38,8 @@ _log = logging.getLogger("gjc_sdk")
 
 
 @contextmanager
-def logged(verb: str) -> Iterator[None]:
-    """Log a call's verb, time and outcome. Its input and reply never reach the log."""
+def logged(verb: str, session_id: str | None = None, argv: Sequence[str] = ()) -> Iterator[None]:
+    """Log a call's verb, session, time and outcome. Its input and reply never reach the log."""
     start, outcome = time.monotonic(), "interrupted"
     try:
         yield
@@ -46,7 +48,16 @@ def logged(verb: str) -> Iterator[None]:
         outcome = error.code
         raise
     finally:
-        _log.debug("%s: %s in %.3f s", verb, outcome, time.monotonic() - start)
+        if _log.isEnabledFor(logging.DEBUG):
+            words = ["--cursor=…" if word.startswith("--cursor=") else word for word in argv]
+            about = (
+                f" (gjc {shlex.join(words)})"
+                if argv
+                else f" (session {session_id})" * bool(session_id)
+            )
+            _log.debug(
+                "%s: %s in %.3f s%s", verb, outcome, time.monotonic() - start, printable(about)
+            )
 
 
 def _failed(result: object) -> bool:
@@ -95,16 +106,16 @@ class Program:
             raise self.missing("it was not found, or is not executable")
         return [str(Path(found).absolute()), *self._command[1:], *arguments]
 
-    def flags(self) -> list[str]:
-        """Return the flags by which a `gjc-sdk` command, run anywhere, reaches this GJC."""
-        flags = ["--repo", str(self.cwd)]
+    def settings(self) -> dict[str, str]:
+        """Return the options by which a `gjc-sdk` command, run anywhere, reaches this GJC."""
+        settings = {"repo": str(self.cwd)}
         found = shutil.which(self._command[0])
         # `--gjc` takes one path, so a longer argv prefix cannot be spelled.
-        if len(self._command) == 1 and found and found != shutil.which("gjc"):
-            flags += ["--gjc", str(Path(found).absolute())]
+        if len(self._command) == 1 and found:
+            settings["gjc"] = str(Path(found).absolute())
         if self.agent_dir is not None:
-            flags += ["--agent-dir", str(self.agent_dir)]
-        return flags
+            settings["agent_dir"] = str(self.agent_dir)
+        return settings
 
     def environment(self, *, start_broker: bool = False) -> dict[str, str]:
         env = dict(os.environ)
@@ -217,7 +228,7 @@ class Program:
         start_broker: bool = False,
     ) -> JsonObject:
         """Run one `gjc` command, and return its successful JSON reply or raise its failure."""
-        with logged(verb):
+        with logged(verb, argv=arguments):
             output = await self.run(
                 arguments, verb=verb, deadline=deadline, stdin=stdin, start_broker=start_broker
             )
@@ -230,17 +241,35 @@ class Program:
                 ) from None
 
 
-class CommandLine(NamedTuple):
-    """Spells, for a shell, a command that reaches this very GJC from any directory."""
+@attrs.frozen
+class CommandLine:
+    """Spells, for a shell, a command that reaches this very GJC.
+
+    Attributes:
+        defaults: What the user's next command will assume, by option, and so need not be told.
+            The library assumes nothing, so its commands work from any directory.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {}
 
     program: Program
     transport: str | None = None
 
     def __call__(self, name: str, *arguments: str, flags: Sequence[str] = ()) -> str:
-        transport = (
-            ["--transport", str(self.transport)] if self.transport not in (None, "auto") else []
-        )
-        options = [*self.program.flags(), *transport, *flags]
+        settings = {**self.program.settings(), "transport": self.transport}
+        assumed = {"gjc": shutil.which("gjc"), "transport": "auto"}
+        assumed |= {key: str(value) for key, value in self.defaults.items() if value is not None}
+        options = [
+            word
+            for key, value in settings.items()
+            if value is not None and value != assumed.get(key)
+            for word in (f"--{key.replace('_', '-')}", value)
+        ]
+        options += flags
+        if "--allow" in options:
+            at = options.index("--allow")
+            if {*options[at + 1].split(",")} <= {*(self.defaults.get("allow") or ())}:
+                del options[at : at + 2]
         looks_like_flag = any(argument.startswith("-") for argument in arguments)
         words = [*options, "--", *arguments] if looks_like_flag else [*arguments, *options]
         return shlex.join(["gjc-sdk", *name.split(), *words])

@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, get_args
+from weakref import WeakSet
 
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.time import Deadline, uninterrupted
@@ -16,7 +17,7 @@ from gjc_sdk.transport.base import Rows, Target, Transport
 from gjc_sdk.transport.cli import CliTransport
 from gjc_sdk.transport.program import Program
 from gjc_sdk.transport.resident import ResidentTransport
-from gjc_sdk.transport.stream import Stream
+from gjc_sdk.transport.stream import OnFrame, Stream
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class Router:
     Attributes:
         name: What the caller asked for.
         way: The transport that calls take now.
+        stream: An attachment that this router's calls for its session take, while it lasts.
+        owners: By session, the attachment that sent its running turn, and so can stop it.
     """
 
     def __init__(self, program: Program, name: TransportName, idle_timeout: float) -> None:
@@ -50,6 +53,13 @@ class Router:
         self.way: Transport = self.resident if name == "resident" else self.cli
         self._other: Transport | None = self.resident if name == "auto" else None
         self._listing_seconds = 0.0
+        self.stream: Stream | None = None
+        self.owners: dict[str, Stream] = {}
+        self._attached: WeakSet[Stream] = WeakSet()
+
+    def for_one(self) -> Self:
+        """Return a router of the same client that can be given a `stream` of its own."""
+        return copy.copy(self)
 
     def for_many(self) -> Self:
         """Return the router for reading many sessions at once, where `auto` prefers `resident`."""
@@ -92,9 +102,21 @@ class Router:
         cursor: str | None = None,
     ) -> JsonObject:
         """Run a read query, and return its whole frame."""
-        return await self.answered(
-            name, lambda own: self.way.query(target, name, own, input, cursor), deadline
-        )
+
+        async def read(own: Deadline) -> JsonObject:
+            if stream := self.stream_to(target):
+                try:
+                    return await stream.query(name, own, input, cursor)
+                except GjcError:
+                    if stream.usable:
+                        raise
+            return await self.way.query(target, name, own, input, cursor)
+
+        return await self.answered(name, read, deadline)
+
+    def stream_to(self, target: Target) -> Stream | None:
+        stream = self.stream
+        return stream if stream and stream.usable and stream.session_id == target.id else None
 
     async def answered(
         self, verb: str, read: Callable[[Deadline], Awaitable[T]], deadline: Deadline
@@ -113,12 +135,17 @@ class Router:
                 "frozen, as by Ctrl-Z or SIGSTOP, or overloaded. Look at its process.",
             ) from None
 
-    async def attach(self, target: Target, deadline: Deadline) -> Stream:
+    async def attach(
+        self, target: Target, deadline: Deadline, on_frame: OnFrame | None = None
+    ) -> Stream:
         """Return a stream to a live session. The caller closes it."""
         anywhere = (await self.program.dialect(deadline)).reaches_every_session
-        return Stream(self.program, target, self.program.cwd if anywhere else Path(target.cwd))
+        cwd = self.program.cwd if anywhere else Path(target.cwd)
+        self._attached.add(stream := Stream(self.program, target, cwd, on_frame))
+        return stream
 
     async def aclose(self) -> None:
+        await asyncio.gather(*(stream.aclose() for stream in self._attached))
         await self.resident.aclose()
         await self.program.aclose()
 

@@ -7,23 +7,27 @@ can resume one that has exited, so attach only to a live session, and let go soo
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gjc_sdk._base.json import JsonObject, dumps, loads, text_at
+from gjc_sdk._base.json import JsonObject, dumps, text_at
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.errors import UsageError
+from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.transport.base import Target
-from gjc_sdk.transport.channel import Channel, Parse
+from gjc_sdk.transport.channel import Channel
 from gjc_sdk.transport.envelope import successful
 from gjc_sdk.transport.program import Program, logged
 
+OnFrame = Callable[[JsonObject | None], None]
+
 MAX_FRAME_BYTES = 256 * 1024
+REPLAY = "event_replay"
 
 # What GJC's own clients put around an input: the type, the id and the operation.
 _FRAMING_BYTES = 512
 _HELLO = 0
+_OBSERVER = ("turn_stream", "session_host_observer_v1")
 _OUR_ID = re.compile(r"r(\d{1,15})", re.ASCII)
 
 
@@ -34,20 +38,28 @@ def check_size(verb: str, input: Mapping[str, Any] | None) -> None:
         raise UsageError(
             "input_too_large",
             f"This {verb} is {size:,} bytes as JSON, and GJC drops a request of over {limit:,}. "
-            "Nothing was sent. Put the long part in a file, and tell the agent to read it.",
+            "Nothing was sent. Put the long text or the image in a file, and tell the agent to read it.",
             certainty="not-applied",
         )
 
 
 class Stream(Channel):
-    """An attachment to one session. It starts with the first request."""
+    """An attachment to one session. It starts with the first request, or with `open`.
+
+    Args:
+        on_frame: Gets each frame that the host pushes, and `None` when the relay has ended.
+    """
 
     marker = "type"
     reply_start = re.compile(rb'\{(?:"type": ?"\w+", ?)?"id": ?"r(\d{1,15})"')
 
-    def __init__(self, program: Program, target: Target, cwd: Path) -> None:
+    def __init__(
+        self, program: Program, target: Target, cwd: Path, on_frame: OnFrame | None = None
+    ) -> None:
         argv = program.argv("sdk", "serve", "--stdio", "--session", target.id)
         super().__init__(program, "gjc sdk serve", argv, cwd=cwd, env=program.environment())
+        self.session_id = target.id
+        self._on_frame = on_frame
         self._said_hello = False
 
     async def query(
@@ -56,30 +68,31 @@ class Stream(Channel):
         deadline: Deadline,
         input: Mapping[str, Any] | None = None,
         cursor: str | None = None,
-        *,
-        parse: Parse = loads,
     ) -> JsonObject:
         """Run a read query, and return its whole frame."""
         frame = {"type": "query_request", "query": name, "input": input or {}}
         if cursor is not None:
             frame["cursor"] = cursor
-        return await self._request(name, frame, deadline, parse)
+        return await self._request(name, frame, deadline)
 
     async def control(self, operation: str, input: Mapping[str, Any], deadline: Deadline) -> Any:
         """Change the session, and return the result."""
         frame = {"type": "control_request", "operation": operation, "input": input}
         return (await self._request(operation, frame, deadline)).get("result")
 
-    async def _request(
-        self, verb: str, frame: Mapping[str, Any], deadline: Deadline, parse: Parse = loads
-    ) -> JsonObject:
+    async def replay(self, since_seq: int, deadline: Deadline) -> JsonObject:
+        """Return the frame with the host's recent `events`. From GJC 0.19, tools are then pushed."""
+        frame = {"type": REPLAY, "sinceSeq": since_seq, "capabilities": _OBSERVER}
+        return await self._request(REPLAY, frame, deadline)
+
+    async def _request(self, verb: str, frame: Mapping[str, Any], deadline: Deadline) -> JsonObject:
         def line(number: int) -> bytes:
             # The relay measures the bytes that we write, so they are as few as UTF-8 allows.
             return dumps({"id": f"r{number}", **frame}, ascii=False) + b"\n"
 
-        with logged(verb):
+        with logged(verb, self.session_id):
             await self.open(deadline)
-            return successful(await self._exchange(line, verb, deadline, parse=parse), verb)
+            return successful(await self._exchange(line, verb, deadline), verb)
 
     async def _greet(self, deadline: Deadline) -> None:
         if not self._said_hello:
@@ -91,3 +104,11 @@ class Stream(Channel):
             self._settle(_HELLO, message)
         elif ours := _OUR_ID.fullmatch(text_at(message, "id") or ""):
             self._settle(int(ours[1]), message)
+        elif self._on_frame is not None:
+            self._on_frame(message)
+
+    def _end(self, error: GjcError) -> None:
+        super()._end(error)
+        if (on_frame := self._on_frame) is not None:
+            self._on_frame = None
+            on_frame(None)

@@ -1,0 +1,82 @@
+"""How a turn stands, and why one failed."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Literal
+
+import attrs
+
+from gjc_sdk._base.text import scrub_text
+from gjc_sdk.classify.quota import is_spent, resets_at
+
+_MAX_MESSAGE = 2000
+
+
+class Status(StrEnum):
+    """How a prompt's turn stands. Only `SUCCEEDED` is success, and `UNKNOWN` means hold."""
+
+    SUCCEEDED = "succeeded"
+    NO_RESULT = "no_result"
+    CANCELLED = "cancelled"
+    CUT_SHORT = "cut_short"
+    FAILED = "failed"
+    RUNNING = "running"
+    WAITING_FOR_ANSWER = "waiting_for_answer"
+    UNKNOWN = "unknown"
+
+
+if TYPE_CHECKING:
+    # With its words spelt out, comparing a status with a misspelt one is a type error.
+    StatusName = Literal[
+        Status.SUCCEEDED, Status.NO_RESULT, Status.CANCELLED, Status.CUT_SHORT, Status.FAILED,
+        Status.RUNNING, Status.WAITING_FOR_ANSWER, Status.UNKNOWN,
+        "succeeded", "no_result", "cancelled", "cut_short", "failed",
+        "running", "waiting_for_answer", "unknown",
+    ]  # fmt: skip
+else:
+    StatusName = Status
+
+
+@attrs.frozen(kw_only=True)
+class Failure:
+    """Why the model's provider failed a turn.
+
+    Attributes:
+        status: Its HTTP status.
+        code: Its own code, such as `insufficient_quota`.
+        message: Its own words.
+        quota_spent: Whether these show that the quota is spent. A passing rate limit does not.
+        resets_at: When a spent quota returns, if the message says.
+    """
+
+    status: int | None = None
+    code: str | None = None
+    message: str | None = None
+    quota_spent: bool = False
+    resets_at: datetime | None = None
+
+    def __str__(self) -> str:
+        facts = ", ".join(filter(None, (f"HTTP {self.status}" * bool(self.status), self.code)))
+        words = (self.message or "").removeprefix(f"{self.status} ").partition("\n")[0]
+        return " ".join(
+            filter(
+                None,
+                (
+                    f"The provider failed{f' ({facts})' * bool(facts)}{':' if words else '.'}",
+                    words and f"{words.rstrip('.')}.",
+                    "The quota is spent." * self.quota_spent,
+                ),
+            )
+        )
+
+
+def failure_of(
+    status: int | None, code: str | None, message: str | None, at: datetime | None = None
+) -> Failure:
+    """Judge a provider's error, which came at the time `at`."""
+    message = message and scrub_text(message[:_MAX_MESSAGE])
+    spent = is_spent(message or "", status, code)
+    resets = resets_at(message, at) if spent and message and at else None
+    return Failure(status=status, code=code, message=message, quota_spent=spent, resets_at=resets)

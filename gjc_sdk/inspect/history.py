@@ -1,0 +1,206 @@
+"""A session's turns, whoever started them, and what it is doing now.
+
+The transcript does not say why the model stopped, and a prompt's record hides the provider's error.
+The session's tree of entries has both, but it is one item, so it can be read only while it fits
+into one page. After that we have the transcript, and the host's recent events.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from gjc_sdk._base.json import list_at, object_at, text_at
+from gjc_sdk._base.records import MISFIT, from_wire, readable, wire
+from gjc_sdk._base.time import now
+from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.rules import label_list
+from gjc_sdk.classify.status import Failure, Status, failure_of
+from gjc_sdk.errors import GjcError
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.labelling import Fields
+from gjc_sdk.inspect.paging import Pager
+from gjc_sdk.inspect.records import Job, PastTurn
+from gjc_sdk.inspect.replies import closes, replies_in
+from gjc_sdk.inspect.transcript import Entry, entries_of, read_entries
+from gjc_sdk.transport.envelope import TREE
+from gjc_sdk.transport.stream import REPLAY
+
+JOBS = "runtime.jobs.list"
+
+# The model's own words for why it stopped, and then the host's.
+_STATUSES = {
+    "stop": Status.SUCCEEDED,
+    "length": Status.CUT_SHORT,
+    "aborted": Status.CANCELLED,
+    "error": Status.FAILED,
+    "end_turn": Status.SUCCEEDED,
+    "max_tokens": Status.CUT_SHORT,
+    "max_turn_requests": Status.CUT_SHORT,
+    "refusal": Status.CUT_SHORT,
+    "cancelled": Status.CANCELLED,
+}
+
+
+@attrs.frozen(kw_only=True)
+class Ending:
+    """The end of one message of the agent's. `stop_reason` is the model's own word."""
+
+    stop_reason: str = wire("stopReason")
+    status: int | None = wire("errorStatus", "transportFailure.status", default=None)
+    code: str | None = wire("transportFailure.providerCode", default=None)
+    message: str | None = wire("errorMessage", default=None)
+
+
+def ending_of(entry: Entry) -> Ending | None:
+    """Return how a message ended. An entry of the transcript does not say."""
+    with suppress(*MISFIT):
+        return from_wire(dict(entry.extra), Ending)
+    return None
+
+
+async def read_tree(pager: Pager) -> Field[tuple[Entry, ...]]:
+    """Read every message with its ending, oldest first."""
+    try:
+        page = await pager.read(TREE)
+    except GjcError as error:
+        return Field.unavailable(TREE, now(), error.code)
+    records = sorted(_records_in(page.items), key=lambda record: str(record.get("timestamp")))
+    entries, whole = entries_of(records)
+    if not (page.whole and whole and records):
+        return Field.unknown(TREE, page.at, Reason.PARTIAL if page.items else Reason.ABSENT)
+    return Field.confirmed(entries, TREE, page.at)
+
+
+def _records_in(nodes: list[Any]) -> Iterator[dict[str, Any]]:
+    for node in map(object_at, nodes):
+        yield object_at(node, "entry")
+        yield from _records_in(list_at(node, "children"))
+
+
+async def read_ending(pager: Pager, entry: Entry, source: str) -> Field[Ending]:
+    """Find out how one of the agent's messages ended, which came from `source`."""
+    if (ending := ending_of(entry)) is not None:
+        return Field.confirmed(ending, source, now())
+    tree = await read_tree(pager)
+    if not tree.has_value:
+        return Field(tree.label, TREE, tree.observed_at, (), tree.reason)
+    found = next((ending_of(other) for other in tree.value if other.id == entry.id), None)
+    if found is None:
+        return Field.unknown(TREE, tree.observed_at, Reason.ABSENT)
+    return Field.confirmed(found, TREE, tree.observed_at)
+
+
+async def read_history(pager: Pager) -> Field[tuple[Entry, ...]]:
+    """Read every message: with its ending while that can be had, and else from the transcript."""
+    tree = await read_tree(pager)
+    if tree.reason in ("timeout", "not_answering") or tree.has_value:
+        return tree
+    try:
+        return await read_entries(pager)
+    except GjcError as error:
+        return Field.unavailable(recipe.HISTORY, now(), error.code)
+
+
+def split_turns(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Group the entries by turn. A user's message that follows a tool's result only steers."""
+    turns: list[list[Entry]] = []
+    for entry in entries:
+        if not turns or (entry.role == "user" and turns[-1][-1].role == "assistant"):
+            turns.append([])
+        turns[-1].append(entry)
+    return turns
+
+
+def turns_in(entries: Sequence[Entry]) -> list[PastTurn]:
+    """Return every turn, oldest first. The newest can look ended while the agent runs on."""
+    return [past_turn(turn) for turn in split_turns(entries)]
+
+
+def past_turn(entries: Sequence[Entry]) -> PastTurn:
+    first, last = entries[0], entries[-1]
+    turn = PastTurn(id=first.id, status=Status.RUNNING, started_at=first.at, last_entry=last.id)
+    ending = ending_of(last)
+    was_cut = ending is not None and ending.stop_reason in ("aborted", "error")
+    if not (was_cut or closes(last, None)):
+        return turn
+    failure = None
+    if ending is not None and ending.stop_reason == "error":
+        failure = failure_of(ending.status, ending.code, ending.message, last.at)
+    status = _status(ending.stop_reason if ending else None, entries)
+    return attrs.evolve(turn, status=status, failure=failure, ended_at=last.at)
+
+
+def _status(stop_reason: str | None, entries: Sequence[Entry]) -> Status:
+    status = _STATUSES.get(stop_reason or "", Status.UNKNOWN)
+    if status is Status.SUCCEEDED and not replies_in(entries, TREE, now()).reply.get("").strip():
+        return Status.NO_RESULT
+    return status
+
+
+async def with_replayed_end(pager: Pager, entries: Sequence[Entry]) -> PastTurn:
+    """Judge the newest ended turn. Where its entries do not say how it ended, the host may."""
+    turn = past_turn(entries)
+    if turn.status != Status.UNKNOWN:
+        return turn
+    try:
+        replay = (await pager.stream()).replay
+        frame = await pager.router.answered(REPLAY, lambda own: replay(0, own), pager.deadline)
+    except GjcError:
+        return turn
+    events = [object_at(event, "payload") for event in list_at(frame, "events")]
+    end = next((e for e in reversed(events) if e.get("type") in ("agent_end", "agent_failed")), {})
+    outcome = object_at(end, "outcome")
+    if end.get("type") != "agent_failed" and outcome.get("kind") != "failed":
+        return attrs.evolve(turn, status=_status(text_at(outcome, "reason"), entries))
+    return attrs.evolve(turn, status=Status.FAILED, failure=_diagnosed(outcome))
+
+
+def _diagnosed(outcome: dict[str, Any]) -> Failure | None:
+    diagnostic = object_at(outcome, "providerDiagnostic")
+    status, code = diagnostic.get("httpStatus"), text_at(diagnostic, "code")
+    status = status if type(status) is int else None
+    return failure_of(status, code, None) if status or code else None
+
+
+async def read_jobs(pager: Pager) -> Field[tuple[Job, ...]]:
+    """Read the jobs that are running."""
+    page = await pager.read(JOBS)
+    running = object_at(page.items[0]).get("running") if page.items else None
+    if not isinstance(running, list):
+        return Field.unknown(JOBS, page.at, Reason.ABSENT)
+    jobs, misfits = readable(running, Job)
+    return label_list(jobs, JOBS, page.at, whole=page.whole and not misfits)
+
+
+async def read_activity(pager: Pager, streaming: Field[bool]) -> Fields:
+    """Read the snapshot's `activity` fields, all but the jobs."""
+    history = await read_history(pager)
+    source, at = history.source, history.observed_at
+    names = ("tool", "tool_since", "last_turn", "last_message_at")
+    if history.partial or not history.has_value:
+        unread = Field.unknown(source, at, Reason.PARTIAL) if history.has_value else history
+        return {f"activity.{name}": unread for name in names}
+    entries, turns = history.value, split_turns(history.value)
+    values: dict[str, object] = {"last_message_at": entries[-1].at if entries else None}
+    if streaming.has_value:
+        current = turns[-1] if turns and streaming.value else []
+        finished = {entry.tool_call_id for entry in current}
+        running = [(c, e.at) for e in current for c in e.calls if c.id not in finished]
+        values["tool"], values["tool_since"] = running[0] if running else (None, None)
+        # A prompt enters the history only once its turn has started.
+        is_open = bool(current) and past_turn(current).status == Status.RUNNING
+        ended = turns[: -1 if is_open else None]
+        values["last_turn"] = await with_replayed_end(pager, ended[-1]) if ended else None
+        if isinstance(last := values["last_turn"], PastTurn) and last.status == Status.RUNNING:
+            values["last_turn"] = attrs.evolve(last, status=Status.UNKNOWN)  # It was broken off.
+    missing = Field.unknown(source, at, Reason.INPUTS_MISSING, ("context.streaming",))
+    return {
+        f"activity.{name}": Field.inferred(values[name], source, at, Reason.DERIVED)
+        if name in values
+        else missing
+        for name in names
+    }

@@ -1,0 +1,354 @@
+"""Seeing a turn as it happens: one that we send, or anybody's.
+
+GJC pushes text and tools only to the connection that sent the prompt, and never pushes a question.
+So the one follow loop runs here as it does in any wait. Pushed frames wake it early, and whatever
+was not pushed is filled in from the session's history. Losing the relay loses no fact, only time.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing, suppress
+from typing import Any
+
+import attrs
+
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.time import Deadline, now, uninterrupted
+from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.classify.rules import State, derive, derive_state
+from gjc_sdk.classify.status import Status
+from gjc_sdk.discover.directory import SessionRef, id_of
+from gjc_sdk.discover.rows import Session
+from gjc_sdk.errors import GjcError
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.history import past_turn, read_history, split_turns, with_replayed_end
+from gjc_sdk.inspect.labelling import Fields
+from gjc_sdk.inspect.paging import Pager
+from gjc_sdk.inspect.records import PastTurn
+from gjc_sdk.inspect.replies import entries_between
+from gjc_sdk.inspect.transcript import Entry, read_entries
+from gjc_sdk.operate import prompts
+from gjc_sdk.operate.following import Limits, Look, Sight, Verdict, follow, to_the_end
+from gjc_sdk.operate.outcome import STATUS, Handle, Outcome
+from gjc_sdk.operate.turns import ALL_SIGNS, TurnFollower
+from gjc_sdk.operate.updates import Update, UpdateKind, Updates
+from gjc_sdk.operate.waiting import for_host, signs_in
+from gjc_sdk.operate.writer import Writer
+
+RELAY = "gjc sdk serve"
+
+_ENDS = ("agent_end", "agent_failed")
+# What a frame announces, such as a question, can take a moment to show in a query.
+_QUICK_LOOKS, _QUICK_PAUSE = 3, 0.1
+_ATTACHMENTS = 4
+
+
+class _Attached:
+    """A follower with an attachment to its session, for as long as it can have one."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer.for_one()
+        self.reader, self.router = self.writer.reader, self.writer.router
+        self.updates = Updates()
+        self._row: Session | None = None
+        self._news = asyncio.Event()
+        self._quick = 0
+        self._attachments = 0
+        self._leaving = False
+
+    async def _attach(self, row: Session, deadline: Deadline) -> None:
+        """Attach to a session that has just been seen live. If that fails, we poll."""
+        self.updates.session_id = row.id
+        if self.router.stream_to(row) or self._attachments >= _ATTACHMENTS:
+            return
+        self._attachments += 1
+        stream = self.router.stream = await self.router.attach(row, deadline, self._on_frame)
+        try:
+            await self.router.answered(RELAY, stream.open, deadline.share(0.5))
+        except GjcError:
+            await stream.aclose()
+
+    async def _detach(self) -> None:
+        self._leaving = True
+        if self.router.stream is not None:
+            await uninterrupted(self.router.stream.aclose())
+
+    def _on_frame(self, frame: JsonObject | None) -> None:
+        raise NotImplementedError
+
+    def wake(self) -> None:
+        """Take the next look now."""
+        self._quick = _QUICK_LOOKS
+        self._news.set()
+
+    async def _rest(self, seconds: float) -> None:
+        self._quick -= 1
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, _QUICK_PAUSE) if self._quick >= 0 else seconds):
+                await self._news.wait()
+        self._news.clear()
+
+    async def _during(self, work: Coroutine[Any, Any, None]) -> AsyncGenerator[Update, None]:
+        """Yield the updates while the follower runs by itself, however slow their reader is."""
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda _: self.updates.arrived.set())
+        try:
+            while True:
+                if (update := self.updates.take()) is not None:
+                    yield update
+                elif task.done():
+                    task.result()
+                    return
+                else:
+                    await self.updates.arrived.wait()
+        finally:
+            task.cancel()
+            await uninterrupted(asyncio.gather(task, return_exceptions=True))
+
+
+class LiveTurn(_Attached):
+    """One prompt, sent over the stream and followed. Use it in `async with`.
+
+    Attributes:
+        cost_before: The session's cost before the prompt.
+        should_stop: Is asked after each look, with its fields. If it says so, following ends.
+    """
+
+    def __init__(self, writer: Writer) -> None:
+        super().__init__(writer)
+        self.cost_before: Field[float] = Field.unknown(recipe.STATS, now(), Reason.NOT_REQUESTED)
+        self.should_stop: Callable[[Fields], bool] | None = None
+        self._turn_is_over = False
+        self._heard_all = False
+        self._started = time.monotonic()
+        self._closing: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> LiveTurn:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._leaving = True
+        is_owner = self.router.stream in self.router.owners.values()
+        # Where only the sender can stop a turn, it stays until the turn ends or the client closes.
+        if not is_owner or self.router.program.dialect_so_far.operator_abort:
+            await self._detach()
+
+    async def send(
+        self,
+        session: SessionRef,
+        input: JsonObject,
+        op_ref: str | None,
+        deadline: Deadline,
+        before: Callable[[], None] = lambda: None,
+    ) -> Handle:
+        """Send the prompt once. `before` runs when its cost so far is known, and can refuse."""
+
+        async def ready(row: Session, own: Deadline) -> None:
+            self._row = row
+            await self._attach(row, own)
+            self.cost_before = (await self.reader.fields(row, recipe.STATS, own))["stats.cost"]
+            before()
+            self._heard_all = self.router.stream_to(row) is not None
+            self._started = time.monotonic()
+
+        handle = await prompts.send(self.writer, session, input, op_ref, deadline, ready=ready)
+        if self._heard_all and self.router.stream is not None and not self._turn_is_over:
+            self.router.owners[handle.session_id] = self.router.stream
+        return handle
+
+    def follow(
+        self, handle: Handle, deadline: Deadline, limits: Limits, *, to_rest: bool = False
+    ) -> AsyncGenerator[Update, None]:
+        """Yield the turn's updates. The last is `ended`, whatever is known by then."""
+        self.updates.session_id = handle.session_id
+        limits = attrs.evolve(limits, question=math.inf)
+        return self._during(self._follow(handle, deadline, limits, to_rest))
+
+    async def _follow(
+        self, handle: Handle, deadline: Deadline, limits: Limits, to_rest: bool
+    ) -> None:
+        follower = TurnFollower(self.reader, handle, self._row, to_rest=to_rest, thorough=True)
+        follower.heard = lambda: self.updates.heard if self._has_heard_all() else None
+        filled: object = None
+        async with aclosing(follower.follow(deadline, limits, self._rest)) as steps:
+            async for step in steps:
+                seen = step.value if step.error is None else None
+                # The runs that a goal adds after the turn's end are pushed to nobody.
+                is_pushed = self._has_heard_all() and not (to_rest and follower.ran_on)
+                if (
+                    seen is not None
+                    and not is_pushed
+                    and filled != (mark := (step.signs, seen.ended))
+                ):
+                    filled = mark if await self._fill_in(follower, seen, to_rest, limits) else None
+                self.updates.ask(seen.questions if seen is not None else ())
+                fields = follower.fields if seen is not None else {}
+                if step.verdict or (self.should_stop is not None and self.should_stop(fields)):
+                    break
+        cost = fields.get("stats.cost", Field.unknown(recipe.STATS, now(), Reason.ABSENT))
+        self.updates.add(
+            UpdateKind.ENDED,
+            STATUS,
+            outcome=follower.outcome_of(step),
+            seconds=round(time.monotonic() - self._started, 3),
+            cost=cost_since(self.cost_before, cost),
+        )
+
+    def _has_heard_all(self) -> bool:
+        # Some hosts push no message at all, even to the sender.
+        return self._heard_all and bool(self.updates.heard)
+
+    async def _fill_in(
+        self, follower: TurnFollower, seen: Outcome, to_rest: bool, limits: Limits
+    ) -> bool:
+        if follower.row is None or seen.accepted_at is None:
+            return False
+        try:
+            async with Pager(self.router, follower.row, Deadline(limits.look)) as pager:
+                entries = await read_entries(pager)
+        except GjcError:
+            return False
+        if entries.partial or not entries.has_value:
+            return False
+        end = seen.ended_at or entries.observed_at
+        turn = entries_between(entries.value, seen.accepted_at, end, to_rest=to_rest)
+        if not self._has_heard_all() or follower.ran_on:  # Frames may have begun meanwhile.
+            self.updates.fill_in(turn, entries.source)
+        return True
+
+    def _on_frame(self, frame: JsonObject | None) -> None:
+        if frame is None or frame["type"] in _ENDS:
+            self._let_go()
+        if frame is None:
+            if not (self._leaving or self._turn_is_over):
+                self._heard_all = False
+                self.updates.add(UpdateKind.GAP, RELAY)
+            self.wake()
+            return
+        event = object_at(frame, "payload", "event")
+        if not self._leaving and self._heard_all:
+            self.updates.hear(event, with_text=True)
+        if frame["type"] in _ENDS:
+            self._turn_is_over = True
+            if self._leaving:
+                self._closing = asyncio.create_task(self._detach())
+        is_question = (event.get("type"), event.get("toolName")) == ("tool_execution_start", "ask")
+        costs = self.should_stop is not None and event.get("type") == "message_end"
+        if frame["type"] in _ENDS or is_question or costs or frame.get("state") == "idle":
+            self.wake()
+
+    def _let_go(self) -> None:
+        if self.router.owners.get(self.updates.session_id) is self.router.stream is not None:
+            del self.router.owners[self.updates.session_id]
+
+
+class Tail(_Attached):
+    """An observer of one session. It changes nothing."""
+
+    def __init__(self, writer: Writer, session: SessionRef, until_rest: bool) -> None:
+        super().__init__(writer)
+        self._session_id = id_of(session)
+        self._until_rest = until_rest
+        self._pid: int | None = None
+        self._signs: object = None
+        self._was_closed = False
+        self._cost: Field[float] | None = None
+        # How many of the history's entries are behind us, once the first look has said.
+        self._behind: int | None = None
+
+    async def follow(self, deadline: Deadline, limits: Limits) -> AsyncGenerator[Update, None]:
+        try:
+            async with aclosing(self._during(self._follow(deadline, limits))) as updates:
+                async for update in updates:
+                    yield update
+        finally:
+            await self._detach()
+
+    async def _follow(self, deadline: Deadline, limits: Limits) -> None:
+        steps = follow(self._look, deadline, lambda: for_host(limits, self._pid), self._rest)
+        last = await to_the_end(steps)
+        if last.error is not None and (last.value is None or last.verdict is not Verdict.TIMED_OUT):
+            raise last.error
+
+    async def _look(self, deadline: Deadline) -> Look[bool]:
+        if self._was_closed:
+            return Look(True, Sight.DONE)
+        row, self._row = self._row, None  # After a failure, only a new row tells how things stand.
+        if row is None or not self.router.stream_to(row):
+            row = await self.reader.select(self._session_id, deadline)
+            self._session_id, self._pid = row.id, row.pid
+            await self._observe(row, deadline)
+        readings = await self.reader.readings(row, ALL_SIGNS, deadline)
+        if (error := readings[recipe.CONTEXT].error) is not None:
+            raise error
+        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        if (signs := signs_in(fields)) != self._signs or self._quick >= _QUICK_LOOKS - 1:
+            async with Pager(self.router, row, deadline) as pager:
+                self._signs = signs if await self._catch_up(pager, fields) else None
+        self.updates.ask(items_of(fields["gates.pending"]))
+        self._row = row
+        is_done = self._until_rest and derive_state(fields).get() is State.IDLE
+        return Look(True, Sight.DONE if is_done and self._signs is not None else Sight.WORKING)
+
+    async def _observe(self, row: Session, deadline: Deadline) -> None:
+        await self._attach(row, deadline)
+        if stream := self.router.stream_to(row):
+            with suppress(GjcError):
+                await stream.replay(0, deadline.share(0.5))
+
+    async def _catch_up(self, pager: Pager, fields: Fields) -> bool:
+        """Report the history's news, and say whether it could be read."""
+        history = await read_history(pager)
+        if history.partial or not history.has_value:
+            return False
+        entries, is_still = history.value, fields["context.streaming"].get() is False
+        if self._behind is None:
+            running = [] if is_still else split_turns(entries)[-1:]
+            is_open = bool(running) and past_turn(running[0]).status == Status.RUNNING
+            self._behind = len(entries) - (len(running[0]) if is_open else 0)
+            self._cost = fields["stats.cost"] if is_still else None
+        turns = split_turns(entries[self._behind :])
+        for turn in turns:
+            first = sum(entry.role == "assistant" for entry in entries[: self._behind])
+            self.updates.fill_in(turn, history.source, first)
+            if turn is not turns[-1]:
+                self._end(turn, past_turn(turn), history.source, None)
+            elif is_still and past_turn(turn).status != Status.RUNNING:
+                judged = await with_replayed_end(pager, turn)
+                self._end(turn, judged, history.source, fields["stats.cost"])
+        return True
+
+    def _end(
+        self, entries: list[Entry], turn: PastTurn, source: str, cost: Field[float] | None
+    ) -> None:
+        spent: Field[float] = Field.unknown(recipe.STATS, now(), Reason.INPUTS_MISSING)
+        if cost is not None and self._cost is not None:
+            spent = cost_since(self._cost, cost)
+        self._cost, self._behind = cost, (self._behind or 0) + len(entries)
+        start, end = turn.started_at, turn.ended_at
+        seconds = (end - start).total_seconds() if start and end else None
+        self.updates.add(UpdateKind.ENDED, source, turn=turn, seconds=seconds, cost=spent)
+
+    def _on_frame(self, frame: JsonObject | None) -> None:
+        if frame is None:
+            if not (self._leaving or self._was_closed):
+                self.updates.add(UpdateKind.GAP, RELAY)
+        elif frame["type"] == "session_closed":
+            self._was_closed = True
+        elif self._behind is not None:
+            self.updates.hear(object_at(frame, "payload", "event"), with_text=False)
+        if frame is None or frame["type"] != "event":
+            self.wake()
+
+
+def cost_since(before: Field[float], cost: Field[float]) -> Field[float]:
+    """Say by how much a session's cost has risen."""
+    costs = {"stats.cost": cost, "before": before}
+    spent = derive(lambda cost, before: float(round(cost - before, 10)), costs, *costs)
+    if spent.get(0) < 0:  # The host has started to count anew.
+        return Field.unknown(recipe.STATS, spent.observed_at, Reason.HOST_CHANGED)
+    return attrs.evolve(spent, inputs=("stats.cost",))

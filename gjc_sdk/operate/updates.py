@@ -1,0 +1,182 @@
+"""What happens in a turn, as updates: from pushed frames, or else from the history. No I/O."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import attrs
+
+from gjc_sdk._base.json import JsonObject, object_at, text_at
+from gjc_sdk._base.records import Document, readable
+from gjc_sdk._base.time import now
+from gjc_sdk.classify.field import Field
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.records import Gate, PastTurn, ToolCall
+from gjc_sdk.inspect.transcript import Entry, entries_of
+from gjc_sdk.operate.outcome import Outcome
+
+
+class UpdateKind(StrEnum):
+    """What an update reports. After a `GAP`, updates come from the history, and so later."""
+
+    TEXT = "text"
+    TOOL_STARTED = "tool_started"
+    TOOL_FINISHED = "tool_finished"
+    QUESTION = "question"
+    GAP = "gap"
+    ENDED = "ended"
+
+
+if TYPE_CHECKING:
+    KindName = Literal[
+        UpdateKind.TEXT, UpdateKind.TOOL_STARTED, UpdateKind.TOOL_FINISHED, UpdateKind.QUESTION,
+        UpdateKind.GAP, UpdateKind.ENDED,
+        "text", "tool_started", "tool_finished", "question", "gap", "ended",
+    ]  # fmt: skip
+else:
+    KindName = UpdateKind
+
+
+@attrs.frozen(kw_only=True)
+class Update(Document):
+    """One thing that happened in a session.
+
+    Attributes:
+        source: The pushed event, or the query, that showed it.
+        text: For `text`, only what is new.
+        tool: The tool's name.
+        call: The tool's call, with its arguments.
+        is_error: For `tool_finished`, whether the tool failed.
+        question: For `question`, what the agent waits on.
+        outcome: For the `ended` of `stream`, how the prompt fared.
+        turn: For an `ended` of `tail`, how the turn ended.
+        seconds: For `ended`, how long the turn took.
+        cost: For `ended`, by how much the session's cost rose.
+    """
+
+    schema: ClassVar[str] = "gjc-sdk.update"
+
+    kind: KindName
+    session_id: str
+    source: str
+    observed_at: datetime
+    text: str | None = None
+    tool: str | None = None
+    call: ToolCall | None = None
+    is_error: bool | None = None
+    question: Gate | None = None
+    outcome: Outcome | None = None
+    turn: PastTurn | None = None
+    seconds: float | None = None
+    cost: Field[float] | None = attrs.field(
+        default=None, eq=lambda cost: (cost,) * (cost is not None)
+    )
+
+
+class Updates:
+    """The updates of one session that await their reader. Each fact is reported once.
+
+    A reader that falls behind gets the waiting text as one update, so no more is kept than the
+    text itself, though every frame of GJC's repeats the whole message.
+
+    Attributes:
+        heard: The messages that were pushed whole, without what tools returned.
+        arrived: Set whenever an update is added.
+    """
+
+    def __init__(self) -> None:
+        self.session_id = ""
+        self.heard: list[Entry] = []
+        self.arrived = asyncio.Event()
+        self._waiting: deque[tuple[Update, list[str]]] = deque()
+        self._running: dict[str, ToolCall] = {}
+        self._finished: set[str] = set()
+        self._asked: set[str] = set()
+        # How many characters of each of the agent's messages have been reported, by its number.
+        self._told: dict[int, int] = {}
+        self._messages = 0
+        self._in_text: int | None = None
+
+    def take(self) -> Update | None:
+        if not self._waiting:
+            self.arrived.clear()
+            return None
+        update, pieces = self._waiting.popleft()
+        return attrs.evolve(update, text="".join(pieces)) if pieces else update
+
+    def add(self, kind: UpdateKind, source: str, **details: Any) -> None:
+        update = Update(
+            kind=kind, session_id=self.session_id, source=source, observed_at=now(), **details
+        )
+        self._waiting.append((update, []))
+        self._in_text = self._in_text if kind in (UpdateKind.TEXT, UpdateKind.GAP) else None
+        self.arrived.set()
+
+    def hear(self, event: JsonObject, *, with_text: bool) -> None:
+        """Take in a pushed event."""
+        kind, message = text_at(event, "type") or "", object_at(event, "message")
+        if kind == "tool_execution_start":
+            self._started(readable([event], ToolCall)[0], kind)
+        elif kind == "tool_execution_end":
+            self._ended(text_at(event, "toolCallId"), event.get("isError"), kind)
+        elif with_text and kind == "message_update":
+            if object_at(event, "assistantMessageEvent").get("type") == "text_delta":
+                self._say(self._messages, self._entry(message), kind)
+        elif with_text and kind == "message_end" and (entry := self._entry(message)):
+            if entry.role == "assistant":
+                self._say(self._messages, entry, kind)
+                self._messages += 1
+            calls = tuple({"type": "toolCall"} for _ in entry.calls)
+            text = entry.text if entry.role == "assistant" else ""
+            self.heard.append(attrs.evolve(entry, text=text, content=calls))
+
+    def fill_in(self, entries: Sequence[Entry], source: str, first: int = 0) -> None:
+        """Report what these entries show that is news. `first` numbers the agent's first one."""
+        number = first
+        for entry in entries:
+            if entry.role == "assistant":
+                self._say(number, entry, source)
+                self._started(entry.calls, source)
+                number += 1
+            elif entry.role == "toolResult":
+                self._ended(entry.tool_call_id, entry.is_error, source)
+
+    def ask(self, pending: Iterable[Gate]) -> None:
+        for gate in pending:
+            if gate.id not in self._asked:
+                self._asked.add(gate.id)
+                self.add(UpdateKind.QUESTION, recipe.GATES, question=gate)
+
+    def _entry(self, message: Mapping[str, Any]) -> Entry | None:
+        record = {"id": f"pushed-{len(self.heard)}", "message": message}
+        return next(iter(entries_of([record])[0]), None)
+
+    def _say(self, number: int, entry: Entry | None, source: str) -> None:
+        # The whole message says what is new even where a delta was lost.
+        told = self._told.get(number, 0)
+        if entry is None or not (news := (entry.text or "")[told:]):
+            return
+        self._told[number] = told + len(news)
+        if self._in_text not in (None, number):
+            news = f"\n\n{news}"
+        self._in_text = number
+        if not self._waiting or not self._waiting[-1][1]:
+            self.add(UpdateKind.TEXT, source)
+        self._waiting[-1][1].append(news)
+
+    def _started(self, calls: Iterable[ToolCall], source: str) -> None:
+        for call in calls:
+            if call.id not in self._running and call.id not in self._finished:
+                self._running[call.id] = call
+                self.add(UpdateKind.TOOL_STARTED, source, tool=call.name, call=call)
+
+    def _ended(self, call_id: str | None, is_error: object, source: str) -> None:
+        if (call := self._running.pop(call_id or "", None)) is not None:
+            self._finished.add(call.id)
+            failed = is_error if isinstance(is_error, bool) else None
+            self.add(UpdateKind.TOOL_FINISHED, source, tool=call.name, call=call, is_error=failed)
