@@ -1,7 +1,7 @@
 # Written by `make generate`. Change the async class instead.
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.classify.field import Field
@@ -10,12 +10,19 @@ from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.rows import Scope, Session, Sessions
 from gjc_sdk.errors import CommandError
 from gjc_sdk.inspect.diff import Diff
-from gjc_sdk.inspect.records import Gate, Phase
+from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
+from gjc_sdk.inspect.overview import Overview
+from gjc_sdk.inspect.records import Gate, Job, Phase
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver
+from gjc_sdk.operate.inputs import Images
 from gjc_sdk.operate.outcome import Handle, Outcome
+from gjc_sdk.operate.output import OutputType
+from gjc_sdk.operate.run_result import RunResult
+from gjc_sdk.operate.running import OnQuestion, OnUpdate
+from gjc_sdk.operate.updates import Update
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.help import Evidence, HelpEntry
@@ -28,9 +35,10 @@ class Client(Blocking):
 
     It also works inside a running event loop, and from many threads at once.
 
-    Wherever a verb takes a `session`, it is an exact id, a `Session`, a result that names one
-    (such as the `Receipt` of `create_session`), or `None` for the repository's only live one.
-    A verb's `timeout` covers the whole of it, in seconds.
+    Wherever a verb takes a `session`, it is an exact id, an `@name` (a title, or the start of an
+    id), a `Session`, a result that names one (such as the `Receipt` of `create_session`), or
+    `None` for the repository's only live one. A verb's `timeout` covers the whole of it, in
+    seconds.
 
     Args:
         repo: The repository's root. It is the working directory of every call.
@@ -70,8 +78,43 @@ class Client(Blocking):
             scope: `repo` is this repository with its worktrees, `worktree` this checkout,
                 `cwd` exactly this directory, and `all` every repository.
         """
-    def select(self, session: SessionRef = None, *, timeout: float | None = None) -> Session:
-        """Return a session that may be read and driven, or raise a `SelectionError`."""
+    def select(
+        self,
+        session: SessionRef = None,
+        *,
+        scope: Literal["repo", "all"] = "repo",
+        stopped: bool = False,
+        timeout: float | None = None,
+    ) -> Session:
+        """Return a session that may be read and driven, or raise a `SelectionError`.
+
+        Args:
+            scope: With `all`, look for an id or an `@name` in every repository. To use the
+                session, make a client of its `cwd`.
+            stopped: Also take a session that is no longer live.
+        """
+    def overview(
+        self,
+        scope: Scope = "repo",
+        *,
+        previous: Overview | None = None,
+        timeout: float | None = None,
+    ) -> Overview:
+        """Give one row for each live session, those that need a person first.
+
+        A session that cannot be read is a row that says so. Here `timeout` is for each session.
+
+        Args:
+            scope: Whose sessions, as for `sessions`.
+            previous: The last overview, if you look again and again. Sessions that are still
+                listed as idle are then not queried, so that their hosts can exit.
+
+        Example:
+            ```python
+            for row in gjc.overview("all"):
+                print(row.name, row.group, row.fields["cost"].get())
+            ```
+        """
     def doctor(self, *, timeout: float | None = None) -> Diagnosis:
         """Say which GJC this is and which transports work with it."""
     def snapshot(
@@ -81,6 +124,7 @@ class Client(Blocking):
         previous: Snapshot | None = None,
         max_age: float | None = None,
         system_prompt: bool = False,
+        activity: bool = False,
         timeout: float | None = None,
     ) -> Snapshot:
         """Read what a session is doing. A failed query costs only its own fields.
@@ -89,12 +133,14 @@ class Client(Blocking):
             previous: An earlier snapshot of it. Where a read fails, its value stays as `stale`.
             max_age: Label values `stale` that are older than this many seconds on return.
             system_prompt: Keep the system prompt, which is large and may be private.
+            activity: Also read the running tool, the jobs and how the last turn ended.
         """
     def snapshots(
         self,
         *,
         max_age: float | None = None,
         system_prompt: bool = False,
+        activity: bool = False,
         timeout: float | None = None,
     ) -> Snapshots:
         """Snapshot every live session from one listing. Here `timeout` is for each session."""
@@ -154,7 +200,23 @@ class Client(Blocking):
     def diff(
         self, session: SessionRef = None, *, path: str | None = None, timeout: float | None = None
     ) -> Diff:
-        """Read the unstaged changes to tracked files, or to the one at `path`."""
+        """Read what has changed in a session's checkout. `path` narrows `files` to one."""
+    def models(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[Model, ...]]:
+        """List the models that GJC knows. The session's own is marked `current`."""
+    def skills(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[Skill, ...]]:
+        """List the skills that `invoke_skill` can start."""
+    def queue(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[QueuedMessage, ...]]:
+        """List the steering and follow-up messages that wait for the agent."""
+    def jobs(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[Job, ...]]:
+        """List the commands and subagents that are running for the agent."""
     def query(
         self,
         session: SessionRef,
@@ -190,6 +252,7 @@ class Client(Blocking):
         session: SessionRef,
         prompt: str,
         *,
+        images: Images = (),
         op_ref: str | None = None,
         retries: int = 0,
         timeout: float = 600.0,
@@ -198,6 +261,90 @@ class Client(Blocking):
 
         If the time ends before the turn could be looked at, the status is `running` with the
         reason `not_looked_up`: that GJC accepted the prompt is certain.
+        """
+    def stream(
+        self,
+        session: SessionRef,
+        prompt: str,
+        *,
+        images: Images = (),
+        op_ref: str | None = None,
+        timeout: float = 600.0,
+    ) -> Generator[Update]:
+        """Send a prompt once, as `send` does, and yield what happens as it happens.
+
+        Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
+        whose status is `running` if the time ran out. A question does not end the stream: answer
+        it in the loop. Leaving the loop does not stop the turn; `abort` does.
+
+        Example:
+            ```python
+            for update in gjc.stream(None, "Round the totals to cents."):
+                if update.kind == "text":
+                    print(update.text, end="")
+            ```
+        """
+    def tail(
+        self, session: SessionRef = None, *, until_rest: bool = False, timeout: float | None = None
+    ) -> Generator[Update]:
+        """Yield what happens in a session, from the start of its running turn. It only looks.
+
+        GJC shows an observer no text as it streams, so each message comes when it is whole. Every
+        turn ends with an `ended`. The tail ends when the session is closed, and it keeps an idle
+        session's host alive meanwhile.
+
+        Args:
+            until_rest: End as soon as the session is idle.
+            timeout: End after this many seconds. By default there is no limit.
+        """
+    def run(
+        self,
+        prompt: str,
+        *,
+        session: SessionRef = None,
+        worktree: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
+        images: Images = (),
+        output: OutputType | None = None,
+        max_cost: float | Callable[[], float] | None = None,
+        on_question: OnQuestion | None = None,
+        on_update: OnUpdate | None = None,
+        save_to: StrPath | None = None,
+        stall_after: float = 120.0,
+        timeout: float = 3600.0,
+    ) -> RunResult:
+        """Run one task: send its prompt once, and follow it until the agent is at rest.
+
+        Without `session` it makes one, and closes it afterwards. That needs consent for
+        `session.create`, `turn.prompt` and `session.close`. A task that could not be started
+        raises; once its prompt may have been sent, the result says what became of it.
+
+        Args:
+            session: A session to use, which stays open. Stopping its work needs `turn.abort`.
+            worktree: The name of a Git worktree and branch to make the session in.
+            model: The model, as `provider/model`.
+            thinking: Its thinking level.
+            images: The paths of images to show with the prompt.
+            output: An attrs class, a dataclass or a JSON Schema that the reply must fit.
+            max_cost: Stop the work once it has cost this much, or a function that gives the
+                cap as it is now. GJC counts a model call when it ends, so the cap can be passed
+                by one call, and by whatever is billed of the next before it is stopped.
+            on_question: Answers the agent's questions, which needs `workflow.gate_answer`. If
+                there is none, or it gives `None`, the result is `waiting_for_answer` and the
+                session stays open.
+            on_update: Gets every update, as `stream` yields them.
+            save_to: A file for the progress and the result. The same call goes on from it after
+                any crash, and sends nothing twice. An interrupted call then leaves the agent at
+                work, and no cap is kept until the next call.
+            stall_after: Give up once the task has been open this long with nothing at work.
+            timeout: Stop the work after this many seconds.
+
+        Example:
+            ```python
+            result = gjc.run("List the tax rules.", worktree="taxes", max_cost=2.0)
+            print(result.status, result.text, result.cost.get())
+            ```
         """
     def lookup_session(
         self, op_ref: str, *, worktree: str | None = None, timeout: float | None = None
@@ -208,6 +355,7 @@ class Client(Blocking):
         session: SessionRef,
         prompt: str,
         *,
+        images: Images = (),
         op_ref: str | None = None,
         retries: int = 0,
         timeout: float | None = None,
@@ -215,6 +363,7 @@ class Client(Blocking):
         """Send a prompt once, and return when GJC has accepted it.
 
         Args:
+            images: The paths of images to show with it. In all they may come to about 190 KB.
             op_ref: The prompt's reference. Make and store it first, to survive a crash.
             retries: How often to try again after a refusal that GJC marks both retryable
                 and not applied, as for a busy session. Nothing else is ever tried again.
@@ -246,7 +395,75 @@ class Client(Blocking):
     def steer(self, session: SessionRef, text: str, *, timeout: float | None = None) -> Receipt:
         """Add a message to the running turn."""
     def follow_up(self, session: SessionRef, text: str, *, timeout: float | None = None) -> Receipt:
-        """Queue a message for after the running turn."""
+        """Queue a message for after the running turn.
+
+        Where GJC keeps a record of that message's turn, the receipt's `handle` names it.
+        """
+    def abort_and_prompt(
+        self, session: SessionRef, text: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Stop the running turn, and start a new one with this prompt.
+
+        Where GJC keeps a record of the new turn, the receipt's `handle` names it.
+        """
+    def invoke_skill(
+        self,
+        session: SessionRef,
+        name: str,
+        text: str = "",
+        *,
+        op_ref: str | None = None,
+        timeout: float | None = None,
+    ) -> Handle:
+        """Start a turn with one of GJC's skills, once.
+
+        Args:
+            name: The skill, such as `ralplan`.
+            text: What to give it.
+            op_ref: The turn's reference. It gets the prefix `skill:` if it lacks that.
+        """
+    def approve_plan(
+        self,
+        session: SessionRef,
+        gate: Gate | str,
+        *,
+        choice: str = "approve",
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Decide on a plan that waits for approval. Approving it lets the agent carry it out.
+
+        Args:
+            gate: The pending approval, or its id.
+            choice: One of its options.
+        """
+    def set_model(
+        self, session: SessionRef, model: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Change a session's model. Your saved default stays as it is.
+
+        Args:
+            model: Its name as `provider/model`.
+        """
+    def set_thinking(
+        self, session: SessionRef, level: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Change how much a session's model thinks. Your saved default stays as it is.
+
+        Args:
+            level: One of the model's levels, such as `low` or `high`.
+        """
+    def compact(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Have GJC summarise a session's history, to make room in the context window."""
+    def create_goal(
+        self, session: SessionRef, objective: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Give a session a goal. From its next prompt on, the agent works until that is met."""
+    def pause_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Pause a session's goal, so that the agent stops when its run ends."""
+    def resume_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Make a session's paused goal active again."""
+    def drop_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Give a session's goal up."""
     def abort(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Stop the running turn.
 
@@ -272,6 +489,8 @@ class Client(Blocking):
         self,
         *,
         worktree: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
         op_ref: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
@@ -279,6 +498,8 @@ class Client(Blocking):
 
         Args:
             worktree: The name of a Git worktree for GJC to make and start it in.
+            model: Its model, as `provider/model`. Your saved default stays as it is.
+            thinking: Its thinking level.
             op_ref: The idempotency key. Make and store it first, to survive a crash.
         """
     def fork_session(

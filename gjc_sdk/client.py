@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from gjc_sdk._base.time import Deadline, positive
@@ -17,16 +17,22 @@ from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
 from gjc_sdk.errors import CommandError, UsageError
-from gjc_sdk.inspect import diff, raw, replies, transcript
+from gjc_sdk.inspect import diff, history, lists, raw, replies, transcript
 from gjc_sdk.inspect.diff import Diff
+from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
+from gjc_sdk.inspect.overview import Overview, read_overview
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
+from gjc_sdk.inspect.records import Job
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
 from gjc_sdk.operate import lifecycle, waiting
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.following import Limits
-from gjc_sdk.operate.inputs import Images, prompt_input
+from gjc_sdk.operate.inputs import Images, checked_text, prompt_input
 from gjc_sdk.operate.outcome import Handle, Outcome, Status
+from gjc_sdk.operate.output import Output, OutputType
+from gjc_sdk.operate.run_result import RunResult
+from gjc_sdk.operate.running import OnQuestion, OnUpdate, Run
 from gjc_sdk.operate.streaming import LiveTurn, Tail
 from gjc_sdk.operate.turns import TurnFollower
 from gjc_sdk.operate.updates import Update
@@ -40,15 +46,18 @@ from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.router import TransportName as TransportName
 from gjc_sdk.watch.events import Event
 
+T = TypeVar("T")
+
 NOT_LOOKED_UP = "not_looked_up"
 
 
 class AsyncClient(Verbs):
     """Finds, reads and drives the GJC sessions of one repository. Use it in `async with`.
 
-    Wherever a verb takes a `session`, it is an exact id, a `Session`, a result that names one
-    (such as the `Receipt` of `create_session`), or `None` for the repository's only live one.
-    A verb's `timeout` covers the whole of it, in seconds.
+    Wherever a verb takes a `session`, it is an exact id, an `@name` (a title, or the start of an
+    id), a `Session`, a result that names one (such as the `Receipt` of `create_session`), or
+    `None` for the repository's only live one. A verb's `timeout` covers the whole of it, in
+    seconds.
 
     Args:
         repo: The repository's root. It is the working directory of every call.
@@ -120,9 +129,55 @@ class AsyncClient(Verbs):
         everything = await self._reader.everything(self._deadline(timeout))
         return narrow(everything, self._reader.repo, scope)
 
-    async def select(self, session: SessionRef = None, *, timeout: float | None = None) -> Session:
-        """Return a session that may be read and driven, or raise a `SelectionError`."""
-        return await self._reader.select(session, self._deadline(timeout))
+    async def select(
+        self,
+        session: SessionRef = None,
+        *,
+        scope: Literal["repo", "all"] = "repo",
+        stopped: bool = False,
+        timeout: float | None = None,
+    ) -> Session:
+        """Return a session that may be read and driven, or raise a `SelectionError`.
+
+        Args:
+            scope: With `all`, look for an id or an `@name` in every repository. To use the
+                session, make a client of its `cwd`.
+            stopped: Also take a session that is no longer live.
+        """
+        check_scope(scope)
+        return await self._reader.select(
+            session, self._deadline(timeout), allow_stopped=stopped, anywhere=scope == "all"
+        )
+
+    async def overview(
+        self,
+        scope: Scope = "repo",
+        *,
+        previous: Overview | None = None,
+        timeout: float | None = None,
+    ) -> Overview:
+        """Give one row for each live session, those that need a person first.
+
+        A session that cannot be read is a row that says so. Here `timeout` is for each session.
+
+        Args:
+            scope: Whose sessions, as for `sessions`.
+            previous: The last overview, if you look again and again. Sessions that are still
+                listed as idle are then not queried, so that their hosts can exit.
+
+        Example:
+            ```python
+            for row in gjc.overview("all"):
+                print(row.name, row.group, row.fields["cost"].get())
+            ```
+        """
+        check_scope(scope)
+        self._deadline(timeout)
+        reader = self._reader if previous is not None else self._reader_of_many()
+        return await read_overview(reader, scope, previous, timeout, self._timeout)
+
+    def _reader_of_many(self) -> Reader:
+        return Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
 
     async def doctor(self, *, timeout: float | None = None) -> Diagnosis:
         """Say which GJC this is and which transports work with it."""
@@ -161,8 +216,7 @@ class AsyncClient(Verbs):
     ) -> Snapshots:
         """Snapshot every live session from one listing. Here `timeout` is for each session."""
         seconds = self._deadline(timeout).remaining
-        reader = Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
-        return await reader.snapshots(
+        return await self._reader_of_many().snapshots(
             seconds, SnapshotOptions(None, max_age, system_prompt, activity)
         )
 
@@ -179,8 +233,6 @@ class AsyncClient(Verbs):
     async def watch(
         self,
         *,
-        scope: Scope = "repo",
-        repos: Iterable[StrPath] = (),
         state_dir: StrPath | None = None,
         name: str = "default",
         once: bool = False,
@@ -196,8 +248,6 @@ class AsyncClient(Verbs):
         watcher with the same `state_dir` and `name` yields the unhandled one first, unchanged.
 
         Args:
-            scope: Whose sessions to watch, as for `sessions`. `all` is every repository's.
-            repos: Further repositories to watch.
             state_dir: Where to keep what was reported, and the snapshots behind the events.
                 Without it nothing is written, and no event has a `context_id`.
             name: Watchers of different names do not take each other's events.
@@ -226,8 +276,6 @@ class AsyncClient(Verbs):
             state_dir=None if state_dir is None else Path(state_dir).expanduser().absolute(),
             name=name,
             once=once,
-            scope=scope,
-            repos=repos,
         )
         async with aclosing(events):
             async for event in events:
@@ -267,8 +315,43 @@ class AsyncClient(Verbs):
     async def diff(
         self, session: SessionRef = None, *, path: str | None = None, timeout: float | None = None
     ) -> Diff:
-        """Read the unstaged changes to tracked files, or to the one at `path`."""
+        """Read what has changed in a session's checkout. `path` narrows `files` to one."""
         return await diff.read_diff(self._reader, session, path, self._deadline(timeout))
+
+    async def models(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[Model, ...]]:
+        """List the models that GJC knows. The session's own is marked `current`."""
+        return await self._list(session, lists.MODELS, Model, timeout)
+
+    async def skills(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[Skill, ...]]:
+        """List the skills that `invoke_skill` can start."""
+        return await self._list(session, lists.SKILLS, Skill, timeout)
+
+    async def queue(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[QueuedMessage, ...]]:
+        """List the steering and follow-up messages that wait for the agent."""
+        return await self._list(session, lists.QUEUE, QueuedMessage, timeout)
+
+    async def jobs(
+        self, session: SessionRef = None, *, timeout: float | None = None
+    ) -> Field[tuple[Job, ...]]:
+        """List the commands and subagents that are running for the agent."""
+        deadline = self._deadline(timeout)
+        return await self._reader.field_of(session, history.JOBS, history.read_jobs, deadline)
+
+    async def _list(
+        self, session: SessionRef, query: str, kind: type[T], timeout: float | None
+    ) -> Field[tuple[T, ...]]:
+        return await self._reader.field_of(
+            session,
+            query,
+            lambda pager: lists.read_list(pager, query, kind),
+            self._deadline(timeout),
+        )
 
     async def query(
         self,
@@ -391,6 +474,75 @@ class AsyncClient(Verbs):
         async with aclosing(steps):
             async for update in steps:
                 yield update
+
+    async def run(
+        self,
+        prompt: str,
+        *,
+        session: SessionRef = None,
+        worktree: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
+        images: Images = (),
+        output: OutputType | None = None,
+        max_cost: float | Callable[[], float] | None = None,
+        on_question: OnQuestion | None = None,
+        on_update: OnUpdate | None = None,
+        save_to: StrPath | None = None,
+        stall_after: float = 120.0,
+        timeout: float = 3600.0,
+    ) -> RunResult:
+        """Run one task: send its prompt once, and follow it until the agent is at rest.
+
+        Without `session` it makes one, and closes it afterwards. That needs consent for
+        `session.create`, `turn.prompt` and `session.close`. A task that could not be started
+        raises; once its prompt may have been sent, the result says what became of it.
+
+        Args:
+            session: A session to use, which stays open. Stopping its work needs `turn.abort`.
+            worktree: The name of a Git worktree and branch to make the session in.
+            model: The model, as `provider/model`.
+            thinking: Its thinking level.
+            images: The paths of images to show with the prompt.
+            output: An attrs class, a dataclass or a JSON Schema that the reply must fit.
+            max_cost: Stop the work once it has cost this much, or a function that gives the
+                cap as it is now. GJC counts a model call when it ends, so the cap can be passed
+                by one call, and by whatever is billed of the next before it is stopped.
+            on_question: Answers the agent's questions, which needs `workflow.gate_answer`. If
+                there is none, or it gives `None`, the result is `waiting_for_answer` and the
+                session stays open.
+            on_update: Gets every update, as `stream` yields them.
+            save_to: A file for the progress and the result. The same call goes on from it after
+                any crash, and sends nothing twice. An interrupted call then leaves the agent at
+                work, and no cap is kept until the next call.
+            stall_after: Give up once the task has been open this long with nothing at work.
+            timeout: Stop the work after this many seconds.
+
+        Example:
+            ```python
+            result = gjc.run("List the tax rules.", worktree="taxes", max_cost=2.0)
+            print(result.status, result.text, result.cost.get())
+            ```
+        """
+        wanted = None if output is None else Output(output)
+        text = checked_text(prompt, "prompt")
+        run = Run(
+            writer=self._writer,
+            input=prompt_input(wanted.ask(text) if wanted else text, images),
+            session=session,
+            worktree=worktree,
+            model=model,
+            thinking=thinking,
+            output=wanted,
+            max_cost=max_cost,
+            on_question=on_question,
+            on_update=on_update,
+            path=None if save_to is None else Path(save_to).expanduser().absolute(),
+            deadline=self._deadline(timeout),
+            stall_after=positive("stall_after", stall_after),
+            step_seconds=self._timeout,
+        )
+        return await run.perform()
 
     async def lookup_session(
         self, op_ref: str, *, worktree: str | None = None, timeout: float | None = None

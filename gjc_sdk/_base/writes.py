@@ -12,14 +12,30 @@ from gjc_sdk.errors import GjcError, UncertainError
 
 
 class Write(NamedTuple):
-    """One write, as its errors name it. `look_up` is the command that tells its fate."""
+    """One write, as its errors name it.
+
+    Attributes:
+        look_up: The command that tells its fate.
+        taken: Whether GJC is known to have taken it.
+    """
 
     operation: str
     session_id: str | None
     op_ref: str
     look_up: str
+    taken: bool = False
 
     def uncertain(self, code: str, cause: str, seen: str | None = None) -> UncertainError:
+        """Report that a call ended early, and what is known of this write."""
+        if self.taken:
+            return UncertainError(
+                code,
+                f"GJC took {self.operation}, and the call then ended early ({cause}). Do not repeat "
+                f"it. Its reference is {self.op_ref}. Look it up with: {self.look_up}",
+                certainty="applied",
+                op_ref=str(self.op_ref),
+                session_id=self.session_id,
+            )
         return UncertainError(
             code,
             f"{self.operation} may or may not have happened ({cause}). {f'{seen} ' * bool(seen)}"
@@ -61,3 +77,5 @@ def going_out(write: Write) -> Iterator[None]:
     except asyncio.CancelledError as cancelled:
         cancelled.add_note(write.uncertain("interrupted", "cancelled").message)
         raise
+    for writes in _LISTENERS.get():
+        writes[writes.index(write)] = write._replace(taken=True)

@@ -34,6 +34,7 @@ class Reason(StrEnum):
     PARTIAL = "partial"
     RESOURCE_GONE = "resource_gone"
     FROM_TRANSCRIPT = "from_transcript"
+    NO_BROKER = "no_broker"
     SAVED_FILE = "saved_file"
 
     HOST_CHANGED = "host_changed"
@@ -244,6 +245,15 @@ class Field(Document, Generic[T_co]):
         if self.reason not in (None, Reason.DERIVED):
             parts.append(str(self.reason))
         return f"Field({', '.join(parts)}, from {', '.join(self.inputs) or self.source})"
+
+
+def unread(source: str, at: str) -> Any:
+    """Declare a record's field that is `unknown` unless given, as of its attribute `at`."""
+
+    def unknown(record: object) -> Field[Any]:
+        return Field.unknown(source, getattr(record, at), Reason.NOT_REQUESTED)
+
+    return attrs.field(default=attrs.Factory(unknown, takes_self=True))
 
 
 def items_of(field: Field[tuple[V, ...]]) -> tuple[V, ...]:

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
+from gjc_sdk._base.json import list_at, object_at, text_at
 from gjc_sdk._base.records import Argument, readable
 from gjc_sdk._base.time import Deadline, bounded_map, now
-from gjc_sdk.classify.field import Reason
+from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import stale_reason
-from gjc_sdk.discover import terminals
-from gjc_sdk.discover.repository import Place
-from gjc_sdk.discover.rows import Session, Sessions, decode_rows, host_of
-from gjc_sdk.discover.selection import select
-from gjc_sdk.errors import UsageError
+from gjc_sdk.discover import names, terminals
+from gjc_sdk.discover.repository import Place, locate
+from gjc_sdk.discover.rows import Session, Sessions, decode_rows, host_of, narrow
+from gjc_sdk.discover.selection import candidates, incomplete, select
+from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.router import Router
 
@@ -31,7 +32,7 @@ class NamesSession(Protocol):
 
 
 SessionRef = str | Session | NamesSession | None
-"""A session's exact id, its row, a result that names it, or `None` for the only live one."""
+"""A session's exact id or `@name`, its row, a result that names it, or `None` for the only one."""
 
 
 def id_of(session: SessionRef) -> str | None:
@@ -67,11 +68,47 @@ class Directory:
         return attrs.evolve(listing, warnings=(*listing.warnings, *notes)) if notes else listing
 
     async def select(
-        self, session: SessionRef, deadline: Deadline, *, allow_stopped: bool = False
+        self,
+        session: SessionRef,
+        deadline: Deadline,
+        *,
+        allow_stopped: bool = False,
+        anywhere: bool = False,
     ) -> Session:
+        """Choose a session of this repository, or with `anywhere` of any."""
         session_id = id_of(session)
-        listing = await self.everything(deadline, wanted=session_id)
-        return select(listing, self.repo, session_id, allow_stopped=allow_stopped)
+        is_name = names.is_name(session_id)
+        listing = await self.everything(deadline, wanted=None if is_name else session_id)
+        if session_id is not None and is_name:
+            scoped = narrow(listing, self.repo, "all" if anywhere else "repo")
+            session_id = await self._named(session_id, scoped, deadline)
+        repo = self.repo
+        if anywhere and (row := next((s for s in listing if s.id == session_id), None)):
+            repo = locate(row.cwd) or repo
+        return select(listing, repo, session_id, allow_stopped=allow_stopped)
+
+    async def _named(self, name: str, listing: Sessions, deadline: Deadline) -> str:
+        if not listing.complete or listing.unreadable:
+            raise incomplete(candidates(listing))
+        listed = [row for row in listing if not row.deleted]
+        live = [row for row in listed if row.live is not False and row.endpoint_generation != 0]
+        reading = deadline.share(0.5)
+
+        async def title(row: Session) -> Field[str]:
+            query = "session.metadata"
+            try:
+                frame = await self.router.query(row, query, reading)
+            except GjcError as error:
+                return Field.unavailable(query, now(), error.code)
+            item = object_at(next(iter(list_at(object_at(frame, "page"), "items")), None))
+            if (found := text_at(item, "name")) is not None:
+                return Field.confirmed(found, query, now())
+            has_none = bool(item) and item.get("name") is None
+            return Field.unknown(query, now(), Reason.ABSENT if has_none else Reason.WRONG_TYPE)
+
+        titles = await bounded_map(title, live, self.concurrency)
+        by_id = {row.id: found for row, found in zip(live, titles, strict=True)}
+        return names.resolve(name, [row.id for row in listed], by_id)
 
     async def closing_checks(
         self, sessions: Sequence[Session], timeout: float

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 
 from gjc_sdk._base.json import object_at
 from gjc_sdk._base.text import excerpt
@@ -29,7 +30,7 @@ def select(
             f"{name} is listed in a form that this release cannot read. Upgrade gjc-sdk.",
         )
     if not matches:
-        raise _not_listed(name, narrow(everything, repo, "repo"))
+        raise _not_listed(session_id, narrow(everything, repo, "repo"))
     return select_among(matches, repo, allow_stopped=allow_stopped)
 
 
@@ -109,7 +110,7 @@ def _only_live_id(listing: Sessions) -> str:
     if not listing.complete or any(
         object_at(row).get("live") is not False for row in listing.unreadable
     ):
-        raise _incomplete(ids)
+        raise incomplete(ids)
     if not ids:
         raise SelectionError(
             "no_live_session",
@@ -118,17 +119,18 @@ def _only_live_id(listing: Sessions) -> str:
     return ids[0]
 
 
-def _not_listed(name: str, listing: Sessions) -> SelectionError:
+def _not_listed(session_id: str, listing: Sessions) -> SelectionError:
     if not listing.complete:
-        return _incomplete(candidates(listing))
+        return incomplete(candidates(listing))
     return SelectionError(
         "no_such_session",
-        f"{name} is not listed. Ids must match in full: take one from `gjc-sdk list`.",
+        f"Session {excerpt(session_id)} is not listed. An id must match in full. For a title or "
+        f"the start of an id, write {shlex.quote(excerpt(f'@{session_id}'))}.",
         candidates=candidates(listing),
     )
 
 
-def _incomplete(ids: tuple[str, ...]) -> SelectionError:
+def incomplete(ids: tuple[str, ...]) -> SelectionError:
     return SelectionError(
         "listing_incomplete",
         "Part of GJC's list could not be read, and the session may be in that part. "

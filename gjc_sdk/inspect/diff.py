@@ -6,18 +6,24 @@ GJC's three diff queries all return one list of whole files, so we ask once and 
 from __future__ import annotations
 
 import re
+from datetime import datetime
+from pathlib import Path
 from typing import ClassVar
 
 import attrs
 
 from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.records import Result
-from gjc_sdk._base.time import Deadline
-from gjc_sdk.classify.field import Field
+from gjc_sdk._base.time import Deadline, now
+from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.discover.rows import Session
+from gjc_sdk.errors import GjcError
+from gjc_sdk.inspect.changes import GitChanges, read_changes
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
+from gjc_sdk.inspect.transcript import read_entries
 
 SOURCE = "diff.list_files"
 
@@ -49,13 +55,22 @@ class FileDiff:
 
 @attrs.frozen(kw_only=True)
 class Diff(Result):
-    """The unstaged changes to tracked files. Staged and untracked changes are not in it."""
+    """What has changed in a session's checkout.
+
+    Attributes:
+        files: The unstaged changes to tracked files, line by line. GJC gives no others.
+        changes: All that Git sees: the commits since the session began, and the names of the
+            staged, unstaged and new files.
+    """
 
     schema: ClassVar[str] = "gjc-sdk.diff"
 
     session_id: str
     files: Field[tuple[FileDiff, ...]]
     note: str = "Only unstaged changes to tracked files: staged and untracked ones are not in it."
+    changes: Field[GitChanges] = attrs.field(
+        factory=lambda: Field.unknown("git", now(), Reason.NOT_REQUESTED)
+    )
 
     @property
     def ok(self) -> bool:
@@ -85,7 +100,20 @@ async def read_diff(
         return label_list(tuple(files), SOURCE, page.at, whole=whole)
 
     row = await reader.select(session, deadline)
-    return Diff(session_id=row.id, files=await reader.field(row, SOURCE, read, deadline))
+    files = await reader.field(row, SOURCE, read, deadline.share(0.75))
+    since = await _began_at(reader, row, deadline.share(0.5))
+    changes = await read_changes(Path(row.cwd), deadline, since=since)
+    return Diff(session_id=row.id, files=files, changes=changes)
+
+
+async def _began_at(reader: Reader, row: Session, deadline: Deadline) -> datetime | None:
+    """Return when a session got its first prompt. Until it has one, it has changed nothing."""
+    try:
+        async with Pager(reader.router, row, deadline) as pager:
+            entries = await read_entries(pager)
+    except GjcError:
+        return None
+    return next((entry.at for entry in entries.value), now()) if entries.has_value else None
 
 
 def split(path: str, text: str) -> FileDiff:

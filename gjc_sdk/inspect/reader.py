@@ -11,6 +11,8 @@ from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import carry_over
 from gjc_sdk.discover.directory import Directory, SessionRef, id_of
+from gjc_sdk.discover.names import is_name
+from gjc_sdk.discover.repository import locate
 from gjc_sdk.discover.rows import Session, narrow, raw_row, rows_by_id
 from gjc_sdk.discover.selection import candidates, select_among
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
@@ -33,6 +35,7 @@ T = TypeVar("T")
 
 # The part of a deadline that reads may use. The rest is kept for the closing check.
 READING_SHARE = 0.75
+_SHARED_FACTOR = 4
 
 _UNLISTED = (
     "This session was started in a terminal, and this GJC's broker does not list it. A restart "
@@ -60,6 +63,8 @@ class Reader(Directory):
     ) -> Snapshot:
         session_id = id_of(session)
         if options.previous is not None:
+            if is_name(session_id):
+                session_id = (await self.select(session_id, deadline)).id
             if session_id not in (None, options.previous.session_id):
                 raise UsageError("invalid_argument", "previous is a snapshot of another session.")
             session_id = options.previous.session_id
@@ -83,30 +88,43 @@ class Reader(Directory):
         started_at = now()
         listing = narrow(await self.everything(Deadline(timeout)), self.repo, "repo")
         claims = rows_by_id(listing)
+        wanted = [claims[session_id] for session_id in candidates(listing)]
+        snapshots, errors = await self.snapshots_of(wanted, started_at, timeout, options)
+        return Snapshots(
+            repo=listing.repo, snapshots=snapshots, errors=errors, warnings=listing.warnings
+        )
+
+    async def snapshots_of(
+        self,
+        claims: Sequence[list[Session]],
+        listed_at: datetime,
+        timeout: float,
+        options: SnapshotOptions,
+    ) -> tuple[tuple[Snapshot, ...], dict[str, GjcError]]:
+        """Snapshot listed sessions, each given by the rows that claim its id."""
         rows: list[Session] = []
         errors: dict[str, GjcError] = {}
-        for session_id in candidates(listing):
+        for matches in claims:
             try:
-                rows.append(select_among(claims[session_id], self.repo))
+                rows.append(select_among(matches, locate(matches[0].cwd) or self.repo))
             except SelectionError as error:
-                errors[session_id] = error
-
-        each = max(1, self.concurrency // max(1, len(rows)))
+                errors[matches[0].id] = error
+        # One adapter can wait for many sessions at no cost, so a few that hang hold up no others.
+        is_shared = self.router.way is self.router.resident and self.concurrency > 1
+        if is_shared and len({row.cwd for row in rows}) > self.concurrency:
+            is_shared = (await self.router.program.dialect(Deadline(timeout))).reaches_every_session
+        at_once = self.concurrency * (_SHARED_FACTOR if is_shared else 1)
+        each = max(1, at_once // max(1, len(rows)))
         readings = await bounded_map(
             lambda row: self.gather(row, recipe.QUERIES, Deadline(timeout), options.activity, each),
             rows,
-            self.concurrency,
+            at_once,
         )
         reasons = await self.closing_checks(rows, timeout)
-        return Snapshots(
-            repo=listing.repo,
-            snapshots=tuple(
-                self._compose(row, started_at, read, stale, options)
-                for row, read, stale in zip(rows, readings, reasons, strict=True)
-            ),
-            errors=errors,
-            warnings=listing.warnings,
-        )
+        return tuple(
+            self._compose(row, listed_at, read, stale, options)
+            for row, read, stale in zip(rows, readings, reasons, strict=True)
+        ), errors
 
     async def readings(
         self,

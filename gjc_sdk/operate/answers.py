@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
@@ -14,6 +14,9 @@ from gjc_sdk.errors import ProtocolError, UsageError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import checked_text
 from gjc_sdk.transport.program import CommandLine
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 MAX_ID_LENGTH = 256
 
@@ -94,7 +97,8 @@ def _value_of(choice: str, options: list[tuple[Any, str | None]]) -> Any:
     )
 
 
-def _complaint(gate: Gate, response: Any) -> str | None:
+def first_breach(schema: Mapping[str, Any], data: Any) -> ValidationError | None:
+    """Return how data breaks a JSON Schema, or raise `ValueError` if that cannot be used."""
     # Slow to load, and needed only here.
     from jsonschema import Draft202012Validator, SchemaError
     from jsonschema.exceptions import best_match
@@ -103,14 +107,23 @@ def _complaint(gate: Gate, response: Any) -> str | None:
     from referencing.exceptions import Unresolvable
 
     try:
-        if gate.schema is None:
-            raise SchemaError("there is none")
-        schema = dict(gate.schema)
-        kind = validator_for(schema, default=Draft202012Validator)
-        kind.check_schema(schema)
+        kind = validator_for(dict(schema), default=Draft202012Validator)
+        kind.check_schema(dict(schema))
         # With an empty registry, a `$ref` is never fetched from the network.
-        error = best_match(kind(schema, registry=Registry()).iter_errors(response))
-    except (SchemaError, Unresolvable, RecursionError, TypeError):
+        breach: ValidationError | None = best_match(
+            kind(dict(schema), registry=Registry()).iter_errors(data)
+        )
+    except (SchemaError, Unresolvable, RecursionError, TypeError) as error:
+        raise ValueError(f"the schema is not valid ({excerpt(str(error), 80)})") from None
+    return breach
+
+
+def _complaint(gate: Gate, response: Any) -> str | None:
+    try:
+        if gate.schema is None:
+            raise ValueError("there is none")
+        error = first_breach(gate.schema, response)
+    except ValueError:
         raise ProtocolError(
             "unreadable_gate",
             f"Gate {excerpt(gate.id)} has no usable schema to check an answer against. "

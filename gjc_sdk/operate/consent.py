@@ -123,15 +123,25 @@ def checked_approver(approver: Approver | None) -> Approver | None:
     return approver
 
 
-def need_approver(approver: Approver | None, name: str) -> Approver:
-    """Refuse at once if nobody could approve the operation or mutation class `name`."""
+def need_approver(approver: Approver | None, *names: str) -> Approver:
+    """Refuse at once if nobody could approve these operations or mutation classes."""
+    wanted = ",".join(names)
     if approver is None:
         raise ConsentError(
             "no_approver",
-            f"Writes need consent, and none was given. Pass --allow {name}, "
-            f'or approver=AllowList("{name}").',
+            f"Writes need consent, and none was given. Pass --allow {wanted}, "
+            f'or approver=AllowList("{wanted}").',
             certainty="not-applied",
         )
+    if len(names) > 1 and isinstance(approver, AllowList):
+        missing = ",".join(name for name in names if name not in approver.names)
+        if missing:
+            raise ConsentError(
+                "not_approved",
+                f"{missing} was not approved, and nothing was sent. To allow it, add {missing} to "
+                "the allow-list.",
+                certainty="not-applied",
+            )
     return approver
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, ClassVar
 
 import attrs
 
 from gjc_sdk._base.records import Document, Result, wire
 from gjc_sdk._base.time import now
-from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.field import Field, Reason, unread
 from gjc_sdk.classify.status import Failure as Failure
 from gjc_sdk.classify.status import Status as Status
 from gjc_sdk.classify.status import StatusName
@@ -23,6 +23,8 @@ STATUS = "turn.prompt_status"
 SKILL_PREFIX = "skill:"
 """Marks the reference of a skill's turn, which GJC keeps apart from those of prompts."""
 
+# The prompt and the start of its turn are stamped one after the other, in either order.
+_STAMPING = timedelta(milliseconds=250)
 _BY_IDS = re.compile(r"turn:(?P<commandId>[\w-]{1,60}):(?P<turnId>[\w-]{1,60})", re.ASCII)
 
 
@@ -54,15 +56,6 @@ class Handle(Document):
 
     session_id: str
     op_ref: str = attrs.field(converter=_plain_reference)
-
-
-def _unread(source: str) -> Any:
-    """Declare a field that is `unknown` unless it is given."""
-
-    def unknown(outcome: Outcome) -> Field[Any]:
-        return Field.unknown(source, outcome.observed_at, Reason.NOT_REQUESTED)
-
-    return attrs.field(default=attrs.Factory(unknown, takes_self=True))
 
 
 @attrs.frozen(kw_only=True)
@@ -102,10 +95,10 @@ class Outcome(Result):
     ended_at: datetime | None = None
     observed_at: datetime
     replies: tuple[str, ...] = ()
-    failure: Field[Failure | None] = _unread(STATUS)
-    pending: Field[tuple[Gate, ...]] = _unread(recipe.GATES)
-    working: Field[bool] = _unread(recipe.CONTEXT)
-    unchanged_since: Field[datetime] = _unread(recipe.CONTEXT)
+    failure: Field[Failure | None] = unread(STATUS, "observed_at")
+    pending: Field[tuple[Gate, ...]] = unread(recipe.GATES, "observed_at")
+    working: Field[bool] = unread(recipe.CONTEXT, "observed_at")
+    unchanged_since: Field[datetime] = unread(recipe.CONTEXT, "observed_at")
 
     @classmethod
     def _blank(cls, handle: Handle, status: Status, **known: Any) -> Outcome:
@@ -152,7 +145,15 @@ class PromptRecord:
     )
     provider_status: int | None = wire("outcome.providerDiagnostic.httpStatus", default=None)
     accepted_at: datetime | None = wire("acceptedAt", default=None)
+    started_at: datetime | None = wire("startedAt", default=None)
     ended_at: datetime | None = wire("terminalAt", default=None)
+
+    @property
+    def since(self) -> datetime | None:
+        """From when the transcript's entries are this turn's. A queued one starts late."""
+        if self.accepted_at is None or self.started_at is None:
+            return self.accepted_at
+        return max(self.accepted_at, self.started_at - _STAMPING)
 
     @property
     def ended(self) -> bool:

@@ -329,6 +329,7 @@ class Tail(_Attached):
         if cost is not None and self._cost is not None:
             spent = cost_since(self._cost, cost)
         self._cost, self._behind = cost, (self._behind or 0) + len(entries)
+        self.updates.forget(entries)
         start, end = turn.started_at, turn.ended_at
         seconds = (end - start).total_seconds() if start and end else None
         self.updates.add(UpdateKind.ENDED, source, turn=turn, seconds=seconds, cost=spent)

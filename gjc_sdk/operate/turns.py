@@ -144,7 +144,7 @@ class TurnFollower:
         self._looks += 1
         try:
             row = self.row = self.row or await self._reader.select(self._handle, deadline)
-            self._pid = row.pid
+            self._pid, self._handle = row.pid, Handle(row.id, self._handle.op_ref)
             return await self._look(row, deadline)
         except GjcError:
             self.row = None  # Only a new row can tell whether the host is still there.
@@ -318,8 +318,8 @@ async def _replies(pager: Pager, record: PromptRecord, heard: Sequence[Entry] | 
     said = Replies(Field.unknown(STATUS, now(), Reason.ABSENT))
     if heard:
         said = replies_in(heard, PUSHED, now())
-    elif record.accepted_at and record.ended_at:
-        said = await read_replies(pager, record.accepted_at, record.ended_at)
+    elif record.since and record.ended_at:
+        said = await read_replies(pager, record.since, record.ended_at)
     last = record.text
     if last is None:
         if not said.reply.has_value and record.receipt_state in ("missing", "absent"):

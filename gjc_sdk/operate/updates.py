@@ -121,6 +121,8 @@ class Updates:
         """Take in a pushed event."""
         kind, message = text_at(event, "type") or "", object_at(event, "message")
         if kind == "tool_execution_start":
+            if with_text:  # The sender hears of each call once, and some models reuse their ids.
+                self._finished.discard(text_at(event, "toolCallId") or "")
             self._started(readable([event], ToolCall)[0], kind)
         elif kind == "tool_execution_end":
             self._ended(text_at(event, "toolCallId"), event.get("isError"), kind)
@@ -145,6 +147,12 @@ class Updates:
                 number += 1
             elif entry.role == "toolResult":
                 self._ended(entry.tool_call_id, entry.is_error, source)
+
+    def forget(self, entries: Iterable[Entry]) -> None:
+        """Let go of what was kept about a turn that is over."""
+        for call in (call for entry in entries for call in entry.calls):
+            self._running.pop(call.id, None)
+            self._finished.discard(call.id)
 
     def ask(self, pending: Iterable[Gate]) -> None:
         for gate in pending:

@@ -15,16 +15,19 @@ import attrs
 from gjc_sdk._base.clients import ClientBase
 from gjc_sdk._base.json import copy_of
 from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.errors import CommandError, GjcError
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.operate import controls, lifecycle, prompts
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.controls import ReadBack, shows
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
-from gjc_sdk.operate.outcome import Handle
+from gjc_sdk.operate.outcome import SKILL_PREFIX, Handle
 from gjc_sdk.operate.writer import Receipt, Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_GOAL = "mode.goal.operate"
 
 
 @attrs.frozen(kw_only=True)
@@ -145,9 +148,123 @@ class Verbs(ClientBase):
     async def follow_up(
         self, session: SessionRef, text: str, *, timeout: float | None = None
     ) -> Receipt:
-        """Queue a message for after the running turn."""
-        input = {"text": checked_text(text, "message")}
-        return await self._control("turn.follow_up", session, input, timeout)
+        """Queue a message for after the running turn.
+
+        Where GJC keeps a record of that message's turn, the receipt's `handle` names it.
+        """
+        deadline = self._deadline(timeout)
+        return await controls.start_turn(self._writer, "turn.follow_up", session, text, deadline)
+
+    @verb("turn.abort_and_prompt", "abort-and-prompt", stdin="text", disruptive=True)
+    async def abort_and_prompt(
+        self, session: SessionRef, text: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Stop the running turn, and start a new one with this prompt.
+
+        Where GJC keeps a record of the new turn, the receipt's `handle` names it.
+        """
+        operation, deadline = "turn.abort_and_prompt", self._deadline(timeout)
+        return await controls.start_turn(self._writer, operation, session, text, deadline)
+
+    @verb("skill.invoke", "invoke-skill", stdin="text")
+    async def invoke_skill(
+        self,
+        session: SessionRef,
+        name: str,
+        text: str = "",
+        *,
+        op_ref: str | None = None,
+        timeout: float | None = None,
+    ) -> Handle:
+        """Start a turn with one of GJC's skills, once.
+
+        Args:
+            name: The skill, such as `ralplan`.
+            text: What to give it.
+            op_ref: The turn's reference. It gets the prefix `skill:` if it lacks that.
+        """
+        input = {"name": checked_text(name, "skill's name")}
+        input |= {"args": checked_text(text, "text")} if text else {}
+        ref = reference(op_ref)
+        ref = type(ref)(SKILL_PREFIX + ref.removeprefix(SKILL_PREFIX))
+        deadline = self._deadline(timeout)
+        return await prompts.send(
+            self._writer, session, input, ref, deadline, operation="skill.invoke"
+        )
+
+    @verb("workflow.plan_approve", "approve-plan")
+    async def approve_plan(
+        self,
+        session: SessionRef,
+        gate: Gate | str,
+        *,
+        choice: str = "approve",
+        timeout: float | None = None,
+    ) -> Receipt:
+        """Decide on a plan that waits for approval. Approving it lets the agent carry it out.
+
+        Args:
+            gate: The pending approval, or its id.
+            choice: One of its options.
+        """
+        answer, deadline = Answer.choose(choice), self._deadline(timeout)
+        return await controls.answer_gate(
+            self._writer, session, gate, answer, deadline, controls.APPROVE
+        )
+
+    @verb("model.set", "set-model")
+    async def set_model(
+        self, session: SessionRef, model: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Change a session's model. Your saved default stays as it is.
+
+        Args:
+            model: Its name as `provider/model`.
+        """
+        return await controls.set_model(self._writer, session, model, self._deadline(timeout))
+
+    @verb("thinking.set", "set-thinking")
+    async def set_thinking(
+        self, session: SessionRef, level: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Change how much a session's model thinks. Your saved default stays as it is.
+
+        Args:
+            level: One of the model's levels, such as `low` or `high`.
+        """
+        return await controls.set_thinking(self._writer, session, level, self._deadline(timeout))
+
+    @verb("compaction.run", "compact", disruptive=True)
+    async def compact(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Have GJC summarise a session's history, to make room in the context window."""
+        return await self._control("compaction.run", session, {}, timeout)
+
+    @verb(_GOAL, "create-goal", stdin="objective")
+    async def create_goal(
+        self, session: SessionRef, objective: str, *, timeout: float | None = None
+    ) -> Receipt:
+        """Give a session a goal. From its next prompt on, the agent works until that is met."""
+        input = {"op": "create", "objective": checked_text(objective, "objective")}
+        read_back = shows("goal.objective", lambda found: found == objective)
+        return await self._control(_GOAL, session, input, timeout, read_back)
+
+    @verb(_GOAL, "pause-goal")
+    async def pause_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Pause a session's goal, so that the agent stops when its run ends."""
+        read_back = shows("goal.status", lambda status: status == "paused")
+        return await self._control(_GOAL, session, {"op": "pause"}, timeout, read_back)
+
+    @verb(_GOAL, "resume-goal")
+    async def resume_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Make a session's paused goal active again."""
+        read_back = shows("goal.status", lambda status: status == "active")
+        return await self._control(_GOAL, session, {"op": "resume"}, timeout, read_back)
+
+    @verb(_GOAL, "drop-goal", disruptive=True)
+    async def drop_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
+        """Give a session's goal up."""
+        read_back = shows("goal.status", lambda status: status in (None, "dropped"), "no goal")
+        return await self._control(_GOAL, session, {"op": "drop"}, timeout, read_back)
 
     @verb("turn.abort", "abort", disruptive=True)
     async def abort(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
@@ -190,6 +307,8 @@ class Verbs(ClientBase):
         self,
         *,
         worktree: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
         op_ref: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
@@ -197,9 +316,24 @@ class Verbs(ClientBase):
 
         Args:
             worktree: The name of a Git worktree for GJC to make and start it in.
+            model: Its model, as `provider/model`. Your saved default stays as it is.
+            thinking: Its thinking level.
             op_ref: The idempotency key. Make and store it first, to survive a crash.
         """
-        return await lifecycle.create(self._writer, worktree, op_ref, self._deadline(timeout))
+        writer, deadline = self._writer, self._deadline(timeout)
+        choices = {"model": model, "thinking": thinking}
+        receipt = await lifecycle.create(writer, worktree, op_ref, deadline, also=choices)
+        try:
+            # Not every GJC takes a model with a create, and an older one would ignore it.
+            await controls.choose_model(writer.approved(), receipt, model, thinking, deadline)
+        except GjcError as error:
+            raise CommandError(
+                "model_not_set",
+                f"Session {receipt.session_id} was started, but not as chosen: {error.message} "
+                "Set its model again, or close it.",
+                certainty="applied",
+            )._about(receipt.session_id, receipt.op_ref) from error
+        return receipt
 
     @verb("session.fork", "fork")
     async def fork_session(

@@ -17,7 +17,15 @@ from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import CommandError, GjcError
 from gjc_sdk.inspect.reader import Reader
-from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
+from gjc_sdk.operate.consent import (
+    OPERATIONS,
+    AllowList,
+    Approver,
+    WriteRequest,
+    need_approver,
+    obtain,
+)
+from gjc_sdk.operate.outcome import Handle, ids_in
 
 T = TypeVar("T")
 
@@ -66,6 +74,15 @@ class Receipt(Result):
         """Whether the write is known to have taken effect."""
         return self.applied.get() is True
 
+    @property
+    def handle(self) -> Handle | None:
+        """The handle of the turn that the write started or queued, if GJC keeps a record of it."""
+        return (
+            Handle(self.session_id, self.op_ref)
+            if self.session_id and ids_in(self.op_ref)
+            else None
+        )
+
 
 class Writer:
     """The writes of one client."""
@@ -97,8 +114,13 @@ class Writer:
             await self.router.query(row, "session.metadata", deadline)
         return row
 
-    def need_approver(self, operation: str) -> None:
-        need_approver(self.approver, operation)
+    def need_approver(self, *operations: str) -> None:
+        """Refuse at once what nobody could approve."""
+        need_approver(self.approver, *operations)
+
+    def approved(self) -> Writer:
+        """Return a writer for the further steps of a write that was approved as a whole."""
+        return Writer(self.reader, AllowList(*OPERATIONS))
 
     async def approve(
         self, operation: str, row: Session | None, input: Mapping[str, Any], deadline: Deadline

@@ -38,7 +38,8 @@ def check_size(verb: str, input: Mapping[str, Any] | None) -> None:
         raise UsageError(
             "input_too_large",
             f"This {verb} is {size:,} bytes as JSON, and GJC drops a request of over {limit:,}. "
-            "Nothing was sent. Put the long text or the image in a file, and tell the agent to read it.",
+            "Nothing was sent. Put the long part or the image in a file, and tell the agent "
+            "to read it.",
             certainty="not-applied",
         )
 
@@ -81,7 +82,7 @@ class Stream(Channel):
         return (await self._request(operation, frame, deadline)).get("result")
 
     async def replay(self, since_seq: int, deadline: Deadline) -> JsonObject:
-        """Return the frame with the host's recent `events`. From GJC 0.19, tools are then pushed."""
+        """Return the frame with the host's recent `events`. From 0.19, tools are then pushed."""
         frame = {"type": REPLAY, "sinceSeq": since_seq, "capabilities": _OBSERVER}
         return await self._request(REPLAY, frame, deadline)
 

@@ -1,0 +1,113 @@
+"""What is known of a task that `run` was given. The same document keeps its progress."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import attrs
+
+from gjc_sdk._base.records import Result, wire
+from gjc_sdk.classify.field import Field, Reason, unread
+from gjc_sdk.inspect.changes import GitChanges
+from gjc_sdk.inspect.records import Gate
+from gjc_sdk.operate.outcome import Outcome
+
+
+class RunStatus(StrEnum):
+    """How a task stands: as its turn does, or as one of the last four says."""
+
+    SUCCEEDED = "succeeded"
+    NO_RESULT = "no_result"
+    CANCELLED = "cancelled"
+    CUT_SHORT = "cut_short"
+    FAILED = "failed"
+    RUNNING = "running"
+    WAITING_FOR_ANSWER = "waiting_for_answer"
+    UNKNOWN = "unknown"
+    OVER_BUDGET = "over_budget"
+    TIMED_OUT = "timed_out"
+    EXHAUSTED = "exhausted"
+    NOT_STARTED = "not_started"
+
+
+if TYPE_CHECKING:
+    RunStatusName = Literal[
+        RunStatus.SUCCEEDED, RunStatus.NO_RESULT, RunStatus.CANCELLED, RunStatus.CUT_SHORT,
+        RunStatus.FAILED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER, RunStatus.UNKNOWN,
+        RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT, RunStatus.EXHAUSTED, RunStatus.NOT_STARTED,
+        "succeeded", "no_result", "cancelled", "cut_short", "failed", "running",
+        "waiting_for_answer", "unknown", "over_budget", "timed_out", "exhausted", "not_started",
+    ]  # fmt: skip
+else:
+    RunStatusName = RunStatus
+
+
+@attrs.frozen(kw_only=True)
+class RunResult(Result):
+    """What became of a task. It is true only if the task succeeded.
+
+    Attributes:
+        status: How it stands.
+        reason: A code for why it did not succeed, such as `invalid_output`.
+        message: The same, in words.
+        op_ref: The reference of its prompt.
+        cwd: The directory that the agent worked in.
+        outcome: The last look at its turn, with the reply and the provider's error.
+        data: The reply as JSON data, if `output` was given and the reply fits it.
+        output: That data as the class that was given. It is not part of the document.
+        cost: By how much the session's cost rose.
+        changes: What changed in its checkout, as Git sees it.
+        stopped: Where the cap or the time ended the task, whether the work was seen to stop.
+        made_session: Whether the session was made for this task, and so is ours to close.
+        closed: Whether that session was seen to close.
+        finished: Whether nothing is left to do. Until then, the same call goes on with it.
+        seconds: For how long the task has been followed, over all calls.
+        digest: Tells this request from another, so that a file is not taken up by mistake.
+        create_ref: The idempotency key of its session.
+        base: The commit that its checkout was at.
+        cost_before: The session's cost before the prompt. It is set just before that is sent.
+    """
+
+    schema: ClassVar[str] = "gjc-sdk.run"
+
+    status: RunStatusName = RunStatus.NOT_STARTED
+    reason: str | None = None
+    message: str | None = None
+    op_ref: str
+    session_id: str | None = None
+    cwd: str | None = None
+    started_at: datetime
+    ended_at: datetime | None = None
+    seconds: float = 0.0
+    outcome: Outcome | None = None
+    data: Any = None
+    output: Any = wire(default=None, hidden=True)
+    cost: Field[float] = unread("session.stats", "started_at")
+    changes: Field[GitChanges] = unread("git", "started_at")
+    stopped: Field[bool] = unread("context.get", "started_at")
+    made_session: bool = False
+    closed: bool = False
+    finished: bool = False
+    digest: str = ""
+    create_ref: str | None = None
+    base: str | None = None
+    cost_before: Field[float] = unread("session.stats", "started_at")
+
+    @property
+    def ok(self) -> bool:
+        """Whether the task succeeded."""
+        return self.status == RunStatus.SUCCEEDED
+
+    @property
+    def text(self) -> str | None:
+        """The whole reply, or `None` if there is none or only a part of it could be read."""
+        return None if self.outcome is None else self.outcome.text
+
+    @property
+    def pending(self) -> Field[tuple[Gate, ...]]:
+        """The questions that the task waits on."""
+        if self.outcome is None:
+            return Field.unknown("workflow.gates.list", self.started_at, Reason.NOT_REQUESTED)
+        return self.outcome.pending

@@ -1,0 +1,452 @@
+"""Running one task: get a session, send once, follow to the agent's rest, and clear up.
+
+Each step is saved before it is taken, so the same call can go on after a crash at any point:
+
+1. The create has a saved key, under which GJC replays it and makes no second session.
+2. The prompt has a saved reference, which GJC takes only once. If GJC has no record of it and the
+   transcript shows no such prompt, it never arrived, and is sent now.
+3. The result is saved before the session is closed, since it could not be read afterwards.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import math
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack, aclosing, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gjc_sdk._base.clients import call_back
+from gjc_sdk._base.files import exclusively, read_text, write_atomically, writing_to
+from gjc_sdk._base.json import JsonObject, dumps
+from gjc_sdk._base.time import Deadline, now, uninterrupted
+from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.classify.status import Status
+from gjc_sdk.discover.directory import SessionRef, id_of
+from gjc_sdk.errors import GjcError, SelectionError, UncertainError, UsageError
+from gjc_sdk.inspect.changes import head_of, read_changes
+from gjc_sdk.inspect.labelling import Fields
+from gjc_sdk.inspect.paging import Pager
+from gjc_sdk.inspect.records import Gate
+from gjc_sdk.inspect.transcript import read_entries
+from gjc_sdk.operate import controls, lifecycle
+from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.following import Limits
+from gjc_sdk.operate.inputs import reference
+from gjc_sdk.operate.outcome import Handle, Outcome
+from gjc_sdk.operate.output import Output
+from gjc_sdk.operate.run_result import RunResult, RunStatus
+from gjc_sdk.operate.streaming import LiveTurn, cost_since
+from gjc_sdk.operate.turns import read_record
+from gjc_sdk.operate.updates import Update, UpdateKind
+from gjc_sdk.operate.writer import Writer
+from gjc_sdk.transport.program import MAX_REPLY_BYTES
+from gjc_sdk.transport.stream import check_size
+
+OnQuestion = Callable[
+    [Gate], Answer | Mapping[str, Any] | Awaitable[Answer | Mapping[str, Any] | None] | None
+]
+"""Answers a question, or gives `None` to leave it waiting."""
+
+OnUpdate = Callable[[Update], object]
+"""Is told of each update."""
+
+UNREAD_COST_SECONDS = 5.0
+"""For how long a capped run goes on while its cost cannot be read."""
+
+_OPEN = (RunStatus.NOT_STARTED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER)
+_NOT_LIVE = ("not_live", "no_such_session", "broker_unavailable")
+
+
+@attrs.define(kw_only=True)
+class Run:
+    """One call's pass over one task. `step_seconds` is the time for any one read or write."""
+
+    writer: Writer
+    input: JsonObject
+    session: SessionRef
+    worktree: str | None
+    model: str | None
+    thinking: str | None
+    output: Output | None
+    max_cost: float | Callable[[], float] | None
+    on_question: OnQuestion | None
+    on_update: OnUpdate | None
+    path: Path | None
+    deadline: Deadline
+    stall_after: float
+    step_seconds: float
+    _state: RunResult = attrs.field(init=False)
+    _clock: float = attrs.field(init=False, factory=time.monotonic)
+    _cut: tuple[RunStatus, str | None, str | None] | None = attrs.field(init=False, default=None)
+    _cost: Field[float] | None = attrs.field(init=False, default=None)
+    _cost_unread: Deadline | None = attrs.field(init=False, default=None)
+    _asking: dict[str, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
+    _answering: set[str] = attrs.field(init=False, factory=set)
+    _mistake: BaseException | None = attrs.field(init=False, default=None)
+
+    async def perform(self) -> RunResult:
+        self._check()
+        with ExitStack() as stack:
+            if self.path is not None:
+                taken = UsageError("run_in_progress", f"Another process is running {self.path}.")
+                with writing_to(self.path):
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(exclusively(Path(f"{self.path}.lock"), taken))
+            self._state = self._load()
+            try:
+                if self._state.status in _OPEN:
+                    await self._work()
+            except BaseException:
+                # With a file, the same call can go on. Without one, nobody could.
+                if self.path is None:
+                    await uninterrupted(self._close())
+                raise
+            if self._state.status not in _OPEN and not self._state.finished:
+                await uninterrupted(self._finish())
+        if self.output is None or not self._state.ok:
+            return self._state
+        return attrs.evolve(self._state, output=self.output.build(self._state.data))
+
+    def _check(self) -> None:
+        """Refuse now what would otherwise fail when the agent is already at work."""
+        cap = self.max_cost
+        is_amount = isinstance(cap, int | float) and type(cap) is not bool and 0 < cap < math.inf
+        if not (cap is None or callable(cap) or is_amount):
+            raise UsageError("invalid_argument", "max_cost must be a positive amount.")
+        if not all(f is None or callable(f) for f in (self.on_question, self.on_update)):
+            raise UsageError("invalid_argument", "on_question and on_update must be callable.")
+        if self.session is not None and self.worktree is not None:
+            raise UsageError("invalid_argument", "Give a session or a worktree, not both.")
+        check_size("turn.prompt", self.input)
+        is_given = self.session is not None
+        needs = {
+            "session.create": not is_given,
+            "turn.prompt": True,
+            "session.close": not is_given,
+            "turn.abort": is_given and cap is not None,
+            "model.set": is_given and self.model is not None,
+            "thinking.set": is_given and self.thinking is not None,
+            "workflow.gate_answer": self.on_question is not None,
+        }
+        self.writer.need_approver(*(name for name, is_needed in needs.items() if is_needed))
+
+    def _load(self) -> RunResult:
+        schema = self.output and self.output.schema
+        request = [
+            self.input,
+            id_of(self.session),
+            self.worktree,
+            self.model,
+            self.thinking,
+            schema,
+        ]
+        digest = hashlib.sha256(dumps([str(self.writer.reader.repo.path), *request])).hexdigest()
+        if self.path is None or not self.path.exists():
+            return RunResult(op_ref=reference(None), started_at=now(), digest=digest)
+        saved = RunResult.from_json(read_text(self.path, limit=MAX_REPLY_BYTES))
+        if saved.digest == digest:
+            return saved
+        if saved.status == RunStatus.NOT_STARTED and not (saved.create_ref or saved.made_session):
+            return attrs.evolve(saved, digest=digest)
+        raise UsageError(
+            "file_taken", f"{self.path} holds another task. Name another file, or delete that one."
+        )
+
+    def _save(self, **changes: Any) -> None:
+        spent, self._clock = time.monotonic() - self._clock, time.monotonic()
+        self._state = attrs.evolve(self._state, seconds=self._state.seconds + spent, **changes)
+        if self.path is not None:
+            with writing_to(self.path):
+                write_atomically(self.path, self._state.to_json().encode(), mode=0o600)
+
+    def _step(self) -> Deadline:
+        return Deadline(self.step_seconds)
+
+    async def _work(self) -> None:
+        async with LiveTurn(self.writer) as turn:
+            try:
+                await self._start(turn)
+            except GjcError as error:
+                if self._state.status == RunStatus.NOT_STARTED and error.certainty != "unknown":
+                    await uninterrupted(self._undo(error))
+                raise
+            await self._follow(turn)
+
+    async def _start(self, turn: LiveTurn) -> None:
+        state = self._state
+        if state.status == RunStatus.NOT_STARTED:
+            await self._prepare()
+        elif state.outcome is not None or await self._has_arrived():
+            turn.cost_before = state.cost_before
+            return
+
+        def before() -> None:
+            if self.max_cost is not None and not turn.cost_before.has_value:
+                raise _cost_unreadable(turn.cost_before)
+            self._save(status=RunStatus.RUNNING, cost_before=turn.cost_before)
+
+        try:
+            await turn.send(self._state.session_id, self.input, state.op_ref, self._step(), before)
+        except UncertainError:
+            pass  # It is not sent again. If it did arrive, following it shows that.
+        except GjcError:
+            # A prompt of the process before us can arrive just as we send.
+            if state.status == RunStatus.NOT_STARTED or not await self._has_arrived():
+                self._save(status=RunStatus.NOT_STARTED)
+                raise
+            turn.cost_before = state.cost_before
+
+    async def _prepare(self) -> None:
+        writer = self.writer
+        if self.session is None and self._state.session_id is None:
+            self._save(create_ref=self._state.create_ref or reference(None))
+            # It is never cut short, since only its answer names the session that must be closed.
+            await uninterrupted(self._create())
+        row = await writer.reader.select(self._state.session_id or self.session, self._step())
+        base = await head_of(Path(row.cwd), self._step())
+        self._save(session_id=row.id, cwd=row.cwd, base=base)
+        chooser = writer.approved() if self._state.made_session else writer
+        await controls.choose_model(chooser, row.id, self.model, self.thinking, self._step())
+
+    async def _create(self) -> None:
+        choices = {"model": self.model, "thinking": self.thinking}
+        deadline = Deadline(max(self.step_seconds, 90.0))
+        receipt = await lifecycle.create(
+            self.writer, self.worktree, self._state.create_ref, deadline, also=choices
+        )
+        self._save(session_id=receipt.session_id, made_session=True)
+
+    async def _undo(self, error: GjcError) -> None:
+        """Clear up after a task that never started, so that the next call starts afresh."""
+        if error.certainty == "applied" and error.session_id and not self._state.session_id:
+            self._save(session_id=error.session_id, made_session=True)
+        await self._close()
+        if self._state.closed or not self._state.made_session:
+            fresh = {"session_id": None, "create_ref": None, "made_session": False, "closed": False}
+            self._save(reason=error.code, message=error.message, **fresh)
+            error.certainty = "not-applied"
+
+    async def _has_arrived(self) -> bool:
+        """Say whether the prompt that an earlier process was about to send may have arrived."""
+        reader, state = self.writer.reader, self._state
+        try:
+            row = await reader.select(state.session_id, self._step())
+        except GjcError as error:
+            if error.code in _NOT_LIVE:
+                return True  # Nobody can say that it did not.
+            raise _unsettled(error, state) from error
+        try:
+            if (await read_record(reader, row, state.op_ref, self._step())).status != "unknown":
+                return True
+            async with Pager(reader.router, row, self._step()) as pager:
+                entries = await read_entries(pager)
+        except GjcError as error:
+            raise _unsettled(error, state) from error
+        since = state.cost_before.observed_at
+        return entries.get() is None or any(
+            entry.role == "user" and _is_since(entry.at, since) for entry in items_of(entries)
+        )
+
+    async def _follow(self, turn: LiveTurn) -> None:
+        handle = Handle(str(self._state.session_id), self._state.op_ref)
+        limits = Limits(look=self.step_seconds, stall=self.stall_after)
+        turn.should_stop = lambda fields: self._should_stop(turn, fields)
+        try:
+            async with aclosing(turn.follow(handle, self.deadline, limits, to_rest=True)) as steps:
+                async for update in steps:
+                    if update.question is not None:
+                        asking = self._ask(turn, update.question)
+                        self._asking[update.question.id] = asyncio.create_task(asking)
+                    if update.kind == UpdateKind.ENDED:
+                        await uninterrupted(self._conclude(turn, update))
+                    if self.on_update is not None:
+                        await call_back(self.on_update, update)
+        finally:
+            for task in self._asking.values():
+                task.cancel()
+            await uninterrupted(asyncio.gather(*self._asking.values(), return_exceptions=True))
+        if self._mistake is not None:
+            raise self._mistake
+
+    async def _ask(self, turn: LiveTurn, gate: Gate) -> None:
+        try:
+            answer = None
+            if self.on_question is not None:
+                answer = await call_back(self.on_question, gate, may_block=True)
+            if answer is not None:
+                self._answering.add(gate.id)
+                await controls.answer_gate(
+                    turn.writer, self._state.session_id, gate, answer, self._step()
+                )
+                turn.wake()
+                return
+        except Exception as error:  # noqa: BLE001 - raised again by `_follow`
+            if isinstance(error, GjcError) and error.code == "gate_not_pending":
+                return
+            self._mistake = None if isinstance(error, UncertainError) else error
+        self._cut = (RunStatus.WAITING_FOR_ANSWER, gate.id, None)
+        turn.wake()
+
+    def _should_stop(self, turn: LiveTurn, fields: Fields) -> bool:
+        if (pending := fields["gates.pending"].get() if fields else None) is not None:
+            waiting = {gate.id for gate in pending}
+            for gate_id in self._asking.keys() - waiting - self._answering:
+                self._asking[gate_id].cancel()  # It was answered elsewhere.
+            if self._cut and self._cut[0] in _OPEN and self._cut[1] not in waiting:
+                self._cut = None
+        cost = None
+        if fields and (spent := cost_since(turn.cost_before, fields["stats.cost"])).has_value:
+            self._cost, cost = spent, spent.value
+        if self.max_cost is None:
+            return self._cut is not None
+        cap = self.max_cost() if callable(self.max_cost) else self.max_cost
+        if cost is not None:
+            self._cost_unread = None
+            if cost >= cap:
+                message = f"It had cost {cost:g}, and its cap was {cap:g}."
+                self._cut = (RunStatus.OVER_BUDGET, "max_cost", message)
+        elif self._cost_unread is None:
+            self._cost_unread = Deadline(UNREAD_COST_SECONDS)
+        elif self._cost_unread.expired:
+            message = "Its cost could not be read, so its cap could not be kept."
+            self._cut = (RunStatus.OVER_BUDGET, "cost_unreadable", message)
+        return self._cut is not None
+
+    async def _conclude(self, turn: LiveTurn, end: Update) -> None:
+        assert end.outcome is not None
+        assert end.cost is not None
+        status, reason, message = self._judge(end.outcome)
+        data = None
+        if status is RunStatus.SUCCEEDED and self.output is not None:
+            try:
+                self.output.build(data := self.output.read(_last_part(end.outcome)))
+            except ValueError as cause:
+                status, reason, data = RunStatus.FAILED, "invalid_output", None
+                message = f"The reply does not fit the output that was asked for: {cause}."
+        cost = end.cost
+        if not cost.has_value and self._cost is not None:
+            cost = self._cost.as_stale(Reason.CARRIED_OVER)
+        self._save(
+            status=status, reason=reason, message=message, outcome=end.outcome, data=data, cost=cost
+        )
+        if status in (RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT) and not self._state.made_session:
+            await self._abort(turn.writer)
+
+    def _judge(self, outcome: Outcome) -> tuple[RunStatus, str | None, str | None]:
+        is_over = outcome.ended and outcome.working.get() is False and not outcome.questions
+        if self._cut is not None and not is_over:
+            status, reason, message = self._cut
+            return status, None if status is RunStatus.WAITING_FOR_ANSWER else reason, message
+        if not is_over and self.deadline.expired:
+            return (
+                RunStatus.TIMED_OUT,
+                "timeout",
+                f"The time ran out. {outcome.message or ''}".strip(),
+            )
+        failure = outcome.failure.get()
+        if failure is not None and failure.quota_spent:
+            return RunStatus.EXHAUSTED, outcome.reason, outcome.message
+        if outcome.reason == "stalled" or (outcome.status == Status.SUCCEEDED and not is_over):
+            message = (
+                outcome.message or "Its turn ended, but the agent was not seen to come to rest."
+            )
+            return RunStatus.UNKNOWN, outcome.working.reason or "stalled", message
+        reason = None if outcome.ok else outcome.reason
+        return RunStatus(outcome.status), reason, outcome.message
+
+    async def _abort(self, writer: Writer) -> None:
+        try:
+            receipt = await controls.abort(writer, self._state.session_id, self._step())
+        except GjcError as error:
+            stopped = Field.unavailable(controls.ABORT, now(), error.code)
+            self._save(stopped=stopped, message=f"{self._state.message} {error.message}")
+            return
+        running = receipt.still_running
+        if running is None:
+            self._save(stopped=Field.unknown(controls.ABORT, now(), Reason.INPUTS_MISSING))
+        else:
+            self._save(stopped=Field.inferred(not running, "context.get", now(), Reason.DERIVED))
+
+    async def _finish(self) -> None:
+        state = self._state
+        was_cut = state.status in (RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT)
+        if was_cut and not state.made_session and state.stopped.reason == Reason.NOT_REQUESTED:
+            await self._abort(self.writer)
+        closed = await self._close()
+        if was_cut and closed is not None:
+            self._save(stopped=closed)
+        changes = await read_changes(
+            Path(str(state.cwd)), self._step(), base=state.base, since=state.started_at
+        )
+        finished = self._state.closed or not state.made_session
+        self._save(changes=changes, finished=finished, ended_at=state.ended_at or now())
+
+    async def _close(self) -> Field[bool] | None:
+        """Close the session if it is ours, and say how well it is known to have ended."""
+        state = self._state
+        if not state.made_session or state.closed:
+            return None
+        closed: Field[bool]
+        try:
+            closed = (
+                await lifecycle.close(self.writer, state.session_id, None, self._step())
+            ).applied
+        except GjcError as error:
+            closed = Field.unavailable("session.close", now(), error.code)
+            with suppress(GjcError):
+                if await self._is_gone():
+                    closed = Field.inferred(True, "session.list", now(), Reason.DERIVED)
+        if closed.get():
+            self._save(closed=True)
+        else:
+            command = self.writer.reader.command(
+                "close", str(state.session_id), flags=["--allow", "session.close"]
+            )
+            advice = f"Its session was not seen to close. Close it with: {command}"
+            self._save(
+                message=f"{(state.message or '').removesuffix(advice).strip()} {advice}".strip()
+            )
+        return closed
+
+    async def _is_gone(self) -> bool:
+        try:
+            await self.writer.reader.select(self._state.session_id, self._step())
+        except SelectionError as error:
+            return error.code in _NOT_LIVE
+        return False
+
+
+def _last_part(outcome: Outcome) -> str:
+    """Return the last of the messages that make up the reply."""
+    text = outcome.text or ""
+    return next((said for said in reversed(outcome.replies) if text.endswith(said)), text)
+
+
+def _is_since(at: datetime | None, since: datetime) -> bool:
+    return at is None or at >= since.replace(microsecond=0)
+
+
+def _cost_unreadable(cost: Field[float]) -> GjcError:
+    return GjcError(
+        "cost_unreadable",
+        f"The session's cost could not be read ({cost.reason}), so a cap could not be kept. "
+        "Nothing was sent.",
+    )
+
+
+def _unsettled(error: GjcError, state: RunResult) -> UncertainError:
+    return UncertainError(
+        "outcome_unknown",
+        f"An earlier call may have sent the prompt, and that cannot be read now ({error.code}). "
+        "Make the same call again: it sends nothing twice.",
+        certainty="unknown",
+        op_ref=state.op_ref,
+        session_id=state.session_id,
+    )
