@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
-from gjc_sdk._base.text import excerpt, printable
+from gjc_sdk._base.text import printable
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
@@ -18,7 +18,7 @@ from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.repository import git_root, repository
 
 if TYPE_CHECKING:
-    from gjc_sdk.watch import Event
+    from gjc_sdk.watch import WatchEvent
     from gjc_sdk.webhook import Settings
 
 _DEFAULTS = AsyncClient.watch.__kwdefaults__ or {}
@@ -63,17 +63,20 @@ def watch(
     program: str | None,
     agent_dir: str | None,
     start_broker: bool,
-    **wishes: Any,
+    **chosen: Any,
 ) -> Exit:
     """Report what changes in the repository's sessions, one event a line.
 
     A restarted watcher goes on where it stopped. With --forward, events also go as signed
     webhooks to GJC_SDK_WEBHOOK_URL, signed with GJC_SDK_WEBHOOK_SECRET; the settings file can hold
-    those two. A signal ends it with 0. With --once it exits 4 if events are still pending.
+    those two. A signal ends it with 0. With --once it exits 1 if the receiver did not take an
+    event, and 4 if events are still pending.
     """
+    from gjc_sdk.webhook.settings import find_settings
+
     if config and not forward:
         raise click.UsageError("--config goes with --forward.")
-    settings = _settings(out, config, wishes["state_dir"]) if forward else None
+    settings = find_settings(config, chosen["state_dir"]) if forward else None
     gjc = AsyncClient(
         repo or git_root(),
         gjc=program,
@@ -82,53 +85,43 @@ def watch(
         timeout=timeout,
         start_broker=start_broker,
     )
-    stopped = Exit.INTERRUPTED if wishes["once"] else Exit.DONE
-    return run_service(out, _run(out, gjc, settings, timeout, wishes), stopped=stopped)
-
-
-def _settings(out: Output, config: Path | None, state_dir: Path) -> Settings:
-    from gjc_sdk.watch import EventType
-    from gjc_sdk.webhook.settings import find_settings
-
-    settings = find_settings(config, state_dir)
-    unknown = [name for name in settings.events if name not in tuple(EventType)]
-    if unknown:
-        out.note(
-            f"Warning: The filter names {excerpt(', '.join(unknown))}, which watch never reports. "
-            f"Its events are {', '.join(EventType)}."
-        )
-    return settings
+    stopped = Exit.INTERRUPTED if chosen["once"] else Exit.DONE
+    return run_service(out, _run(out, gjc, settings, timeout, chosen), stopped=stopped)
 
 
 async def _run(
-    out: Output, gjc: AsyncClient, settings: Settings | None, timeout: float, wishes: dict[str, Any]
+    out: Output, gjc: AsyncClient, settings: Settings | None, timeout: float, chosen: dict[str, Any]
 ) -> Exit:
-    from gjc_sdk.webhook import forward
+    from gjc_sdk.watch.events import filter_warnings
+    from gjc_sdk.watch.memory import Area
+    from gjc_sdk.webhook.forwarder import deliver
 
-    # Apart, so that a person who takes a look uses up none of the service's events.
+    # Two names, so that a person who takes a look uses up none of the service's events.
     name = "forward" if settings else "show"
-    async with gjc, aclosing(gjc.watch(name=name, **wishes)) as events:
+    async with gjc, aclosing(gjc.watch(name=name, **chosen)) as events:
 
-        async def shown() -> AsyncIterator[Event]:
+        async def shown() -> AsyncIterator[WatchEvent]:
             async for event in events:
                 yield event  # Stored first, so a line that is printed stands for a safe event.
                 out.show(event, _line)
 
-        if not wishes["once"]:
+        if not chosen["once"]:
             out.note(f"Watching {gjc.repo}{' and forwarding' * bool(settings)}. Ctrl-C stops.")
         if settings is None:
             async for _ in shown():
                 pass
             return Exit.DONE
-        # One queue for a repository, from whichever of its checkouts it is watched.
-        queue = f"watch:{repository(gjc.repo).common_dir}".removesuffix("/.git")
-        if await forward(shown(), settings, wishes["state_dir"], queue=queue, timeout=timeout):
-            return Exit.DONE
-        out.note("Some events are still pending. The next run sends them.")
-        return Exit.UNFINISHED
+        for warning in filter_warnings(settings.events):
+            out.note(f"Warning: {warning}")
+        queue = Area(repository(gjc.repo), "repo").queue
+        delivery = await deliver(shown(), settings, chosen["state_dir"], queue, timeout)
+        delivery.raise_if_set_aside()
+        if delivery.pending:
+            out.note("Some events are still pending. The next run sends them.")
+        return Exit.UNFINISHED if delivery.pending else Exit.DONE
 
 
-def _line(event: Event) -> str:
+def _line(event: WatchEvent) -> str:
     facts = [
         event.reason,
         event.goal_status,

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from gjc_sdk.webhook import Letter, Outbox
     from gjc_sdk.webhook.outbox import Letters
 
-RELAY_SECRET = "GJC_SDK_RELAY_SECRET"
-
 
 def _state_dir(_context: click.Context, _option: click.Parameter, named: Path | None) -> Path:
     from gjc_sdk.watch import default_state_dir
@@ -97,22 +95,12 @@ def relay(out: Output, listen: str, state_dir: Path, config: Path | None) -> Exi
     acknowledges each once it is stored. They go on to GJC_SDK_WEBHOOK_URL, signed with
     GJC_SDK_WEBHOOK_SECRET; the settings file can hold those two.
     """
-    from gjc_sdk.webhook.relay import serve
-    from gjc_sdk.webhook.settings import find_settings
-    from gjc_sdk.webhook.verifier import checked_secret
+    from gjc_sdk.toolkit.relay import Listening, serve
 
-    secret = checked_secret(os.environ.get(RELAY_SECRET), RELAY_SECRET)
-    settings = find_settings(config, state_dir)
-    return run_service(
-        out,
-        serve(
-            listen,
-            secret,
-            settings,
-            state_dir,
-            lambda place: out.show(place, lambda _: f"Listening on {place.url}"),
-        ),
-    )
+    def announce(place: Listening) -> None:
+        out.show(place, lambda _: f"Listening on {place.url}")
+
+    return run_service(out, serve(listen, config, state_dir, announce))
 
 
 @click.group()

@@ -7,6 +7,7 @@ stale or has no value is passed over, so a failed read is never a change.
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -14,7 +15,6 @@ from typing import Any, NamedTuple
 import attrs
 
 from gjc_sdk._base.json import dumps
-from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import Host, State, stale_reason
@@ -80,7 +80,7 @@ def of_sight(sight: Sight, failure: str | None, at: datetime, settle: float) -> 
     elif _seconds(since, at) >= settle:
         sight.lost, sight.contradicted_at = not sight.lost, None
         type = EventType.SIGHT_LOST if sight.lost else EventType.SIGHT_REGAINED
-        yield _change(type, reason=failure, since=since)
+        yield _change(type, reason=failure and as_code(failure), since=since)
 
 
 def of_ending(seen: Seen, reason: str) -> Iterator[Change]:
@@ -170,7 +170,7 @@ def _of_goal(seen: Seen, snap: Snapshot) -> Iterator[Change]:
         before, seen.goal = seen.goal, _digest([objective.value, status.value])
         if before not in (None, seen.goal):
             yield _change(
-                EventType.GOAL_CHANGED, goal_status=status.value and excerpt(status.value)
+                EventType.GOAL_CHANGED, goal_status=status.value and as_code(status.value)
             )
 
 
@@ -206,6 +206,11 @@ def _of_progress(seen: Seen, snap: Snapshot, others: list[Change], after: float)
         seen.stalled = True
         return [_change(EventType.NO_PROGRESS, since=seen.moved_at)]
     return []
+
+
+def as_code(word: str) -> str:
+    """Pass on a code of GJC's, but no prose in its place: an event can become part of a prompt."""
+    return word if re.fullmatch(r"[\w.-]{1,64}", word, re.ASCII) else "other"
 
 
 def _is_new_host(seen: Seen, row: Session) -> bool:

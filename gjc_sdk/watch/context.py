@@ -21,7 +21,7 @@ from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import now, positive
 from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.watch.state import write_private
+from gjc_sdk.watch.memory import write_private
 
 _ID = re.compile(r"ctx-(?P<microseconds>[0-9a-f]{14})-[0-9a-f]{16}")
 _MAX_TRACES = 4096
@@ -33,7 +33,7 @@ class Context(Document):
 
     Attributes:
         status: `ok`; `expired` if it was dropped; `not_found` if this store has no trace of it.
-        age_seconds: How long ago the snapshot was taken.
+        age_seconds: How long ago the snapshot was taken; `None` if the clock was set back since.
         snapshot: The session as it was then. Values past `max_age` are labelled `stale`.
     """
 
@@ -96,8 +96,8 @@ class ContextStore:
         return Context(
             context_id=context_id,
             status="ok",
-            age_seconds=round(max(0.0, age), 1),
-            snapshot=stored.snapshot.aged(max_age),
+            age_seconds=round(age, 1) if age >= 0 else None,
+            snapshot=stored.snapshot.aged(max_age if age >= 0 else min(max_age, 0)),
         )
 
     def put(self, snapshot: Snapshot) -> str | None:
@@ -107,7 +107,11 @@ class ContextStore:
         data = stored.to_json().encode()
         if len(data) > self._max_bytes:
             return None
-        context_id = f"ctx-{_microseconds(moment):014x}-{secrets.token_hex(8)}"
+        # After the newest even if the clock was set back, or it would be the first to go.
+        with storing(self._folder):
+            newest = _ID.fullmatch(max((p.name for p in self._folder.glob("ctx-*")), default=""))
+        stamp = max(_microseconds(moment), int(newest["microseconds"], 16) + 1 if newest else 0)
+        context_id = f"ctx-{stamp:014x}-{secrets.token_hex(8)}"
         write_private(self._folder / context_id, data)
         self.prune()
         return context_id

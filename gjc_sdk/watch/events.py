@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from difflib import get_close_matches
 from enum import StrEnum
 from typing import ClassVar
 
@@ -34,7 +36,7 @@ class EventType(StrEnum):
 SUMMARIES = {
     EventType.SESSION_APPEARED: "A live session is now being watched.",
     EventType.SESSION_ENDED: "The session is no longer live. It may have closed or crashed.",
-    EventType.SESSION_RESTARTED: "The session has a new host process. A running turn is lost.",
+    EventType.SESSION_RESTARTED: "The session has a new host process. Any turn that was running is lost.",
     EventType.QUESTION_OPENED: "The agent is waiting for an answer.",
     EventType.QUESTION_CLOSED: "The question no longer awaits an answer.",
     EventType.WORK_STARTED: "The agent started working.",
@@ -48,8 +50,18 @@ SUMMARIES = {
 }
 
 
+def filter_warnings(names: Sequence[str]) -> Iterator[str]:
+    """Warn of each entry that is no event type, by its place: a setting's value is not printed."""
+    types = [type.value for type in EventType]
+    for number, name in enumerate(names, 1):
+        if name not in types:
+            close = get_close_matches(name, types, 1)
+            advice = f"Did you mean {close[0]}?" if close else f"Its events are {', '.join(types)}."
+            yield f"Entry {number} of the setting `events` is nothing that watch reports. {advice}"
+
+
 @attrs.frozen(kw_only=True)
-class Event(Document):
+class WatchEvent(Document):
     """One change. It holds ids, codes and counts, and none of a session's prose.
 
     The attributes from `state` on are `None` wherever they do not apply, or are not known.
@@ -88,3 +100,7 @@ class Event(Document):
     todos: Progress | None = None
     context_percent: float | None = None
     since: datetime | None = None
+
+
+Event = WatchEvent
+"""A shorter name for `WatchEvent`."""

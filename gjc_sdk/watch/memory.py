@@ -1,23 +1,89 @@
-"""What a watcher has seen and reported, and the file in which that outlives it."""
+"""What a watcher covers, what it has seen there, and the state directory in which that is kept."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import attrs
 
-from gjc_sdk._base.files import exclusively, storing
+from gjc_sdk._base.files import exclusively, storing, write_atomically
 from gjc_sdk._base.records import Document
-from gjc_sdk.discover.repository import Place
+from gjc_sdk.discover.repository import Place, repository
+from gjc_sdk.discover.rows import Scope, check_scope
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.watch.events import Event
-from gjc_sdk.watch.state import make_private, write_private
+from gjc_sdk.watch.events import WatchEvent
+
+
+def default_state_dir() -> Path:
+    """Return `GJC_SDK_STATE_DIR`, else `gjc-sdk` under `XDG_STATE_HOME` or `~/.local/state`."""
+    if named := os.environ.get("GJC_SDK_STATE_DIR"):
+        return Path(named).expanduser().absolute()
+    base = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".local/state") / "gjc-sdk"
+
+
+def make_private(folder: Path) -> None:
+    """Make a folder of the state directory, and that too, for their owner alone."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    with storing(path):
+        make_private(path.parent)
+        write_atomically(path, data, mode=0o600)
+
+
+class Area(NamedTuple):
+    """The sessions that one memory covers: a scope, around a directory.
+
+    Each repository has a memory of its own, so adding one to a watcher repeats nothing.
+    """
+
+    place: Place
+    scope: Scope
+
+    @property
+    def key(self) -> str:
+        """The same text for every directory from which this area can be named."""
+        return _key(self.place, self.scope)
+
+    @property
+    def queue(self) -> str:
+        """The outbox's queue for a watcher whose first area this is."""
+        return f"watch:{self.key}".removesuffix("/.git")
+
+    def covers(self, place: Place) -> bool:
+        return _key(place, self.scope) == self.key
+
+
+def _key(place: Place, scope: Scope) -> str:
+    return {
+        "repo": str(place.common_dir),
+        "worktree": f"worktree:{place.root}",
+        "cwd": f"cwd:{place.path}",
+        "all": "all",
+    }[scope]
+
+
+def places_of(first: Place, repos: Iterable[str | os.PathLike[str]]) -> list[Place]:
+    if isinstance(repos, str | os.PathLike):
+        raise UsageError("invalid_argument", "repos must be a list of directories.")
+    return list(dict.fromkeys([first, *map(repository, repos)]))
+
+
+def areas_of(places: Iterable[Place], scope: Scope) -> list[Area]:
+    check_scope(scope)
+    areas: dict[str, Area] = {}
+    for place in places:
+        areas.setdefault(_key(place, scope), Area(place, scope))
+    return list(areas.values())
 
 
 @attrs.define
@@ -40,6 +106,7 @@ class Seen:
         counters: The numbers that move while it works.
     """
 
+    repo: str | None = None
     pid: int | None = None
     generation: int | None = None
     incarnation: str | None = None
@@ -60,7 +127,7 @@ class Seen:
 
 @attrs.define(kw_only=True)
 class Memory(Document):
-    """One watcher's view of one repository.
+    """One watcher's view of one area.
 
     Attributes:
         unhandled: Events that are decided, and that the consumer has not finished with. They
@@ -72,23 +139,24 @@ class Memory(Document):
     repo: str
     sight: Sight = attrs.Factory(Sight)
     sessions: dict[str, Seen] = attrs.Factory(dict)
-    unhandled: tuple[Event, ...] = ()
+    unhandled: tuple[WatchEvent, ...] = ()
 
 
 @contextmanager
 def remembered(
-    state_dir: Path | None, repo: Place, name: str
+    state_dir: Path | None, area: Area, name: str
 ) -> Iterator[tuple[Memory, Callable[[], None]]]:
     """Give a watcher its memory, for it alone, and the function that saves it."""
-    memory = Memory(repo=str(repo.root))
+    memory = Memory(repo=str(area.place.root))
     if state_dir is None:
         yield memory, lambda: None
         return
-    key = hashlib.sha256(os.fsencode(f"{repo.common_dir}\0{name}")).hexdigest()[:16]
+    key = hashlib.sha256(os.fsencode(f"{area.key}\0{name}")).hexdigest()[:16]
     path = state_dir / "watchers" / f"{key}.json"
     taken = GjcError(
         "already_running",
-        f"Another watcher of {repo.root} uses {state_dir}. "
+        f"Another watcher of {'all sessions' if area.scope == 'all' else area.place.root} "
+        f"uses {state_dir}. "
         "Stop it, or name another state directory.",
     )
     with ExitStack() as stack:

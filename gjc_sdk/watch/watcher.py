@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import copy
+import functools
 import logging
 import os
 import uuid
 from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 
@@ -14,7 +17,9 @@ from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.rules import State
-from gjc_sdk.discover.rows import Session, Sessions, narrow, rows_by_id
+from gjc_sdk.discover import terminals
+from gjc_sdk.discover.repository import Place, locate
+from gjc_sdk.discover.rows import Scope, Session, Sessions, rows_by_id
 from gjc_sdk.discover.selection import select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
@@ -23,8 +28,8 @@ from gjc_sdk.operate.answers import MAX_ID_LENGTH, answer_command
 from gjc_sdk.watch import changes
 from gjc_sdk.watch.changes import Change, Thresholds
 from gjc_sdk.watch.context import ContextStore
-from gjc_sdk.watch.events import SUMMARIES, Event, EventType
-from gjc_sdk.watch.memory import Memory, Seen, Sight, remembered
+from gjc_sdk.watch.events import SUMMARIES, EventType, WatchEvent
+from gjc_sdk.watch.memory import Area, Memory, Seen, Sight, areas_of, places_of, remembered
 
 _PRUNE_SECONDS = 600
 _NO_BROKER = "broker_unavailable"
@@ -42,17 +47,26 @@ async def watch(
     state_dir: Path | None,
     name: str,
     once: bool,
-) -> AsyncGenerator[Event, None]:
+    scope: Scope = "repo",
+    repos: Iterable[str | os.PathLike[str]] = (),
+) -> AsyncGenerator[WatchEvent, None]:
     contexts = ContextStore(state_dir) if state_dir else None
-    with remembered(state_dir, reader.repo, name) as (memory, save):
-        watcher = Watcher(reader, new_deadline, limits, memory, contexts)
+    places = places_of(reader.repo, repos)
+    with ExitStack() as stack:
+        held = {
+            area: stack.enter_context(remembered(state_dir, area, name))
+            for area in areas_of(places, scope)
+        }
+        memories = {area: memory for area, (memory, _) in held.items()}
+        watcher = Watcher(reader, places, new_deadline, limits, memories, contexts)
         turn: Deadline | None = None
         try:
             while True:
-                while memory.unhandled:
-                    yield memory.unhandled[0]
-                    memory.unhandled = memory.unhandled[1:]
-                    save()
+                for memory, save in held.values():
+                    while memory.unhandled:
+                        yield memory.unhandled[0]
+                        memory.unhandled = memory.unhandled[1:]
+                        save()
                 if turn is None or (turn.expired and not once):
                     await watcher.look(strict=once)
                     turn = Deadline(limits.interval)
@@ -60,7 +74,8 @@ async def watch(
                     return
                 else:
                     await watcher.collect(None if once else turn.remaining)
-                save()
+                for _, save in held.values():
+                    save()
         finally:
             await uninterrupted(watcher.aclose())
 
@@ -71,15 +86,19 @@ class Watcher:
     def __init__(
         self,
         reader: Reader,
+        places: list[Place],
         new_deadline: Callable[[], Deadline],
         limits: Thresholds,
-        memory: Memory,
+        memories: dict[Area, Memory],
         contexts: ContextStore | None,
     ) -> None:
         self._reader = reader
         self._new_deadline = new_deadline
         self._limits = limits
-        self._memory = memory
+        self._places = places
+        self._memories = memories
+        self._first = next(iter(memories.values()))
+        self._homes = {id: memory for memory in memories.values() for id in memory.sessions}
         self._contexts = contexts
         self._reads: dict[str, tuple[Session, asyncio.Task[Snapshot]]] = {}
         self._turns = asyncio.Semaphore(reader.concurrency)
@@ -98,7 +117,7 @@ class Watcher:
             self._next_prune = Deadline(_PRUNE_SECONDS)
         is_first, self._has_looked = not self._has_looked, True
         try:
-            listing = await self._reader.everything(self._new_deadline())
+            listing = await self._list()
         except GjcError as error:
             if error.code == _NO_BROKER:
                 self._note_no_broker()
@@ -108,16 +127,16 @@ class Watcher:
             is_unfit = is_first and isinstance(error, SetupError)
             if strict or is_unfit or isinstance(error, UsageError):
                 raise
-            self._note_sight(None, self._memory.sight, error.code)
+            self._note_sight(None, self._first.sight, error.code)
             return
         self._broker_stays = Deadline(_BROKER_LINGERS)
         self._note_sight(
-            None, self._memory.sight, None if listing.complete else "listing_incomplete"
+            None, self._first.sight, None if listing.complete else "listing_incomplete"
         )
         due = self._due_rows(listing)
         each = max(1, self._reader.concurrency // max(1, len(due)))
-        reader = Reader(self._reader.router, self._reader.repo, each)
         for row in due:
+            reader = Reader(self._reader.router, self._place(row), each)
             self._reads[row.id] = row, asyncio.create_task(self._snapshot(reader, row, listing))
 
     async def collect(self, timeout: float | None) -> None:
@@ -135,6 +154,22 @@ class Watcher:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
+    async def _list(self) -> Sessions:
+        deadline, router = self._new_deadline(), self._reader.router
+        listing = await self._reader.everything(deadline)
+        if not router.program.dialect_so_far.lists_terminals:
+            for place in self._places[1:]:
+                listing = await terminals.added_to(listing, router, place, None, deadline)
+        return listing
+
+    def _place(self, row: Session) -> Place:
+        found = locate(row.cwd)
+        named = (p for p in self._places if found is None or p.common_dir == found.common_dir)
+        return next(named, None) or found or self._reader.repo
+
+    def _seen(self, session_id: str) -> Seen:
+        return self._homes[session_id].sessions.setdefault(session_id, Seen())
+
     async def _snapshot(self, reader: Reader, row: Session, listing: Sessions) -> Snapshot:
         async with self._turns:
             deadline = self._new_deadline()
@@ -145,19 +180,24 @@ class Watcher:
             if task.done():
                 del self._reads[session_id]
                 snap = task.result()
-                seen = self._memory.sessions.setdefault(session_id, Seen())
+                seen = self._seen(session_id)
+                seen.repo = snap.repo
                 _warn_once(session_id, seen.sight, changes.blindness(snap))
                 self._report(session_id, changes.of_snapshot(seen, row, snap, self._limits), snap)
 
     def _due_rows(self, listing: Sessions) -> list[Session]:
         self._judge_done()
         claims = rows_by_id(listing)
-        ours = narrow(listing, self._reader.repo, "repo")
+        place_of = functools.cache(locate)
         # A row without an endpoint is the broker's bookkeeping, or a host that still starts.
-        reachable = [row for row in ours if row.endpoint_generation or row.in_terminal]
-        live = [row.id for row in reachable if row.live and not row.deleted]
-        known, due = self._memory.sessions, []
-        for session_id in dict.fromkeys([*known, *live]):
+        for row in listing:
+            is_live = row.live and not row.deleted and (row.endpoint_generation or row.in_terminal)
+            if is_live and row.id not in self._homes and (place := place_of(row.cwd)):
+                for area, memory in self._memories.items():
+                    if area.covers(place):
+                        self._homes[row.id] = memory
+        due = []
+        for session_id in list(self._homes):
             if session_id in self._reads:
                 continue
             rows = claims.get(session_id, [])
@@ -165,39 +205,38 @@ class Watcher:
                 self._note_absence(session_id, reason)
                 continue
             usable = self._usable(session_id, rows, listing)
-            if usable and changes.is_due(known.get(session_id), usable, now(), self._limits):
+            if usable and changes.is_due(self._seen(session_id), usable, now(), self._limits):
                 due.append(usable)
         return due
 
     def _note_no_broker(self) -> None:
         """Treat a missing broker as a quiet machine, unless a watched session may still run."""
         self._judge_done()
-        known, sight = self._memory.sessions, self._memory.sight
-        for session_id in [id for id, seen in known.items() if seen.absent]:
+        sight = self._first.sight
+        for session_id in [id for id in self._homes if self._seen(id).absent]:
             self._note_absence(session_id, "not_listed")
         vanished = not self._broker_stays.expired or sight != Sight()
-        is_blind = any(vanished or _exists(seen.pid) for seen in known.values())
+        is_blind = any(vanished or _exists(self._seen(id).pid) for id in self._homes)
         self._note_sight(None, sight, _NO_BROKER if is_blind else None)
 
     def _note_absence(self, session_id: str, reason: str) -> None:
-        seen = self._memory.sessions[session_id]
+        seen = self._seen(session_id)
         # A heartbeat can be late, so it takes two lists in a row.
         if seen.absent:
             self._report(session_id, changes.of_ending(seen, reason))
-            del self._memory.sessions[session_id]
+            del self._homes.pop(session_id).sessions[session_id]
         seen.absent = True
 
     def _usable(self, session_id: str, rows: list[Session], listing: Sessions) -> Session | None:
-        if seen := self._memory.sessions.get(session_id):
-            seen.absent = False
+        self._seen(session_id).absent = False
         try:
             if rows:
-                return select_among(rows, self._reader.repo)
+                return select_among(rows, self._place(rows[0]))
             failure = "unreadable_row"
         except SelectionError as error:
             failure = error.code
         if rows or listing.complete:  # A list that was cut short is reported once, for all.
-            seen = self._memory.sessions.setdefault(session_id, Seen())
+            seen = self._seen(session_id)
             self._note_sight(session_id, seen.sight, failure)
         return None
 
@@ -212,7 +251,8 @@ class Watcher:
             return
         context_id = self._contexts.put(snap) if self._contexts and snap else None
         at = snap.finished_at if snap else now()
-        self._memory.unhandled += tuple(
+        memory = self._homes[session_id] if session_id else self._first
+        memory.unhandled += tuple(
             self._event(session_id, change, at, snap, context_id) for change in found
         )
 
@@ -223,18 +263,25 @@ class Watcher:
         at: datetime,
         snap: Snapshot | None,
         context_id: str | None,
-    ) -> Event:
+    ) -> WatchEvent:
         details = dict(change.details)
+        memory = self._homes[session_id] if session_id else self._first
+        repo = (session_id and self._seen(session_id).repo) or memory.repo
         if snap and change.type is EventType.QUESTION_OPENED:
             gate = next(gate for gate in snap.gates.pending.value if gate.id == details["gate_id"])
-            details["answer_command"] = answer_command(self._reader.command, snap.session_id, gate)
+            program = copy.copy(self._reader.command.program)
+            program.cwd = (
+                self._reader.repo.path if repo == str(self._reader.repo.root) else Path(repo)
+            )
+            command = self._reader.command._replace(program=program)
+            details["answer_command"] = answer_command(command, snap.session_id, gate)
         if "gate_id" in details:
             details["gate_id"] = excerpt(details["gate_id"], MAX_ID_LENGTH)
-        return Event(
+        return WatchEvent(
             id=f"gjc-{uuid.uuid4().hex}",
             type=change.type,
             observed_at=at,
-            repo=str(self._reader.repo.root),
+            repo=repo,
             session_id=session_id and excerpt(session_id, MAX_ID_LENGTH),
             summary=SUMMARIES[change.type],
             context_id=context_id,

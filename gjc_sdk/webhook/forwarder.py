@@ -6,7 +6,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gjc_sdk._base.json import copy_of, dumps
 from gjc_sdk._base.records import Document
@@ -26,6 +26,21 @@ T = TypeVar("T")
 _ROOM_SECONDS = 90
 
 
+class Delivery(NamedTuple):
+    """How a run ended: whether events are still pending, and how many it had to set aside."""
+
+    pending: bool
+    set_aside: int
+
+    def raise_if_set_aside(self) -> None:
+        if self.set_aside:
+            raise GjcError(
+                "not_delivered",
+                f"{self.set_aside} of the events did not arrive, and will not be tried again by "
+                "themselves. See why with `gjc-sdk outbox list`, then resend or discard them.",
+            )
+
+
 class Forwarder:
     """What a source holds while its sender runs."""
 
@@ -43,7 +58,7 @@ class Forwarder:
         self._sender.wake()
         return "accepted"
 
-    async def store_patiently(self, message: Message) -> None:
+    async def store_when_room(self, message: Message) -> None:
         """Let the sender try to make room first, or a full outbox could never restart."""
         try:
             self.store(message)
@@ -54,10 +69,10 @@ class Forwarder:
                 await asyncio.wait_for(self._sender.until_next_attempt(), _ROOM_SECONDS)
             self.store(message)
 
-    async def drain(self, timeout: float) -> bool:
+    async def drain(self, timeout: float) -> Delivery:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._sender.until_empty(), timeout)
-        return self._queue.first() is None
+        return Delivery(self._queue.first() is not None, self._sender.set_aside)
 
 
 async def with_sender(
@@ -110,17 +125,28 @@ async def forward(
         timeout: How many seconds to go on sending once `events` has ended.
 
     Returns:
-        Whether nothing is pending any more. `Outbox.letters` lists what was set aside.
+        Whether nothing is pending any more. An event that the receiver refused is not pending,
+        and has not arrived either: `Outbox.letters` lists those.
 
     Raises:
         GjcError: `outbox_full` or `storage_failed`. The event in hand was not stored.
     """
+    return not (await deliver(events, settings, state_dir, queue, timeout)).pending
+
+
+async def deliver(
+    events: AsyncIterable[Document | Mapping[str, Any]],
+    settings: Settings,
+    state_dir: str | os.PathLike[str],
+    queue: str,
+    timeout: float,
+) -> Delivery:
     positive("timeout", timeout)
 
-    async def source(forwarder: Forwarder) -> bool:
+    async def source(forwarder: Forwarder) -> Delivery:
         async for event in events:
             plain = event.to_dict() if isinstance(event, Document) else copy_of(event)
-            await forwarder.store_patiently(read_message(dumps(plain)))
+            await forwarder.store_when_room(read_message(dumps(plain)))
             await asyncio.sleep(0)  # A source that never waits must not starve the sender.
         return await forwarder.drain(timeout)
 

@@ -1,10 +1,10 @@
-"""The little that delivery needs to know of an event: its id and its type."""
+"""The little that delivery needs to know of an event's body. No other module reads its keys."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from gjc_sdk._base.json import JsonObject, loads, text_at
+from gjc_sdk._base.json import JsonObject, loads, object_at, text_at
 from gjc_sdk.errors import UsageError
 
 MAX_BODY_BYTES = 2**20
@@ -14,12 +14,23 @@ _MAX_NAME_LENGTH = 256
 
 
 class Message(NamedTuple):
-    """An event of ours or of the toolkit. `body` is sent on byte for byte."""
+    """An event from any source. `body` is sent on byte for byte."""
 
     id: str
     type: str
     payload: JsonObject
     body: bytes
+
+    @property
+    def category(self) -> str:
+        return text_at(self.payload, "category") or ""
+
+    @property
+    def chat_line(self) -> str | None:
+        """What somebody wrote, or `None` if this is no chat event."""
+        if "chat" not in (self.type, self.category):
+            return None
+        return text_at(object_at(self.payload, "data"), "text") or ""
 
 
 def read_message(body: bytes) -> Message:

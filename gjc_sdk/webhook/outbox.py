@@ -49,7 +49,7 @@ _TABLES = (
 
 
 @attrs.frozen(kw_only=True)
-class Letter:
+class Letter(Document):
     """An event that has not arrived.
 
     Attributes:
@@ -58,6 +58,8 @@ class Letter:
             receiver, `ignored` by its route, or `failed` in the run or on the way to the sink.
         detail: What the last attempt met.
     """
+
+    schema: ClassVar[str] = "gjc-sdk.letter"
 
     id: str = wire(key="event_id")
     type: str
@@ -85,6 +87,7 @@ class Parcel(NamedTuple):
     type: str
     attempts: int
     resends: int
+    detail: str | None
     reply: bytes | None
     body: bytes
 
@@ -197,9 +200,12 @@ class Queue:
                 (state, detail, parcel.position),
             )
 
-    def keep_reply(self, parcel: Parcel, reply: bytes) -> None:
+    def keep_reply(self, parcel: Parcel, reply: bytes, detail: str) -> None:
         with self._database.writing() as sql:
-            sql.execute("UPDATE letters SET reply = ? WHERE position = ?", (reply, parcel.position))
+            sql.execute(
+                "UPDATE letters SET reply = ?, detail = ? WHERE position = ?",
+                (reply, detail, parcel.position),
+            )
 
     def finish(self, parcel: Parcel) -> None:
         with self._database.writing() as sql:

@@ -22,6 +22,8 @@ from gjc_sdk.webhook.targets import Response, Verdict
 # How soon an operator's resend, which comes from another process, is noticed.
 _POLL_SECONDS = 1.0
 
+_HANDING_OVER = "the reply is on its way to the sink"
+
 _HEADERS = {
     "Content-Type": "application/json; charset=utf-8",
     "User-Agent": "gjc-sdk",
@@ -44,6 +46,7 @@ class Sender:
         self._stored = asyncio.Event()
         self._progress = asyncio.Condition()
         self._attempts = 0
+        self.set_aside = 0
 
     def wake(self) -> None:
         self._stored.set()
@@ -115,8 +118,10 @@ class Sender:
             if verdict.reply is None:
                 return verdict
             line = sink.Reply(event_id=parcel.id, text=verdict.reply).to_json().encode() + b"\n"
-            # Stored first, so that a sink that fails costs no second run.
-            self._queue.keep_reply(parcel, line)
+        elif parcel.detail == _HANDING_OVER:
+            return Verdict("failed", "the sender was stopped, and the sink may have got the reply")
+        # Stored first, so that a sink that fails costs no second run, and a kill no second reply.
+        self._queue.keep_reply(parcel, line, _HANDING_OVER)
         return await sink.hand_over(self._settings, line)
 
     async def _post(self, client: httpx.AsyncClient, parcel: Parcel) -> Verdict:
@@ -149,6 +154,7 @@ class Sender:
         if verdict.state == "pending":
             _log.warning("Could not deliver %s (%s). Trying again.", name, verdict.detail)
         else:
+            self.set_aside += 1
             _log.error(
                 "Event %s is kept as %s (%s). See `gjc-sdk outbox list`.",
                 name,

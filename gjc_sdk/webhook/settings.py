@@ -58,7 +58,7 @@ class Settings:
     Attributes:
         url: HTTPS, or HTTP to loopback.
         secret: The route's secret, or for `chat` the API key.
-        events: The types or toolkit categories to send. Empty means all.
+        events: The types or categories to send. Empty means all.
         signature: Whose headers to sign with: `hermes` or `mc-agent`.
         target: `webhook`, or `chat` for Hermes's OpenAI-compatible endpoint.
         rate_limit: Requests a minute; 0 for no limit.
@@ -227,7 +227,7 @@ def _parse(path: Path) -> JsonObject:
         raise _invalid(f"{path} must hold one JSON object.")
     values = {key.strip().lower().replace("-", "_"): value for key, value in document.items()}
     if len(values) < len(document):
-        raise _invalid(f"{path} has one key in two spellings. Remove one.")
+        raise _invalid(f"{path} has the same key twice. Remove one.")
     return values
 
 

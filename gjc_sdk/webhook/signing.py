@@ -1,4 +1,4 @@
-"""One signature, in the two spellings that Hermes and the Minecraft Agent Toolkit give it."""
+"""One signature, in the two sets of headers that Hermes and the Minecraft Agent Toolkit give it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 
 class Scheme(NamedTuple):
-    """The headers of one spelling, and what stands before the digest."""
+    """The headers of one scheme, and what stands before the digest."""
 
     signature: str
     prefix: str

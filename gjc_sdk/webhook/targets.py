@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from gjc_sdk._base.json import JsonObject, dumps, list_at, loads, object_at, text_at
 from gjc_sdk._base.text import REDACTED, excerpt, scrub_text
@@ -42,10 +43,12 @@ class Verdict(NamedTuple):
 
 
 def is_wanted(settings: Settings, message: Message) -> bool:
-    names = {message.type.casefold(), (text_at(message.payload, "category") or "").casefold()}
+    names = {message.type.casefold(), message.category.casefold()}
     if settings.events and names.isdisjoint(settings.events):
         return False
-    return settings.target != "chat" or not _is_chat(message) or bool(_request(settings, message))
+    return (
+        settings.target != "chat" or message.chat_line is None or bool(_request(settings, message))
+    )
 
 
 def request_for(settings: Settings, parcel: Parcel) -> tuple[dict[str, str], bytes]:
@@ -63,7 +66,7 @@ def request_for(settings: Settings, parcel: Parcel) -> tuple[dict[str, str], byt
         return headers, parcel.body
     message = read_message(parcel.body)
     data: JsonObject = {"event": message.payload}
-    if _is_chat(message):
+    if message.chat_line is not None:
         data = {"request": _request(settings, message), **data}
     messages = [
         {"role": "system", "content": _INSTRUCTIONS},
@@ -115,13 +118,9 @@ def _judge_completion(settings: Settings, response: Response, answer: JsonObject
     return Verdict("delivered", reply=reply)
 
 
-def _is_chat(message: Message) -> bool:
-    return "chat" in (message.type, message.payload.get("category"))
-
-
 def _request(settings: Settings, message: Message) -> str:
     """Return a line of chat without its trigger, or nothing if it has none."""
-    line = text_at(object_at(message.payload, "data"), "text") or ""
+    line = message.chat_line or ""
     rest, found = re.subn(re.escape(settings.trigger), "", line, flags=re.IGNORECASE)
     return rest.strip() if found else ""
 
@@ -133,7 +132,11 @@ def _readable(data: JsonObject) -> str:
 def _detail(settings: Settings, what: str, cause: str | None) -> str:
     if not cause:
         return what
-    return f"{what}: {excerpt(scrub_text(cause.replace(settings.secret, REDACTED)[:1000]))}"
+    # A receiver may echo the request, and the path of a webhook's URL is often a secret too.
+    url = urlsplit(settings.url)
+    for private in (settings.secret, settings.url, url.query, url.path.rstrip("/")):
+        cause = cause.replace(private, REDACTED) if private else cause
+    return f"{what}: {excerpt(scrub_text(cause[:1000]))}"
 
 
 def _retry_after(response: Response) -> float:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
 import hmac
 import os
 import re
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import attrs
 
+from gjc_sdk._base.files import exclusively, storing
+from gjc_sdk._base.records import Document, wire
 from gjc_sdk._base.time import positive
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.webhook.database import Database
@@ -43,7 +45,7 @@ class RequestError(GjcError):
 
 
 @attrs.frozen(kw_only=True)
-class Received:
+class Received(Document):
     """An event that a holder of the secret signed. What it says is still only data.
 
     Attributes:
@@ -51,9 +53,11 @@ class Received:
         duplicate: It was handled before. Acknowledge it, and do nothing.
     """
 
-    id: str
+    schema: ClassVar[str] = "gjc-sdk.received"
+
+    id: str = wire(key="event_id")
     type: str
-    payload: Mapping[str, Any] = attrs.field(repr=False)
+    payload: Mapping[str, Any] = attrs.field(repr=False, hash=False)
     duplicate: bool
 
 
@@ -77,10 +81,9 @@ class Verifier:
         self._secret = checked_secret(secret, "secret")
         self._tolerance = positive("tolerance", tolerance)
         self._max_body_bytes = min(max_body_bytes, MAX_BODY_BYTES)
-        self._in_hand: set[str] = set()
-        self._lock = threading.Lock()
         path = Path(state_dir).expanduser().absolute() / "received.sqlite3"
         self._database = Database(path, FORMAT, _TABLES)
+        self._locks = path.with_name("receiving")
 
     def __enter__(self) -> Self:
         return self
@@ -100,15 +103,16 @@ class Verifier:
         loses nothing: the sender's next attempt is not a duplicate.
 
         Raises:
-            RequestError: With 413, 401 or 400; or 425 while this verifier has the same event
-                in hand.
+            RequestError: With 413, 401 or 400; or 425 while any verifier of this state
+                directory is handling the same event.
         """
         message = verify(self._secret, headers, body, self._tolerance, self._max_body_bytes)
-        with self._lock:
-            if message.id in self._in_hand:
-                raise RequestError("in_progress", "This event is being handled.", status=425)
-            self._in_hand.add(message.id)
-        try:
+        lock = self._locks / hashlib.sha256(message.id.encode()).hexdigest()
+        busy = RequestError("in_progress", "This event is being handled.", status=425)
+        with ExitStack() as stack:
+            with storing(lock):
+                self._locks.mkdir(mode=0o700, exist_ok=True)
+                stack.enter_context(exclusively(lock, busy))
             with self._database.reading() as sql:
                 known = sql.execute("SELECT 1 FROM handled WHERE id = ?", (message.id,)).fetchone()
             yield Received(
@@ -117,8 +121,9 @@ class Verifier:
             with self._database.writing() as sql:
                 sql.execute("REPLACE INTO handled VALUES (?, ?)", (message.id, time.time()))
                 sql.execute("DELETE FROM handled WHERE at < ?", (time.time() - REMEMBER_SECONDS,))
-        finally:
-            self._in_hand.discard(message.id)
+            # Only now: whoever locks a new file of this name will find the event handled.
+            with storing(lock):
+                lock.unlink(missing_ok=True)
 
 
 def checked_secret(secret: object, name: str) -> str:

@@ -45,7 +45,22 @@ def test_a_look_by_a_person_takes_no_event_from_the_service(cli, session, receiv
     assert ran.code == 0
     assert [request.json for request in receiver.requests] == [opened]
     assert (opened["schema"], receiver.ids) == ("gjc-sdk.event", [opened["event_id"]])
-    assert "question_opend, which watch never reports" in ran.err
+    assert "Entry 2 of the setting `events`" in ran.err
+    assert "Did you mean question_opened?" in ran.err
+    assert "opend" not in ran.err
+
+
+@pytest.mark.parametrize("answers", [[401, 401], [202, 404], [(200, {"status": "ignored"})]])
+def test_an_event_that_did_not_arrive_exits_1(cli, session, receiver, configure, state, answers):
+    session.ask("Round?")
+    configure()
+    receiver.script = list(answers)
+
+    ran = cli(*ONCE, "--forward", "--json")
+
+    error = json.loads(ran.out.splitlines()[-1])
+    assert (ran.code, error["code"]) == (1, "not_delivered")
+    assert error["message"].startswith(f"{len(kept(state))} of the events")
 
 
 @pytest.mark.parametrize("variable", [None, "URL", "SECRET"])

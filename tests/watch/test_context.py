@@ -47,6 +47,18 @@ def test_the_oldest_go_first_and_their_traces_are_bounded_too(state, snapshot, m
     assert statuses(store, ids) == ["not_found", "expired", "expired", "ok", "ok"]
 
 
+def test_a_clock_set_back_makes_no_snapshot_fresh_and_drops_no_new_one(
+    state, snapshot, monkeypatch
+):
+    store = ContextStore(state, max_count=1)
+    first = store.put(snapshot)
+    monkeypatch.setattr(context, "now", lambda: now() - timedelta(seconds=30))
+    found = store.fetch(first)
+
+    assert (found.age_seconds, found.snapshot.state.label) == (None, "stale")
+    assert statuses(store, [first, store.put(snapshot)]) == ["expired", "ok"]
+
+
 def test_it_is_bounded_in_bytes(state, snapshot):
     store = ContextStore(state, max_bytes=len(snapshot.to_json()) * 3 // 2)
     ids = [store.put(snapshot) for _ in range(2)]

@@ -137,11 +137,11 @@ def test_a_closed_client_ends_its_watcher(client, session):
 
 
 @pytest.mark.parametrize(
-    "wish", [{"interval": 0}, {"settle": -1}, {"idle_interval": "1"}, {"context_percent": 101}]
+    "setting", [{"interval": 0}, {"settle": -1}, {"idle_interval": "1"}, {"context_percent": 101}]
 )
-def test_bad_settings_are_refused(client, wish):
+def test_bad_settings_are_refused(client, setting):
     with refused("invalid_argument"):
-        next(client.watch(**wish))
+        next(client.watch(**setting))
 
 
 def test_one_watcher_for_each_name(client, session, state, look):
@@ -199,7 +199,7 @@ def test_the_default_state_directory(monkeypatch, tmp_path, state):
 def test_only_those_who_watch_or_send_load_it():
     code = """
 import sys, gjc_sdk.cli.watch
-assert not {"gjc_sdk.watch", "gjc_sdk.webhook"} & set(sys.modules)
+assert not {"gjc_sdk.watch.watcher", "gjc_sdk.webhook"} & set(sys.modules)
 import gjc_sdk.watch, gjc_sdk.webhook
 assert not {"httpx", "tenacity", "uvicorn"} & set(sys.modules)
 """

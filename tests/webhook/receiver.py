@@ -129,6 +129,22 @@ def send(events, settings, state_dir, timeout=120, **options):
     return asyncio.run(forward(source(), settings, state_dir, timeout=timeout, **options))
 
 
+def send_until(condition, events, settings, state):
+    """Send until something has happened, and then stop as a signal would."""
+
+    async def source():
+        for event in events:
+            yield event
+        while not condition():
+            await asyncio.sleep(0.005)
+
+    async def main():
+        async with asyncio.timeout(60):
+            return await forward(source(), settings, state, timeout=0.001)
+
+    return asyncio.run(main())
+
+
 def kept(state_dir):
     with Outbox(state_dir) as outbox:
         return [(letter.id, letter.state, letter.detail) for letter in outbox.letters()]

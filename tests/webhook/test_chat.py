@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gjc_sdk.webhook import Outbox
-from tests.webhook.receiver import chat, kept, numbered, send
+from tests.webhook.receiver import chat, kept, numbered, send, send_until
 
 KEY = "an-api-key-of-some-length"
 
@@ -81,6 +81,20 @@ def test_a_failed_run_is_kept_and_not_repeated(receiver, settings, state, replie
     send([], settings(), state)
     assert [r.headers["idempotency-key"] for r in receiver.requests] == ["e1+0", "e1+0", "e1+1"]
     assert replies.exists()
+
+
+def test_a_sender_that_is_stopped_does_not_hand_a_reply_over_twice(settings, state, replies):
+    slow = settings(
+        reply_file=None, reply_command=["sh", "-c", 'cat >>"$0"; sleep 60', str(replies)]
+    )
+    send_until(lambda: replies.exists() and replies.read_text(), numbered(1), slow, state)
+
+    send([], settings(), state)
+
+    assert len(replies.read_text().splitlines()) == 1
+    assert kept(state) == [
+        ("e1", "failed", "the sender was stopped, and the sink may have got the reply")
+    ]
 
 
 def test_a_sink_that_fails_costs_no_second_run(receiver, settings, state, replies, monkeypatch):

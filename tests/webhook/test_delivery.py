@@ -3,14 +3,17 @@ import logging
 import resource
 import socket
 import sqlite3
+import ssl
 import time
 from contextlib import closing, contextmanager
 from itertools import count
 from types import SimpleNamespace
 
+import httpx
 import pytest
+import respx
 
-from gjc_sdk.webhook import Outbox, forward, outbox, targets
+from gjc_sdk.webhook import Outbox, outbox, targets
 from gjc_sdk.webhook.outbox import claimed
 from tests.support.checks import refused
 from tests.webhook.receiver import (
@@ -23,23 +26,8 @@ from tests.webhook.receiver import (
     kept,
     numbered,
     send,
+    send_until,
 )
-
-
-def send_until(condition, events, settings, state):
-    """Send until something has happened, and then stop as a signal would."""
-
-    async def source():
-        for event in events:
-            yield event
-        while not condition():
-            await asyncio.sleep(0.005)
-
-    async def main():
-        async with asyncio.timeout(60):
-            return await forward(source(), settings, state, timeout=0.001)
-
-    return asyncio.run(main())
 
 
 def test_it_signs_as_hermes_verifies(receiver, state):
@@ -106,6 +94,7 @@ def test_an_outage_loses_nothing_and_no_log_names_the_url(receiver, state, caplo
     [
         ((401, {"error": "Invalid signature"}), "refused", "HTTP 401: Invalid signature"),
         ((400, {"error": f"\x1b[2J{SECRET}"}), "refused", "HTTP 400: \\x1b[2J[redacted]"),
+        ((404, {"error": "No /webhooks/gjc here"}), "refused", "HTTP 404: No [redacted] here"),
         ((404, "x" * 3 * 2**20), "refused", "HTTP 404"),
         ((200, {"status": "ignored", "event": "test"}), "ignored", "nothing ran"),
         ((502, {"error": "Delivery failed", "delivery_id": "e1"}), "failed", "Delivery failed"),
@@ -123,6 +112,45 @@ def test_what_is_refused_is_kept_and_holds_up_nothing(receiver, state, answer, o
 
     assert (receiver.ids, kept(state)) == (["e1", "e2", "e1"], [])
     assert receiver.requests[0].body == receiver.requests[2].body
+
+
+def untrusted_certificate(_request):
+    cause = ssl.SSLCertVerificationError()
+    cause.reason = "CERTIFICATE_VERIFY_FAILED"
+    try:
+        raise cause
+    except ssl.SSLError:
+        raise httpx.ConnectError("https://receiver.invalid/PRIVATE")  # noqa: B904 - as httpcore
+
+
+class CutShort(httpx.AsyncByteStream):
+    async def __aiter__(self):
+        yield b'{"status": "acc'
+        raise httpx.ReadError("PRIVATE")
+
+
+@pytest.mark.parametrize(
+    ("failure", "detail"),
+    [
+        (untrusted_certificate, "certificate is not trusted: CERTIFICATE_VERIFY_FAILED"),
+        (httpx.ProxyError("PRIVATE"), "the connection broke: ProxyError"),
+        (httpx.WriteError("PRIVATE"), "the connection broke: WriteError"),
+        (lambda _: httpx.Response(202, stream=CutShort()), "the connection broke: ReadError"),
+    ],
+)
+def test_a_failure_of_the_network_is_named_and_tried_again(
+    receiver, state, caplog, failure, detail
+):
+    settings = receiver.settings(url="https://receiver.invalid/PRIVATE", rate_limit=0)
+    with respx.mock as network:
+        route = network.post(settings.url).mock(side_effect=failure)
+        send_until(lambda: len(caplog.records) > 1, numbered(1), settings, state)
+        ((_, found, said),) = kept(state)
+        route.mock(side_effect=None, return_value=httpx.Response(202))
+
+        assert send([], settings, state)
+    assert (found, said.endswith(detail), kept(state)) == ("pending", True, [])
+    assert "PRIVATE" not in caplog.text
 
 
 def test_neither_a_redirect_nor_a_proxy_takes_it_elsewhere(receiver, state, monkeypatch):

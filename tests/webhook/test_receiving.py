@@ -1,8 +1,9 @@
+import asyncio
 import json
 import signal
 import socket
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -10,7 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gjc_sdk.webhook import RequestError, Verifier, write_settings
+from gjc_sdk.toolkit.relay import MAX_CONNECTIONS, serve
+from gjc_sdk.webhook import Received, RequestError, Verifier, write_settings
 from gjc_sdk.webhook.verifier import verify
 from tests.support.checks import eventually, refused
 from tests.webhook.receiver import SECRET, as_toolkit, chat, digest, kept, numbered, running, send
@@ -91,6 +93,17 @@ def test_no_part_can_be_replaced(part, text):
         verify(SECRET, *request)
 
 
+def test_two_workers_of_a_server_do_not_both_handle_an_event(verifier, state):
+    request = as_toolkit(chat())
+    with Verifier(SECRET, state) as other:
+        with verifier.receive(*request) as event, refused("in_progress"):
+            is_duplicate(other, *request)
+
+        assert is_duplicate(other, *request)
+    assert Received.from_json(event.to_json()) == event
+    assert not list(state.glob("receiving/*"))
+
+
 def test_an_empty_secret_is_refused(state):
     with refused("invalid_secret"):
         Verifier("", state)
@@ -113,6 +126,7 @@ def relay():
             finally:
                 connection.close()
 
+        post.port = url.port
         yield process, post
 
 
@@ -151,6 +165,38 @@ def test_the_relay_stores_then_acknowledges_then_forwards_once(receiver, configu
     _, headers, body = receiver.requests[-1]
     assert body == second[1]
     assert headers["x-webhook-signature-v2"] == digest(SECRET, headers["x-webhook-timestamp"], body)
+
+
+def test_idle_connections_make_room_for_an_event(configure):
+    configure()
+    with relay() as (_, post), ExitStack() as stack:
+        idle = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", post.port), timeout=10))
+            for _ in range(MAX_CONNECTIONS)
+        ]
+
+        assert post(*as_toolkit(chat(), INBOUND)) == (202, "accepted")
+        assert idle[0].recv(1) == b""
+
+
+def test_a_request_that_never_ends_is_dropped(configure, state, monkeypatch):
+    configure()
+    monkeypatch.setattr("gjc_sdk.toolkit.relay.REQUEST_SECONDS", 0.05)
+
+    async def main():
+        listening = asyncio.get_running_loop().create_future()
+        serving = asyncio.create_task(serve("0", None, state, listening.set_result))
+        try:
+            port = urlsplit((await listening).url).port
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            with closing(writer):
+                writer.write(b"POST /hooks/mc-agent HTTP/1.1\r\nHost: ")
+                return await asyncio.wait_for(reader.read(), 10)
+        finally:
+            serving.cancel()
+            await asyncio.wait([serving])
+
+    assert asyncio.run(main()) == b""
 
 
 def test_the_relay_says_why_it_cannot_start(cli, configure, monkeypatch):

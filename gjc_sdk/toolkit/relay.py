@@ -8,6 +8,7 @@ import os
 import re
 import socket
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import attrs
@@ -19,12 +20,15 @@ from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.webhook.forwarder import Forwarder, with_sender
 from gjc_sdk.webhook.message import MAX_BODY_BYTES
-from gjc_sdk.webhook.settings import Settings, is_loopback
-from gjc_sdk.webhook.verifier import RequestError, too_large, verify
+from gjc_sdk.webhook.settings import find_settings, is_loopback
+from gjc_sdk.webhook.verifier import RequestError, checked_secret, too_large, verify
 
 PATH = "/hooks/mc-agent"
 QUEUE = "relay"
+SECRET_VARIABLE = "GJC_SDK_RELAY_SECRET"
 BODY_SECONDS = 10.0
+REQUEST_SECONDS = 15.0
+MAX_CONNECTIONS = 128
 
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:\[\]]*)):)?(?P<port>[0-9]{1,5})")
 
@@ -107,13 +111,11 @@ async def _read_body(receive: _Receive) -> bytes:
 
 
 async def serve(
-    address: str,
-    secret: str,
-    settings: Settings,
-    state_dir: str | os.PathLike[str],
-    on_listening: Callable[[Listening], None],
+    address: str, config: Path | None, state_dir: Path, on_listening: Callable[[Listening], None]
 ) -> None:
-    """Relay events until cancelled."""
+    """Relay events until cancelled. The secrets come from the environment and from `config`."""
+    secret = checked_secret(os.environ.get(SECRET_VARIABLE), SECRET_VARIABLE)
+    settings = find_settings(config, state_dir)
     try:
         import uvicorn
     except ImportError:
@@ -122,19 +124,19 @@ async def serve(
         ) from None
 
     async def source(forwarder: Forwarder) -> None:
-        config = uvicorn.Config(
+        options = uvicorn.Config(
             Relay(secret, forwarder),
             interface="asgi3",
+            http=_bounded_connections(),
             lifespan="off",
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            limit_concurrency=128,
             timeout_graceful_shutdown=5,
         )
-        server = uvicorn.Server(config)
+        server = uvicorn.Server(options)
         with _listen(address) as listener:
             host, port = listener.getsockname()[:2]
             if not is_loopback(host):
@@ -148,6 +150,44 @@ async def serve(
                 await uninterrupted(serving)
 
     await with_sender(source, settings, state_dir, QUEUE)
+
+
+def _bounded_connections() -> type[asyncio.Protocol]:
+    """Make a protocol under which connections that send nothing cannot keep others out.
+
+    uvicorn waits for a request's headers without end, and at its own limit it refuses the
+    newcomer. Here each request has a deadline, and the connection nearest to it makes room.
+    """
+    from uvicorn.protocols.http.h11_impl import H11Protocol
+
+    timers: dict[asyncio.Transport, asyncio.TimerHandle] = {}
+
+    def forget(transport: asyncio.Transport) -> None:
+        if timer := timers.pop(transport, None):
+            timer.cancel()
+
+    def await_request(transport: asyncio.Transport) -> None:
+        forget(transport)
+        if len(timers) >= MAX_CONNECTIONS:
+            forget(oldest := next(iter(timers)))
+            oldest.abort()
+        timers[transport] = asyncio.get_running_loop().call_later(REQUEST_SECONDS, transport.abort)
+
+    class Bounded(H11Protocol):
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            await_request(transport)
+
+        def on_response_complete(self) -> None:
+            if self.transport in timers:
+                await_request(self.transport)
+            super().on_response_complete()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            forget(self.transport)
+            super().connection_lost(exc)
+
+    return Bounded
 
 
 def _listen(address: str) -> socket.socket:
