@@ -7,8 +7,9 @@ from typing import Any
 
 from ._program import cursors, host, queries, scenarios, turns
 from ._program.codec import now
-from ._program.session import Session
+from ._program.session import APPLIED, Session
 from ._program.store import Store
+from ._records import Call, call_from
 
 
 class SimulatedSession:
@@ -71,10 +72,19 @@ class SimulatedSession:
         with self._opened() as session:
             return session.say(role, text)
 
-    def ask(self, question: str, options: Sequence[str] = ("Yes", "No")) -> str:
+    def applied(self, name: str | None = None) -> list[Call]:
+        """The controls and lifecycle operations that took effect here, oldest first.
+
+        A call that was refused, repeated under its key or had nothing to do is left out.
+        """
+        return [call_from(call) for call in self.items(APPLIED) if name in (None, call["name"])]
+
+    def ask(
+        self, question: str, options: Sequence[str] = ("Yes", "No"), *, approval: bool = False
+    ) -> str:
         """Open a gate, and return its id. The session streams until it is answered."""
         with self._opened() as session:
-            return turns.ask(session, question, list(options))
+            return turns.ask(session, question, list(options), approval=approval)
 
     def finish_turn(self) -> None:
         """End the running turn as it was scripted. With no turn, just stop streaming."""

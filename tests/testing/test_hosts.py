@@ -85,7 +85,8 @@ def test_a_turn_leaves_its_traces(sim, resident, session):
     assert (record["status"], record["outcome"]["reason"]) == ("terminal_ok", "max_tokens")
     assert (record["content"]["text"], record["content"]["truncated"]) == ("é" * 8192, True)
     assert (session.cwd / "made").exists()
-    assert [entry["role"] for entry in session.items("transcript.list")] == ["user", "assistant"]
+    roles = [entry["role"] for entry in session.items("transcript.list")]
+    assert roles == ["user", "assistant", "toolResult", "assistant"]
     assert session.items("session.last_assistant") == ["é" * 9000]
     assert session.items("session.stats")[0]["cost"] > 0
     assert code(resident.prompt(session)) == "client_ref_conflict"

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 LOG = "calls.jsonl"
 
+_CALLER = os.getppid()  # Read early: the caller may be killed.
+
 
 class Call:
     """A request, under the name that it has on every transport."""
@@ -25,6 +27,9 @@ class Call:
         self.input = given or {}
 
     def log(self, store: Store, transport: str) -> None:
+        store.append(LOG, self.described(transport))
+
+    def described(self, transport: str) -> dict[str, Any]:
         process = {"argv": sys.argv[1:], "cwd": os.getcwd(), "pid": os.getpid()}
         request = {"name": self.name, "session_id": self.session_id, "input": self.input}
-        store.append(LOG, {**request, **process, "transport": transport})
+        return {**request, **process, "transport": transport, "caller": _CALLER}

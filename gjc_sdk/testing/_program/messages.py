@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
     from .session import Session
 
+# What a session keeps beside its transcript.
+ENDINGS = "_endings"
+IMAGES = "_images"
+REMINDERS = "_reminders"
+
 _ABORTED = {"stopReason": "aborted", "errorMessage": "Request was aborted"}
 _KEPT = ("role", "content", "toolCallId", "toolName", "isError")
 _PARTS = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
-_MODEL = {"api": "openai-completions", "provider": "lab", "model": "mock"}
-_USAGE = {**_PARTS, "totalTokens": 0, "cost": _PARTS | {"total": 0}}
 
 
 def message(session: Session, entry: dict[str, Any]) -> dict[str, Any]:
@@ -27,11 +30,25 @@ def message(session: Session, entry: dict[str, Any]) -> dict[str, Any]:
     said["timestamp"] = _time(entry.get("ts"))
     if entry.get("role") == "user":
         said["attribution"] = "user"
+        said["content"] = [*said["content"], *images(session, entry.get("id"))]
     elif entry.get("role") == "assistant":
         stop = "toolUse" if b'"type":"toolCall"' in encode(said["content"]) else "stop"
-        said |= _MODEL | {"usage": _USAGE, "stopReason": stop}
+        ending = dict(session.resource(ENDINGS).find(entry.get("id")) or {})
+        said |= {"api": "openai-completions", "provider": "scripted", "model": session.model}
+        said |= {"usage": _usage(*ending.pop("used", None) or (0, 0, 0, 0)), "stopReason": stop}
+        said |= {key: value for key, value in ending.items() if key != "id"}
         said |= session.data.get("stops", {}).get(str(entry.get("id")), {})
     return said
+
+
+def images(session: Session, entry_id: object) -> list[dict[str, Any]]:
+    return list((session.resource(IMAGES).find(entry_id) or {}).get("blocks", ()))
+
+
+def _usage(asked: int, answered: int, *prices: float) -> dict[str, Any]:
+    cost = {**_PARTS, "input": prices[0], "output": prices[1], "total": sum(prices)}
+    tokens = {"input": asked, "output": answered, "totalTokens": asked + answered}
+    return {**_PARTS, **tokens, "cost": cost}
 
 
 def stop_of(play: dict[str, Any]) -> dict[str, Any]:
@@ -52,22 +69,21 @@ def narrate(session: Session, record: dict[str, Any], entry_id: str | None) -> N
     if not events.is_followed(record):
         return
     said = message(session, session.resource(TRANSCRIPT).find(entry_id))
-    if said["role"] == "toolResult":
-        ended = {key: said[key] for key in ("toolCallId", "toolName", "isError")}
-        result = {"content": said["content"]}
-        events.narrate(session, record, "tool_execution_end", **ended, result=result)
     blocks = said["content"] if said["role"] == "assistant" else []
     for index, block in enumerate(blocks):
         step = {"type": "toolcall_end", "toolCall": block}
         if block["type"] == "text":
-            step = {"type": "text_delta", "delta": block["text"]}
+            step = {"type": "text_end", "content": block["text"]}
         step |= {"contentIndex": index, "partial": said}
         events.narrate(session, record, "message_update", message=said, assistantMessageEvent=step)
     events.narrate(session, record, "message_end", message=said)
-    for block in blocks:
-        if block["type"] == "toolCall":
-            call = {"toolCallId": block["id"], "toolName": block["name"]}
-            events.narrate(session, record, "tool_execution_start", **call, args=block["arguments"])
+
+
+def narrate_context(session: Session, record: dict[str, Any], text: str) -> None:
+    """Push the hidden message that GJC puts before each prompt."""
+    said = {"role": "custom", "customType": "volatile-project-context", "content": text}
+    hidden = {"display": False, "attribution": "agent", "timestamp": now()}
+    events.narrate(session, record, "message_end", message={**said, **hidden})
 
 
 def tree(session: Session, limit: float = PAGE_BYTES) -> dict[str, Any] | None:

@@ -36,7 +36,7 @@ def of_turn(session: Session, turn_id: str | None) -> dict[str, Any]:
 
 def shown(session: Session, record: dict[str, Any]) -> dict[str, Any]:
     """A record without what this version or kind of host leaves out."""
-    hidden = ["_sender"]
+    hidden = ["_sender", "_unlisted"]
     hidden += ["kind", "receiptState", "content"] if session.store.legacy else []
     hidden += ["outcome"] if session.bare else []
     public = {key: record[key] for key in record if key not in hidden}
@@ -63,7 +63,7 @@ def ending(play: dict[str, Any], reply: str) -> dict[str, Any]:
         outcome["category"] = "provider_rejected"
         if status := play.get("http_status"):
             outcome["providerDiagnostic"] = _diagnostic(status)
-        error = {"code": "agent_error", "message": _FAILED}
+        error = {"code": play.get("code", "agent_error"), "message": _FAILED}
         return {"status": "failed", "receiptState": "missing", "outcome": outcome, "error": error}
     provenance = "client_cancel" if play["reason"] == "cancelled" else "agent"
     outcome = {"kind": "stopped", "reason": play["reason"], "provenance": provenance}

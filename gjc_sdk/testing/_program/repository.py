@@ -24,3 +24,17 @@ def locate(directory: str) -> dict[str, str]:
 def _line(path: str) -> str:
     with open(path, "rb") as file:
         return os.fsdecode(file.read()).rstrip("\n")
+
+
+def diff(cwd: str) -> list[dict[str, str]]:
+    """The unstaged changes, a file an item. GJC shows no others."""
+    import re
+    import subprocess
+
+    argv = ["git", "-c", "core.quotePath=false", "diff", "--no-ext-diff", "--no-color"]
+    text = subprocess.run(argv, cwd=cwd, capture_output=True, check=False).stdout
+    found = []
+    for body in re.split(r"(?m)^(?=diff --git )", text.decode(errors="replace"))[1:]:
+        path = body.partition("\n")[0].rpartition(" b/")[2]
+        found.append({"id": path, "path": path, "body": body})
+    return found

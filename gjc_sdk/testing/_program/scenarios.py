@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import messages, turns
+from . import goals, messages, models, turns
 from .codec import now, uuid
 from .recordings import recorded_items, recording
 from .session import (
@@ -33,12 +33,6 @@ SCENARIOS = {
     "after-model-error": "after-turn",
 }
 _QUERIES = (CONTEXT, GATES, GOAL, LAST_REPLY, STATS, TRANSCRIPT, "todo.list", "diff.list_files")
-_NO_GOAL = {
-    "enabled": False,
-    "goal": None,
-    "reason": "no_active_goal",
-    "message": "This session has no active goal.",
-}
 
 
 def add(
@@ -48,13 +42,14 @@ def add(
     session_id: str | None = None,
     *,
     terminal: bool = False,
+    agent_dir: str | None = None,
 ) -> Session:
     with store.lock():
         if session_id is not None and store.read_bytes(file_name(session_id)):
             raise ValueError(f"there is a session {session_id!r} already")
-        session = Session.create(
-            store, uuid() if session_id is None else session_id, cwd, terminal=terminal
-        )
+        session_id = uuid() if session_id is None else session_id
+        session = Session.create(store, session_id, cwd, terminal=terminal, agent_dir=agent_dir)
+        models.choose(session, models.saved_default(store, agent_dir))
         load(session, scenario)
         session.save()
     return session
@@ -67,8 +62,8 @@ def load(session: Session, scenario: str) -> None:
         items = recorded_items(scenario, query)
         if items is None:
             items = recorded_items(SCENARIOS[scenario], query) or []
-        if query == GOAL and session.store.since(0, 16):
-            items = items or [_NO_GOAL]
+        if query == GOAL:
+            items = items or goals.absent(session)
         if query == GATES and session.store.current:
             items = [gate | {"answer_recorded": False} for gate in items]
         session.put(query, items)

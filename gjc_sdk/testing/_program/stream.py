@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
     from .store import Store
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.03
+_OBSERVER = {"turn_stream", "session_host_observer_v1"}
 _OVERSIZE = {"type": "transport_error", "code": "frame_oversize", "direction": "downstream->ws"}
 
 
@@ -73,7 +74,8 @@ class Relay:
         self._session_id = self._parse(argv)
         self._connection = Connection("stream")
         self._generation = 0
-        self._position = 0
+        self._listener = events.Listener(self._connection.id)
+        self._kills = 0
         self._pushing = threading.Lock()
 
     def run(self) -> int:
@@ -109,7 +111,9 @@ class Relay:
             raise GjcError("broker_unavailable")
         try:
             with host.attached(self._store, self._session_id) as session:
-                self._generation, self._position = session.data["generation"], events.end(session)
+                self._generation = session.data["generation"]
+                self._listener.position = events.end(session)
+                self._kills = session.data.get("relayKills", 0)
         except GjcError as error:
             dead = error.code == "reconnect_exhausted"
             raise GjcError("endpoint_dead" if dead else error.code) from None
@@ -134,6 +138,8 @@ class Relay:
 
         def replay() -> object:
             with host.attached(store, session_id) as session:
+                if set(request.get("capabilities") or ()) >= _OBSERVER:
+                    self._listener.observes = True
                 return events.replay(session, request.get("sinceSeq", 0))
 
         kinds = {
@@ -171,11 +177,13 @@ class Relay:
         with self._pushing:
             with host.opened(self._store, self._session_id) as session:
                 same = session.data["generation"] == self._generation
-                frames = events.pushed(session, self._connection.id, self._position) if same else []
-                self._position = events.end(session)
-            if session.data["closed"]:
-                frames.append({"type": "session_closed", "sessionId": session.id})
-            for frame in frames:
+                rows = self._listener.unread(session) if same else []
+            if session.data.get("relayKills", 0) != self._kills:
+                os.kill(os.getpid(), 9)
+            if session.data["closed"] or session.data.get("farewell"):
+                farewell = {"type": "session_closed", "sessionId": session.id}
+                rows.append({"to": "*", "frame": farewell})
+            for frame in self._listener.frames(rows):
                 self._output.write(encode(frame) + b"\n")
             if not (same and session.data["running"]):
                 self._store.hold()

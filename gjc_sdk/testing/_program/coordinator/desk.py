@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .. import gates, turns
+from .. import gates
 from ..codec import cut, iso, now, random_hex, utf8
+from ..host import catch_up
 from ..session import LAST_REPLY, Session, file_name
 from .policy import RefusedError, coded
 
@@ -54,8 +55,8 @@ class Desk:
             if (data := self.store.read(file_name(session_id))) is None:
                 raise coded("not_found", "session is not indexed")
             self.hosts[session_id] = Session(self.store, data)
-        turns.settle(host := self.hosts[session_id])
-        return host
+        catch_up(self.hosts[session_id])
+        return self.hosts[session_id]
 
     def session(self, given: dict[str, Any], code: str = "not_found") -> dict[str, Any]:
         session_id = self.policy.id("session", given)

@@ -45,6 +45,8 @@ def admit(desk: Desk, session_id: str, text: str, given: Json) -> Json:
         turns.set_queue(host, [*host.data["waiting"], message_row])
     else:
         turns.start(host, record["turnId"], text)
+    operation = f"turn.{'abort_and_prompt' if force else 'follow_up' if queue else 'prompt'}"
+    host.applied(operation, {"text": text}, "coordinator")
     turn = _new_turn(desk, session_id, text, record, queue)
     turn_id = turn["turn_id"]
     desk.emit(f"turn.{turn['status']}", session_id, turn_id=turn_id)
@@ -60,7 +62,7 @@ def admit(desk: Desk, session_id: str, text: str, given: Json) -> Json:
         "status": turn["status"],
         "queued": queue,
         "delivered": True,
-        "operation": f"turn.{'abort_and_prompt' if force else 'follow_up' if queue else 'prompt'}",
+        "operation": operation,
         "result": {
             "accepted": True,
             "command_id": record["commandId"],
@@ -201,7 +203,9 @@ def submit_question_answer(desk: Desk, given: Json) -> Json:
         raise coded("validation_rejected", **ids, question_status="pending")
     host = desk.host(session_id)
     gate = next(gate for gate in gates.pending(host) if gate["gate_id"] == question["question_id"])
-    turns.answer(host, gate, response)
+    gates.accept(host, gate, response)
+    answer = {"id": gate["gate_id"], "response": response}
+    host.applied("workflow.gate_answer", answer, "coordinator")
     question |= {"status": "answered", "answered_at": stamp()}
     done = {"operation": "workflow.gate_answer", "status": "accepted", "replayed": False}
     return {"schema_version": 1, **ids, **done, "resolved_at": question["answered_at"]}

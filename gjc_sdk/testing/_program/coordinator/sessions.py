@@ -110,6 +110,7 @@ def stop_session(desk: Desk, given: Json) -> Json:
         if holds:
             raise RefusedError(session_id=session_id, closed=False, reason=reason)
     desk.host(session_id).stop_host(closed=True)
+    desk.host(session_id).applied("session.close", {"sessionId": session_id}, "coordinator")
     for records in (desk.sessions,) if desk.legacy else (desk.sessions, desk.turns, desk.questions):
         for key in [key for key, row in records.items() if row["session_id"] == session_id]:
             del records[key]

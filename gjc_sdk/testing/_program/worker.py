@@ -1,0 +1,158 @@
+"""What a detached process does, and how it learns that its turn is over."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+from . import host, steps, turns
+from .errors import GjcError
+from .session import file_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
+    from .session import Session
+    from .store import Store
+
+POLL_SECONDS = 0.02
+
+_OUTPUT_BYTES = 50 * 1024
+
+
+class OverError(Exception):
+    """The turn has been ended from outside."""
+
+
+class Run:
+    """One turn, as the process that plays it sees it."""
+
+    def __init__(self, store: Store, session_id: str, key: str) -> None:
+        self.store = store
+        self.session_id = session_id
+        self.key = key
+        self._command: subprocess.Popen[bytes] | None = None
+
+    def peek(self) -> dict[str, Any]:
+        """The turn as it was last saved, read with no lock."""
+        turn = (self.store.read(file_name(self.session_id)) or {}).get("turn") or {}
+        if turn.get("key") != self.key:
+            raise OverError
+        return turn
+
+    @contextmanager
+    def step(self) -> Iterator[Session]:
+        """The session, for one step of the turn. A frozen host takes none."""
+        while True:
+            self.peek()
+            with host.opened(self.store, self.session_id) as session:
+                if (session.data["turn"] or {}).get("key") != self.key:
+                    raise OverError
+                if not session.frozen:
+                    yield session
+                    return
+            time.sleep(POLL_SECONDS)
+
+    def execute(self, call: dict[str, Any], argv: Sequence[str], cwd: str) -> tuple[str, str]:
+        """Run a command as the `bash` tool, and return its output and its job's status."""
+        give_up = time.monotonic() + call["arguments"].get("timeout", 300)
+        quiet, told = subprocess.DEVNULL, ""
+        with tempfile.TemporaryFile() as log:
+            self._command = process = subprocess.Popen(
+                argv, cwd=cwd, stdin=quiet, stdout=log, stderr=log, start_new_session=True
+            )
+            try:
+                while time.monotonic() < give_up:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(POLL_SECONDS)
+                    self.peek()
+                    start = max(0, os.fstat(log.fileno()).st_size - _OUTPUT_BYTES)
+                    text = os.pread(log.fileno(), _OUTPUT_BYTES, start).decode(errors="replace")
+                    if text != told:
+                        with self.step() as session:
+                            steps.report_output(session, call, told := text)
+                    if process.returncode:
+                        return f"{text}\n\nCommand exited with code {process.returncode}", "failed"
+                    if process.returncode == 0:
+                        return text or "(no output)", "completed"
+                return f"{told}\n\nCommand timed out", "failed"
+            finally:
+                self.end_command()
+
+    def end_command(self) -> None:
+        if (process := self._command) and process.poll() is None:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def main(store: Store, role: str, session_id: str, *details: str) -> int:
+    if pid := os.fork():
+        os.write(1, b"%d" % pid)
+        return 0
+    os.setsid()
+    quiet = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        os.dup2(quiet, descriptor)
+    if role == "host":
+        _host(store, session_id, *map(int, details))
+    else:
+        with suppress(OverError):
+            _command(Run(store, session_id, details[0]))
+    return 0
+
+
+def _command(run: Run) -> None:
+    with run.step() as session:
+        turn = session.data["turn"]
+        call, failure = turn["calls"][0], {}
+    try:
+        text, status = run.execute(call, turn["play"]["run"], session.cwd)
+    except OSError as error:
+        text, status = f"The turn's command did not start: {error}", "failed"
+        failure = {"error": text}
+    with run.step() as session:
+        steps.end_tool(session, call, text, status)
+        session.data["turn"]["play"] |= failure
+        turns.proceed(session)
+
+
+def _host(store: Store, session_id: str, generation: int, lock: int) -> None:
+    front = os.getpid()
+    if child := os.fork():
+        signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGTERM))
+        os.waitpid(child, 0)
+        return
+    os.close(lock)
+    asked_to_end = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: asked_to_end.set())
+
+    from .agent import Agent
+
+    with store.lock():  # Whoever started this process has saved the session by then.
+        run: Run | None = None
+    while os.getppid() == front:
+        data = store.read(file_name(session_id))
+        if not data or data["generation"] != generation or not data["running"]:
+            break
+        if asked_to_end.is_set():
+            with suppress(GjcError), host.opened(store, session_id) as session:
+                session.note(farewell=True)
+                session.stop_host(closed=False)
+            break
+        if (turn := data["turn"]) and not (run and run.key == turn["key"]) and not turn["ends"]:
+            run = Run(store, session_id, turn["key"])
+            threading.Thread(target=Agent(run).play, daemon=True).start()
+        time.sleep(POLL_SECONDS)
+    if run:
+        run.end_command()
+    if os.getppid() == front:
+        os.kill(front, signal.SIGKILL)  # It may be stopped, and would then wait for ever.
+    store.hold()
