@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TextIO, TypeVar
 
 from rich.console import Console, RenderableType
 
@@ -33,11 +35,25 @@ class HasDocument(Protocol):
 R = TypeVar("R", bound=HasDocument)
 
 
+class OutputError(GjcError):
+    """The result could not be written to stdout."""
+
+    def __init__(self, cause: OSError) -> None:
+        super().__init__("output_failed", f"Cannot print the result: {cause.strerror}.")
+        self.reader_left = isinstance(cause, BrokenPipeError)
+
+
 class Output:
-    """Results go to stdout. Notes, progress and failures for people go to stderr."""
+    """Results go to stdout. Notes, progress and failures for people go to stderr.
+
+    Attributes:
+        finished: Whether the command's work is over, so that a signal has nothing to interrupt.
+    """
 
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
+        self.finished = False
+        self._broken: dict[str, OSError] = {}
 
     def show(self, result: R, view: Callable[[R], RenderableType]) -> None:
         """Print a result as its document, or as `view` draws it."""
@@ -48,38 +64,67 @@ class Output:
 
     def document(self, document: Mapping[str, Any]) -> None:
         """Print JSON on one line. It is ASCII, so no terminal or locale can alter it."""
-        sys.stdout.write(json.dumps(document, allow_nan=False) + "\n")
-        sys.stdout.flush()
+        self.write(json.dumps(document, allow_nan=False) + "\n")
 
     def print(self, drawing: RenderableType) -> None:
         """Print for a person. A plain string is neither wrapped nor styled."""
         if isinstance(drawing, str):
             text = printable(drawing, multiline=True).removesuffix("\n")
         else:
-            with self._stdout.capture() as captured:
-                self._stdout.print(drawing)
+            with self.console.capture() as captured:
+                self.console.print(drawing)
             text = "\n".join(line.rstrip(" ") for line in captured.get().splitlines())
-        sys.stdout.write(text + "\n")
-        sys.stdout.flush()
+        self.write(text + "\n")
 
-    def note(self, text: str) -> None:
-        """Say something beside the result."""
-        sys.stderr.write(printable(text, multiline=True) + "\n")
-        sys.stderr.flush()
+    def write(self, text: str) -> None:
+        """Put text that is already printable on stdout, as it is."""
+        if not self._put("stdout", text):
+            raise OutputError(self._broken["stdout"])
+
+    def note(self, text: str, *, end: str = "\n") -> None:
+        """Say something beside the result. If stderr is broken, the command goes on."""
+        self._put("stderr", printable(text, multiline=True) + end)
 
     def fail(self, error: GjcError) -> None:
-        if self.as_json:
-            self.document(error.to_dict())
+        """Report a failure. If its own stream is broken, the other one takes it."""
+        if isinstance(error, OutputError) and error.reader_left:
+            return  # As after `| head`, and no write is at stake.
+        if self.as_json and self._put("stdout", json.dumps(error.to_dict()) + "\n"):
             return
-        self.note(f"Error ({error.code}): {error.message}")
+        lines = [f"Error ({error.code}): {error.message}"]
+        if error.op_ref and error.certainty != "not-applied" and error.op_ref not in error.message:
+            lines.append(f"Reference: {error.op_ref}")
         for step in error.next_steps if isinstance(error, CommandError) else ():
             command = f" (gjc {' '.join(step.argv)})" if step.argv else ""
-            self.note(printable(f"GJC suggests: {step.description}{command}"))
+            lines.append(printable(f"GJC suggests: {step.description}{command}"))
+        text = printable("\n".join(lines), multiline=True) + "\n"
+        if not self._put("stderr", text):
+            self._put("stdout", text)
+
+    def flush(self) -> None:
+        """Flush what others wrote, such as the log. A failure at exit would make the code 120."""
+        for name in ("stdout", "stderr"):
+            self._put(name, "")
+
+    def _put(self, name: str, text: str) -> bool:
+        stream: TextIO | None = getattr(sys, name)
+        if stream is None:
+            self._broken[name] = OSError(errno.EBADF, f"{name} is closed")
+        elif name not in self._broken:
+            try:
+                stream.write(text)
+                stream.flush()
+            except OSError as error:
+                self._broken[name] = error
+                # What is left in the buffer would fail again as Python exits.
+                with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+                    os.dup2(nowhere.fileno(), stream.fileno())
+        return name not in self._broken
 
     @contextmanager
     def progress(self, text: str) -> Iterator[None]:
         """Show a person at a terminal that a wait goes on, and for how long it has."""
-        if self.as_json or not sys.stderr.isatty():
+        if self.as_json or not is_terminal(sys.stderr):
             yield
             return
         # Slow to load, and a program that reads our output never needs it.
@@ -97,11 +142,15 @@ class Output:
             yield
 
     @functools.cached_property
-    def _stdout(self) -> Console:
+    def console(self) -> Console:
         return _console(stderr=False)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
 
 
 def _console(*, stderr: bool) -> Console:
     # A pipe has no width, and an id or a path that was folded could not be copied.
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 1000
+    width = None if is_terminal(sys.stderr if stderr else sys.stdout) else 1000
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from contextlib import nullcontext
+from typing import Any
 
 import click
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
-from gjc_sdk._base.time import Deadline
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
-    file_option,
-    free_text,
     seconds,
+    session_argument,
     with_client,
     with_consent,
     with_output,
-    writing,
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import texts
-from gjc_sdk.operate.inputs import checked_text, reference
+from gjc_sdk.cli.writes import arguments_for, show_written, with_parameters_of
+from gjc_sdk.client import NOT_LOOKED_UP
 from gjc_sdk.operate.outcome import Handle, Outcome, Status
+from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.transport.program import command_line
 
 _EXITS: dict[str, Exit] = {
@@ -41,57 +41,34 @@ _timeout_option = seconds(
 
 
 @click.command()
-@click.argument("session")
-@file_option
+@with_parameters_of(VERBS["send"])
 @_wait_option
-@click.option("--op-ref", metavar="REF", help="The prompt's reference.  [default: a new one]")
-@click.option(
-    "--retries",
-    type=click.IntRange(min=0),
-    default=0,
-    metavar="N",
-    help="Try again up to N times if GJC refuses as retryable and not applied.",
-)
 @_timeout_option
 @with_consent
 @with_client
 @with_output
-def send(
-    out: Output,
-    gjc: Client,
-    session: str,
-    file: Path | None,
-    wait: bool,
-    op_ref: str | None,
-    retries: int,
-    timeout: float | None,
-) -> Exit:
+def send(out: Output, gjc: Client, wait: bool, timeout: float | None, **given: Any) -> Exit:
     """Send the prompt on stdin to a session, once. Needs --allow turn.prompt.
 
     The reference goes to stderr before the prompt is sent. Without --wait it exits 0 once the
     prompt is accepted; with --wait it exits as `status` does. If the prompt's fate is uncertain it
     exits 3: look it up with `status`, and do not send it again.
     """
-    prompt = checked_text(free_text(file, "prompt"), "prompt")
-    deadline = Deadline(timeout or (DEFAULT_WAIT if wait else DEFAULT_TIMEOUT))
-    ref = reference(op_ref)
-    out.note(f"Reference: {ref}")
-    with writing(session, ref, command_line(gjc)("status", session, ref)):
-        handle = gjc.send(session, prompt, op_ref=ref, retries=retries, timeout=deadline.remaining)
-    outcome = None
-    if wait and not deadline.expired:
-        with out.progress("Waiting for the turn"):
-            outcome = gjc.wait(handle, timeout=deadline.remaining)
-    if outcome is None or (outcome.status is Status.UNKNOWN and outcome.reason == "timeout"):
-        # However little is known of the turn, that GJC accepted the prompt is certain.
-        command = command_line(gjc)("status", handle.session_id, ref, flags=["--wait"])
-        out.show(handle, lambda _: f"Accepted. Follow it with: {command}")
-        return Exit.UNFINISHED if wait else Exit.DONE
+    arguments = arguments_for(VERBS["send"], out, given)
+    if not wait:
+        return show_written(out, gjc, gjc.send(**arguments, timeout=timeout))
+    # A spinner would draw over the question that --ask puts.
+    is_asking = click.get_current_context().params["ask"]
+    with nullcontext() if is_asking else out.progress("Waiting for the turn"):
+        outcome = gjc.send_and_wait(**arguments, timeout=timeout or DEFAULT_WAIT)
+    if outcome.reason == NOT_LOOKED_UP:
+        show_written(out, gjc, outcome.handle)
+        return Exit.UNFINISHED
     return _show(out, gjc, outcome)
 
 
 @click.command()
-@click.argument("session")
+@session_argument()
 @click.argument("ref")
 @_wait_option
 @_timeout_option

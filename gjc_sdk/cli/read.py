@@ -12,7 +12,14 @@ from gjc_sdk._base.files import read_text
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import State
-from gjc_sdk.cli.options import parse_json, seconds, timeout_option, with_client, with_output
+from gjc_sdk.cli.options import (
+    parse_json,
+    seconds,
+    session_argument,
+    timeout_option,
+    with_client,
+    with_output,
+)
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot, texts
 from gjc_sdk.discover.rows import Scope
@@ -39,7 +46,7 @@ def list_sessions(out: Output, gjc: Client, scope: Scope, timeout: float) -> Non
 
 
 @click.command("snapshot")
-@click.argument("session", required=False)
+@session_argument(required=False)
 @click.option("--all", "every", is_flag=True, help="Every live session, each with its own timeout.")
 @click.option(
     "--previous",
@@ -83,7 +90,7 @@ def take_snapshot(
 
 
 @click.command()
-@click.argument("session", required=False)
+@session_argument(required=False)
 @click.option("--after", metavar="ENTRY", help="Only what came after this entry.")
 @click.option("--entry", metavar="ENTRY", help="Only this entry's text.")
 @click.option("--last-reply", is_flag=True, help="Only what the agent last said.")
@@ -113,7 +120,7 @@ def transcript(
 
 
 @click.command()
-@click.argument("session", required=False)
+@session_argument(required=False)
 @click.option("--path", help="Only this file, named from the root of the checkout.")
 @timeout_option
 @with_client
@@ -129,7 +136,7 @@ def diff(out: Output, gjc: Client, session: str | None, path: str | None, timeou
 
 
 @click.command()
-@click.argument("session")
+@session_argument()
 @click.argument("name")
 @click.option("--input", metavar="JSON", help="The query's input, an object.")
 @timeout_option
@@ -146,7 +153,7 @@ def query(
 
 
 @click.command()
-@click.argument("session", required=False)
+@session_argument(required=False)
 @click.option(
     "--until",
     "states",

@@ -4,14 +4,28 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import attrs
 import click
 
+from gjc_sdk._base.text import quoted
 from gjc_sdk.blocking_client import Client
-from gjc_sdk.cli.options import timeout_option, with_client, with_output
+from gjc_sdk.cli.completion import COMPLETE_VARIABLE, PROGRAM
+from gjc_sdk.cli.config import KEYS, Setting
+from gjc_sdk.cli.options import (
+    connection_options,
+    connector,
+    here,
+    repo_option,
+    settings_of,
+    timeout_option,
+    with_output,
+)
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot
 from gjc_sdk.inspect.snapshot import Snapshots
+from gjc_sdk.transport.program import MAX_REPLY_BYTES
 
 _LEGEND = """
 confirmed    GJC said so, and the same live host was there before and after.
@@ -65,13 +79,47 @@ def demo_snapshots() -> Snapshots:
 
 @click.command()
 @timeout_option
-@with_client
+@repo_option
+@connection_options
 @with_output
-def doctor(out: Output, gjc: Client, timeout: float) -> Exit:
-    """Check GJC and both transports, and say what to fix.
+def doctor(out: Output, repo: Path | None, timeout: float, **options: Any) -> Exit:
+    """Check GJC and your settings, and say what to fix.
 
-    Exits 1 if no transport works.
+    It runs in any directory, and exits 1 if no transport works. With --verbose it also shows what
+    GJC wrote to stderr, with anything that looks like a credential masked.
     """
-    report = gjc.doctor(timeout=timeout)
-    out.show(report, listing.diagnosis)
-    return Exit.DONE if any(check.works for check in report.transports) else Exit.FAILED
+    context = click.get_current_context()
+    with connector(options)(repo or here()) as gjc:
+        report = gjc.doctor(timeout=timeout)
+    settings = settings_of(context)
+    defaults: dict[str, Any] = {"transport": "auto", "gjc": "gjc", "agent-dir": None, "allow": ()}
+    defaults |= {"timeout": timeout, "start-broker": False, "max-reply-bytes": MAX_REPLY_BYTES}
+    used = [settings.get(key) or Setting(key, defaults[key], "default") for key in KEYS]
+    if settings.warning:
+        report = attrs.evolve(report, notes=(*report.notes, settings.warning))
+    if out.as_json:
+        out.document({**report.to_dict(), "settings": [setting._asdict() for setting in used]})
+    else:
+        out.print(listing.diagnosis(report, settings.path, used))
+    for check in report.transports if "gjc_sdk.verbose" in context.meta else ():
+        if tail := getattr(check, "stderr_tail", ""):
+            out.note(f"On {check.transport}, GJC wrote to stderr:\n{quoted(tail.rstrip())}")
+    return Exit.DONE if report.ok else Exit.FAILED
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_obj
+def completion(out: Output, shell: str) -> None:
+    """Print the script by which a shell completes commands, sessions and operations.
+
+    \b
+    bash, in ~/.bashrc:  eval "$(gjc-sdk completion bash)"
+    zsh, in ~/.zshrc:    eval "$(gjc-sdk completion zsh)"
+    fish, once:          gjc-sdk completion fish > ~/.config/fish/completions/gjc-sdk.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    kind, root = get_completion_class(shell), click.get_current_context().find_root().command
+    assert kind is not None
+    out.write(kind(root, {}, PROGRAM, COMPLETE_VARIABLE).source())

@@ -142,7 +142,7 @@ def test_the_other_reads(cli, sim, repo):
     first, second = session.say("One"), session.say("Two")
 
     assert cli("transcript", f"--after={first}", "--json").json["position"] == second
-    assert cli("transcript", "--entry", first).out == "One\nconfirmed, from transcript.body\n"
+    assert cli("transcript", "--entry", first).out == "  | One\nconfirmed, from transcript.body\n"
     assert cli("transcript", "--last-reply", "--json").json["value"] == "Two"
     assert "staged and untracked" in cli("diff").out
     assert cli("query", session.id, "usage.get", "--json").json["value"][0]["input"] == 27447

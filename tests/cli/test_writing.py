@@ -4,9 +4,17 @@ import pty
 import re
 import shlex
 import subprocess
+from collections.abc import Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal
 
 import pytest
 
+from gjc_sdk import SessionRef
+from gjc_sdk.cli.writes import command_for
+from gjc_sdk.operate.verbs import VERBS, Verb
 from gjc_sdk.testing import Turn
 from tests.support.checks import GJC_SDK
 
@@ -52,14 +60,14 @@ def test_the_timeout_bounds_the_wait(cli, sim, session):
 
     waited = cli("status", session.id, "r1", "--wait", "--timeout=1.5", "--transport=resident")
 
-    assert (waited.code, waited.out.splitlines()[0]) == (4, "Running.")
+    assert (waited.code, waited.out.split()[0]) == (4, "Running.")
 
 
 def test_an_uncertain_send_exits_3_with_a_command_that_works(
     cli, sim, session, repo, tmp_path, monkeypatch
 ):
     sim.crash("turn.prompt", when="after")
-    sim.fail("turn.prompt_status", skip=1)
+    sim.fail("turn.prompt_status")
     monkeypatch.chdir(tmp_path)
 
     sent = cli("send", session.id, *ALLOW, "--repo", repo, "--transport=resident", stdin="Go")
@@ -160,3 +168,114 @@ def test_todos_as_a_person_types_them(cli, session):
     assert session.items("todo.list") == [
         {"name": "A // b", "tasks": [{"content": "x,]", "status": "pending"}]}
     ]
+
+
+def test_a_new_row_of_the_table_is_a_command(monkeypatch):
+    async def paint(
+        self,
+        session: SessionRef,
+        colour: Literal["red", "blue"],
+        note: str,
+        *,
+        coats: int = 1,
+        samples: Sequence[Path] = (),
+        glossy: bool = False,
+        timeout: float | None = None,
+    ):
+        """Paint it.
+
+        Args:
+            coats: How many
+                there are.
+        """
+
+    row = Verb(method=paint, operation="x.paint", command="paint", stdin="note", disruptive=False)
+    monkeypatch.setitem(VERBS, "paint", row)
+
+    command = command_for("paint")
+    words = ["s", "RED", "--coats=2", "--sample=a", "--sample=b", "--glossy"]
+    with command.make_context("paint", words) as context:
+        given, help = context.params, " ".join(context.get_help().split())
+
+    assert (given["colour"], given["coats"], given["glossy"]) == ("red", 2, True)
+    assert given["samples"] == (Path("a"), Path("b"))
+    assert "Paint it. Needs --allow x.paint. It reads the note from stdin" in help
+    assert "--coats N How many there are." in help
+
+
+def test_every_verb_has_its_command(cli):
+    for verb in VERBS.values():
+        assert f"--allow {verb.operation}" in " ".join(cli(verb.command, "--help").out.split())
+
+
+ANSWER = ("--allow", "workflow.gate_answer")
+
+
+def answers(sim):
+    return [call.input["response"] for call in sim.calls("workflow.gate_answer")]
+
+
+@pytest.mark.parametrize(
+    ("options", "choice", "chosen"),
+    [
+        (["Up", "Down"], "2", "Down"),
+        (["2", "1"], "2", "2"),
+        (["1. Up", "2. Down"], "2", "2. Down"),
+        (["2 days", "5 days"], "2", None),
+        (["Up", "Down"], "3", None),
+        (["Up", "Down"], "0", None),
+    ],
+)
+def test_an_option_by_its_number_unless_a_label_could_be_meant(
+    cli, sim, session, options, choice, chosen
+):
+    session.ask("Which?", options)
+
+    ran = cli("answer", session.id, "--choose", choice, *ANSWER)
+
+    assert (ran.code, answers(sim)) == ((0, [{"selected": [chosen]}]) if chosen else (2, []))
+
+
+def test_the_gate_can_be_left_out_only_if_exactly_one_is_pending(cli, sim, session):
+    def code():
+        return cli("answer", session.id, "--choose=Yes", *ANSWER, "--json").json["code"]
+
+    assert code() == "gate_not_pending"
+    session.ask("One?"), session.ask("Two?")
+    assert code() == "several_gates"
+    sim.fail("workflow.gates.list")
+    assert (code(), answers(sim)) == ("gates_unreadable", [])
+
+
+@contextmanager
+def at_a_terminal(repo, *arguments):
+    """Start the command, and wait until it asks."""
+    person, terminal = pty.openpty()
+    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([*GJC_SDK, *arguments], cwd=repo, stdin=terminal, **pipes) as process:
+        shown = b"".join(takewhile(lambda line: b"cancels" not in line, process.stderr))
+        yield process, shown.decode(), lambda text: os.write(person, text)
+        process.communicate()
+    os.close(person)
+    os.close(terminal)
+
+
+def test_at_a_terminal_the_question_is_shown_and_asked(sim, session, repo):
+    session.ask("Which?", ["Up", "Down"])
+
+    with at_a_terminal(repo, "answer", session.id, *ANSWER) as (process, shown, type_in):
+        type_in(b"7\n2\n")
+
+    assert shown == "  | Which?\n  |   1. Up\n  |   2. Down\n"
+    assert (process.returncode, answers(sim)) == (0, [{"selected": ["Down"]}])
+
+
+def test_the_answer_is_bound_to_the_question_that_was_shown(cli, sim, session, repo):
+    session.ask("Keep the table?")
+
+    with at_a_terminal(repo, "answer", session.id, *ANSWER) as (process, _, type_in):
+        cli("answer", session.id, "--choose=No", *ANSWER)
+        session.ask("Drop the table?")
+        type_in(b"Yes\n")
+
+    assert (process.returncode, answers(sim)) == (1, [{"selected": ["No"]}])

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
+from pathlib import Path
 
 from rich.console import Group, RenderableType
 
+from gjc_sdk.cli.config import Setting
 from gjc_sdk.cli.views.parts import ago, plain, table
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.discover.doctor import Diagnosis
@@ -43,7 +46,7 @@ def _status(session: Session) -> str:
     return "live"
 
 
-def diagnosis(report: Diagnosis) -> RenderableType:
+def diagnosis(report: Diagnosis, file: Path, settings: Sequence[Setting]) -> RenderableType:
     drawn = table("", "")
     drawn.show_header, drawn.columns[0].style, drawn.columns[0].no_wrap = False, "bold", True
     version = report.gjc_version
@@ -62,4 +65,11 @@ def diagnosis(report: Diagnosis) -> RenderableType:
             drawn.add_row(check.transport, plain(f"fails ({check.code}). {check.message}", "red"))
     for note in report.notes:
         drawn.add_row("Note", plain(note))
-    return drawn
+    drawn.add_row("Settings", plain(f"{file}{'' if file.exists() else ' (there is none)'}"))
+    origins = table("setting", "value", "from")
+    for key, value, origin in settings:
+        text = ", ".join(value) if isinstance(value, tuple) else value
+        text = str(value).lower() if isinstance(value, bool) else text
+        style = "dim" if origin == "default" else ""
+        origins.add_row(key, plain(text or "none"), plain(origin), style=style)
+    return Group(drawn, "", origins)

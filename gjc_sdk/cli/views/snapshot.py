@@ -27,7 +27,7 @@ _SHOWN_CHARACTERS = 400
 def snapshot(snap: Snapshot) -> RenderableType:
     name = snap.metadata.name
     title = Text.assemble(
-        plain(f"{name.value}  " if name.has_value else "", "bold"),
+        plain(f'"{name.value}"  ' if name.has_value else "", "bold"),
         plain(snap.session_id, "dim" if name.has_value else "bold"),
     )
     place = plain(snap.session.cwd.value if snap.session.cwd.has_value else snap.repo, "dim")
@@ -119,6 +119,6 @@ def _gates(gates: tuple[Gate, ...]) -> Text:
     lines = []
     for gate in gates:
         lines.append(_brief(gate.prompt or gate.kind or "(no text)"))
-        lines += [_brief(f"- {option.label or option.value}") for option in gate.options]
+        lines += [_brief(f"{n}. {o.label or o.value}") for n, o in enumerate(gate.options, 1)]
         lines.append(plain(gate.id, "dim"))
     return Text("\n").join(lines) if lines else _none()

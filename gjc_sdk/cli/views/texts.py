@@ -1,4 +1,4 @@
-"""Results that are mostly text. They print unwrapped, so that they can be piped."""
+"""Results that are mostly text. They print unwrapped, with a session's own words quoted."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 
 from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.records import to_plain
-from gjc_sdk._base.text import printable
+from gjc_sdk._base.text import printable, quoted
 from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.inspect.diff import Diff
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
-from gjc_sdk.operate.outcome import Outcome
+from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import CommandLine
 
@@ -47,9 +47,9 @@ def _entry(entry: Entry) -> str:
     calls = [
         f"(calls {block.get('name')})" for block in entry.content if block.get("type") == "toolCall"
     ]
-    # Indented, so that an entry's text cannot pass for the heading of another.
-    body = "\n".join(filter(None, (entry.text, *calls))).rstrip().replace("\n", "\n  ")
-    return f"{printable(' · '.join(filter(None, marks)))}\n  {body}\n"
+    said = [quoted(text)] if (text := (entry.text or "").rstrip()) else []
+    heading = printable(" · ".join(filter(None, marks)))
+    return "\n".join([heading, *said, *(f"  {printable(call)}" for call in calls), ""])
 
 
 def diff(result: Diff) -> str:
@@ -64,47 +64,60 @@ def value(field: Field[Any]) -> str:
     if not field.has_value:
         return known(field)
     held = field.value
-    shown = (
-        held if isinstance(held, str) else json.dumps(to_plain(held), indent=2, ensure_ascii=False)
-    )
-    return f"{shown}\n{known(field)}"
+    if isinstance(held, str):
+        return f"{quoted(held)}\n{known(field)}"
+    # JSON keeps each text on one line, and in quotes.
+    return f"{json.dumps(to_plain(held), indent=2, ensure_ascii=False)}\n{known(field)}"
 
 
-def outcome(result: Outcome, spell: CommandLine) -> str:
+def accepted(handle: Handle, command: CommandLine) -> str:
+    follow = command("status", handle.session_id, handle.op_ref, flags=["--wait"])
+    return printable(f"Accepted. Follow it with: {follow}")
+
+
+def outcome(result: Outcome, command: CommandLine, *, with_reply: bool = True) -> str:
     why = f" ({result.reason})" if result.reason not in (None, "end_turn") else ""
     lines = [
         printable(f"{result.status.replace('_', ' ').capitalize()}{why}. {result.message or ''}")
     ]
     if result.goal_continues.get(False):
         lines.append("An active goal keeps the agent running after this turn.")
-    lines += [_question(result.session_id, gate, spell) for gate in result.questions]
-    if result.reply.has_value and result.reply.value:
+    lines += [asking(result.session_id, gate, command) for gate in result.questions]
+    if with_reply and result.reply.has_value and result.reply.value:
         part = "Reply" if result.reply_whole else "Part of the reply"
-        lines += [f"{part}, {known(result.reply)}:", result.reply.value]
-    elif not result.ended:
-        command = spell("status", result.session_id, result.op_ref)
-        lines.append(f"Look again with: {printable(command)}")
+        lines += [f"{part}, {known(result.reply)}:", quoted(result.reply.value.rstrip("\n"))]
+    if not result.ended:
+        again = command("status", result.session_id, result.op_ref)
+        lines.append(f"Look again with: {printable(again)}")
     return "\n".join(line.rstrip(" ") for line in lines)
 
 
-def _question(session_id: str, gate: Gate, spell: CommandLine) -> str:
-    lines = [
-        gate.prompt or "(no text)",
-        *(f"  - {option.label or option.value}" for option in gate.options),
-    ]
-    if command := answer_command(spell, session_id, gate):
-        lines.append(f"Answer with: {command}")
-    return "\n".join(map(printable, lines))
+def question(gate: Gate) -> str:
+    options = (
+        printable(f"  {n}. {option.label or option.value}{' (recommended)' * option.recommended}")
+        for n, option in enumerate(gate.options, 1)
+    )
+    return quoted("\n".join([gate.prompt or "(no text)", *options]))
 
 
-def receipt(result: Receipt) -> str:
+def asking(session_id: str, gate: Gate, command: CommandLine) -> str:
+    """Show a question with the command that answers it."""
+    how = answer_command(command, session_id, gate)
+    return f"{question(gate)}\nAnswer with: {printable(how)}" if how else question(gate)
+
+
+def receipt(result: Receipt, command: CommandLine) -> str:
     verdict = {True: "applied", False: "acknowledged, but not seen to take effect"}
     fate = verdict[result.applied.value] if result.applied.has_value else "not known to be applied"
+    if result.still_running is False and result.applied.get() is False:
+        fate = "nothing to stop"
     failure = text_at(object_at(result.result, "error"), "message")
     lines = [f"{result.operation}: {'failed' if failure else fate}; {known(result.applied)}."]
-    lines += [failure] if failure else []
+    lines += filter(None, [result.message or failure])
     if result.session_id:
         lines.append(f"Session: {result.session_id}")
     if cwd := result.result.get("cwd"):
         lines.append(f"Directory: {cwd}")
+    if not result.ok and result.still_running is not False:
+        lines.append(f"Reference: {result.op_ref}")
     return "\n".join(map(printable, lines))

@@ -1,0 +1,176 @@
+"""The commands that write. Each follows from its row in the table of verbs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+import types
+import typing
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from gjc_sdk.blocking_client import Client
+from gjc_sdk.cli.options import (
+    Callback,
+    file_option,
+    free_text,
+    parse_json,
+    session_argument,
+    timeout_option,
+    with_client,
+    with_consent,
+    with_output,
+)
+from gjc_sdk.cli.output import Exit, Output
+from gjc_sdk.cli.views import texts
+from gjc_sdk.operate.inputs import checked_text, reference
+from gjc_sdk.operate.outcome import Handle
+from gjc_sdk.operate.verbs import VERBS, Verb
+from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.transport.program import command_line
+
+Decorator = Callable[[Callback], Callback]
+
+
+def command_for(name: str) -> click.Command:
+    """Make the command of a verb: its arguments and options are the method's parameters."""
+    (verb,) = (verb for verb in VERBS.values() if verb.command == name)
+
+    def run(out: Output, gjc: Client, **given: Any) -> Exit:
+        arguments = arguments_for(verb, out, given)
+        return show_written(out, gjc, getattr(gjc, verb.method.__name__)(**arguments))
+
+    declared = with_parameters_of(verb)(timeout_option(with_consent(with_client(with_output(run)))))
+    return click.command(name, help=_help(verb))(declared)
+
+
+def with_parameters_of(verb: Verb) -> Decorator:
+    """Declare a verb's parameters, except `timeout`. `arguments_for` takes their values."""
+    hints, helps = typing.get_type_hints(verb.method), _described(verb)
+    parameters = inspect.signature(verb.method).parameters.values()
+    declarations = [
+        _declare(verb, parameter, hints[parameter.name], helps.get(parameter.name))
+        for parameter in parameters
+        if parameter.name not in ("self", "timeout")
+    ]
+    return lambda command: functools.reduce(lambda f, d: d(f), reversed(declarations), command)
+
+
+def arguments_for(verb: Verb, out: Output, given: dict[str, Any]) -> dict[str, Any]:
+    """Turn a command's values into its verb's arguments, and announce the reference."""
+    arguments = {name: value for name, value in given.items() if name != "file"}
+    if (name := verb.stdin) is not None:
+        kind = _without_none(typing.get_type_hints(verb.method)[name])
+        default = inspect.signature(verb.method).parameters[name].default
+        # Text that may be left out is read only on request: a script's stdin may never end.
+        if default is inspect.Parameter.empty or given["file"] is not None:
+            text = checked_text(free_text(given["file"], name), name)
+            arguments[name] = text if kind is str else parse_json(text, "The input")
+    if "op_ref" in arguments:
+        # Before the write, so that it is known even if this process is killed.
+        arguments["op_ref"] = reference(arguments["op_ref"])
+        out.note(f"Reference: {arguments['op_ref']}")
+    return arguments
+
+
+def _declare(verb: Verb, parameter: inspect.Parameter, hint: Any, help: str | None) -> Decorator:
+    name, kind = parameter.name, _without_none(hint)
+    is_required = parameter.default is inspect.Parameter.empty
+    default = {} if is_required or parameter.default is None else {"default": parameter.default}
+    if name == "session":
+        return session_argument()
+    if name == verb.stdin:
+        return file_option
+    if parameter.kind is not inspect.Parameter.KEYWORD_ONLY:
+        return click.argument(name, type=_type_of(kind), required=is_required, **default)
+    flag = f"--{name.replace('_', '-')}"
+    if kind is bool:
+        flag += f"/--no-{flag[2:]}" if parameter.default is not False else ""
+        return click.option(flag, name, is_flag=True, help=help, **default)
+    origin = typing.get_origin(kind)
+    if is_many := isinstance(origin, type) and issubclass(origin, Iterable):
+        flag, kind = flag.removesuffix("s"), typing.get_args(kind)[0]
+        help = f"{help or ''} It may be given more than once.".lstrip()
+    type_ = _type_of(kind)
+    return click.option(
+        flag,
+        name,
+        type=type_,
+        multiple=is_many,
+        required=is_required,
+        metavar={int: "N", str: "REF" if name == "op_ref" else "NAME"}.get(kind),
+        help=help,
+        **default,
+    )
+
+
+def _without_none(hint: Any) -> Any:
+    if typing.get_origin(hint) not in (typing.Union, types.UnionType):
+        return hint
+    kinds = [kind for kind in typing.get_args(hint) if kind is not type(None)]
+    return kinds[0] if len(kinds) == 1 else hint
+
+
+def _type_of(kind: Any) -> Any:
+    if typing.get_origin(kind) is Literal:
+        return click.Choice(typing.get_args(kind), case_sensitive=False)
+    if "Path" in str(kind):
+        return click.Path(path_type=Path)
+    return {int: click.IntRange(min=0), float: float}.get(kind, str)
+
+
+def _described(verb: Verb) -> dict[str, str]:
+    """Read the `Args:` section of a verb's docstring."""
+    section = (inspect.getdoc(verb.method) or "").partition("\nArgs:\n")[2].partition("\n\n")[0]
+    entries = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", section, re.MULTILINE)
+    return {name: " ".join(text.split()) for name, text in entries}
+
+
+def _help(verb: Verb) -> str:
+    text = re.split(r"\n\n[A-Z]\w+:\n", inspect.getdoc(verb.method) or "")[0]
+    summary, *paragraphs = text.split("\n\n")
+    hints, helps = typing.get_type_hints(verb.method), _described(verb)
+    for name, parameter in inspect.signature(verb.method).parameters.items():
+        if name == verb.stdin:
+            form = "" if _without_none(hints[name]) is str else ", as JSON"
+            is_required = parameter.default is inspect.Parameter.empty
+            source = "stdin or --file" if is_required else "--file, where - is stdin"
+            paragraphs.append(f"It reads the {name} from {source}{form}. {helps.get(name, '')}")
+        elif name in helps and parameter.kind is not inspect.Parameter.KEYWORD_ONLY:
+            paragraphs.append(f"{name.upper()}: {helps[name]}")
+    return "\n\n".join([f"{summary} Needs --allow {verb.operation}.", *paragraphs])
+
+
+def show_written(out: Output, gjc: Client, result: Receipt | Handle) -> Exit:
+    """Show what a write gave, and return the exit code that goes with it."""
+    command = command_line(gjc)
+    if isinstance(result, Handle):
+        out.show(result, lambda handle: texts.accepted(handle, command))
+        return Exit.DONE
+    out.show(result, lambda receipt: texts.receipt(receipt, command))
+    if result.still_running is False:  # What an abort is for, whoever stopped the turn.
+        return Exit.DONE
+    if not result.applied.has_value:
+        return Exit.UNCERTAIN
+    if "error" in result.result:
+        return Exit.FAILED
+    return Exit.DONE if result.applied.value else Exit.UNFINISHED
+
+
+@click.command()
+@click.argument("ref")
+@click.option("--worktree", metavar="NAME", help="The worktree that the create named.")
+@timeout_option
+@with_client
+@with_output
+def lookup(out: Output, gjc: Client, ref: str, **options: Any) -> Exit:
+    """Find the session that the create with the reference REF made.
+
+    Exits 1 if the create failed. Exits 3 if it is not found, since that does not prove that no
+    session was made.
+    """
+    return show_written(out, gjc, gjc.lookup_session(ref, **options))
