@@ -28,7 +28,7 @@ from gjc_sdk.cli.options import (
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import texts
 from gjc_sdk.operate.inputs import checked_text, reference
-from gjc_sdk.operate.outcome import Handle
+from gjc_sdk.operate.outcome import SKILL_PREFIX, Handle
 from gjc_sdk.operate.verbs import VERBS, Verb
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import command_line
@@ -72,8 +72,9 @@ def arguments_for(verb: Verb, out: Output, given: dict[str, Any]) -> dict[str, A
             arguments[name] = text if kind is str else parse_json(text, "The input")
     if "op_ref" in arguments:
         # Before the write, so that it is known even if this process is killed.
-        arguments["op_ref"] = reference(arguments["op_ref"])
-        out.note(f"Reference: {arguments['op_ref']}")
+        ref = arguments["op_ref"] = reference(arguments["op_ref"])
+        prefix = SKILL_PREFIX if verb.operation == "skill.invoke" else ""
+        out.note(f"Reference: {prefix}{ref.removeprefix(prefix)}")
     return arguments
 
 
