@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import re
+import select
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+import termios
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 import click
 
+from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import delegation as view
@@ -26,9 +30,11 @@ if TYPE_CHECKING:
     from gjc_sdk.coordinator import Coordinator, Delegation, Question
 
 _TERMINAL = Path("/dev/tty")
+_KEYBOARD_POLL = 0.05
 _EXIT_CODES = (
-    "Exits 0 only if the turn completed, 1 if it ended in any other way or was refused, 3 if "
-    "the task's fate is uncertain, and 4 if it still runs, has stalled or waits for an answer."
+    "Exits 0 only if the work completed or a plan is ready, 1 if it ended in any other way or was "
+    "refused, 3 if the task's fate is uncertain, and 4 if it still runs, has stalled or waits for "
+    "an answer."
 )
 
 
@@ -46,9 +52,9 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
         metavar="FILE",
         help="Keep the progress and the result here. The same command goes on from it.",
     )
-    @click.option("--stop", is_flag=True, help="Stop the session at the end. Needs --save.")
+    @click.option("--stop", is_flag=True, help="Stop the session once it is at rest. Needs --save.")
     @options.seconds("--timeout", 3600, "The time for the whole command.")
-    @options.seconds("--stall-after", 120, "Stop waiting once the turn has been idle this long.")
+    @options.seconds("--stall-after", 120, "Stop waiting once the work has stood still this long.")
     @options.with_consent
     @options.repo_option
     @options.gjc_option
@@ -57,7 +63,7 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
     @options.with_output
     @functools.wraps(command)
     def run(out: Output, approver: Approver | None, save: Path | None, **given: Any) -> Exit:
-        from gjc_sdk.coordinator import Coordinator, TurnState
+        from gjc_sdk.coordinator import Coordinator
 
         repo, program = given.pop("repo") or git_root(), given.pop("program")
         settings = {name: given.pop(name) for name in ("agent_dir", "stall_after")}
@@ -75,11 +81,9 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
                 **given,
             )
         out.show(result, lambda _: view.delegation(result, command_line(gjc)))
-        if result.state is TurnState.FAILED:
-            return Exit.FAILED
-        if result.turn is None or not result.turn.ended:
-            return Exit.UNFINISHED
-        return Exit.DONE if result.state is TurnState.COMPLETED else Exit.FAILED
+        if result.ok:
+            return Exit.DONE
+        return Exit.FAILED if result.finished or result.state == "failed" else Exit.UNFINISHED
 
     return run
 
@@ -108,20 +112,41 @@ def _workflow(name: Literal["plan", "execute"], summary: str) -> None:
             live.out.note(f"Reference: {op_ref}")
             again = f"the same command and --op-ref {op_ref}, which acts only once"
         live.spin()
-        with options.writing(None, op_ref, again):
+        with _sending(again):
             return gjc.run(task, workflow=name, op_ref=op_ref, **given)
 
 
-_workflow("plan", "Have GJC plan the task on stdin.")
-_workflow("execute", "Have GJC carry out the task on stdin.")
+@contextmanager
+def _sending(again: str) -> Iterator[None]:
+    """Make a write that is interrupted name the command that finds out about it."""
+    with writes_sent() as writes:
+        try:
+            yield
+        except KeyboardInterrupt:
+            if not writes:
+                raise
+            first = writes[0]._replace(look_up=again)
+            raise first.uncertain("interrupted", "interrupted") from None
 
 
-@delegate.command(help=f"Follow the turn TURN again. No task is sent.\n\n{_EXIT_CODES}")
+_workflow("plan", "Have GJC plan the task on stdin, and show the plan. It is not carried out.")
+_workflow("execute", "Have GJC carry out the task on stdin, until the agent is at rest.")
+
+
+@delegate.command(
+    help="Follow the turn TURN again. No task is sent.\n\nWith --allow questions, you are asked "
+    f"whether a finished plan should be carried out.\n\n{_EXIT_CODES}"
+)
 @click.argument("turn")
 @_follows
 def attach(gjc: Coordinator, live: _Live, turn: str, **given: Any) -> Delegation:
     live.spin()
-    return gjc.resume(turn, **given)
+    with _sending("the same command, which answers nothing twice"):
+        result = gjc.resume(turn, **given)
+        if result.state != "planned" or given["on_question"] is None:
+            return result
+        live.out.note(view.plan(result))
+        return gjc.resume(result, ask_approval=True, **given)
 
 
 class _Live(ExitStack):
@@ -134,13 +159,13 @@ class _Live(ExitStack):
     def spin(self) -> None:
         self.enter_context(self.out.progress("Waiting for the task"))
 
-    def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: Question) -> Answer | None:
         from gjc_sdk.coordinator.answering import form_for
 
         self.close()
         try:
             # Not stdin, which carried the task.
-            terminal = _TERMINAL.open(encoding="utf-8", errors="replace")
+            terminal = _TERMINAL.open("rb", buffering=0)
         except OSError:
             self.out.note("A question waits, and there is no terminal to put it to.")
             return None
@@ -148,7 +173,15 @@ class _Live(ExitStack):
             self.out.note(f"{view.question(question)}\n{view.how_to_answer(question)}")
             while True:
                 print("> ", end="", file=sys.stderr, flush=True)  # noqa: T201
-                if not (typed := terminal.readline().strip()):
+                try:
+                    typed = await _line_from(terminal)
+                except asyncio.CancelledError:
+                    # What was half typed must not become the answer to the next question.
+                    with suppress(termios.error):
+                        termios.tcflush(terminal, termios.TCIFLUSH)
+                    self.out.note("\nThe question was withdrawn.")
+                    raise
+                if not typed:
                     return None
                 try:
                     form_for(question, answer := _answer_of(typed, question))
@@ -157,6 +190,13 @@ class _Live(ExitStack):
                 else:
                     self.spin()
                     return answer
+
+
+async def _line_from(terminal: BinaryIO) -> str:
+    """Read a line in a way that can be cancelled. On macOS, no event loop can watch a terminal."""
+    while not select.select([terminal], [], [], 0)[0]:
+        await asyncio.sleep(_KEYBOARD_POLL)
+    return terminal.readline().decode(errors="replace").strip()
 
 
 def _answer_of(typed: str, question: Question) -> Answer:

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import itertools
+from contextlib import suppress
 from typing import Any
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.text import excerpt
-from gjc_sdk._base.time import Deadline, now, pauses
+from gjc_sdk._base.time import Deadline, pauses
 from gjc_sdk._base.writes import Write
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.coordinator.questions import LIST_QUESTIONS, Listing, Question, read_listing
-from gjc_sdk.coordinator.refusals import refuse
+from gjc_sdk.classify.field import items_of
+from gjc_sdk.coordinator.hosts import Host
+from gjc_sdk.coordinator.questions import Listing, Question, read_listing
+from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.coordinator.sessions import need_live
 from gjc_sdk.coordinator.writes import Mutator, receipt
 from gjc_sdk.errors import GjcError, UncertainError, UsageError
+from gjc_sdk.inspect import recipe
+from gjc_sdk.operate import controls
 from gjc_sdk.operate.answers import Answer, wire_form
+from gjc_sdk.operate.consent import WriteRequest, obtain
 from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.writer import Receipt, before_sending
+from gjc_sdk.operate.writer import Receipt, Writer, before_sending
 from gjc_sdk.transport.envelope import malformed
 
 SUBMIT = "submit_question_answer"
@@ -29,7 +34,7 @@ _ATTEMPTS = 3
 
 
 def form_for(question: Question, answer: Answer) -> dict[str, Any]:
-    """Spell an answer for a question, or refuse what GJC would."""
+    """Give an answer in the form that a question takes, or refuse what GJC would."""
     if not isinstance(answer, Answer):
         raise UsageError(
             "invalid_answer", "Answer with Answer.choose, Answer.text or Answer.ask_back."
@@ -60,7 +65,12 @@ async def submit(
     server = mutator.server
     with before_sending(question_id):
         mutator.permit(SUBMIT)
-        await need_live(server, session_id, deadline)
+        turn = (await need_live(server, session_id, deadline)).turn
+        is_open = turn is not None and not turn.ended
+        host = None if is_open else await _host_asking(mutator, session_id, question_id, deadline)
+    if host is not None:
+        return await _submit_to(host, mutator, question_id, answer, deadline)
+    with before_sending(question_id):
         question, binding = await _pending(server, session_id, question_id, deadline)
         arguments = {
             "session_id": session_id,
@@ -76,14 +86,10 @@ async def submit(
             raise malformed(SUBMIT, "it does not say that the answer was accepted")
         return receipt(write, reply)
 
-    async def seen_answered(error: GjcError, within: Deadline) -> Receipt | None:
-        # A conflict means that the answer which GJC took was somebody else's.
-        if error.code == "idempotency_conflict":
-            return None
-        if not await _is_answered(server, session_id, question_id, within):
-            return None
-        applied = Field.inferred(True, LIST_QUESTIONS, now(), Reason.DERIVED, (LIST_QUESTIONS,))
-        return attrs.evolve(receipt(write, {}), applied=applied)
+    async def seen_answered(_: GjcError, within: Deadline) -> str | None:
+        if await _is_answered(server, session_id, question_id, within):
+            return "The question has an answer, but GJC does not say whose."
+        return None
 
     attempts = itertools.count(1)
     while True:
@@ -92,17 +98,44 @@ async def submit(
             return await mutator.perform(
                 write, bound, accepted, deadline, key=reference(None), evidence=seen_answered
             )
-        except UncertainError as doubt:
+        except RefusalError as refusal:
+            if refusal.code == "idempotency_conflict":  # The key is new, so it is the question.
+                refusal.message = "Somebody else answered first. This answer was not taken."
+            raise
+        except UncertainError as uncertain:
             # GJC would replay this refusal for ever. If the question still has its binding, no
             # answer was taken, and a new key is safe.
-            cause = doubt.__cause__
+            cause = uncertain.__cause__
             stored = isinstance(cause, GjcError) and cause.code == "terminal_uncertain"
             if not stored or next(attempts) == _ATTEMPTS:
                 raise
             try:
                 _, binding = await _pending(server, session_id, question_id, deadline)
             except GjcError:
-                raise doubt from cause
+                raise uncertain from cause
+
+
+async def _host_asking(
+    mutator: Mutator, session_id: str, question_id: str, deadline: Deadline
+) -> Host | None:
+    """The Coordinator cannot carry the answer to a question that opens after its turn's end."""
+    with suppress(GjcError):
+        host = await mutator.hosts.find(session_id, deadline)
+        pending = (await host.reader.fields(host.row, recipe.GATES, deadline))["gates.pending"]
+        if any(gate.id == question_id for gate in items_of(pending)):
+            return host
+    return None
+
+
+async def _submit_to(
+    host: Host, mutator: Mutator, question_id: str, answer: Answer, deadline: Deadline
+) -> Receipt:
+    async def approve(request: WriteRequest) -> bool:
+        await obtain(mutator.approver, attrs.evolve(request, mutation_class="questions"), deadline)
+        return True
+
+    writer = Writer(host.reader, approve)
+    return await controls.answer_gate(writer, host.row.id, question_id, answer, deadline)
 
 
 async def _pending(
@@ -116,9 +149,9 @@ async def _pending(
         return question, listing.bindings[question_id]
     if await _is_answered(server, session_id, question_id, deadline):
         raise refuse("already_answered", f"{name} has its answer")
-    doubt = f", as far as GJC can tell ({excerpt(listing.questions.reason or '')})"
+    caveat = f", as far as GJC can tell ({excerpt(listing.questions.reason or '')})"
     raise refuse(
-        "question_not_pending", f"{name} is not pending{doubt * bool(listing.questions.reason)}"
+        "question_not_pending", f"{name} is not pending{caveat * bool(listing.questions.reason)}"
     )
 
 

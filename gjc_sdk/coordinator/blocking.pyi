@@ -5,13 +5,13 @@ from typing import Any
 
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.classify.field import Field
-from gjc_sdk.coordinator.client import SessionRef, TurnRef, Workflow
+from gjc_sdk.coordinator.client import SessionRef, TurnRef
 from gjc_sdk.coordinator.delegation import Delegation, OnEvent, OnQuestion
-from gjc_sdk.coordinator.events import Cursor, Event
+from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor
 from gjc_sdk.coordinator.questions import Question
-from gjc_sdk.coordinator.reading import Overview
+from gjc_sdk.coordinator.reading import CoordinatorOverview
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
-from gjc_sdk.coordinator.turns import Turn, TurnHandle
+from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver
 from gjc_sdk.operate.writer import Receipt
@@ -23,8 +23,8 @@ class Coordinator(Blocking):
     It also works inside a running event loop, and from many threads at once.
 
     A `session` is an id, or any record that names one; a `turn` is an id, a `TurnHandle` or a
-    `Turn`. A verb's `timeout` covers the whole of it, in seconds. An `op_ref` is a write's
-    idempotency key: make and store it first, and the same call after a crash acts only once.
+    `CoordinatorTurn`. A verb's `timeout` covers the whole of it, in seconds. An `op_ref` is a
+    write's idempotency key: make and store it first, and the same call after a crash acts once.
     A setting left at `None` comes from its `GJC_COORDINATOR_MCP_*` variable, if that is set.
 
     Args:
@@ -43,7 +43,7 @@ class Coordinator(Blocking):
         require_worktree: Refuse to start a session without a named worktree.
         force_stop: Permit `stop_session(force=True)`.
         max_artifact_bytes: The most that `artifact` reads. GJC's default is 65,536.
-        stall_after: How long an open turn may show no work before a wait calls it `stalled`.
+        stall_after: How long unfinished work may stand still before a wait calls it `stalled`.
         start_broker: Let reads start GJC's broker. With the class `sessions` on, they always may.
         max_reply_bytes: The most output that one call may give.
     """
@@ -86,16 +86,21 @@ class Coordinator(Blocking):
         op_ref: str | None = None,
         timeout: float = 3600.0,
     ) -> Delegation:
-        """Give a task a session of its own, and follow it until it ends, asks or stalls.
+        """Give a task a session of its own, and follow it until the agent rests, asks or stalls.
 
         Args:
+            workflow: The task is not sent as a plain prompt. GJC runs its planning skill on it
+                (`plan`), or its goal-driven skill (`execute`). A plan ends as `planned`, at the
+                question whether to carry it out, and `on_question` never gets that question.
             on_question: Gets each question, and returns an `Answer`. Without it, or if it returns
-                `None`, the run returns as `waiting_for_answer`. Its time is not counted.
+                `None`, the run returns as `waiting_for_answer`. Its time is not counted. If the
+                question is answered elsewhere, an async function is cancelled, and the result of a
+                plain one is dropped.
             on_event: Gets each event of the task, in order.
             worktree: By default one is named after the task.
             save_to: A file for the `Delegation`, kept current at each step. After a crash, the
-                same call goes on from it.
-            stop: Stop the session once the turn has ended and its result is in `save_to`.
+                same call goes on from it. Only one call at a time can use it.
+            stop: Stop the session once the agent is at rest and its result is in `save_to`.
         """
     def resume(
         self,
@@ -106,12 +111,14 @@ class Coordinator(Blocking):
         on_event: OnEvent | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
+        ask_approval: bool = False,
         timeout: float = 3600.0,
     ) -> Delegation:
         """Follow a turn that exists, as `run` does. No prompt is sent.
 
         Args:
             cursor: That of the last event dealt with. A `Delegation` has its own.
+            ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
     def delegate(
         self,
@@ -170,6 +177,8 @@ class Coordinator(Blocking):
     ) -> Receipt:
         """Stop a session between turns. GJC deletes its turns and hides its events.
 
+        A goal that runs on after its turn is stopped with it.
+
         Args:
             force: Also stop one that was registered, or started by `start_session` on GJC 0.12.
         """
@@ -196,10 +205,16 @@ class Coordinator(Blocking):
         self, turn: TurnRef, text: str, *, op_ref: str | None = None, timeout: float | None = None
     ) -> Receipt:
         """Add a message to a running turn. GJC 0.12 cannot."""
-    def status(self, turn: TurnRef, *, timeout: float | None = None) -> Turn:
+    def status(self, turn: TurnRef, *, timeout: float | None = None) -> CoordinatorTurn:
         """Look a turn up, once."""
-    def wait(self, turn: TurnRef, *, timeout: float = 600.0) -> Turn:
-        """Wait until a turn ends, asks a question or stalls, or the time is up."""
+    def wait(
+        self, turn: TurnRef, *, until_rest: bool = False, timeout: float = 600.0
+    ) -> CoordinatorTurn:
+        """Wait until a turn ends, asks a question or stalls, or the time is up.
+
+        Args:
+            until_rest: Wait on while a goal keeps the agent running after the turn, as `run` does.
+        """
     def questions(
         self, session: SessionRef, *, timeout: float | None = None
     ) -> Field[tuple[Question, ...]]:
@@ -242,7 +257,7 @@ class Coordinator(Blocking):
         kinds: Iterable[str] | None = None,
         follow: bool = True,
         timeout: float = 600.0,
-    ) -> Generator[Event]:
+    ) -> Generator[CoordinatorEvent]:
         """Yield events until the time is up, reading open turns so that GJC notices their ends.
 
         Args:
@@ -253,7 +268,7 @@ class Coordinator(Blocking):
         self, session: SessionRef, *, lines: int = 80, timeout: float | None = None
     ) -> Field[str]:
         """Read the end of a session's latest message, up to 400 lines."""
-    def overview(self, *, timeout: float | None = None) -> Overview:
+    def overview(self, *, timeout: float | None = None) -> CoordinatorOverview:
         """Read the coordination status: every session, turn and report on record."""
     def artifact(self, path: StrPath, *, timeout: float | None = None) -> Field[str]:
         """Read the start of a text file within the roots. It is `partial` if there is more."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from gjc_sdk._base.clients import (
     DEFAULT_TIMEOUT,
@@ -15,30 +15,30 @@ from gjc_sdk._base.clients import (
 from gjc_sdk._base.json import copy_of
 from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field
-from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings, worktrees
+from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings
 from gjc_sdk.coordinator.delegation import Delegation, OnEvent, OnQuestion, Run
-from gjc_sdk.coordinator.events import Cursor, Event, cursor_for, stream
+from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor, cursor_for, stream
 from gjc_sdk.coordinator.following import Follower
 from gjc_sdk.coordinator.hosts import Hosts
 from gjc_sdk.coordinator.prompts import WORKFLOWS, Prompt, busy_flags
 from gjc_sdk.coordinator.questions import Question, read_pending
-from gjc_sdk.coordinator.reading import Overview
+from gjc_sdk.coordinator.reading import CoordinatorOverview
 from gjc_sdk.coordinator.refusals import without_secrets
 from gjc_sdk.coordinator.server import Server, checked_id, short_name
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
-from gjc_sdk.coordinator.turns import Turn, TurnHandle
+from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
 from gjc_sdk.coordinator.writes import Mutator
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver, checked_approver
+from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 
-Workflow = Literal["plan", "execute"]
-SessionRef = str | SessionStatus | Receipt | TurnHandle | Turn
-TurnRef = str | TurnHandle | Turn
+SessionRef = str | SessionStatus | Receipt | TurnHandle | CoordinatorTurn
+TurnRef = str | TurnHandle | CoordinatorTurn
 
 DEFAULT_START = 300.0
 DEFAULT_RUN = 3600.0
@@ -49,8 +49,8 @@ class AsyncCoordinator(ClientBase):
     """Delegates work to GJC through its Coordinator server. Use it in `async with`.
 
     A `session` is an id, or any record that names one; a `turn` is an id, a `TurnHandle` or a
-    `Turn`. A verb's `timeout` covers the whole of it, in seconds. An `op_ref` is a write's
-    idempotency key: make and store it first, and the same call after a crash acts only once.
+    `CoordinatorTurn`. A verb's `timeout` covers the whole of it, in seconds. An `op_ref` is a
+    write's idempotency key: make and store it first, and the same call after a crash acts once.
     A setting left at `None` comes from its `GJC_COORDINATOR_MCP_*` variable, if that is set.
 
     Args:
@@ -69,7 +69,7 @@ class AsyncCoordinator(ClientBase):
         require_worktree: Refuse to start a session without a named worktree.
         force_stop: Permit `stop_session(force=True)`.
         max_artifact_bytes: The most that `artifact` reads. GJC's default is 65,536.
-        stall_after: How long an open turn may show no work before a wait calls it `stalled`.
+        stall_after: How long unfinished work may stand still before a wait calls it `stalled`.
         start_broker: Let reads start GJC's broker. With the class `sessions` on, they always may.
         max_reply_bytes: The most output that one call may give.
     """
@@ -118,10 +118,9 @@ class AsyncCoordinator(ClientBase):
         )
         super().__init__(CommandLine(program), timeout)
         self._server = Server(program, self._settings)
-        self._mutator = Mutator(self._server, checked_approver(approver))
-        self._follower = Follower(
-            self._server, Hosts(program, place), timeout, positive("stall_after", stall_after)
-        )
+        self._hosts = Hosts(program, place)
+        self._mutator = Mutator(self._server, self._hosts, checked_approver(approver))
+        self._limits = Limits(look=timeout, stall=positive("stall_after", stall_after))
 
     @property
     def repo(self) -> Path:
@@ -135,7 +134,7 @@ class AsyncCoordinator(ClientBase):
         """End the server. Sessions run on, and their turns can be read again later."""
         await super().aclose()
         await self._server.aclose()
-        await self._follower.hosts.aclose()
+        await self._hosts.aclose()
 
     # Delegating
 
@@ -154,16 +153,21 @@ class AsyncCoordinator(ClientBase):
         op_ref: str | None = None,
         timeout: float = DEFAULT_RUN,
     ) -> Delegation:
-        """Give a task a session of its own, and follow it until it ends, asks or stalls.
+        """Give a task a session of its own, and follow it until the agent rests, asks or stalls.
 
         Args:
+            workflow: The task is not sent as a plain prompt. GJC runs its planning skill on it
+                (`plan`), or its goal-driven skill (`execute`). A plan ends as `planned`, at the
+                question whether to carry it out, and `on_question` never gets that question.
             on_question: Gets each question, and returns an `Answer`. Without it, or if it returns
-                `None`, the run returns as `waiting_for_answer`. Its time is not counted.
+                `None`, the run returns as `waiting_for_answer`. Its time is not counted. If the
+                question is answered elsewhere, an async function is cancelled, and the result of a
+                plain one is dropped.
             on_event: Gets each event of the task, in order.
             worktree: By default one is named after the task.
             save_to: A file for the `Delegation`, kept current at each step. After a crash, the
-                same call goes on from it.
-            stop: Stop the session once the turn has ended and its result is in `save_to`.
+                same call goes on from it. Only one call at a time can use it.
+            stop: Stop the session once the agent is at rest and its result is in `save_to`.
         """
         run = self._run(on_question, on_event, save_to, stop, timeout)
         return await run.start(
@@ -179,14 +183,17 @@ class AsyncCoordinator(ClientBase):
         on_event: OnEvent | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
+        ask_approval: bool = False,
         timeout: float = DEFAULT_RUN,
     ) -> Delegation:
         """Follow a turn that exists, as `run` does. No prompt is sent.
 
         Args:
             cursor: That of the last event dealt with. A `Delegation` has its own.
+            ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
         run = self._run(on_question, on_event, save_to, stop, timeout)
+        run.ask_approval = ask_approval
         return await run.resume(turn if isinstance(turn, Delegation) else _turn_id(turn), cursor)
 
     async def delegate(
@@ -236,7 +243,7 @@ class AsyncCoordinator(ClientBase):
         if workflow not in WORKFLOWS:
             raise UsageError("invalid_argument", "workflow must be plan or execute.")
         arguments = {"task": checked_text(task, "task"), **self._place(cwd, model, preset)}
-        name = worktrees.for_task(self._settings, worktree, task, op_ref)
+        name = sessions.worktree_for(self._settings, worktree, task, op_ref)
         return Prompt(f"delegate_{workflow}", task, arguments, op_ref, worktree=name)
 
     def _place(self, cwd: StrPath | None, model: str | None, preset: str | None) -> dict[str, Any]:
@@ -252,7 +259,7 @@ class AsyncCoordinator(ClientBase):
     ) -> Run:
         path = None if save_to is None else Path(save_to).expanduser().absolute()
         deadline = self._deadline(timeout)
-        return Run(self._mutator, self._follower, deadline, on_question, on_event, path, stop)
+        return Run(self._mutator, self._limits, deadline, on_question, on_event, path, stop)
 
     # Sessions
 
@@ -305,6 +312,8 @@ class AsyncCoordinator(ClientBase):
     ) -> Receipt:
         """Stop a session between turns. GJC deletes its turns and hides its events.
 
+        A goal that runs on after its turn is stopped with it.
+
         Args:
             force: Also stop one that was registered, or started by `start_session` on GJC 0.12.
         """
@@ -344,13 +353,21 @@ class AsyncCoordinator(ClientBase):
         text, deadline = checked_text(text, "message"), self._deadline(timeout)
         return await prompts.steer(self._mutator, _turn_id(turn), text, reference(op_ref), deadline)
 
-    async def status(self, turn: TurnRef, *, timeout: float | None = None) -> Turn:
+    async def status(self, turn: TurnRef, *, timeout: float | None = None) -> CoordinatorTurn:
         """Look a turn up, once."""
-        return await self._follower.look(_turn_id(turn), self._deadline(timeout))
+        follower = Follower(self._server, self._hosts, self._limits, _turn_id(turn))
+        return (await follower.look(self._deadline(timeout))).value
 
-    async def wait(self, turn: TurnRef, *, timeout: float = DEFAULT_WAIT) -> Turn:
-        """Wait until a turn ends, asks a question or stalls, or the time is up."""
-        return await self._follower.wait(_turn_id(turn), self._deadline(timeout))
+    async def wait(
+        self, turn: TurnRef, *, until_rest: bool = False, timeout: float = DEFAULT_WAIT
+    ) -> CoordinatorTurn:
+        """Wait until a turn ends, asks a question or stalls, or the time is up.
+
+        Args:
+            until_rest: Wait on while a goal keeps the agent running after the turn, as `run` does.
+        """
+        follower = Follower(self._server, self._hosts, self._limits, _turn_id(turn), until_rest)
+        return await follower.wait(self._deadline(timeout))
 
     async def questions(
         self, session: SessionRef, *, timeout: float | None = None
@@ -415,7 +432,7 @@ class AsyncCoordinator(ClientBase):
         kinds: Iterable[str] | None = None,
         follow: bool = True,
         timeout: float = DEFAULT_WAIT,
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[CoordinatorEvent, None]:
         """Yield events until the time is up, reading open turns so that GJC notices their ends.
 
         Args:
@@ -435,7 +452,7 @@ class AsyncCoordinator(ClientBase):
         deadline = self._deadline(timeout)
         return await reading.read_tail(self._server, _session_id(session), lines, deadline)
 
-    async def overview(self, *, timeout: float | None = None) -> Overview:
+    async def overview(self, *, timeout: float | None = None) -> CoordinatorOverview:
         """Read the coordination status: every session, turn and report on record."""
         return await reading.read_overview(self._server, self._deadline(timeout))
 
@@ -487,5 +504,5 @@ def _session_id(session: SessionRef) -> str:
 
 
 def _turn_id(turn: TurnRef) -> str:
-    named = turn.id if isinstance(turn, Turn) else turn
+    named = turn.id if isinstance(turn, CoordinatorTurn) else turn
     return checked_id("turn", getattr(named, "turn_id", named))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
+from contextlib import aclosing
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,8 +17,10 @@ from gjc_sdk.coordinator.following import read_record
 from gjc_sdk.coordinator.questions import read_pending
 from gjc_sdk.coordinator.reading import read_overview
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
-from gjc_sdk.coordinator.server import Server, Tolerance, decoded
-from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.coordinator.server import Server, decoded
+from gjc_sdk.errors import DeadlineError, UsageError
+from gjc_sdk.operate import following
+from gjc_sdk.operate.following import Limits, Look, Sight, Verdict
 from gjc_sdk.transport.envelope import malformed
 
 WATCH = "watch_events"
@@ -64,7 +67,7 @@ class Cursor(Document):
 
 
 @attrs.frozen(kw_only=True)
-class Event:
+class CoordinatorEvent(Document):
     """Something that happened. For the details, read the turn or its questions.
 
     Attributes:
@@ -72,6 +75,8 @@ class Event:
         kind: Such as `turn.completed` or `question.opened`.
         cursor: Store this once the event is dealt with, to go on after it.
     """
+
+    schema: ClassVar[str] = "gjc-sdk.coordinator-event"
 
     seq: int
     kind: str
@@ -85,7 +90,7 @@ class Event:
 
 
 class Page(NamedTuple):
-    events: tuple[Event, ...]
+    events: tuple[CoordinatorEvent, ...]
     next: Cursor
     latest_seq: int
 
@@ -133,7 +138,7 @@ def page_of(reply: JsonObject, cursor: Cursor) -> Page:
         raise refuse("cursor_ahead", cause)
     events = []
     for raw in page.events:
-        event = decoded({**object_at(raw), "cursor": {}}, Event, WATCH)
+        event = decoded({**object_at(raw), "cursor": {}}, CoordinatorEvent, WATCH)
         if event.seq <= cursor.after_seq:
             raise malformed(WATCH, "its events are out of order")
         cursor = attrs.evolve(cursor, after_seq=event.seq)
@@ -157,9 +162,9 @@ async def read_page(
     return page_of(await server.call(WATCH, arguments, deadline), cursor)
 
 
-async def read_all(server: Server, cursor: Cursor, deadline: Deadline) -> list[Event]:
+async def read_all(server: Server, cursor: Cursor, deadline: Deadline) -> list[CoordinatorEvent]:
     """Return what the journal holds after a cursor, without waiting for more."""
-    events: list[Event] = []
+    events: list[CoordinatorEvent] = []
     while True:
         page = await read_page(server, cursor, deadline)
         events += page.events
@@ -182,7 +187,7 @@ class _OpenTurns:
         self._surveyed_at: int | None = None
         self.ids: set[str] = set()
 
-    def note(self, event: Event) -> None:
+    def note(self, event: CoordinatorEvent) -> None:
         is_news = self._surveyed_at is None or event.seq > self._surveyed_at
         if event.kind in OPENING_KINDS and event.turn_id and is_news:
             self.ids.add(event.turn_id)
@@ -219,41 +224,49 @@ class _OpenTurns:
         }
 
 
-async def stream(
-    server: Server, cursor: Cursor, follow: bool, deadline: Deadline, patience: float
-) -> AsyncGenerator[Event, None]:
-    turns, tolerance, waits = _OpenTurns(server, cursor.session_id), Tolerance(), pauses()
-    wait, behind, read_once = 0.0, False, False
-    while not (read_once and follow and deadline.expired):
-        poll = Deadline(min(wait, 2.0))
-        try:
-            if not behind:
-                await turns.read(deadline.within(patience))
-            # An open turn must be read again soon. With none, only the journal can bring news.
-            wait = min(
-                wait if turns.ids or not wait else MAX_WAIT_MS / 1000, deadline.remaining / 2
-            )
-            page = await read_page(
-                server, cursor, deadline.within(wait + patience), wait, OPENING_KINDS
-            )
-        except GjcError as error:
-            if deadline.expired:
-                if read_once and follow:
-                    return
-                raise
-            tolerance.failed(error)
-            await deadline.pause(next(waits))
-            continue
-        tolerance.succeeded()
-        read_once, behind, cursor = True, page.full, page.next
+class _Journal:
+    """Looks at the journal, a page at a time."""
+
+    def __init__(self, server: Server, cursor: Cursor, follow: bool, read_timeout: float) -> None:
+        self._server = server
+        self._cursor = cursor
+        self._follow = follow
+        self._read_timeout = read_timeout
+        self._turns = _OpenTurns(server, cursor.session_id)
+        self._last: Page | None = None
+        self._pauses = pauses()
+
+    async def look(self, deadline: Deadline) -> Look[Page]:
+        if self._last is None or not self._last.full:
+            await self._turns.read(deadline.within(self._read_timeout))
+        # An open turn must be read again soon. With none, only the journal can bring news.
+        is_idle = self._last is not None and not self._last.events and not self._turns.ids
+        wait = min(MAX_WAIT_MS / 1000, deadline.remaining / 2) if is_idle else 0
+        pause, within = Deadline(next(self._pauses)), deadline.within(wait + self._read_timeout)
+        page = await read_page(self._server, self._cursor, within, wait, OPENING_KINDS)
+        self._last, self._cursor = page, page.next
         for event in page.events:
-            turns.note(event)
-            if not cursor.kinds or event.kind in cursor.kinds:
-                yield event
-        if not (follow or behind):
-            return
-        if page.events:
-            wait, waits = 0.0, pauses()
-        else:
-            await deadline.pause(poll.remaining)
-            wait = next(waits)
+            self._turns.note(event)
+            self._pauses = pauses()
+        sight = Sight.WORKING if self._follow or page.full else Sight.DONE
+        return Look(page, sight, pause=0 if page.events else pause.remaining)
+
+
+async def stream(
+    server: Server, cursor: Cursor, follow: bool, deadline: Deadline, read_timeout: float
+) -> AsyncGenerator[CoordinatorEvent, None]:
+    journal = _Journal(server, cursor, follow, read_timeout)
+    limits = Limits(look=2 * read_timeout + MAX_WAIT_MS / 1000)
+    page = None
+    async with aclosing(following.follow(journal.look, deadline, limits)) as steps:
+        async for step in steps:
+            # A step whose look failed still has the page before.
+            if step.value is not None and step.value is not page:
+                page = step.value
+                for event in page.events:
+                    if not cursor.kinds or event.kind in cursor.kinds:
+                        yield event
+    if step.error is not None:
+        raise step.error
+    if step.verdict is Verdict.TIMED_OUT and not follow:
+        raise DeadlineError("timeout", "The time ran out before the end of the journal.")

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, text_at
+from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
-from gjc_sdk._base.writes import Write
-from gjc_sdk.coordinator import worktrees
+from gjc_sdk._base.writes import Write, going_out
 from gjc_sdk.coordinator.events import OPENING_KINDS, Cursor, journal_end, read_all
-from gjc_sdk.coordinator.following import read_record
+from gjc_sdk.coordinator.following import read_record, read_turn
 from gjc_sdk.coordinator.refusals import RefusalError
 from gjc_sdk.coordinator.server import Server, decoded
-from gjc_sdk.coordinator.sessions import need_live
-from gjc_sdk.coordinator.turns import CUT, TurnHandle, TurnRecord
+from gjc_sdk.coordinator.sessions import mark_of, need_live, starter
+from gjc_sdk.coordinator.turns import CUT, TurnHandle
 from gjc_sdk.coordinator.writes import Mutator, same_reference
 from gjc_sdk.errors import CommandError, GjcError, UsageError
 from gjc_sdk.operate.writer import Receipt, before_sending
@@ -58,10 +60,10 @@ async def admit(
     if prompt.session_id is not None:
         return await _admit(mutator, prompt, deadline, after_seq)
     cwd = prompt.arguments["cwd"]
-    way = worktrees.starter(mutator, prompt.tool, cwd, prompt.worktree, prompt.op_ref, deadline)
-    async with way as (starter, name):
+    way = starter(mutator, prompt.tool, cwd, prompt.worktree, prompt.op_ref, deadline)
+    async with way as (placing, name):
         placed = prompt._replace(arguments={**prompt.arguments, "worktree": name})
-        return await _admit(starter, placed, deadline, after_seq)
+        return await _admit(placing, placed, deadline, after_seq)
 
 
 async def steer(
@@ -107,7 +109,7 @@ async def _admit(
             lambda reply: handle_of(reply, tool, op_ref),
             deadline,
             key=key,
-            evidence=lambda error, within: _find(server, prompt, mark, error, within),
+            evidence=lambda error, within: _find(mutator, prompt, mark, error, within),
         )
 
     try:
@@ -116,7 +118,14 @@ async def _admit(
         if (blocker := _blocker(refusal)) is None:
             raise
         if prompt.session_id is None:
-            return await _own_turn(server, blocker, op_ref, deadline)
+            # The key has made a session before, so its task may have gone out too.
+            unread = write.uncertain(
+                "outcome_unknown", refusal.code, f"Its session is busy with {excerpt(blocker)}."
+            )
+            with going_out(write), suppress(GjcError):
+                if (own := await _own_turn(server, blocker, prompt, deadline)) is not None:
+                    return own
+            raise unread from refusal
         if not prompt.queue:
             raise
     # Queued onto an idle session, a turn would wait for ever.
@@ -140,36 +149,51 @@ def _blocker(error: GjcError) -> str | None:
     return None
 
 
-async def _own_turn(server: Server, turn_id: str, op_ref: str, deadline: Deadline) -> TurnHandle:
-    """A new session can be busy only with what an interrupted call under this key sent it."""
-    try:
-        turn = await read_record(server, turn_id, deadline)
-    except GjcError as error:
-        error.certainty, error.op_ref = "applied", op_ref
-        raise
-    return TurnHandle(turn.session_id, turn.id, op_ref, inferred=True)
+async def _own_turn(
+    server: Server, turn_id: str, prompt: Prompt, deadline: Deadline
+) -> TurnHandle | None:
+    """Take a turn for ours if it has our task, in the session that GJC made for our key."""
+    _, record = await read_turn(server, turn_id, deadline)
+    if not _carries(record.prompt, prompt):
+        return None
+    return TurnHandle(record.session_id, turn_id, prompt.op_ref, inferred=True)
 
 
 async def _find(
-    server: Server, prompt: Prompt, mark: int, error: GjcError, deadline: Deadline
-) -> TurnHandle | None:
+    mutator: Mutator, prompt: Prompt, mark: int, error: GjcError, deadline: Deadline
+) -> TurnHandle | str | None:
     """Look for the turn of a prompt that GJC 0.12 delivered, and then reported as failed."""
+    server = mutator.server
     if error.certainty == "applied":
         return None
     if prompt.session_id is None and (blocker := _blocker(error)):
-        return await _own_turn(server, blocker, prompt.op_ref, deadline)
+        return await _own_turn(server, blocker, prompt, deadline)
     kinds = (*sorted(OPENING_KINDS), "delegation.started")
     events = await read_all(server, Cursor(mark, prompt.session_id, kinds), deadline)
-    opened = {event.turn_id for event in events if event.kind in OPENING_KINDS}
+    opened = {event.turn_id or "" for event in events if event.kind in OPENING_KINDS}
     # A delegation that GJC saw through has its reply, so it is another caller's.
     others = {event.turn_id for event in events if event.kind not in OPENING_KINDS}
-    matches = []
-    for turn_id in opened - others - {None}:
-        reply = await server.call("read_turn", {"turn_id": turn_id}, deadline)
-        record = decoded(reply.get("turn"), TurnRecord, "read_turn")
+    alike = []
+    for turn_id in sorted(opened - others - {""}):
+        _, record = await read_turn(server, turn_id, deadline)
         if _carries(record.prompt, prompt):
-            matches.append(TurnHandle(record.session_id, record.turn_id, prompt.op_ref, True))
-    return matches[0] if len(matches) == 1 else None
+            if await _is_made_for(mutator, record.session_id, prompt, deadline):
+                return TurnHandle(record.session_id, turn_id, prompt.op_ref, inferred=True)
+            alike.append(excerpt(turn_id))
+    if not alike:
+        return None
+    return f"This text has since become {' and '.join(alike)}, but GJC does not say who sent it."
+
+
+async def _is_made_for(
+    mutator: Mutator, session_id: str, prompt: Prompt, deadline: Deadline
+) -> bool:
+    """Anybody can send the same text. Only a worktree's name can tie a turn to our reference."""
+    mark = f"-{mark_of(prompt.op_ref)}"
+    if prompt.session_id is not None or not (prompt.worktree or "").endswith(mark):
+        return False
+    host = await mutator.hosts.find(session_id, deadline)
+    return mark in Path(host.row.cwd).name
 
 
 def _carries(recorded: str, prompt: Prompt) -> bool:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
-from gjc_sdk._base.records import extras, readable, wire
+from gjc_sdk._base.records import Document, extras, readable, wire
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.inspect.records import Gate
 
 LIST_QUESTIONS = "list_questions"
 UNSUPPORTED_GATE = "unsupported_gate"
@@ -27,9 +28,14 @@ class Choice:
     label: str
     recommended: bool = False
 
+    @property
+    def value(self) -> str:
+        """What stands for it in an answer, as for a gate's `Option`: its id."""
+        return self.id
+
 
 @attrs.frozen(kw_only=True)
-class Question:
+class Question(Document):
     """Something that the agent asks of its user.
 
     Attributes:
@@ -40,6 +46,8 @@ class Question:
         clarification_allowed: Whether it may be asked about.
         answerable: False while an answer to it is on its way.
     """
+
+    schema: ClassVar[str] = "gjc-sdk.question"
 
     id: str = wire("question_id")
     session_id: str
@@ -56,6 +64,36 @@ class Question:
     answerable: bool = False
     created_at: datetime | None = None
     extra: Mapping[str, Any] = extras()
+
+
+def question_of(gate: Gate, session_id: str, turn_id: str) -> Question:
+    """Give a gate that opened after its turn's end, which the Coordinator never lists."""
+    return Question(
+        id=gate.id,
+        session_id=session_id,
+        turn_id=turn_id,
+        status=gate.tag,
+        prompt=gate.prompt or "",
+        options=tuple(
+            Choice(label := option.label or str(option.value), label, option.recommended)
+            for option in gate.options
+        ),
+        stage=gate.stage,
+        kind=gate.kind,
+        multi=gate.multi,
+        allow_empty=gate.allow_empty,
+        other_allowed=gate.other_allowed,
+        clarification_allowed=gate.clarification_allowed,
+        answerable=gate.answerable,
+        created_at=gate.created_at,
+    )
+
+
+def is_approval(question: Question) -> bool:
+    """Say whether an answer to this question could start a plan's execution."""
+    # It is the model that gives a question its kind, and it can forget to.
+    offers = any(o.label.casefold().startswith("approve execution") for o in question.options)
+    return question.answerable and (question.kind == "approval" or offers)
 
 
 class Listing(NamedTuple):
@@ -85,11 +123,12 @@ def listing_of(reply: JsonObject, turn_id: str | None, at: datetime) -> Listing:
         public = {k: v for k, v in raw.items() if k not in ("answer_binding", "answer_schema")}
         rows.append(public | {"answerable": bool(binding)})
     questions, misfits = readable(rows, Question)
-    gaps = [
+    gaps: list[str] = [
         text_at(note, "reason") or Reason.UNREADABLE
         for note in map(object_at, list_at(reply, "diagnostics"))
-        if note.get("reason") != "turn_terminal"
-        and (turn_id is None or note.get("turn_id") in (None, turn_id))
+        # A gate whose turn has ended is not an open turn's, but it does wait in the session.
+        if turn_id is None
+        or (note.get("reason") != "turn_terminal" and note.get("turn_id") in (None, turn_id))
     ] + [Reason.UNREADABLE] * bool(misfits)
     if not gaps:
         return Listing(Field.confirmed(questions, LIST_QUESTIONS, at), bindings)

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, list_at, object_at
-from gjc_sdk._base.records import extras, readable, wire
+from gjc_sdk._base.records import Document, extras, readable, wire
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.server import Server, decoded
-from gjc_sdk.coordinator.turns import Turn, turn_of
+from gjc_sdk.coordinator.turns import CoordinatorTurn, turn_of
 from gjc_sdk.errors import ProtocolError, UsageError
 
 OVERVIEW = "read_coordination_status"
@@ -39,7 +39,7 @@ class SessionState:
 
 
 @attrs.frozen(kw_only=True)
-class Report:
+class StatusReport:
     """A controller's status report."""
 
     status: str
@@ -53,7 +53,7 @@ class Report:
 
 
 @attrs.frozen(kw_only=True)
-class Overview:
+class CoordinatorOverview(Document):
     """All that one namespace has on record. A turn here may have ended since it was last read.
 
     Attributes:
@@ -62,9 +62,11 @@ class Overview:
         complete: False if a row was cut or could not be read.
     """
 
+    schema: ClassVar[str] = "gjc-sdk.coordinator-overview"
+
     sessions: tuple[SessionState, ...]
-    turns: tuple[Turn, ...]
-    reports: tuple[Report, ...]
+    turns: tuple[CoordinatorTurn, ...]
+    reports: tuple[StatusReport, ...]
     open_questions: Field[int]
     latest_seq: int
     complete: bool
@@ -89,10 +91,10 @@ class _Artifact:
     size: int = wire("bytes")
 
 
-def overview_of(reply: JsonObject, at: datetime) -> Overview:
+def overview_of(reply: JsonObject, at: datetime) -> CoordinatorOverview:
     status = decoded(reply, _Status, OVERVIEW)
     sessions, bad_sessions = readable(status.session_states, SessionState)
-    reports, bad_reports = readable(list_at(reply, "reports"), Report)
+    reports, bad_reports = readable(list_at(reply, "reports"), StatusReport)
     turns, complete = [], not (bad_sessions or bad_reports)
     for raw in status.turns:
         try:
@@ -101,19 +103,23 @@ def overview_of(reply: JsonObject, at: datetime) -> Overview:
             complete = False
     summary = object_at(reply, "summary")
     count = summary.get("open_questions")
-    return Overview(
+    # A diagnostic stands for a gate that was not counted.
+    counts_all = summary.get("questions_complete") is True and not summary.get(
+        "question_diagnostics"
+    )
+    return CoordinatorOverview(
         sessions=sessions,
         turns=tuple(turns),
         reports=reports,
         open_questions=Field.confirmed(count, OVERVIEW, at)
-        if type(count) is int and summary.get("questions_complete") is True
+        if type(count) is int and counts_all
         else Field.unknown(OVERVIEW, at, Reason.PARTIAL),
         latest_seq=status.latest_event_seq,
         complete=complete,
     )
 
 
-async def read_overview(server: Server, deadline: Deadline) -> Overview:
+async def read_overview(server: Server, deadline: Deadline) -> CoordinatorOverview:
     return overview_of(await server.call(OVERVIEW, {}, deadline), now())
 
 

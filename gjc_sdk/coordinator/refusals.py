@@ -103,6 +103,22 @@ START_FAILURES: dict[str, tuple[Actor, str]] = {
     "incarnation_unavailable": ("operator", "GJC could not identify the session's process."),
 }
 
+# A read that gets one of these will get it again.
+_PERMANENT = frozenset(
+    {
+        "cursor_ahead",
+        "invalid_session_id",
+        "invalid_turn_id",
+        "not_found",
+        "resource_gone",
+        "turn_session_mismatch",
+        "unknown_session",
+        "unknown_turn",
+        "workdir_outside_allowed_roots",
+        "workdir_roots_required",
+    }
+)
+
 
 class RefusalError(CommandError):
     """The Coordinator said no, or its settings rule the call out.
@@ -130,7 +146,11 @@ def refuse(
         code,
         f"{cause}. {advice}".rstrip(),
         certainty=certainty,
-        retryability="yes" if code == "delivery_pending" else "unknown",
+        retryability="yes"
+        if code == "delivery_pending"
+        else "no"
+        if code in _PERMANENT
+        else "unknown",
         details=details,
     )
     error.who_acts = actor

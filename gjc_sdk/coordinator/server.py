@@ -19,7 +19,6 @@ from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.errors import (
     CommandError,
     DeadlineError,
-    GjcError,
     ProtocolError,
     SetupError,
     UsageError,
@@ -36,7 +35,6 @@ _IDS = {
     "turn": re.compile(r"turn-[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"),
 }
 _PING_SECONDS = 5.0
-_FAILURES_IN_A_ROW = 4
 
 
 class Server:
@@ -143,26 +141,6 @@ class Server:
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
         self._connection, self._suspect = None, False
-
-
-class Tolerance:
-    """Lets a polling loop outlive a few failed reads in a row, such as a server's restart."""
-
-    def __init__(self) -> None:
-        self._failures = 0
-
-    def succeeded(self) -> None:
-        self._failures = 0
-
-    def failed(self, error: GjcError) -> None:
-        """Raise the error, unless another read could go better."""
-        self._failures += 1
-        passing = isinstance(error, ProtocolError | DeadlineError) or (
-            isinstance(error, CommandError)
-            and (error.certainty != "not-applied" or error.retryability == "yes")
-        )
-        if not passing or self._failures >= _FAILURES_IN_A_ROW:
-            raise error
 
 
 def short_name(tool: str) -> str:

@@ -1,52 +1,68 @@
-"""The Coordinator's sessions: which can be driven, and starting and stopping them."""
+"""The Coordinator's sessions: which can be driven, starting them in worktrees, stopping them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+import hashlib
+import re
+import unicodedata
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, object_at, text_at
-from gjc_sdk._base.records import readable
+from gjc_sdk._base.records import Document, readable
+from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk._base.writes import Write
-from gjc_sdk.classify.field import Field
-from gjc_sdk.coordinator import worktrees
+from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.following import read_record
 from gjc_sdk.coordinator.reading import SessionState, read_overview
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server, decoded
-from gjc_sdk.coordinator.turns import Turn, flag
+from gjc_sdk.coordinator.settings import Settings
+from gjc_sdk.coordinator.turns import CoordinatorTurn, flag
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
+from gjc_sdk.discover.repository import locate
+from gjc_sdk.discover.worktrees import ignore_advice
 from gjc_sdk.errors import CommandError, GjcError, UncertainError
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.writer import Receipt, before_sending
 from gjc_sdk.transport.envelope import malformed
 
 _CONCURRENT_READS = 4
+# What `git check-ref-format --branch` refuses, and whitespace, which GJC does.
+_NOT_A_BRANCH = re.compile(
+    r"^(?:-|HEAD$|@$)|(?:^|/)(?:[./]|$)|\.lock(?:/|$)|\.\.|\.$|@\{|[\s\x00-\x1f\x7f~^:?*\[\\]"
+    r"|[\ud800-\udfff]"
+)
+_MAX_NAME_BYTES = 200
+_SLUG_WORDS = 5
+_SLUG_LENGTH = 40
 
 
 @attrs.frozen(kw_only=True)
-class SessionStatus:
+class SessionStatus(Document):
     """A session as the Coordinator sees it.
 
     Attributes:
         registered: Whether this namespace has a record of it. Others are only visible.
         live: What GJC's broker says.
-        uncertain: Whether the broker doubts how it ended.
+        uncertain: Whether the broker is unsure how it ended.
         state: The Coordinator's own record.
         turn: Its current turn, from `session_status` only. Its `live` is a second opinion.
     """
+
+    schema: ClassVar[str] = "gjc-sdk.session-status"
 
     id: str
     registered: bool
     live: Field[bool]
     uncertain: bool = False
     state: SessionState | None = None
-    turn: Turn | None = None
+    turn: CoordinatorTurn | None = None
 
     @property
     def drivable(self) -> bool:
@@ -55,8 +71,10 @@ class SessionStatus:
 
 
 @attrs.frozen
-class Roster:
+class Roster(Document):
     """A list of sessions. `complete` is false if one could not be read, and so may be missing."""
+
+    schema: ClassVar[str] = "gjc-sdk.roster"
 
     sessions: tuple[SessionStatus, ...]
     complete: bool
@@ -94,12 +112,15 @@ async def read_status(server: Server, session_id: str, deadline: Deadline) -> Se
     return attrs.evolve(status, turn=turn)
 
 
-async def need_live(server: Server, session_id: str, deadline: Deadline) -> None:
+async def need_live(server: Server, session_id: str, deadline: Deadline) -> SessionStatus:
     """Refuse to write to a session that is not live, and let the server see a turn's end."""
     status = await read_status(server, session_id, deadline)
     if status.live.get() is False:
-        other = f", though read_turn calls its turn {status.turn.status}" if status.turn else ""
-        raise refuse("session_not_live", f"read_status calls session {session_id} not live{other}")
+        why = f" ({excerpt(status.live.reason)})" if status.live.reason else ""
+        if status.turn is not None:
+            why += f", though read_turn calls its turn {excerpt(status.turn.status)}"
+        raise refuse("session_not_live", f"read_status calls session {session_id} not live{why}")
+    return status
 
 
 async def read_roster(server: Server, everything: bool, deadline: Deadline) -> Roster:
@@ -140,6 +161,73 @@ async def read_roster(server: Server, everything: bool, deadline: Deadline) -> R
     )
 
 
+def worktree_for(settings: Settings, given: str | None, task: str, op_ref: str) -> str | None:
+    """Name a worktree after a task, unless the caller or the operator chose where it runs."""
+    operator_chose = settings.shared_worktree and not settings.require_worktree
+    if given is not None or operator_chose or not settings.worktree_mode:
+        return given
+    letters = unicodedata.normalize("NFKD", task.strip()[:200]).encode("ascii", "ignore").decode()
+    slug = "-".join(re.findall(r"[a-z0-9]+", letters.lower())[:_SLUG_WORDS])[:_SLUG_LENGTH]
+    # The reference keeps equal tasks apart, and gives a repeated call the same name.
+    return f"{slug.rstrip('-') or 'task'}-{mark_of(op_ref)}"
+
+
+def mark_of(op_ref: str) -> str:
+    """Return what ends the name of a worktree that was named for this reference."""
+    return hashlib.sha256(op_ref.encode()).hexdigest()[:6]
+
+
+def _check_worktree(settings: Settings, name: str | None) -> None:
+    """Make GJC's own checks in its order. GJC 0.12 makes none of them."""
+    command = f"The session command is `{excerpt(settings.session_command)}`"
+    if settings.require_worktree and not settings.worktree_mode:
+        cause = f"{command}, though worktrees are required"
+        raise refuse("worktree_required_without_worktree_mode", cause)
+    if name is None:
+        if settings.require_worktree:
+            raise refuse("worktree_required", "Each session needs a worktree of its own")
+    elif not settings.worktree_mode:
+        raise refuse("worktree_not_enabled", f"{command}, which makes no worktrees")
+    elif (
+        not isinstance(name, str)
+        or _NOT_A_BRANCH.search(name)
+        or len(name.encode()) > _MAX_NAME_BYTES
+    ):
+        raise refuse("invalid_worktree_name", f"'{excerpt(str(name))}' cannot name a worktree")
+
+
+async def _need_ignored(server: Server, cwd: str, deadline: Deadline) -> None:
+    if not server.settings.worktree_mode or (place := locate(cwd)) is None:
+        return
+    dialect = await server.program.dialect(deadline)
+    if dialect.worktrees_inside_repo and (advice := await ignore_advice(place, deadline)):
+        error = refuse("worktree_bucket_not_ignored", advice)
+        error.message = advice  # It ends with the line to add, which a full stop would spoil.
+        raise error
+
+
+@asynccontextmanager
+async def starter(
+    mutator: Mutator, tool: str, cwd: str, name: str | None, op_ref: str, deadline: Deadline
+) -> AsyncIterator[tuple[Mutator, str | None]]:
+    """Give what starts a session in this worktree, and the `worktree` argument for it.
+
+    GJC 0.12 takes a name only from its session command. A second server with that command
+    makes the one call: the two share their state on disk.
+    """
+    with before_sending(op_ref):
+        mutator.permit(tool)
+        _check_worktree(mutator.settings, name)
+        await _need_ignored(mutator.server, cwd, deadline)
+        inputs = (await mutator.server.tools(deadline)).get(tool, ())
+    if name is None or "worktree" in inputs:
+        yield mutator, name
+        return
+    settings = attrs.evolve(mutator.settings, session_command=f"gjc --worktree {name}")
+    async with aclosing(Server(mutator.server.program, settings)) as server:
+        yield attrs.evolve(mutator, server=server, implied={"worktree": name}), None
+
+
 async def start(
     mutator: Mutator,
     arguments: Mapping[str, Any],
@@ -154,12 +242,12 @@ async def start(
             raise malformed(write.operation, "it names no session")
         return receipt(write, reply, session_id)
 
-    way = worktrees.starter(mutator, write.operation, arguments["cwd"], worktree, op_ref, deadline)
-    async with way as (starter, name):
+    way = starter(mutator, write.operation, arguments["cwd"], worktree, op_ref, deadline)
+    async with way as (placed, name):
         arguments = {**arguments, "worktree": name}
         with before_sending(op_ref):
-            await starter.approve(write.operation, arguments, deadline)
-        return await starter.perform(write, arguments, started, deadline)
+            await placed.approve(write.operation, arguments, deadline)
+        return await placed.perform(write, arguments, started, deadline)
 
 
 async def stop(mutator: Mutator, session_id: str, force: bool, deadline: Deadline) -> Receipt:
@@ -169,13 +257,20 @@ async def stop(mutator: Mutator, session_id: str, force: bool, deadline: Deadlin
     def closed(reply: JsonObject) -> Receipt:
         if reply.get("closed") is not True:
             raise malformed(write.operation, "it does not say that the session was closed")
+        if was_gone:  # GJC says the same of a session that somebody stopped before.
+            applied = Field.inferred(False, "read_status", now(), Reason.DERIVED)
+            message = "The session had been stopped before."
+            return attrs.evolve(receipt(write, reply), applied=applied, message=message)
         return receipt(write, reply)
 
     with before_sending(write.op_ref):
         await mutator.approve(write.operation, arguments, deadline)
         # Until it is read, a turn that has ended still blocks the stop.
-        with suppress(CommandError):
+        was_gone = False
+        try:
             await read_status(mutator.server, session_id, deadline)
+        except CommandError as error:
+            was_gone = error.code == "not_found"
     try:
         return await mutator.perform(write, arguments, closed, deadline)
     except (RefusalError, UncertainError) as error:

@@ -1,4 +1,4 @@
-"""What every mutation goes through: its class, consent, one key, and the settling of doubt."""
+"""What every mutation goes through: its class, consent, one key, and a look-up if need be."""
 
 from __future__ import annotations
 
@@ -6,12 +6,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from gjc_sdk._base.json import JsonObject
+import attrs
+
+from gjc_sdk._base.json import JsonObject, object_at, text_at
+from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field
+from gjc_sdk.coordinator.hosts import Hosts
 from gjc_sdk.coordinator.refusals import START_FAILURES, RefusalError, without_secrets
 from gjc_sdk.coordinator.server import Server, full_name, present
+from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.errors import GjcError, UncertainError
 from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
 from gjc_sdk.operate.writer import Receipt, before_sending, write_once
@@ -19,8 +24,8 @@ from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.stream import check_size
 
 T = TypeVar("T")
-Evidence = Callable[[GjcError, Deadline], Awaitable[T | None]]
-"""Looks for a write's effect, given the last error about it."""
+LookUp = Callable[[GjcError, Deadline], Awaitable[T | str | None]]
+"""Given the last error about a write, finds proof of that very write, or says what it saw."""
 
 _CLASSES = {"submit_question_answer": "questions", "report_status": "reports"}
 _UNKEYED = frozenset({"stop_session"})
@@ -32,16 +37,18 @@ _REPLAY_SHARE = 0.7
 _WRAPPING = " " * 400
 
 
+@attrs.frozen
 class Mutator:
     """The writes of one server. `implied` is what its settings add to each, for the approver."""
 
-    def __init__(
-        self, server: Server, approver: Approver | None, implied: Mapping[str, Any] | None = None
-    ) -> None:
-        self.server = server
-        self.settings = server.settings
-        self.approver = approver
-        self._implied = implied or {}
+    server: Server
+    hosts: Hosts
+    approver: Approver | None
+    implied: Mapping[str, Any] = attrs.field(factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return self.server.settings
 
     def permit(self, tool: str) -> None:
         """Refuse at once a write that could never be allowed."""
@@ -52,7 +59,7 @@ class Mutator:
         self.permit(tool)
         _check_size(tool, arguments)
         await self.server.require(tool, arguments, deadline)
-        shown = without_secrets({**present(arguments), **self._implied})
+        shown = without_secrets({**present(arguments), **self.implied})
         request = WriteRequest(full_name(tool), shown.get("session_id"), shown, class_of(tool))
         await obtain(self.approver, request, deadline)
 
@@ -64,7 +71,7 @@ class Mutator:
         deadline: Deadline,
         *,
         key: str | None = None,
-        evidence: Evidence[T] | None = None,
+        evidence: LookUp[T] | None = None,
     ) -> T:
         """Make an approved write under one key, which is its `op_ref` unless another is given.
 
@@ -83,7 +90,7 @@ class Mutator:
                 errors.append(error)
                 raise
 
-        async def look_up(within: Deadline) -> T | None:
+        async def look_up(within: Deadline) -> T | str | None:
             if _key_settles(tool, errors[-1]):
                 # A refusal now says nothing of the first attempt.
                 with suppress(GjcError):
@@ -92,7 +99,7 @@ class Mutator:
 
         try:
             return await write_once(write, send, look_up, deadline, retries=_RETRIES_WHEN_BUSY)
-        except UncertainError as doubt:
+        except UncertainError as uncertain:
             last = errors[-1]
             if not isinstance(last, RefusalError):
                 raise
@@ -102,8 +109,8 @@ class Mutator:
             if last.certainty == "unknown" and last.code not in _UNSETTLED_CODES:
                 # GJC itself gave this failure, and the same reference would only give it again.
                 advice = self._where_to_look(write.session_id)
-                doubt.message = doubt.message.replace(same_reference(write.op_ref), advice)
-                doubt.message = f"{last.message} {doubt.message}"
+                uncertain.message = uncertain.message.replace(same_reference(write.op_ref), advice)
+                uncertain.message = f"{last.message} {uncertain.message}"
             raise
 
     def _where_to_look(self, session_id: str | None) -> str:
@@ -117,7 +124,11 @@ class Mutator:
         with before_sending(op_ref):
             await self.approve(tool, arguments, deadline)
         write = Write(tool, arguments.get("session_id"), op_ref, same_reference(op_ref))
-        return await self.perform(write, arguments, lambda reply: receipt(write, reply), deadline)
+
+        def read(reply: JsonObject) -> Receipt:
+            return _judged(receipt(write, reply), tool, arguments, reply)
+
+        return await self.perform(write, arguments, read, deadline)
 
 
 def class_of(tool: str) -> str:
@@ -138,6 +149,26 @@ def receipt(write: Write, reply: JsonObject, session_id: str | None = None) -> R
     )
 
 
+def _judged(made: Receipt, tool: str, arguments: Mapping[str, Any], reply: JsonObject) -> Receipt:
+    """GJC also says `ok` when somebody else has done the thing, or has forestalled it."""
+    if tool == "activate_session" and reply.get("status") == "already":
+        applied = Field.confirmed(False, tool, now())
+        return attrs.evolve(made, applied=applied, message="The session was active before.")
+    turn = object_at(reply, "turn")
+    if tool == "report_status" and turn.get("completed_at"):
+        end, given = object_at(turn, "final_response"), str(arguments.get("status")).lower()
+        is_ours = (
+            end.get("source") == "report_status"
+            and turn.get("status") == {"blocked": "failed"}.get(given, given)
+            and end.get("text") == (arguments.get("summary") or arguments.get("blocker"))
+        )
+        if not is_ours:
+            status = excerpt(text_at(turn, "status") or "ended")
+            message = f"The report is on record. The turn's record was {status} before it."
+            return attrs.evolve(made, message=message)
+    return made
+
+
 def _check_size(tool: str, arguments: Mapping[str, Any]) -> None:
     """Refuse a text that the session would drop. The Coordinator passes on any length."""
     if text := arguments.get("task") or arguments.get("prompt"):
@@ -147,6 +178,8 @@ def _check_size(tool: str, arguments: Mapping[str, Any]) -> None:
 
 
 def _key_settles(tool: str, error: GjcError) -> bool:
+    if tool in _UNKEYED:
+        return False
     if not isinstance(error, RefusalError):
         return error.certainty != "applied"
     creates = tool == "start_session" or tool.startswith("delegate_")

@@ -5,6 +5,7 @@ import math
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
+import attrs
 import pytest
 
 from gjc_sdk import Answer
@@ -97,7 +98,7 @@ def test_a_person_attaches_from_anywhere_and_answers(sim, cli, tmp_path, monkeyp
 
     done = cli(*shlex.split(left.out.rpartition("Go on with: ")[2])[1:])
 
-    assert (done.code, done.out.splitlines()[-1]) == (0, "Noted.")
+    assert (done.code, done.out.splitlines()[-1]) == (0, "  | Noted.")
     assert "The options are 1 to 2." in done.err
     assert "\x1b" not in left.out + done.err
     assert sim.calls("submit_question_answer")[0].input["answer"] == {"selected": ["opt_1"]}
@@ -110,3 +111,18 @@ def test_the_manuals_examples(sim, repo, monkeypatch, capsys):
         exec(code, {})
     assert capsys.readouterr().out.splitlines().count("completed Noted.") == 1
     assert json.loads((repo / "cursor.json").read_text())["after_seq"] > 0
+
+
+def test_every_result_reads_back_equal(old_sim, coordinate):
+    old_sim.script(ASKS)
+    gjc = coordinate(stall_after=0.05)
+    asked = gjc.run("One.")
+    old_sim.misrecord("stuck")
+    stalled = gjc.run("Two.")
+    results = [asked, stalled, asked.turn, *asked.pending.require(), gjc.overview()]
+    results += [gjc.sessions(), gjc.session_status(asked.handle), *gjc.events(follow=False)]
+
+    for result in results:
+        assert type(result).from_json(result.to_json()) == result
+    assert attrs.evolve(stalled, tail=None) != stalled
+    assert (asked.ok, asked.text, bool(asked)) == (False, None, False)

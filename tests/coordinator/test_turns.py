@@ -48,16 +48,26 @@ def test_a_server_that_dies_on_a_prompt_delivers_it_once(either, coordinate, whe
     assert len({call.input["idempotency_key"] for call in either.calls("send_prompt")}) == 1
 
 
-@pytest.mark.parametrize("verb", ["send", "delegate"])
-def test_a_prompt_reported_as_failed_is_found_and_not_sent_again(old_sim, coordinate, verb):
+def test_a_task_reported_as_failed_is_found_by_its_worktree(old_sim, coordinate):
     gjc = coordinate()
-    target = [gjc.start_session()] if verb == "send" else []
     old_sim.misrecord("failed")
 
-    handle = getattr(gjc, verb)(*target, "Go.")
+    handle = gjc.delegate("Go.")
 
     assert (handle.inferred, gjc.wait(handle).state) == (True, "completed")
     assert len(prompts(old_sim)) == 1
+
+
+def test_a_turn_with_the_same_text_could_be_anybodys(old_sim, coordinate):
+    gjc = coordinate()
+    session = gjc.start_session()
+    old_sim.misrecord("failed")
+
+    with refused("outcome_unknown", UncertainError) as caught:
+        gjc.send(session, "Go.")
+
+    assert gjc.session_status(session).turn.id in caught.value.message
+    assert prompts(old_sim) == ["Go."]
 
 
 def test_a_failure_that_no_turn_explains_stays_uncertain(sim, coordinate):
@@ -125,14 +135,33 @@ def test_an_old_server_is_not_sent_a_steer_that_it_would_take_for_a_prompt(old_s
     assert old_sim.calls("send_prompt") == []
 
 
-def test_a_polls_timeout_is_no_failed_turn(either, coordinate):
-    either.script(Turn(seconds=0.4))
+def test_the_servers_own_wait_running_out_is_no_failure(either, coordinate):
+    either.script(ENDLESS)
+    gjc = coordinate()
+    expired = gjc.call("await_turn", {"turn_id": gjc.delegate("Go.").turn_id, "timeout_ms": 1})
+    assert expired["turn"]["status"] == "active"
+
+
+def test_a_wait_outlives_passing_failures_and_ends_at_a_final_one(sim, coordinate):
     gjc = coordinate()
     handle = gjc.delegate("Go.")
-    expired = gjc.call("await_turn", {"turn_id": handle.turn_id, "timeout_ms": 1})
-    either.reply("await_turn", dict(expired), times=2)
+    sim.fail("read_turn", "broker_restarting", times=5)
+    assert gjc.wait(handle).text == "Done."
 
-    assert gjc.wait(handle, timeout=600).state == "completed"
+    gjc.stop_session(handle)
+    before = len(sim.calls("read_turn"))
+    with refused("unknown_turn"):
+        gjc.wait(handle)
+    assert len(sim.calls("read_turn")) == before + 1
+
+
+@pytest.mark.parametrize(
+    ("reason", "state"), [("max_tokens", "cut_short"), ("cancelled", "cancelled")]
+)
+def test_a_turn_that_was_stopped_early_is_not_completed(old_sim, coordinate, reason, state):
+    old_sim.script(Turn("Half of", reason=reason))
+    result = coordinate().run("Go.")
+    assert (result.state, bool(result), bool(result.turn)) == (state, False, False)
 
 
 def test_a_wait_ends_at_our_deadline_with_the_turn_as_it_is(either, coordinate):
@@ -187,6 +216,14 @@ def test_the_reply_is_not_lost_to_a_hidden_reminder(either, coordinate):
     turn = coordinate().run("Go.").turn
     assert turn.reply.get("") == "Added the discount."
     assert turn.replies == ("Added the discount.", "Nothing more to do.")
+
+
+def test_without_its_session_a_reply_is_only_the_last_message(sim, coordinate):
+    sim.script(Turn("Added the discount.", reminded=("Nothing more to do.",)))
+    gjc = coordinate()
+    handle = gjc.run("Go.").handle
+    sim.sessions()[0].kill()
+    assert told(gjc.status(handle).reply) == ("inferred", "last_message", "Nothing more to do.")
 
 
 def test_a_failed_turn_gives_the_providers_cause(either, coordinate):

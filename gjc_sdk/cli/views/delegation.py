@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gjc_sdk._base.text import printable
+from gjc_sdk._base.text import printable, quoted
 from gjc_sdk.classify.field import items_of
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.transport.program import CommandLine
 
 if TYPE_CHECKING:
-    from gjc_sdk.coordinator import Delegation, Event, Question, Turn
+    from gjc_sdk.coordinator import CoordinatorEvent, CoordinatorTurn, Delegation, Question
 
 
-def event(happened: Event) -> str:
+def event(happened: CoordinatorEvent) -> str:
     clock = f"{happened.at.astimezone():%H:%M:%S}" if happened.at else " " * 8
     subject = happened.question_id or happened.turn_id or happened.session_id or ""
     return printable(f"{clock}  {happened.kind:<22} {subject}")
 
 
 def question(asked: Question) -> str:
-    # Indented, so that the agent's words cannot pass for an option or for ours.
-    lines = ["Question: " + printable(asked.prompt, multiline=True).replace("\n", "\n    | ")]
+    lines = ["Question:", quoted(asked.prompt)]
     for number, option in enumerate(asked.options, 1):
         lines.append(
             printable(f"  {number}. {option.label}{' (recommended)' * option.recommended}")
@@ -39,46 +38,65 @@ def how_to_answer(asked: Question) -> str:
     return f"Type {'; or '.join(way for way, open in ways if open)}. Nothing leaves it waiting."
 
 
-def delegation(result: Delegation, spell: CommandLine) -> str:
+def plan(result: Delegation) -> str:
+    assert result.turn is not None
+    found = result.turn.plan
+    if not found.has_value:
+        return f"The plan could not be read: it is {known(found)}."
+    if found.reason == "last_message":
+        return f"The agent wrote no plan file. Its last message:\n{quoted(found.value)}"
+    return f"The plan, from {found.source}:\n{quoted(found.value)}"
+
+
+def delegation(result: Delegation, command: CommandLine) -> str:
     turn, handle = result.turn, result.handle
     assert handle is not None
-    why = f" ({turn.error_code})" if turn and turn.error_code else ""
     state = result.state.replace("_", " ").capitalize()
+    why = f" ({turn.error_code})" if turn is not None and turn.error_code else ""
     facts = [
-        f"{state}{why}. {(turn and turn.error_message) or ''}".rstrip(),
+        f"{state}{why}. {(turn is not None and turn.error_message) or ''}".rstrip(),
         f"Turn: {handle.turn_id}" + " (inferred: GJC's reply did not name it)" * handle.inferred,
         f"Session: {handle.session_id}" + " (stopped)" * result.stopped.get(False),
         *([f"Branch: {result.worktree}"] if result.worktree else []),
-        *([f"Artifact: {turn.artifact_path}"] if turn and turn.artifact_path else []),
+        *([f"Artifact: {turn.artifact_path}"] if turn is not None and turn.artifact_path else []),
         *result.problems,
     ]
     lines = list(map(printable, facts))
+    flags = ["--allow", "questions"] * (result.state in ("waiting_for_answer", "planned"))
+    attach = printable(command("delegate attach", handle.turn_id, flags=flags))
+    if turn is None:
+        return "\n".join([*lines, f"Go on with: {attach}"])
+    if result.state == "planned":
+        lines += [plan(result), *map(question, items_of(turn.questions))]
+        return "\n".join([*lines, f"Nothing is approved. To answer: {attach}"])
     # An open turn has a failure or a reply only if its session says that it is over.
-    missed = turn is not None and not turn.ended and (turn.state == "failed" or bool(turn.replies))
+    missed = not turn.ended and (turn.state == "failed" or bool(turn.replies))
     if missed:
         lines.append("The session says that the turn is over, but the Coordinator missed its end.")
-    elif turn is not None and not turn.ended:
-        lines += _open(turn, spell)
-    if turn is None or not (turn.ended or missed):
-        flags = ["--allow", "questions"] * (result.state == "waiting_for_answer")
-        command = spell("delegate attach", handle.turn_id, flags=flags)
-        lines.append(f"Go on with: {printable(command)}")
+    elif not result.finished:
+        lines += [*_unfinished(turn, command), f"Go on with: {attach}"]
+    elif result.ok and not turn.at_rest.has_value:
+        lines.append(f"Whether the agent had more to do after its turn is {known(turn.at_rest)}.")
+    if turn.plan.has_value:
+        lines.append(plan(result))
     if result.tail is not None and result.tail.has_value and not missed:
-        lines += [
-            "The session's latest message, which may be an earlier turn's:",
-            result.tail.value,
-        ]
-    if turn is not None and turn.reply.has_value and turn.reply.value:
+        lines.append("The session's latest message, which may be an earlier turn's:")
+        lines.append(quoted(result.tail.value))
+    if turn.reply.has_value and turn.reply.value:
         part = "Reply" if turn.reply_whole else "Part of the reply"
-        lines += [f"{part}, {known(turn.reply)}:", turn.reply.value]
+        so_far = " so far" * (turn.ended and not result.finished)
+        lines += [f"{part}{so_far}, {known(turn.reply)}:", quoted(turn.reply.value)]
     return "\n".join(lines)
 
 
-def _open(turn: Turn, spell: CommandLine) -> list[str]:
+def _unfinished(turn: CoordinatorTurn, command: CommandLine) -> list[str]:
     lines = list(map(question, items_of(turn.questions)))
+    if turn.ended and turn.at_rest.get() is False:
+        goal = ": its goal is still active" * turn.goal_continues.get(False)
+        lines.insert(0, f"The turn has ended, but the agent is not at rest{goal}.")
     if turn.questions.reason == "unsupported_gate":
-        command = printable(spell("snapshot", turn.session_id))
-        lines.append(f"The Coordinator cannot carry this question. See it with: {command}")
+        snapshot = printable(command("snapshot", turn.session_id))
+        lines.append(f"The Coordinator cannot carry this question. See it with: {snapshot}")
     elif not turn.questions.has_value:
         lines.append(f"Whether a question waits is {known(turn.questions)}.")
     if turn.quiet_since is not None:
