@@ -42,8 +42,7 @@ def selftest(
     from gjc_sdk.selftest.supervisor import run_checks  # Too slow to load for `gjc-sdk --help`.
 
     def show_progress(result: CheckResult, done: int, total: int) -> None:
-        if result.result is not Verdict.UNSUPPORTED:
-            out.note(f"[{done}/{total}] {result.result} {_title(result)}, {result.seconds:.0f} s")
+        out.note(f"[{done}/{total}] {result.result} {_title(result)}, {result.seconds:.0f} s")
 
     record = record and record.expanduser()
     report = run_checks(program, only=only, record=record, timeout=timeout, on_result=show_progress)

@@ -17,7 +17,17 @@ from typing import Any
 import attrs
 import psutil
 
-from gjc_sdk import AllowList, Client, Field, GjcError, Handle, Outcome, Snapshot, TransportName
+from gjc_sdk import (
+    AllowList,
+    Approver,
+    Client,
+    Field,
+    GjcError,
+    Handle,
+    Outcome,
+    Snapshot,
+    TransportName,
+)
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.selftest.scratch import Scratch
@@ -32,7 +42,24 @@ REPLY_COST = 0.00106
 AFTERTHOUGHT = "Nothing more to do."
 """The model's answer to whatever no check scripted, such as GJC's own reminders."""
 
+QUESTION = "How should totals be rounded?"
+OPTIONS = ["Half up", "Half even"]
+ASK = UseTool(
+    "ask",
+    {"questions": [{"id": "q", "question": QUESTION, "options": [{"label": o} for o in OPTIONS]}]},
+)
+ENDLESS = Say("word " * 3000, seconds=3000)
+
 _PAUSE = 0.25
+
+
+def bash(command: str) -> UseTool:
+    return UseTool("bash", {"command": command})
+
+
+def repeat_answer(request: ModelRequest) -> Say:
+    """The step after `ASK`: name each option that is in the answer."""
+    return Say(", ".join(option for option in OPTIONS if option in request.results[-1]) or "None")
 
 
 @attrs.frozen
@@ -41,6 +68,7 @@ class Check:
 
     run: Callable[[Case], None]
     unsafe: str
+    series: str | None
     needs: str | None
     on_transports: bool
     alone: bool
@@ -58,19 +86,27 @@ CHECKS: dict[str, Check] = {}
 
 
 def check(
-    unsafe: str, *, needs: str | None = None, on_transports: bool = True, alone: bool = False
+    unsafe: str,
+    *,
+    series: str | None = None,
+    needs: str | None = None,
+    on_transports: bool = True,
+    alone: bool = False,
 ) -> Callable[[Callable[[Case], None]], Check]:
     """Make a function a check. Its name is the check's, and its docstring the check's claim.
 
     Args:
         unsafe: The features that cannot be trusted if it fails.
+        series: Starting a session is slow, so the checks of one series share a `Case`, and run in
+            the order in which they are defined. Any of them may be left out. Only the first may
+            count on a new session, and only the last may leave it busy or closed.
         needs: The flag of `Dialect` without which it is unsupported.
         on_transports: Run it on each transport. Otherwise it runs once.
         alone: Run nothing beside it, since GJC gives it a time that a busy machine would miss.
     """
 
     def register(function: Callable[[Case], None]) -> Check:
-        made = Check(function, unsafe, needs, on_transports, alone)
+        made = Check(function, unsafe, series, needs, on_transports, alone)
         CHECKS[made.name] = made
         return made
 
@@ -112,8 +148,14 @@ def refused(subject: str, code: str) -> Iterator[None]:
         raise MismatchError(subject, f"the error {code}", "no error")
 
 
+def expect_cost(subject: str, cost: Field[float] | None, replies: int, before: float = 0) -> None:
+    """Fail unless a cost has risen by that of so many replies."""
+    spent = None if cost is None else round(known(subject, cost) - before, 8)
+    expect(subject, spent, round(replies * REPLY_COST, 8))
+
+
 def _shown(value: object) -> str:
-    text = repr(str(value) if isinstance(value, str) else value)
+    text = re.sub(r"<\w+\.\w+: ('\w+')>", r"\1", repr(value))  # An enum shows as its value.
     return text if len(text) <= 300 else f"{text[:200]}... ({len(text):,} characters)"
 
 
@@ -146,13 +188,13 @@ class Scripts:
 
 @attrs.define(kw_only=True, slots=False)
 class Case:
-    """One run of one check.
+    """What one series of checks works with. After a failure, the next check gets a new one.
 
     Attributes:
         repo: A new repository, whose one commit has `cart.py`.
         program: The executable that runs the GJC under test.
         timeout: The time for any one step.
-        cleanup: Closed when the check ends.
+        cleanup: Closed when the series ends.
     """
 
     repo: Path
@@ -166,18 +208,21 @@ class Case:
 
     @cached_property
     def gjc(self) -> Client:
-        """A client that may do anything. Its sessions are closed when the check ends."""
-        client = Client(
-            self.repo,
+        """A client that may do anything. Its sessions are closed when the series ends."""
+        client = self.cleanup.enter_context(self.client(self.repo, AllowList(*OPERATIONS)))
+        self.cleanup.callback(_close_sessions, client)
+        return client
+
+    def client(self, directory: Path, approver: Approver | None = None) -> Client:
+        """Make another client, with connections of its own. The caller closes it."""
+        return Client(
+            directory,
             gjc=self.program,
             transport=self.transport,
-            approver=AllowList(*OPERATIONS),
+            approver=approver,
             timeout=self.timeout,
             start_broker=True,
         )
-        self.cleanup.enter_context(client)
-        self.cleanup.callback(_close_sessions, client)
-        return client
 
     @cached_property
     def session(self) -> str:
@@ -203,13 +248,17 @@ class Case:
         """Do `start` and `wait`."""
         return self.wait(self.start(*steps))
 
-    def snapshot(self) -> Snapshot:
-        return self.gjc.snapshot(self.session)
+    def snapshot(self, *, activity: bool = False) -> Snapshot:
+        return self.gjc.snapshot(self.session, activity=activity)
+
+    def await_idle(self) -> None:
+        self.eventually("the state afterwards", lambda: self.snapshot().state, "idle")
 
     def long_tool(self) -> UseTool:
         """Return a step that runs a command until `finish_tool` is called."""
-        command = "touch .git/started; until [ -e .git/finish ]; do sleep 0.2; done; echo finished"
-        return UseTool("bash", {"command": command})
+        for mark in ("started", "finish"):
+            (self.repo / ".git" / mark).unlink(missing_ok=True)
+        return bash("touch .git/started; until [ -e .git/finish ]; do sleep 0.2; done; echo done")
 
     def await_tool(self) -> None:
         """Return once that command runs."""
@@ -246,7 +295,7 @@ class Case:
 
 
 def _close_sessions(client: Client) -> None:
-    """Free memory for the next check. What this misses is ended with the run."""
+    """Free memory for the next series. What this misses is ended with the run."""
     try:
         for row in client.sessions(timeout=15):
             if row.live:

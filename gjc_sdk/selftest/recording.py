@@ -6,6 +6,8 @@ import json
 import re
 import socket
 import sys
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,10 @@ from gjc_sdk.selftest.scratch import Scratch
 
 REPORT = "selftest.json"
 
-_MAX_TEXT = 2000
-_MAX_FRAMES = 200
+_MARKS = "checks"
+_MAX_TEXT = 500
+_MAX_ITEMS = 100
+_SHORTENED = f"Texts were cut at {_MAX_TEXT} characters, and lists at {_MAX_ITEMS} items."
 _HOME = "/home/dev"
 # Only text is hidden under these keys: `tokens` and `maxTokens` are counts.
 _PRIVATE_KEY = re.compile(
@@ -45,26 +49,42 @@ def prepare(directory: Path) -> None:
         raise UsageError("invalid_argument", f"{directory} is not empty. Name a new directory.")
 
 
+def mark(logs: Path, check: str) -> None:
+    """Note that the calls in this folder of logs belong to this check from now on."""
+    with (logs / _MARKS).open("a") as marks:
+        marks.write(json.dumps([time.time(), check]) + "\n")
+
+
 def write(directory: Path, scratch: Scratch, report: Selftest, gjc: Sequence[str]) -> None:
     """Write the report, and a folder of calls for each check that ran."""
     places = {str(scratch.home): _HOME, str(scratch.root): _HOME, gjc[0]: "gjc"}
     places |= {sys.executable: "python"}
     _save(directory / REPORT, Cleaner(places).clean(report.to_dict()))
-    for folder in sorted(scratch.taps.glob("*")):
-        calls = [call for log in folder.iterdir() for call in _calls(log, len(gjc))]
-        last: dict[str, str] = {}
-        number = 0
-        for _, raw in sorted(calls, key=lambda timed: timed[0]):
-            cleaner = Cleaner(places)
-            call = cleaner.clean(raw)
-            name, gist = name_of(call), _VOLATILE.sub("", json.dumps(call).replace('\\"', '"'))
-            if last.get(name) == gist:
-                continue
-            last[name], number = gist, number + 1
-            if cleaner.shortened:
-                call["edited"] = f"Texts were cut at {_MAX_TEXT:,} characters."
-            file = re.sub(r"[^\w.]+", "-", name).strip("-")
-            _save(directory / folder.name / f"{number:02}-{file}.json", call)
+    for logs in scratch.taps.glob("*"):
+        marks = [json.loads(line) for line in (logs / _MARKS).read_text().splitlines()]
+        timed = [call for log in logs.glob("*.log") for call in _calls(log, len(gjc))]
+        calls = defaultdict(list)
+        for at, call in sorted(timed, key=lambda each: each[0]):
+            begun = [check for since, check in marks if since <= at]
+            calls[begun[-1] if begun else marks[0][1]].append(call)
+        for check in calls:
+            _write_calls(directory / check, calls[check], places)
+
+
+def _write_calls(folder: Path, calls: Sequence[JsonObject], places: Mapping[str, str]) -> None:
+    last: dict[str, str] = {}
+    number = 0
+    for raw in calls:
+        cleaner = Cleaner(places)
+        call = cleaner.clean(raw)
+        name, gist = name_of(call), _VOLATILE.sub("", json.dumps(call).replace('\\"', '"'))
+        if last.get(name) == gist:
+            continue
+        last[name], number = gist, number + 1
+        if cleaner.shortened:
+            call["edited"] = f"{call.get('edited', '')} {_SHORTENED}".strip()
+        file = re.sub(r"[^\w.]+", "-", name).strip("-")
+        _save(folder / f"{number:02}-{file}.json", call)
 
 
 def name_of(call: Mapping[str, Any]) -> str:
@@ -99,7 +119,8 @@ class Cleaner:
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [self._walk(item, text) for item in value]
+            self.shortened |= len(value) > _MAX_ITEMS
+            return [self._walk(item, text) for item in value[:_MAX_ITEMS]]
         return text(value) if isinstance(value, str) else value
 
     def _text(self, text: str) -> str:
@@ -148,9 +169,7 @@ def _calls(log: Path, words: int) -> Iterator[tuple[float, JsonObject]]:
         elif kind == "out":
             frames.append(message)
     if frames:
-        call = {"argv": argv, "exit": None, "frames": frames[:_MAX_FRAMES]}
-        cut = {"edited": f"Only the first {_MAX_FRAMES} of {len(frames):,} frames are kept."}
-        yield started, call | cut if len(frames) > _MAX_FRAMES else call
+        yield started, {"argv": argv, "exit": None, "frames": frames}
 
 
 def _parsed(text: str) -> Any:

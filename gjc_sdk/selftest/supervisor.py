@@ -22,13 +22,13 @@ from gjc_sdk._base.records import from_plain
 from gjc_sdk._base.time import now
 from gjc_sdk.selftest import recording
 from gjc_sdk.selftest.checks import CHECKS
-from gjc_sdk.selftest.report import CheckResult, Selftest
+from gjc_sdk.selftest.report import CheckResult, Selftest, Verdict
 from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.selftest.worker import Job, runs_of
 from gjc_sdk.transport.program import Command, Program
 
 OnResult = Callable[[CheckResult, int, int], object]
-"""Gets a result, how many there are so far, and how many there will be."""
+"""Gets the result of a check that ran, how many have run so far, and how many will."""
 
 
 def run_checks(
@@ -98,12 +98,16 @@ def _collect(events: Iterator[dict[str, Any]], job: Job, on_result: OnResult) ->
     results: dict[tuple[str, str | None], CheckResult] = {}
     gjc: dict[str, Any] = {}
     warnings: list[str] = []
+    skipped = 0
     for event in events:
         match event:
             case {"check": plain}:
                 result = from_plain(plain, CheckResult)
                 results[result.name, result.transport] = result
-                on_result(result, len(results), len(order))
+                if result.result is Verdict.UNSUPPORTED:  # These all come first.
+                    skipped += 1
+                else:
+                    on_result(result, len(results) - skipped, len(order) - skipped)
             case {"dialect": _}:
                 gjc = event
             case {"warning": warning}:

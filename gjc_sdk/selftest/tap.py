@@ -14,7 +14,7 @@ from io import BufferedReader, BytesIO
 
 
 def main(directory: str, *argv: str) -> None:
-    path = f"{directory}/{time.time_ns()}-{os.getpid()}"
+    path = f"{directory}/{time.time_ns()}-{os.getpid()}.log"
     log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
     def note(kind: str, value: object) -> None:

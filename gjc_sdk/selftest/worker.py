@@ -10,7 +10,7 @@ import socketserver
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ import attrs
 from gjc_sdk import GjcError, SetupError, TransportName
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.selftest import recording
 from gjc_sdk.selftest.case import Case, Check, MismatchError, Scripts
 from gjc_sdk.selftest.checks import CHECKS
 from gjc_sdk.selftest.report import CheckResult, Verdict
@@ -32,6 +33,7 @@ TRANSPORTS: tuple[TransportName, ...] = ("cli", "resident")
 
 # A session takes about 300 MB, and much of a check's time is spent waiting.
 _AT_ONCE = 3
+_TELLING = threading.Lock()
 
 
 @attrs.frozen(kw_only=True)
@@ -45,13 +47,39 @@ class Job:
     timeout: float
 
 
-def runs_of(names: tuple[str, ...]) -> list[tuple[Check, TransportName | None]]:
+Runs = list[tuple[Check, TransportName | None]]
+
+
+def runs_of(names: tuple[str, ...]) -> Runs:
     """Pair each check with each of its transports."""
     return [
         (check, transport)
         for check in map(CHECKS.__getitem__, names)
         for transport in (TRANSPORTS if check.on_transports else (None,))
     ]
+
+
+def _supported(runs: Runs, dialect: Dialect) -> Runs:
+    """Report the runs that this dialect rules out, and return the others."""
+    kept = []
+    for check, transport in runs:
+        if transport == "cli" and not dialect.has_cli:
+            reason = f"GJC {dialect.name} lacks the cli transport."
+        elif check.needs and not getattr(dialect, check.needs):
+            reason = f"GJC {dialect.name} lacks this ability."
+        else:
+            kept.append((check, transport))
+            continue
+        _report(check, transport, Verdict.UNSUPPORTED, reason=reason)
+    return kept
+
+
+def _series_of(runs: Runs) -> list[Runs]:
+    """Group the runs that share a session, the longest series first."""
+    series: dict[tuple[str, TransportName | None], Runs] = {}
+    for check, transport in runs:
+        series.setdefault((check.series or check.name, transport), []).append((check, transport))
+    return sorted(series.values(), key=len, reverse=True)
 
 
 @attrs.frozen
@@ -61,33 +89,20 @@ class _Run:
     scripts: Scripts
     dialect: Dialect
 
-    def result_of(self, check: Check, transport: TransportName | None) -> CheckResult:
-        result = CheckResult(
-            name=check.name, transport=transport, result=Verdict.PASS, claim=check.claim
-        )
-        for flag in ("has_cli" if transport == "cli" else None, check.needs):
-            if flag and not getattr(self.dialect, flag):
-                lacks = "the cli transport" if flag == "has_cli" else "this ability"
-                reason = f"GJC {self.dialect.name} lacks {lacks}."
-                return attrs.evolve(result, result=Verdict.UNSUPPORTED, reason=reason)
-        started = time.monotonic()
+    def run_series(self, runs: Runs) -> None:
+        case = None
         with ExitStack() as cleanup:
-            try:
-                check.run(self._case(check, transport, cleanup))
-            except Exception as error:  # noqa: BLE001  # Whatever it is, the claim is not shown.
-                found = _mismatch(error)
-                result = attrs.evolve(
-                    result,
-                    result=Verdict.FAIL,
-                    subject=found.subject,
-                    expected=found.expected,
-                    got=found.got,
-                    unsafe=check.unsafe,
-                )
-        return attrs.evolve(result, seconds=round(time.monotonic() - started, 1))
+            for check, transport in runs:
+                name = f"{check.name}.{transport}" if transport else check.name
+                case = case or self._case(name, transport, cleanup)
+                if self.job.record:
+                    recording.mark(self.scratch.taps / case.repo.parent.name, name)
+                if not _passes(check, transport, case):
+                    # Its session may be in any state, which must not fail the next check.
+                    cleanup.close()
+                    case = None
 
-    def _case(self, check: Check, transport: TransportName | None, cleanup: ExitStack) -> Case:
-        name = f"{check.name}.{transport}" if transport else check.name
+    def _case(self, name: str, transport: TransportName | None, cleanup: ExitStack) -> Case:
         repo = self.scratch.home / name / "shop"
         repo.mkdir(parents=True)
         case = Case(
@@ -118,6 +133,26 @@ class _Run:
         return path
 
 
+def _passes(check: Check, transport: TransportName | None, case: Case) -> bool:
+    started, failure = time.monotonic(), {}
+    try:
+        check.run(case)
+    except Exception as error:  # noqa: BLE001  # Whatever it is, the claim is not shown.
+        found = _mismatch(error)
+        failure = {"subject": found.subject, "expected": found.expected, "got": found.got}
+        failure["unsafe"] = check.unsafe
+    verdict = Verdict.FAIL if failure else Verdict.PASS
+    _report(check, transport, verdict, seconds=round(time.monotonic() - started, 1), **failure)
+    return not failure
+
+
+def _report(check: Check, transport: str | None, verdict: Verdict, **details: Any) -> None:
+    result = CheckResult(
+        name=check.name, transport=transport, result=verdict, claim=check.claim, **details
+    )
+    _tell(check=to_plain(result))
+
+
 def _mismatch(error: Exception) -> MismatchError:
     if isinstance(error, MismatchError):
         return error
@@ -135,8 +170,9 @@ class _Refuser(socketserver.StreamRequestHandler):
 
 
 def _tell(**event: Any) -> None:
-    sys.stdout.write(json.dumps(event) + "\n")
-    sys.stdout.flush()
+    with _TELLING:
+        sys.stdout.write(json.dumps(event) + "\n")
+        sys.stdout.flush()
 
 
 def _work(job: Job, scratch: Scratch) -> None:
@@ -149,13 +185,10 @@ def _work(job: Job, scratch: Scratch) -> None:
         version, dialect = asyncio.run(_identify(job, scratch))
         _tell(gjc_version=version, dialect=dialect.name)
         run = _Run(job, scratch, scripts, dialect)
-        runs = runs_of(job.names)
-        together = [pool.submit(run.result_of, *each) for each in runs if not each[0].alone]
-        for done in as_completed(together):
-            _tell(check=to_plain(done.result()))
-        for check, transport in runs:
-            if check.alone:
-                _tell(check=to_plain(run.result_of(check, transport)))
+        runs = _supported(runs_of(job.names), dialect)
+        list(pool.map(run.run_series, _series_of([each for each in runs if not each[0].alone])))
+        for series in _series_of([each for each in runs if each[0].alone]):
+            run.run_series(series)
 
 
 async def _identify(job: Job, scratch: Scratch) -> tuple[str | None, Dialect]:

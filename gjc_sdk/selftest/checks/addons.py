@@ -9,9 +9,19 @@ from contextlib import closing
 from gjc_sdk import AllowList, Answer, CommandError, read_template
 from gjc_sdk.afk import Runner
 from gjc_sdk.coordinator import Coordinator
-from gjc_sdk.selftest.case import Case, MismatchError, check, expect, known, refused
-from gjc_sdk.selftest.checks.reading import ASK, OPTIONS, QUESTION
-from gjc_sdk.testing import Say, UseTool
+from gjc_sdk.selftest.case import (
+    ASK,
+    OPTIONS,
+    QUESTION,
+    Case,
+    MismatchError,
+    bash,
+    check,
+    expect,
+    known,
+    refused,
+)
+from gjc_sdk.testing import Say
 
 
 @check("help, has_flag", needs="has_help", on_transports=False)
@@ -21,7 +31,7 @@ def help(case: Case) -> None:
     expect("list has --nonsense", case.gjc.has_flag("sdk session list", "--nonsense"), False)
 
 
-@check("an error's certainty, evidence", needs="has_help", on_transports=False)
+@check("an error's certainty, evidence", series="help", needs="has_help", on_transports=False)
 def evidence(case: Case) -> None:
     """A refusal says that nothing was applied, and its evidence is complete."""
     try:
@@ -32,7 +42,7 @@ def evidence(case: Case) -> None:
         raise MismatchError("an answer to no request", "a refusal", "no error")
 
 
-@check("the direct-sdk templates", needs="has_help", on_transports=False)
+@check("the direct-sdk templates", series="help", needs="has_help", on_transports=False)
 def template(case: Case) -> None:
     """The direct-sdk template reads all six queries of a session."""
     script = case.repo.with_name("direct-sdk.py")
@@ -121,7 +131,7 @@ def delegate(case: Case) -> None:
 def afk(case: Case) -> None:
     """An unattended attempt commits its work, is called done, and leaves no session running."""
     worktree = case.repo.with_name("attempt") / "worktree"
-    commit = UseTool("bash", {"command": "touch new && git add new && git commit -qm Work"})
+    commit = bash("touch new && git add new && git commit -qm Work")
     # The runner writes its own prompt, which quotes the latest commit.
     script = case.prompt(commit, Say("<promise>DONE</promise>"))
     case.git("commit", "--quiet", "--allow-empty", "--message", script)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from gjc_sdk.selftest.case import Case, check, expect, known, refused
-from gjc_sdk.selftest.checks.reading import ENDLESS
+from gjc_sdk.selftest.case import ENDLESS, Case, check, expect, known, refused
 from gjc_sdk.testing import Say
 
 
@@ -28,7 +27,7 @@ def lookup(case: Case) -> None:
     expect("an unused key's result", case.gjc.lookup_session("never-used").applied.get(), None)
 
 
-@check("fork_session")
+@check("fork_session", series="saved")
 def fork(case: Case) -> None:
     """A fork is another session with the same history."""
     case.play(Say("Before the fork."))
@@ -37,17 +36,7 @@ def fork(case: Case) -> None:
     expect("its last reply", case.gjc.last_reply(forked), "Before the fork.")
 
 
-@check("close_session, and every deadline that relies on it")
-def close(case: Case) -> None:
-    """Closing a session in mid-turn ends its host."""
-    case.start(ENDLESS)
-    host = case.host()
-    expect("closed", case.gjc.close_session(case.session).applied, True)
-    case.eventually("it is listed as live", lambda: case.is_live(case.session), False)
-    case.eventually("its host runs", lambda: host in case.scratch.processes(), False)
-
-
-@check("resume_session")
+@check("resume_session", series="saved")
 def resume(case: Case) -> None:
     """A closed session resumes with its history, and takes a prompt."""
     case.play(Say("Before the close."))
@@ -57,7 +46,17 @@ def resume(case: Case) -> None:
     expect("the next reply", case.play(Say("After it.")).text, "After it.")
 
 
-@check("noticing a crash: list, snapshot, wait, watch")
+@check("close_session, and every deadline that relies on it", series="saved")
+def close(case: Case) -> None:
+    """Closing a session in mid-turn ends its host."""
+    case.start(ENDLESS)
+    host = case.host()
+    expect("closed", case.gjc.close_session(case.session).applied, True)
+    case.eventually("it is listed as live", lambda: case.is_live(case.session), False)
+    case.eventually("its host runs", lambda: host in case.scratch.processes(), False)
+
+
+@check("noticing a crash: list, snapshot, wait, watch", series="following")
 def killed_host(case: Case) -> None:
     """A session whose host was killed stops being live, and its turn is no success."""
     handle = case.start(ENDLESS)

@@ -1,19 +1,24 @@
 """What a session is doing, and what it has done."""
 
 from gjc_sdk import Answer
-from gjc_sdk.selftest.case import REPLY_COST, Case, check, expect, known, refused
-from gjc_sdk.testing import Say, UseTool
-
-QUESTION = "How should totals be rounded?"
-OPTIONS = ["Half up", "Half even"]
-ASK = UseTool(
-    "ask",
-    {"questions": [{"id": "q", "question": QUESTION, "options": [{"label": o} for o in OPTIONS]}]},
+from gjc_sdk.selftest.case import (
+    ASK,
+    ENDLESS,
+    OPTIONS,
+    QUESTION,
+    Case,
+    bash,
+    check,
+    expect,
+    expect_cost,
+    known,
+    refused,
+    repeat_answer,
 )
-ENDLESS = Say("word " * 3000, seconds=3000)
+from gjc_sdk.testing import Refuse, Say, UseTool
 
 
-@check("list, select, snapshot")
+@check("list, select, snapshot", series="reading")
 def idle(case: Case) -> None:
     """A new session is listed, and its snapshot is idle and empty."""
     session = case.session
@@ -29,19 +34,18 @@ def idle(case: Case) -> None:
     expect("the last reply", case.gjc.last_reply(session), None)
 
 
-@check("a snapshot's state, wait, watch, and the refusal to prompt a busy session")
-def streaming(case: Case) -> None:
-    """While the model streams, the session is working and refuses another prompt."""
-    handle = case.start(ENDLESS)
-    snap = case.snapshot()
-    expect("context.streaming", snap.context.streaming, True)
-    expect("state", snap.state, "working")
-    expect("the turn's status", case.gjc.status(handle).status, "running")
-    with refused("a second prompt", "busy"):
-        case.gjc.send(case.session, case.prompt())
+@check("cost and tokens in a snapshot, and every budget", series="reading")
+def cost(case: Case) -> None:
+    """Tokens and cost add up to what the model charged."""
+    # No check before this one sends a prompt.
+    case.play(bash("true"), Say("Two replies."))
+    stats = case.snapshot().stats
+    expect_cost("stats.cost", stats.cost, replies=2)
+    expect("stats.input", stats.input, 2000)
+    expect("stats.output", stats.output, 40)
 
 
-@check("a snapshot's state, wait, watch")
+@check("a snapshot's state, wait, watch", series="reading")
 def long_tool(case: Case) -> None:
     """While a tool runs, the session is working, and the turn ends only after it."""
     handle = case.start(case.long_tool(), Say("It finished."))
@@ -50,13 +54,36 @@ def long_tool(case: Case) -> None:
     expect("the turn's status", case.gjc.status(handle).status, "running")
     case.finish_tool()
     expect("the reply", case.wait(handle).text, "It finished.")
-    case.eventually("state afterwards", lambda: case.snapshot().state, "idle")
+    case.await_idle()
 
 
-@check("questions in a snapshot, wait, answer, watch")
+@check("a snapshot's activity fields, ps, top", series="reading")
+def activity(case: Case) -> None:
+    """A snapshot names the running tool, and then why the last turn failed."""
+    tool = case.long_tool()
+    handle = case.start(tool, Refuse(400))
+    case.await_tool()
+    during = case.snapshot(activity=True).activity
+    call = known("activity.tool", during.tool)
+    expect("activity.tool", call and (call.name, call.summary), ("bash", tool.arguments["command"]))
+    expect(
+        "activity.tool_since is set", bool(known("activity.tool_since", during.tool_since)), True
+    )
+    case.finish_tool()
+    case.wait(handle)
+    case.await_idle()
+    after = case.snapshot(activity=True).activity
+    expect("activity.tool afterwards", after.tool, None)
+    expect("activity.jobs afterwards", after.jobs, ())
+    turn = known("activity.last_turn", after.last_turn)
+    expect("the last turn's status", turn and turn.status, "failed")
+    expect("the provider's status", turn.failure and turn.failure.status, 400)
+
+
+@check("questions in a snapshot, wait, answer, watch", series="reading")
 def question(case: Case) -> None:
     """A question shows with its options, and the chosen one reaches the model."""
-    handle = case.start(ASK, lambda request: Say(f"Heard: {request.results[-1]}"))
+    handle = case.start(ASK, repeat_answer)
     case.eventually("pending questions", lambda: len(case.snapshot().gates.pending.get(())), 1)
     expect("state", case.snapshot().state, "waiting_for_answer")
     asked = case.wait(handle)
@@ -64,12 +91,11 @@ def question(case: Case) -> None:
     gate = asked.questions[0]
     expect("the question", (gate.prompt, [o.label for o in gate.options]), (QUESTION, OPTIONS))
     expect("answered", case.gjc.answer(case.session, gate, Answer.choose(OPTIONS[1])).applied, True)
-    heard = case.wait(handle).text or ""
-    expect("what the model heard", [option for option in OPTIONS if option in heard], OPTIONS[1:])
+    expect("what the model heard", case.wait(handle).text, OPTIONS[1])
     expect("gates.pending afterwards", case.snapshot().gates.pending, ())
 
 
-@check("todos in a snapshot, replace_todos")
+@check("todos in a snapshot, replace_todos", series="reading")
 def todos(case: Case) -> None:
     """The agent's todos show, and can be replaced."""
 
@@ -86,7 +112,7 @@ def todos(case: Case) -> None:
     expect("the new todos", listed(), [("Ship", "completed")])
 
 
-@check("the goal in a snapshot, wait(until_rest=True)")
+@check("the goal in a snapshot", series="reading")
 def goal(case: Case) -> None:
     """A goal that the agent sets shows as active until the agent drops it."""
     create = UseTool("goal", {"op": "create", "objective": "Round the totals"})
@@ -101,36 +127,31 @@ def goal(case: Case) -> None:
     expect("the goal keeps the agent running", outcome.goal_continues, False)
 
 
-@check("cost and tokens in a snapshot, and every budget")
-def cost(case: Case) -> None:
-    """Tokens and cost add up to what the model charged."""
-    case.play(UseTool("bash", {"command": "true"}), Say("Two replies."))
-    stats = case.snapshot().stats
-    expect("stats.cost", round(known("stats.cost", stats.cost), 8), 2 * REPLY_COST)
-    expect("stats.input", stats.input, 2000)
-    expect("stats.output", stats.output, 40)
-
-
-@check("transcript, last_reply, and the reply of a turn")
-def transcript(case: Case) -> None:
-    """A transcript of several pages comes whole and in order, as does an entry over a page."""
-    replies = [letter * size for letter, size in zip("abc", (90_000, 90_000, 300_000), strict=True)]
-    said: list[tuple[str, str]] = []
-    for reply in replies:
-        prompt = case.prompt(Say(reply))
-        case.gjc.send_and_wait(case.session, prompt, timeout=case.timeout)
-        said += [("user", prompt), ("assistant", reply)]
-    entries = known("the entries", case.gjc.transcript(case.session).entries)
-    sizes = [(entry.role, len(entry.text or "")) for entry in entries]
-    expect("the entries' roles and sizes", sizes, [(role, len(text)) for role, text in said])
-    expect("the entries", [(entry.role, entry.text) for entry in entries], said)
-    expect("the last reply", case.gjc.last_reply(case.session), replies[-1])
-
-
-@check("diff")
+@check("diff", series="reading")
 def diff(case: Case) -> None:
-    """A file that the agent changed is in the diff."""
-    case.play(UseTool("bash", {"command": "echo 'total = 2' > cart.py"}), Say("Changed."))
-    files = known("the files", case.gjc.diff(case.session).files)
+    """The diff has the agent's changed lines, its commit, and its staged and new files."""
+    commit = "touch done && git add done && git commit -qm Work"
+    rest = "touch staged new && git add staged && echo 'total = 2' > cart.py"
+    case.play(bash(f"{commit} && {rest}"), Say("Changed."))
+    found = case.gjc.diff(case.session)
+    files = known("the files", found.files)
     expect("the files", [(f.path, f.added, f.removed) for f in files], [("cart.py", 1, 1)])
-    expect("the change", files[0].text.splitlines()[-2:], ["-total = 1", "+total = 2"])
+    expect("the lines", files[0].text.splitlines()[-2:], ["-total = 1", "+total = 2"])
+    git = known("the changes", found.changes)
+    expect("the commits", [commit.subject for commit in git.commits], ["Work"])
+    names = git.staged, git.unstaged, git.new
+    expect("staged, unstaged, new", names, (("staged",), ("cart.py",), ("new",)))
+
+
+@check(
+    "a snapshot's state, wait, watch, and the refusal to prompt a busy session", series="reading"
+)
+def streaming(case: Case) -> None:
+    """While the model streams, the session is working and refuses another prompt."""
+    handle = case.start(ENDLESS)
+    snap = case.snapshot()
+    expect("context.streaming", snap.context.streaming, True)
+    expect("state", snap.state, "working")
+    expect("the turn's status", case.gjc.status(handle).status, "running")
+    with refused("a second prompt", "busy"):
+        case.gjc.send(case.session, case.prompt())

@@ -1,11 +1,19 @@
-"""How a turn ends, and the controls that act on one."""
+"""Sending a prompt, and how its turn ends."""
 
-from gjc_sdk.selftest.case import Case, check, expect, known, refused
-from gjc_sdk.selftest.checks.reading import ENDLESS
+import base64
+import json
+
+from gjc_sdk import Answer, WriteRequest
+from gjc_sdk.selftest.case import ASK, OPTIONS, Case, check, expect, known, refused, repeat_answer
 from gjc_sdk.testing import Refuse, Say
 
+# One black pixel.
+_PNG = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
 
-@check("send, status, wait")
+
+@check("send, status, wait", series="turns")
 def reply(case: Case) -> None:
     """A prompt gets its reply, and its reference cannot send it twice."""
     text = 'Totals: 1,50 € "rounded" 한글\n\nDone.'
@@ -18,7 +26,7 @@ def reply(case: Case) -> None:
         case.gjc.send(case.session, case.prompt(), op_ref=handle.op_ref)
 
 
-@check("an outcome's ok")
+@check("an outcome's ok", series="turns")
 def empty_reply(case: Case) -> None:
     """A turn in which the model says nothing is no success, even after one that was."""
     case.play(Say("An earlier reply."))
@@ -27,7 +35,7 @@ def empty_reply(case: Case) -> None:
     expect("the reply", outcome.text or "", "")
 
 
-@check("an outcome's ok and failure")
+@check("an outcome's ok and failure", series="turns")
 def http_400(case: Case) -> None:
     """A request that the provider rejects is a failed turn, with the provider's status."""
     outcome = case.play(Refuse(400, "The request is malformed."))
@@ -36,7 +44,7 @@ def http_400(case: Case) -> None:
     expect("status, quota_spent", failure and (failure.status, failure.quota_spent), (400, False))
 
 
-@check("telling a spent quota from other failures, and exit code 75")
+@check("telling a spent quota from other failures, and exit code 75", series="turns")
 def http_429(case: Case) -> None:
     """A spent quota is a failed turn, and is recognised."""
     outcome = case.play(Refuse(429, "You exceeded your current quota, please check your plan."))
@@ -45,32 +53,42 @@ def http_429(case: Case) -> None:
     expect("status, quota_spent", failure and (failure.status, failure.quota_spent), (429, True))
 
 
-@check("steer, follow_up")
-def steer(case: Case) -> None:
-    """A steering message and a follow-up, sent during a turn, both reach the model in order."""
-    case.start(case.long_tool())
-    case.await_tool()
-    follow_up, steering = case.prompt(Say("Followed.")), case.prompt(Say("Steered."))
-    expect("queued", case.gjc.follow_up(case.session, follow_up).applied, True)
-    expect("steered", case.gjc.steer(case.session, steering).applied, True)
-    case.finish_tool()
-    expect("the model got it", case.scripts.heard[follow_up].wait(case.timeout), True)
-    entries = known("the entries", case.gjc.transcript(case.session).entries)
-    expect("the messages", [e.text for e in entries if e.role == "user"][1:], [steering, follow_up])
+@check("send with images", series="turns")
+def image(case: Case) -> None:
+    """An image that is sent with a prompt reaches the model."""
+    (path := case.repo.with_name("dot.png")).write_bytes(base64.b64decode(_PNG))
+    prompt = case.prompt(lambda request: Say(str("data:image/" in json.dumps(request.body))))
+    outcome = case.gjc.send_and_wait(case.session, prompt, images=[path], timeout=case.timeout)
+    expect("the model saw an image", outcome.text, "True")
 
 
-@check("abort", needs="operator_abort")
-def abort(case: Case) -> None:
-    """An abort stops a turn that another connection started."""
-    handle = case.start(ENDLESS)
-    receipt = case.gjc.abort(case.session)
-    expect("aborted", receipt.applied, True)
-    expect("still_running", receipt.still_running, False)
-    expect("the turn's status", case.wait(handle).status, "cancelled")
+@check("answer, when somebody else answers too", series="turns")
+def losing_answer(case: Case) -> None:
+    """Of two answers to one question, the later is refused, and the model hears the earlier."""
+    handle = case.start(ASK, repeat_answer)
+    (gate,) = case.wait(handle).questions
+
+    # Consent is asked after the last look at the question, so only GJC can refuse the answer.
+    def answer_first(_: WriteRequest) -> bool:
+        return case.gjc.answer(case.session, gate, Answer.choose(OPTIONS[0])).ok
+
+    with case.client(case.repo, answer_first) as rival, refused("the later", "gate_not_pending"):
+        rival.answer(case.session, gate, Answer.choose(OPTIONS[1]))
+    expect("what the model heard", case.wait(handle).text, OPTIONS[0])
 
 
-@check("rename")
-def rename(case: Case) -> None:
-    """A session takes a title."""
-    expect("renamed", case.gjc.rename(case.session, "Fix the tax").applied, True)
-    expect("metadata.name", case.snapshot().metadata.name, "Fix the tax")
+@check("transcript, last_reply, and the reply of a turn", series="turns")
+def transcript(case: Case) -> None:
+    """A transcript of several pages comes whole and in order, as does an entry over a page."""
+    earlier = len(known("the entries", case.gjc.transcript(case.session).entries))
+    replies = [letter * size for letter, size in zip("abc", (90_000, 90_000, 300_000), strict=True)]
+    said: list[tuple[str, str]] = []
+    for reply in replies:
+        prompt = case.prompt(Say(reply))
+        case.gjc.send_and_wait(case.session, prompt, timeout=case.timeout)
+        said += [("user", prompt), ("assistant", reply)]
+    entries = known("the entries", case.gjc.transcript(case.session).entries)[earlier:]
+    sizes = [(entry.role, len(entry.text or "")) for entry in entries]
+    expect("the entries' roles and sizes", sizes, [(role, len(text)) for role, text in said])
+    expect("the entries", [(entry.role, entry.text) for entry in entries], said)
+    expect("the last reply", case.gjc.last_reply(case.session), replies[-1])

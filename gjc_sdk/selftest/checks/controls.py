@@ -1,0 +1,108 @@
+"""The controls that act on a session or on its running turn."""
+
+import re
+
+from gjc_sdk.selftest.case import ENDLESS, Case, check, expect, known, refused
+from gjc_sdk.testing import ModelRequest, Say
+
+
+@check("rename, and @name wherever a session is named", series="controls")
+def name(case: Case) -> None:
+    """A session takes a title, and @name finds it by that title or by the start of its id."""
+    expect("renamed", case.gjc.rename(case.session, "Fix the tax").applied, True)
+    expect("metadata.name", case.snapshot().metadata.name, "Fix the tax")
+    expect("the session of @fix-the-tax", case.gjc.select("@fix-the-tax").id, case.session)
+    expect(
+        "the session of its id's start", case.gjc.select(f"@{case.session[:-4]}").id, case.session
+    )
+    with refused("another title", "no_such_session"):
+        case.gjc.select("@ship-it")
+
+
+@check("models, set_model, set_thinking, and every choice of a model", series="controls")
+def model(case: Case) -> None:
+    """A chosen model and thinking level reach the provider, and the saved default stays."""
+
+    def describe(request: ModelRequest) -> Say:
+        return Say(f"{request.body['model']}, {request.body.get('reasoning_effort')}")
+
+    def current() -> list[tuple[str, str | None]]:
+        models = known("the models", case.gjc.models(case.session))
+        return [(model.selector, model.thinking) for model in models if model.current]
+
+    case.gjc.set_model(case.session, "scripted/other")
+    case.gjc.set_thinking(case.session, "low")
+    expect("the current model", current(), [("scripted/other", "low")])
+    expect("what the provider was asked for", case.play(describe).text, "other, low")
+    # GJC is free to rewrite the file, so it is searched and not compared.
+    saved = (case.scratch.agent_dir / "config.yml").read_text(encoding="utf-8")
+    expect("the choices in GJC's settings", re.findall(r"scripted/other|\blow\b", saved), [])
+
+
+@check("steer", series="controls")
+def steer(case: Case) -> None:
+    """A steering message reaches the model within the running turn."""
+    handle = case.start(case.long_tool())
+    case.await_tool()
+    expect("steered", case.gjc.steer(case.session, case.prompt(Say("Steered."))).applied, True)
+    case.finish_tool()
+    expect("the turn's reply", case.wait(handle).text, "Steered.")
+
+
+@check("the goal's controls, wait(until_rest=True), run", series="controls")
+def goal_controls(case: Case) -> None:
+    """A goal can be set, paused, resumed and dropped, and keeps the agent running after a turn."""
+    gjc, session = case.gjc, case.session
+    gjc.create_goal(session, "Round the totals")
+    expect("goal.objective", case.snapshot().goal.objective, "Round the totals")
+    gjc.pause_goal(session)
+    expect("goal.status after a pause", case.snapshot().goal.status, "paused")
+    gjc.resume_goal(session)
+    expect("goal.status after resuming", case.snapshot().goal.status, "active")
+    handle = case.start(Say("Begun."), case.long_tool(), Say("Stopping."))
+    case.await_tool()
+    expect("the goal keeps the agent running", gjc.status(handle).goal_continues, True)
+    gjc.drop_goal(session)
+    case.finish_tool()
+    outcome = gjc.wait(handle, until_rest=True, timeout=case.timeout)
+    expect("the agent is at work", outcome.working, False)
+    expect("the last reply", gjc.last_reply(session), "Stopping.")
+
+
+@check("abort", series="controls", needs="operator_abort")
+def abort(case: Case) -> None:
+    """An abort stops a turn that another connection started."""
+    handle = case.start(ENDLESS)
+    receipt = case.gjc.abort(case.session)
+    expect("aborted", receipt.applied, True)
+    expect("still_running", receipt.still_running, False)
+    expect("the turn's status", case.wait(handle).status, "cancelled")
+
+
+@check("abort_and_prompt", series="controls")
+def abort_and_prompt(case: Case) -> None:
+    """One call stops the running turn and starts another."""
+    case.start(ENDLESS)
+    receipt = case.gjc.abort_and_prompt(case.session, case.prompt(Say("Instead.")))
+    expect("applied", receipt.applied, True)
+    case.eventually("the last reply", lambda: case.gjc.last_reply(case.session), "Instead.")
+    case.await_idle()
+
+
+# GJC 0.12 refuses every prompt after a follow-up, so this comes last.
+@check("follow_up and its handle, queue, wait(until_rest=True)", series="controls")
+def follow_up(case: Case) -> None:
+    """A follow-up is queued and runs after the turn, and a wait for rest outlasts it."""
+    first = case.start(case.long_tool(), Say("First."))
+    case.await_tool()
+    prompt = case.prompt(Say("Second.", seconds=1))
+    receipt = case.gjc.follow_up(case.session, prompt)
+    queued = known("the queue", case.gjc.queue(case.session))
+    expect("the queue", [message.text for message in queued], [prompt])
+    case.finish_tool()
+    outcome = case.gjc.wait(first, until_rest=True, timeout=case.timeout)
+    expect("the agent is at work", outcome.working, False)
+    entries = known("the entries", case.gjc.transcript(case.session).entries)
+    expect("the last messages", [e.text for e in entries[-3:]], ["First.", prompt, "Second."])
+    if receipt.handle is not None:
+        expect("the reply by its handle", case.wait(receipt.handle).text, "Second.")
