@@ -323,7 +323,7 @@ class Client(Blocking):
         Args:
             session: A session to use, which stays open. Stopping its work needs `turn.abort`.
             worktree: The name of a Git worktree and branch to make the session in.
-            model: The model, as `provider/model`.
+            model: The model, as for `create_session`, or as for `set_model` with `session`.
             thinking: Its thinking level.
             images: The paths of images to show with the prompt.
             output: An attrs class, a dataclass or a JSON Schema that the reply must fit.
@@ -347,9 +347,17 @@ class Client(Blocking):
             ```
         """
     def lookup_session(
-        self, op_ref: str, *, worktree: str | None = None, timeout: float | None = None
+        self,
+        op_ref: str,
+        *,
+        worktree: str | None = None,
+        model: str | None = None,
+        timeout: float | None = None,
     ) -> Receipt:
-        """Look a create up by its key and worktree. Not found is `unknown`, never "no"."""
+        """Look a create up by its key, with the worktree and the model that it named.
+
+        If GJC finds nothing, `applied` is `unknown`: that does not prove that nothing was made.
+        """
     def send(
         self,
         session: SessionRef,
@@ -427,22 +435,25 @@ class Client(Blocking):
         session: SessionRef,
         gate: Gate | str,
         *,
-        choice: str = "approve",
+        choice: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
         """Decide on a plan that waits for approval. Approving it lets the agent carry it out.
 
         Args:
             gate: The pending approval, or its id.
-            choice: One of its options.
+            choice: One of its options. By default it is the one that approves.
         """
     def set_model(
         self, session: SessionRef, model: str, *, timeout: float | None = None
     ) -> Receipt:
-        """Change a session's model. Your saved default stays as it is.
+        """Switch a running session to one of GJC's model profiles.
+
+        Your saved default stays as it is. GJC would save a single model as that default, so one is
+        refused here. Name it when you create, fork or resume the session.
 
         Args:
-            model: Its name as `provider/model`.
+            model: The profile, as `gajae-code/PROFILE`.
         """
     def set_thinking(
         self, session: SessionRef, level: str, *, timeout: float | None = None
@@ -498,24 +509,37 @@ class Client(Blocking):
 
         Args:
             worktree: The name of a Git worktree for GJC to make and start it in.
-            model: Its model, as `provider/model`. Your saved default stays as it is.
+            model: Its model as `provider/model`, or a model profile as `gajae-code/PROFILE`. Your
+                saved default stays as it is. Before GJC 0.16 it must be a profile.
             thinking: Its thinking level.
             op_ref: The idempotency key. Make and store it first, to survive a crash.
         """
     def fork_session(
-        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+        self,
+        session: SessionRef,
+        *,
+        model: str | None = None,
+        op_ref: str | None = None,
+        timeout: float | None = None,
     ) -> Receipt:
         """Start a new session from the history of a live, stopped or closed one.
 
         Args:
+            model: Its model from now on, named as when a session is created.
             op_ref: The idempotency key.
         """
     def resume_session(
-        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+        self,
+        session: SessionRef,
+        *,
+        model: str | None = None,
+        op_ref: str | None = None,
+        timeout: float | None = None,
     ) -> Receipt:
         """Start a stopped or closed session again.
 
         Args:
+            model: Its model from now on, named as when a session is created.
             op_ref: The idempotency key.
         """
     def close_session(

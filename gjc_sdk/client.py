@@ -16,7 +16,7 @@ from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
-from gjc_sdk.errors import CommandError, UsageError
+from gjc_sdk.errors import CommandError, GjcError, UsageError
 from gjc_sdk.inspect import diff, history, lists, raw, replies, transcript
 from gjc_sdk.inspect.diff import Diff
 from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
@@ -420,7 +420,11 @@ class AsyncClient(Verbs):
             session, prompt, images=images, op_ref=op_ref, retries=retries, timeout=timeout
         )
         if not deadline.expired:
-            outcome = await self.wait(handle, timeout=deadline.remaining)
+            try:
+                outcome = await self.wait(handle, timeout=deadline.remaining)
+            except GjcError as error:
+                error.certainty = "applied"
+                raise error._about(handle.session_id, handle.op_ref) from None
             if (outcome.status, outcome.reason) != (Status.UNKNOWN, "timeout"):
                 return outcome
         message = "GJC accepted the prompt. No time was left to see how its turn stands."
@@ -501,7 +505,7 @@ class AsyncClient(Verbs):
         Args:
             session: A session to use, which stays open. Stopping its work needs `turn.abort`.
             worktree: The name of a Git worktree and branch to make the session in.
-            model: The model, as `provider/model`.
+            model: The model, as for `create_session`, or as for `set_model` with `session`.
             thinking: Its thinking level.
             images: The paths of images to show with the prompt.
             output: An attrs class, a dataclass or a JSON Schema that the reply must fit.
@@ -545,8 +549,16 @@ class AsyncClient(Verbs):
         return await run.perform()
 
     async def lookup_session(
-        self, op_ref: str, *, worktree: str | None = None, timeout: float | None = None
+        self,
+        op_ref: str,
+        *,
+        worktree: str | None = None,
+        model: str | None = None,
+        timeout: float | None = None,
     ) -> Receipt:
-        """Look a create up by its key and worktree. Not found is `unknown`, never "no"."""
+        """Look a create up by its key, with the worktree and the model that it named.
+
+        If GJC finds nothing, `applied` is `unknown`: that does not prove that nothing was made.
+        """
         deadline = self._deadline(timeout)
-        return await lifecycle.look_up_create(self._writer, op_ref, worktree, deadline)
+        return await lifecycle.look_up_create(self._writer, op_ref, worktree, model, deadline)

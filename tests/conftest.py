@@ -26,7 +26,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-OPT_IN = {"hermes": "HERMES_BIN", "real_gjc": "GJC_BIN", "typescript": "TYPESCRIPT_BIN"}
+OPT_IN = {"hermes": "HERMES_BIN", "typescript": "TYPESCRIPT_BIN"}
 
 
 def pytest_collection_modifyitems(items):
@@ -37,10 +37,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _no_real_gjc(request, monkeypatch):
+def _no_real_gjc(monkeypatch):
     """A test that forgets the simulator must fail, and not find the developer's own GJC."""
-    if not request.node.get_closest_marker("real_gjc"):
-        monkeypatch.setenv("GJC_BIN", "/nonexistent/gjc")
+    monkeypatch.setenv("GJC_BIN", "/nonexistent/gjc")
 
 
 @pytest.fixture(autouse=True)

@@ -35,7 +35,7 @@ def read_stream(stream: BinaryIO, name: str, *, limit: int) -> str:
 def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> None:
     """Replace a file whole or not at all.
 
-    A symlink stays a symlink. Without `mode`, an existing file keeps its permissions.
+    A symlink stays a symlink. An existing file keeps its owner, and without `mode` its permissions.
     """
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -48,6 +48,9 @@ def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> Non
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+            with suppress(FileNotFoundError, PermissionError):
+                old = target.stat()
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
         staged.chmod(mode)
         staged.replace(target)
     finally:

@@ -30,8 +30,8 @@ class Write(NamedTuple):
         if self.taken:
             return UncertainError(
                 code,
-                f"GJC took {self.operation}, and the call then ended early ({cause}). Do not repeat "
-                f"it. Its reference is {self.op_ref}. Look it up with: {self.look_up}",
+                f"GJC took {self.operation}, and the call then ended early ({cause}). Do not "
+                f"repeat it. Its reference is {self.op_ref}. Look it up with: {self.look_up}",
                 certainty="applied",
                 op_ref=str(self.op_ref),
                 session_id=self.session_id,

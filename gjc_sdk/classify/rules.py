@@ -24,12 +24,23 @@ class State(StrEnum):
     WORKING = "working"
     IDLE = "idle"
 
+    if TYPE_CHECKING:
+        _UNLISTED = ""
+
 
 if TYPE_CHECKING:
-    # With its words spelt out, comparing a state with a misspelt one is a type error.
+    # mypy compares a member with a string by the member's name. With these names, a misspelt word
+    # is a type error. Without an unlisted member, it would fold the literals back into their class.
+    class _Word(State):  # type: ignore[misc]
+        waiting_for_answer = "waiting_for_answer"
+        working = "working"
+        idle = "idle"
+        _unlisted = ""
+
     StateName = Literal[
-        State.WAITING_FOR_ANSWER, State.WORKING, State.IDLE, "waiting_for_answer", "working", "idle"
-    ]
+        State.WAITING_FOR_ANSWER, State.WORKING, State.IDLE,
+        _Word.waiting_for_answer, _Word.working, _Word.idle,
+    ]  # fmt: skip
 else:
     StateName = State
 

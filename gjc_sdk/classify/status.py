@@ -26,14 +26,28 @@ class Status(StrEnum):
     WAITING_FOR_ANSWER = "waiting_for_answer"
     UNKNOWN = "unknown"
 
+    if TYPE_CHECKING:
+        _UNLISTED = ""
+
 
 if TYPE_CHECKING:
-    # With its words spelt out, comparing a status with a misspelt one is a type error.
+    # This makes a misspelt word a type error, in the way that `StateName` explains.
+    class _Word(Status):  # type: ignore[misc]
+        succeeded = "succeeded"
+        no_result = "no_result"
+        cancelled = "cancelled"
+        cut_short = "cut_short"
+        failed = "failed"
+        running = "running"
+        waiting_for_answer = "waiting_for_answer"
+        unknown = "unknown"
+        _unlisted = ""
+
     StatusName = Literal[
         Status.SUCCEEDED, Status.NO_RESULT, Status.CANCELLED, Status.CUT_SHORT, Status.FAILED,
         Status.RUNNING, Status.WAITING_FOR_ANSWER, Status.UNKNOWN,
-        "succeeded", "no_result", "cancelled", "cut_short", "failed",
-        "running", "waiting_for_answer", "unknown",
+        _Word.succeeded, _Word.no_result, _Word.cancelled, _Word.cut_short, _Word.failed,
+        _Word.running, _Word.waiting_for_answer, _Word.unknown,
     ]  # fmt: skip
 else:
     StatusName = Status

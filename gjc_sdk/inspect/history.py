@@ -18,7 +18,7 @@ from gjc_sdk._base.records import MISFIT, from_wire, readable, wire
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import label_list
-from gjc_sdk.classify.status import Failure, Status, failure_of
+from gjc_sdk.classify.status import Failure, Status, StatusName, failure_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.labelling import Fields
@@ -32,7 +32,7 @@ from gjc_sdk.transport.stream import REPLAY
 JOBS = "runtime.jobs.list"
 
 # The model's own words for why it stopped, and then the host's.
-_STATUSES = {
+_STATUSES: dict[str, StatusName] = {
     "stop": Status.SUCCEEDED,
     "length": Status.CUT_SHORT,
     "aborted": Status.CANCELLED,
@@ -134,7 +134,7 @@ def past_turn(entries: Sequence[Entry]) -> PastTurn:
     return attrs.evolve(turn, status=status, failure=failure, ended_at=last.at)
 
 
-def _status(stop_reason: str | None, entries: Sequence[Entry]) -> Status:
+def _status(stop_reason: str | None, entries: Sequence[Entry]) -> StatusName:
     status = _STATUSES.get(stop_reason or "", Status.UNKNOWN)
     if status is Status.SUCCEEDED and not replies_in(entries, TREE, now()).reply.get("").strip():
         return Status.NO_RESULT

@@ -47,6 +47,18 @@ class Answer(Argument):
         return cls("ask_back", words=checked_text(question, "question"))
 
 
+def approving(gate: Gate) -> Answer:
+    """Choose the one option of a plan's approval that approves it."""
+    values = [str(option.value) for option in gate.options]
+    fitting = [value for value in values if value.casefold().split()[:1] == ["approve"]]
+    if len(fitting) != 1:
+        options = ", ".join(f"'{excerpt(value, 80)}'" for value in values) or "none"
+        raise UsageError(
+            "invalid_answer", f"Say which option approves this plan. The options are: {options}."
+        )
+    return Answer.choose(fitting[0])
+
+
 def answer_command(spell: CommandLine, session_id: str, gate: Gate) -> str | None:
     """Spell the command that answers a gate, unless its id could not be pasted into a shell."""
     if len(gate.id) > MAX_ID_LENGTH or not gate.id.isprintable():

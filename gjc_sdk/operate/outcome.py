@@ -101,7 +101,7 @@ class Outcome(Result):
     unchanged_since: Field[datetime] = unread(recipe.CONTEXT, "observed_at")
 
     @classmethod
-    def _blank(cls, handle: Handle, status: Status, **known: Any) -> Outcome:
+    def _blank(cls, handle: Handle, status: StatusName, **known: Any) -> Outcome:
         at = now()
         return cls(
             session_id=handle.session_id,
@@ -164,7 +164,7 @@ class PromptRecord:
         return self.status in ("accepted", "in_flight")
 
 
-_STOPPED = {
+_STOPPED: dict[str, StatusName] = {
     "cancelled": Status.CANCELLED,
     "max_tokens": Status.CUT_SHORT,
     "max_turn_requests": Status.CUT_SHORT,
@@ -172,7 +172,7 @@ _STOPPED = {
 }
 
 
-def judge(record: PromptRecord, reply: Field[str]) -> tuple[Status, str | None]:
+def judge(record: PromptRecord, reply: Field[str]) -> tuple[StatusName, str | None]:
     """Give an ended turn its status and reason. GJC calls nearly all of these `terminal_ok`."""
     if record.stop_reason in _STOPPED:
         return _STOPPED[record.stop_reason], record.stop_reason

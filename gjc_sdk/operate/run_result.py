@@ -31,14 +31,34 @@ class RunStatus(StrEnum):
     EXHAUSTED = "exhausted"
     NOT_STARTED = "not_started"
 
+    if TYPE_CHECKING:
+        _UNLISTED = ""
+
 
 if TYPE_CHECKING:
+    # This makes a misspelt word a type error, in the way that `StateName` explains.
+    class _Word(RunStatus):  # type: ignore[misc]
+        succeeded = "succeeded"
+        no_result = "no_result"
+        cancelled = "cancelled"
+        cut_short = "cut_short"
+        failed = "failed"
+        running = "running"
+        waiting_for_answer = "waiting_for_answer"
+        unknown = "unknown"
+        over_budget = "over_budget"
+        timed_out = "timed_out"
+        exhausted = "exhausted"
+        not_started = "not_started"
+        _unlisted = ""
+
     RunStatusName = Literal[
         RunStatus.SUCCEEDED, RunStatus.NO_RESULT, RunStatus.CANCELLED, RunStatus.CUT_SHORT,
         RunStatus.FAILED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER, RunStatus.UNKNOWN,
         RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT, RunStatus.EXHAUSTED, RunStatus.NOT_STARTED,
-        "succeeded", "no_result", "cancelled", "cut_short", "failed", "running",
-        "waiting_for_answer", "unknown", "over_budget", "timed_out", "exhausted", "not_started",
+        _Word.succeeded, _Word.no_result, _Word.cancelled, _Word.cut_short, _Word.failed,
+        _Word.running, _Word.waiting_for_answer, _Word.unknown, _Word.over_budget, _Word.timed_out,
+        _Word.exhausted, _Word.not_started,
     ]  # fmt: skip
 else:
     RunStatusName = RunStatus

@@ -35,7 +35,7 @@ from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.transcript import read_entries
-from gjc_sdk.operate import controls, lifecycle
+from gjc_sdk.operate import controls, lifecycle, models
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import reference
@@ -60,6 +60,7 @@ OnUpdate = Callable[[Update], object]
 UNREAD_COST_SECONDS = 5.0
 """For how long a capped run goes on while its cost cannot be read."""
 
+_CREATE_SECONDS = 90.0
 _OPEN = (RunStatus.NOT_STARTED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER)
 _NOT_LIVE = ("not_live", "no_such_session", "broker_unavailable")
 
@@ -212,14 +213,19 @@ class Run:
         row = await writer.reader.select(self._state.session_id or self.session, self._step())
         base = await head_of(Path(row.cwd), self._step())
         self._save(session_id=row.id, cwd=row.cwd, base=base)
-        chooser = writer.approved() if self._state.made_session else writer
-        await controls.choose_model(chooser, row.id, self.model, self.thinking, self._step())
+        if self.session is not None and self.model is not None:
+            await models.set_model(writer, row.id, self.model, self._step())
+        if self.session is not None and self.thinking is not None:
+            await models.set_thinking(writer, row.id, self.thinking, self._step())
 
     async def _create(self) -> None:
-        choices = {"model": self.model, "thinking": self.thinking}
-        deadline = Deadline(max(self.step_seconds, 90.0))
         receipt = await lifecycle.create(
-            self.writer, self.worktree, self._state.create_ref, deadline, also=choices
+            self.writer,
+            self.worktree,
+            self._state.create_ref,
+            Deadline(max(self.step_seconds, _CREATE_SECONDS)),
+            model=self.model,
+            thinking=self.thinking,
         )
         self._save(session_id=receipt.session_id, made_session=True)
 

@@ -14,7 +14,7 @@ from gjc_sdk._base.text import scrub_text
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.rules import State, derive, derive_state
-from gjc_sdk.classify.status import Failure, Status, failure_of
+from gjc_sdk.classify.status import Failure, Status, StatusName, failure_of
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.inspect import recipe
@@ -273,7 +273,7 @@ class TurnFollower:
             raise error
         return self._blank(Status.UNKNOWN, reason=error.code, message=error.message)
 
-    def _blank(self, status: Status, **known: Any) -> Outcome:
+    def _blank(self, status: StatusName, **known: Any) -> Outcome:
         return Outcome._blank(self._handle, status, **known)
 
 

@@ -31,12 +31,25 @@ class UpdateKind(StrEnum):
     GAP = "gap"
     ENDED = "ended"
 
+    if TYPE_CHECKING:
+        _UNLISTED = ""
+
 
 if TYPE_CHECKING:
+    # This makes a misspelt word a type error, in the way that `StateName` explains.
+    class _Word(UpdateKind):  # type: ignore[misc]
+        text = "text"
+        tool_started = "tool_started"
+        tool_finished = "tool_finished"
+        question = "question"
+        gap = "gap"
+        ended = "ended"
+        _unlisted = ""
+
     KindName = Literal[
         UpdateKind.TEXT, UpdateKind.TOOL_STARTED, UpdateKind.TOOL_FINISHED, UpdateKind.QUESTION,
         UpdateKind.GAP, UpdateKind.ENDED,
-        "text", "tool_started", "tool_finished", "question", "gap", "ended",
+        _Word.text, _Word.tool_started, _Word.tool_finished, _Word.question, _Word.gap, _Word.ended,
     ]  # fmt: skip
 else:
     KindName = UpdateKind
@@ -109,7 +122,7 @@ class Updates:
         update, pieces = self._waiting.popleft()
         return attrs.evolve(update, text="".join(pieces)) if pieces else update
 
-    def add(self, kind: UpdateKind, source: str, **details: Any) -> None:
+    def add(self, kind: KindName, source: str, **details: Any) -> None:
         update = Update(
             kind=kind, session_id=self.session_id, source=source, observed_at=now(), **details
         )

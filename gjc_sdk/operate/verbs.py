@@ -15,10 +15,9 @@ import attrs
 from gjc_sdk._base.clients import ClientBase
 from gjc_sdk._base.json import copy_of
 from gjc_sdk.discover.directory import SessionRef
-from gjc_sdk.errors import CommandError, GjcError
 from gjc_sdk.inspect.records import Gate, Phase
-from gjc_sdk.operate import controls, lifecycle, prompts
-from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate import controls, lifecycle, models, prompts
+from gjc_sdk.operate.answers import Answer, approving
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.controls import ReadBack, shows
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
@@ -198,16 +197,17 @@ class Verbs(ClientBase):
         session: SessionRef,
         gate: Gate | str,
         *,
-        choice: str = "approve",
+        choice: str | None = None,
         timeout: float | None = None,
     ) -> Receipt:
         """Decide on a plan that waits for approval. Approving it lets the agent carry it out.
 
         Args:
             gate: The pending approval, or its id.
-            choice: One of its options.
+            choice: One of its options. By default it is the one that approves.
         """
-        answer, deadline = Answer.choose(choice), self._deadline(timeout)
+        answer = approving if choice is None else Answer.choose(choice)
+        deadline = self._deadline(timeout)
         return await controls.answer_gate(
             self._writer, session, gate, answer, deadline, controls.APPROVE
         )
@@ -216,12 +216,15 @@ class Verbs(ClientBase):
     async def set_model(
         self, session: SessionRef, model: str, *, timeout: float | None = None
     ) -> Receipt:
-        """Change a session's model. Your saved default stays as it is.
+        """Switch a running session to one of GJC's model profiles.
+
+        Your saved default stays as it is. GJC would save a single model as that default, so one is
+        refused here. Name it when you create, fork or resume the session.
 
         Args:
-            model: Its name as `provider/model`.
+            model: The profile, as `gajae-code/PROFILE`.
         """
-        return await controls.set_model(self._writer, session, model, self._deadline(timeout))
+        return await models.set_model(self._writer, session, model, self._deadline(timeout))
 
     @verb("thinking.set", "set-thinking")
     async def set_thinking(
@@ -232,7 +235,7 @@ class Verbs(ClientBase):
         Args:
             level: One of the model's levels, such as `low` or `high`.
         """
-        return await controls.set_thinking(self._writer, session, level, self._deadline(timeout))
+        return await models.set_thinking(self._writer, session, level, self._deadline(timeout))
 
     @verb("compaction.run", "compact", disruptive=True)
     async def compact(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
@@ -316,46 +319,48 @@ class Verbs(ClientBase):
 
         Args:
             worktree: The name of a Git worktree for GJC to make and start it in.
-            model: Its model, as `provider/model`. Your saved default stays as it is.
+            model: Its model as `provider/model`, or a model profile as `gajae-code/PROFILE`. Your
+                saved default stays as it is. Before GJC 0.16 it must be a profile.
             thinking: Its thinking level.
             op_ref: The idempotency key. Make and store it first, to survive a crash.
         """
-        writer, deadline = self._writer, self._deadline(timeout)
-        choices = {"model": model, "thinking": thinking}
-        receipt = await lifecycle.create(writer, worktree, op_ref, deadline, also=choices)
-        try:
-            # Not every GJC takes a model with a create, and an older one would ignore it.
-            await controls.choose_model(writer.approved(), receipt, model, thinking, deadline)
-        except GjcError as error:
-            raise CommandError(
-                "model_not_set",
-                f"Session {receipt.session_id} was started, but not as chosen: {error.message} "
-                "Set its model again, or close it.",
-                certainty="applied",
-            )._about(receipt.session_id, receipt.op_ref) from error
-        return receipt
+        return await lifecycle.create(
+            self._writer, worktree, op_ref, self._deadline(timeout), model=model, thinking=thinking
+        )
 
     @verb("session.fork", "fork")
     async def fork_session(
-        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+        self,
+        session: SessionRef,
+        *,
+        model: str | None = None,
+        op_ref: str | None = None,
+        timeout: float | None = None,
     ) -> Receipt:
         """Start a new session from the history of a live, stopped or closed one.
 
         Args:
+            model: Its model from now on, named as when a session is created.
             op_ref: The idempotency key.
         """
-        return await lifecycle.fork(self._writer, session, op_ref, self._deadline(timeout))
+        return await lifecycle.fork(self._writer, session, model, op_ref, self._deadline(timeout))
 
     @verb("session.resume", "resume")
     async def resume_session(
-        self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
+        self,
+        session: SessionRef,
+        *,
+        model: str | None = None,
+        op_ref: str | None = None,
+        timeout: float | None = None,
     ) -> Receipt:
         """Start a stopped or closed session again.
 
         Args:
+            model: Its model from now on, named as when a session is created.
             op_ref: The idempotency key.
         """
-        return await lifecycle.resume(self._writer, session, op_ref, self._deadline(timeout))
+        return await lifecycle.resume(self._writer, session, model, op_ref, self._deadline(timeout))
 
     @verb("session.close", "close", disruptive=True)
     async def close_session(

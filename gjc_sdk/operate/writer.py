@@ -1,4 +1,4 @@
-"""What every write goes through: select, get consent, send once, and settle any doubt."""
+"""What every write goes through: select, get consent, send once, and look up a lost reply."""
 
 from __future__ import annotations
 

@@ -22,6 +22,7 @@ class Dialect:
         attaches_late: Its resident adapter finds a new session only after a few seconds.
         waits_for_broker: Its resident adapter waits as long as a session takes to start.
         operator_abort: Its CLI can stop a turn that another connection started.
+        starts_with_model: A create, a fork or a resume can name a model, and not only a profile.
         hosts_exit: An idle host exits unless it is queried, and its row says whether it is idle.
         reads_start_broker: Listing the sessions starts a broker, whatever we ask.
         broker_exits: An idle broker exits, so a quiet machine has none.
@@ -39,6 +40,7 @@ class Dialect:
     attaches_late: bool = True
     waits_for_broker: bool = True
     operator_abort: bool = True
+    starts_with_model: bool = True
     hosts_exit: bool = True
     reads_start_broker: bool = False
     broker_exits: bool = True
@@ -66,17 +68,18 @@ _V12 = attrs.evolve(
     attaches_late=False,
     waits_for_broker=False,
     operator_abort=False,
+    starts_with_model=False,
     worktree_in_target=True,
     worktrees_inside_repo=False,
 )
 
-# Each row holds from its version on. Two abilities arrived in the middle of a range.
+# Each row holds from its version on. Some abilities arrived in the middle of a range.
 _SINCE = (
     ((0, 19, 0), NEWEST),
     ((0, 18, 9), _V17),
     ((0, 17, 3), attrs.evolve(_V17, reads_start_broker=True)),
     ((0, 16, 0), _V13),
-    ((0, 13, 0), attrs.evolve(_V13, operator_abort=False)),
+    ((0, 13, 0), attrs.evolve(_V13, operator_abort=False, starts_with_model=False)),
     ((0, 0, 0), _V12),
 )
 

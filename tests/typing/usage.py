@@ -20,6 +20,10 @@ def misspelt_words_are_errors(snap: Snapshot, outcome: Outcome) -> list[bool]:
     ]
 
 
+def a_status_is_still_its_enum(outcome: Outcome) -> tuple[Status, str]:
+    return outcome.status, outcome.status.value
+
+
 def checking_goes_on_after_a_field_is_tested(snap: Snapshot) -> None:
     if snap.gates.pending:
         print(snap.gates.pendign)  # type: ignore[attr-defined]

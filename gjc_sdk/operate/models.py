@@ -1,0 +1,111 @@
+"""Choosing a session's model and thinking level without changing the user's saved default.
+
+GJC saves a model that is set on a running session as the default for all later sessions. It does
+not save a profile, a thinking level, or a model that is named when a session starts.
+"""
+
+from __future__ import annotations
+
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline
+from gjc_sdk.classify.field import items_of
+from gjc_sdk.discover.directory import SessionRef
+from gjc_sdk.discover.rows import Session
+from gjc_sdk.errors import CommandError, GjcError, SetupError, UsageError
+from gjc_sdk.inspect.lists import MODELS, Model, read_list
+from gjc_sdk.inspect.paging import Pager
+from gjc_sdk.operate.controls import control
+from gjc_sdk.operate.inputs import checked_text
+from gjc_sdk.operate.writer import Receipt, Writer, before_sending
+
+PROFILE = "gajae-code/"
+
+_USE_A_PROFILE = f"name one of GJC's model profiles as {PROFILE}PROFILE"
+
+
+async def at_start(writer: Writer, model: str | None, deadline: Deadline) -> JsonObject:
+    """Return the input that makes a create, a fork or a resume start with this model."""
+    if model is None:
+        return {}
+    if checked_text(model, "model").startswith(PROFILE):
+        return {"modelPreset": model.removeprefix(PROFILE)}
+    if not (await writer.router.program.dialect(deadline)).starts_with_model:
+        raise SetupError(
+            "unsupported",
+            f"This GJC can use {excerpt(model)} only by saving it as your default model. Upgrade "
+            f"to GJC 0.16 or later, or {_USE_A_PROFILE}.",
+        )
+    return {"modelId": model}
+
+
+async def after_start(
+    writer: Writer, receipt: Receipt, model: str | None, thinking: str | None, deadline: Deadline
+) -> None:
+    """See that a new session has its model, and set its thinking level."""
+    try:
+        if model is not None and not model.startswith(PROFILE):
+            # GJC passes over a key that it does not know, so its yes does not cover the model.
+            row = await writer.reader.select(receipt, deadline)
+            current = await _current(writer, row, deadline)
+            if current is None or not _names(model, current):
+                found = "could not be read" if current is None else f"is {current.selector}"
+                raise CommandError("model_not_set", f"Its model {excerpt(found)}.")
+        if thinking is not None:
+            await set_thinking(writer.approved(), receipt, thinking, deadline)
+    except GjcError as error:
+        raise CommandError(
+            "model_not_set",
+            f"Session {receipt.session_id} was started, but not as you chose. {error.message} "
+            "Close it, or use it as it is.",
+            certainty="applied",
+        )._about(receipt.session_id, receipt.op_ref) from error
+
+
+async def set_model(writer: Writer, session: SessionRef, model: str, deadline: Deadline) -> Receipt:
+    if not checked_text(model, "model").startswith(PROFILE):
+        starts_with_model = (await writer.router.program.dialect(deadline)).starts_with_model
+        other_way = ", or close the session and resume it with that model" * starts_with_model
+        raise SetupError(
+            "unsupported",
+            f"GJC would save {excerpt(model)} as your default model, so it was not set. Instead, "
+            f"{_USE_A_PROFILE}{other_way}.",
+        )
+    return await control(writer, "model.set", session, {"id": model}, deadline)
+
+
+async def set_thinking(
+    writer: Writer, session: SessionRef, level: str, deadline: Deadline
+) -> Receipt:
+    """GJC acknowledges any word as a level, so we hold it against the model's own list."""
+    operation, level = "thinking.set", checked_text(level, "level").strip().lower()
+    with before_sending():
+        row = await writer.select(operation, session, deadline, greet=False)
+        model = await _current(writer, row, deadline.share(0.6))
+        if model is None:
+            raise CommandError(
+                "model_unreadable",
+                "The session's model could not be read, so the level could not be checked.",
+            )
+        if level not in model.thinking_levels:
+            raise UsageError(
+                "invalid_argument",
+                f"'{excerpt(level)}' is not a thinking level of {excerpt(model.selector)}. Its "
+                f"levels are: {excerpt(', '.join(model.thinking_levels)) or 'none'}.",
+            )
+    return await control(writer, operation, row.id, {"level": level}, deadline)
+
+
+async def _current(writer: Writer, row: Session, deadline: Deadline) -> Model | None:
+    async with Pager(writer.router, row, deadline) as pager:
+        models = [
+            model for model in items_of(await read_list(pager, MODELS, Model)) if model.current
+        ]
+    # While a profile is active, its row is the current one.
+    return next(iter(sorted(models, key=lambda model: model.selector.startswith(PROFILE))), None)
+
+
+def _names(wanted: str, model: Model) -> bool:
+    """GJC also takes a model without its provider, and with `:level` after it."""
+    spellings = {wanted.casefold(), wanted.casefold().rpartition(":")[0]}
+    return not spellings.isdisjoint({model.selector.casefold(), model.id.casefold()})
