@@ -97,6 +97,7 @@ class Client(Blocking):
         self,
         scope: Scope = "repo",
         *,
+        repos: Iterable[StrPath] = (),
         previous: Overview | None = None,
         timeout: float | None = None,
     ) -> Overview:
@@ -106,6 +107,7 @@ class Client(Blocking):
 
         Args:
             scope: Whose sessions, as for `sessions`.
+            repos: Further repositories to take in.
             previous: The last overview, if you look again and again. Sessions that are still
                 listed as idle are then not queried, so that their hosts can exit.
 
@@ -138,12 +140,17 @@ class Client(Blocking):
     def snapshots(
         self,
         *,
+        repos: Iterable[StrPath] = (),
         max_age: float | None = None,
         system_prompt: bool = False,
         activity: bool = False,
         timeout: float | None = None,
     ) -> Snapshots:
-        """Snapshot every live session from one listing. Here `timeout` is for each session."""
+        """Snapshot every live session from one listing. Here `timeout` is for each session.
+
+        Args:
+            repos: Further repositories to take in.
+        """
     def wait_until(
         self, session: SessionRef, condition: Condition, *, timeout: float = 600.0
     ) -> Waited:
@@ -255,6 +262,7 @@ class Client(Blocking):
         images: Images = (),
         op_ref: str | None = None,
         retries: int = 0,
+        until_rest: bool = False,
         timeout: float = 600.0,
     ) -> Outcome:
         """Do `send` and then `wait`, within one time.
@@ -269,6 +277,7 @@ class Client(Blocking):
         *,
         images: Images = (),
         op_ref: str | None = None,
+        until_rest: bool = False,
         timeout: float = 600.0,
     ) -> Generator[Update]:
         """Send a prompt once, as `send` does, and yield what happens as it happens.
@@ -276,6 +285,9 @@ class Client(Blocking):
         Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
         whose status is `running` if the time ran out. A question does not end the stream: answer
         it in the loop. Leaving the loop does not stop the turn; `abort` does.
+
+        Args:
+            until_rest: Go on after the turn's end until the agent is at rest, as `wait` can.
 
         Example:
             ```python

@@ -14,7 +14,7 @@ from gjc_sdk.classify.field import Field
 from gjc_sdk.discover import doctor
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.doctor import Diagnosis
-from gjc_sdk.discover.repository import repository
+from gjc_sdk.discover.repository import repositories, repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
 from gjc_sdk.errors import CommandError, GjcError, UsageError
 from gjc_sdk.inspect import diff, history, lists, raw, replies, transcript
@@ -153,6 +153,7 @@ class AsyncClient(Verbs):
         self,
         scope: Scope = "repo",
         *,
+        repos: Iterable[StrPath] = (),
         previous: Overview | None = None,
         timeout: float | None = None,
     ) -> Overview:
@@ -162,6 +163,7 @@ class AsyncClient(Verbs):
 
         Args:
             scope: Whose sessions, as for `sessions`.
+            repos: Further repositories to take in.
             previous: The last overview, if you look again and again. Sessions that are still
                 listed as idle are then not queried, so that their hosts can exit.
 
@@ -174,7 +176,9 @@ class AsyncClient(Verbs):
         check_scope(scope)
         self._deadline(timeout)
         reader = self._reader if previous is not None else self._reader_of_many()
-        return await read_overview(reader, scope, previous, timeout, self._timeout)
+        return await read_overview(
+            reader, scope, previous, timeout, self._timeout, *repositories(repos)
+        )
 
     def _reader_of_many(self) -> Reader:
         return Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
@@ -209,15 +213,20 @@ class AsyncClient(Verbs):
     async def snapshots(
         self,
         *,
+        repos: Iterable[StrPath] = (),
         max_age: float | None = None,
         system_prompt: bool = False,
         activity: bool = False,
         timeout: float | None = None,
     ) -> Snapshots:
-        """Snapshot every live session from one listing. Here `timeout` is for each session."""
+        """Snapshot every live session from one listing. Here `timeout` is for each session.
+
+        Args:
+            repos: Further repositories to take in.
+        """
         seconds = self._deadline(timeout).remaining
         return await self._reader_of_many().snapshots(
-            seconds, SnapshotOptions(None, max_age, system_prompt, activity)
+            seconds, SnapshotOptions(None, max_age, system_prompt, activity), *repositories(repos)
         )
 
     async def wait_until(
@@ -408,6 +417,7 @@ class AsyncClient(Verbs):
         images: Images = (),
         op_ref: str | None = None,
         retries: int = 0,
+        until_rest: bool = False,
         timeout: float = DEFAULT_WAIT,
     ) -> Outcome:
         """Do `send` and then `wait`, within one time.
@@ -421,7 +431,7 @@ class AsyncClient(Verbs):
         )
         if not deadline.expired:
             try:
-                outcome = await self.wait(handle, timeout=deadline.remaining)
+                outcome = await self.wait(handle, until_rest=until_rest, timeout=deadline.remaining)
             except GjcError as error:
                 error.certainty = "applied"
                 raise error._about(handle.session_id, handle.op_ref) from None
@@ -437,6 +447,7 @@ class AsyncClient(Verbs):
         *,
         images: Images = (),
         op_ref: str | None = None,
+        until_rest: bool = False,
         timeout: float = DEFAULT_WAIT,
     ) -> AsyncGenerator[Update, None]:
         """Send a prompt once, as `send` does, and yield what happens as it happens.
@@ -444,6 +455,9 @@ class AsyncClient(Verbs):
         Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
         whose status is `running` if the time ran out. A question does not end the stream: answer
         it in the loop. Leaving the loop does not stop the turn; `abort` does.
+
+        Args:
+            until_rest: Go on after the turn's end until the agent is at rest, as `wait` can.
 
         Example:
             ```python
@@ -455,7 +469,8 @@ class AsyncClient(Verbs):
         input, deadline = prompt_input(prompt, images), self._deadline(timeout)
         async with LiveTurn(self._writer) as turn:
             handle = await turn.send(session, input, op_ref, deadline)
-            async with aclosing(turn.follow(handle, deadline, Limits(look=self._timeout))) as steps:
+            steps = turn.follow(handle, deadline, Limits(look=self._timeout), to_rest=until_rest)
+            async with aclosing(steps):
                 async for update in steps:
                     yield update
 

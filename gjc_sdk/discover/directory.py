@@ -57,13 +57,19 @@ class Directory:
         self.concurrency = concurrency
         self.command = CommandLine(router.program, router.name)
 
-    async def everything(self, deadline: Deadline, *, wanted: str | None = None) -> Sessions:
-        """List the sessions of every repository. It is enough to find the `wanted` one."""
+    async def everything(
+        self, deadline: Deadline, *also: Place, wanted: str | None = None
+    ) -> Sessions:
+        """List the sessions of every repository. It is enough to find the `wanted` one.
+
+        Those that the broker leaves out are looked for in this repository, and in `also`.
+        """
         listing = decode_rows(await self.router.rows(deadline), self.repo, now())
         # Only `resident` reaches a GJC whose broker leaves sessions out.
         may_lack = self.router.way is self.router.resident and all(s.id != wanted for s in listing)
         if may_lack and not (await self.router.program.dialect(deadline)).lists_terminals:
-            listing = await terminals.added_to(listing, self.router, self.repo, wanted, deadline)
+            for repo in dict.fromkeys((self.repo, *also)):
+                listing = await terminals.added_to(listing, self.router, repo, wanted, deadline)
         notes = sorted(self.router.program.notes)
         return attrs.evolve(listing, warnings=(*listing.warnings, *notes)) if notes else listing
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
@@ -45,6 +45,19 @@ class TransportCheck:
 
 
 @attrs.frozen(kw_only=True)
+class Setting:
+    """One setting of the `gjc-sdk` command.
+
+    Attributes:
+        origin: The flag, the variable or the file that its value came from.
+    """
+
+    key: str
+    value: Any
+    origin: str
+
+
+@attrs.frozen(kw_only=True)
 class Diagnosis(Result):
     """The state of the GJC installation.
 
@@ -54,6 +67,7 @@ class Diagnosis(Result):
         dialect: The range of versions that it is served as.
         transport: The transport that calls take, or `None` if that one does not work.
         notes: Advice that is no failure.
+        settings: The command's settings. The library reads none, so it leaves this empty.
     """
 
     schema: ClassVar[str] = "gjc-sdk.doctor"
@@ -65,6 +79,7 @@ class Diagnosis(Result):
     dialect: str | None = None
     transport: str | None = None
     notes: tuple[str, ...] = ()
+    settings: tuple[Setting, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -133,17 +133,18 @@ def check_scope(scope: str) -> None:
         raise UsageError("invalid_argument", f"scope must be one of {', '.join(get_args(Scope))}.")
 
 
-def narrow(everything: Sessions, repo: Place, scope: Scope) -> Sessions:
-    """Keep the sessions of a scope. We filter here, so that both transports agree."""
+def narrow(everything: Sessions, repo: Place, scope: Scope, *also: Place) -> Sessions:
+    """Keep the sessions in scope of these places. We filter here, so that both transports agree."""
     if scope == "all":
         return everything
     part = _SCOPE_PART[scope]
+    wanted = {getattr(place, part) for place in (repo, *also)}
     place_of = functools.cache(locate)
     kept, unplaced = [], 0
     for session in everything:
         if (place := place_of(session.cwd)) is None:
             unplaced += 1
-        elif getattr(place, part) == getattr(repo, part):
+        elif getattr(place, part) in wanted:
             kept.append(session)
     warnings = everything.warnings
     if unplaced:

@@ -13,7 +13,7 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._base.json import list_at, object_at, text_at
+from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
 from gjc_sdk._base.records import MISFIT, from_wire, readable, wire
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
@@ -146,13 +146,24 @@ async def with_replayed_end(pager: Pager, entries: Sequence[Entry]) -> PastTurn:
     turn = past_turn(entries)
     if turn.status != Status.UNKNOWN:
         return turn
+    ends = await replayed_ends(pager)
+    return judged_by(ends[-1], entries) if ends else turn
+
+
+async def replayed_ends(pager: Pager) -> list[JsonObject]:
+    """Read the ends of turns among the host's recent events, oldest first. A failure gives none."""
     try:
         replay = (await pager.stream()).replay
         frame = await pager.router.answered(REPLAY, lambda own: replay(0, own), pager.deadline)
     except GjcError:
-        return turn
+        return []
     events = [object_at(event, "payload") for event in list_at(frame, "events")]
-    end = next((e for e in reversed(events) if e.get("type") in ("agent_end", "agent_failed")), {})
+    return [event for event in events if event.get("type") in ("agent_end", "agent_failed")]
+
+
+def judged_by(end: JsonObject, entries: Sequence[Entry]) -> PastTurn:
+    """Judge a turn by the host's event for its end."""
+    turn = past_turn(entries)
     outcome = object_at(end, "outcome")
     if end.get("type") != "agent_failed" and outcome.get("kind") != "failed":
         return attrs.evolve(turn, status=_status(text_at(outcome, "reason"), entries))
@@ -161,7 +172,10 @@ async def with_replayed_end(pager: Pager, entries: Sequence[Entry]) -> PastTurn:
 
 def _diagnosed(outcome: dict[str, Any]) -> Failure | None:
     diagnostic = object_at(outcome, "providerDiagnostic")
-    status, code = diagnostic.get("httpStatus"), text_at(diagnostic, "code")
+    status, code = (
+        diagnostic.get("httpStatus"),
+        text_at(diagnostic, "code") or text_at(diagnostic, "category"),
+    )
     status = status if type(status) is int else None
     return failure_of(status, code, None) if status or code else None
 

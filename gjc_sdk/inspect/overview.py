@@ -15,7 +15,7 @@ from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import State, derive
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover import names
-from gjc_sdk.discover.repository import branch_of, locate
+from gjc_sdk.discover.repository import Place, branch_of, locate
 from gjc_sdk.discover.rows import Scope, Session, Sessions, narrow, rows_by_id
 from gjc_sdk.discover.selection import candidates
 from gjc_sdk.errors import GjcError
@@ -107,18 +107,23 @@ class Overview(Result):
 
 
 async def read_overview(
-    reader: Reader, scope: Scope, previous: Overview | None, timeout: float | None, default: float
+    reader: Reader,
+    scope: Scope,
+    previous: Overview | None,
+    timeout: float | None,
+    default: float,
+    *also: Place,
 ) -> Overview:
     """`timeout` is for the listing and for each session, as `default` is if there is none."""
     started_at = now()
     try:
-        everything = await reader.everything(Deadline(timeout or default))
+        everything = await reader.everything(Deadline(timeout or default), *also)
     except GjcError as error:
         if error.code != "broker_unavailable":
             raise
         none: Field[Any] = Field.inferred(0, recipe.ROW, now(), Reason.NO_BROKER)
         return Overview(scope=scope, observed_at=now(), sessions=(), running=none, total_cost=none)
-    listing, router = narrow(everything, reader.repo, scope), reader.router
+    listing, router = narrow(everything, reader.repo, scope, *also), reader.router
     claims = rows_by_id(listing)
     # A process with no endpoint is the broker's bookkeeping, and no session.
     ids = [id for id in candidates(listing) if claims[id][0].endpoint_generation != 0]

@@ -12,7 +12,7 @@ from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import carry_over
 from gjc_sdk.discover.directory import Directory, SessionRef, id_of
 from gjc_sdk.discover.names import is_name
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, narrow, raw_row, rows_by_id
 from gjc_sdk.discover.selection import candidates, select_among
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
@@ -83,10 +83,10 @@ class Reader(Directory):
             row, listed_at, readings, await self.closing_check(row, deadline), options
         )
 
-    async def snapshots(self, timeout: float, options: SnapshotOptions) -> Snapshots:
+    async def snapshots(self, timeout: float, options: SnapshotOptions, *also: Place) -> Snapshots:
         """Snapshot every live session. The listing, each session and the check get `timeout`."""
         started_at = now()
-        listing = narrow(await self.everything(Deadline(timeout)), self.repo, "repo")
+        listing = narrow(await self.everything(Deadline(timeout), *also), self.repo, "repo", *also)
         claims = rows_by_id(listing)
         wanted = [claims[session_id] for session_id in candidates(listing)]
         snapshots, errors = await self.snapshots_of(wanted, started_at, timeout, options)
@@ -245,9 +245,11 @@ class Reader(Directory):
             fields[SYSTEM_PROMPT] = Field.unknown(
                 prompt.source, prompt.observed_at, Reason.NOT_REQUESTED
             )
+        place = locate(row.cwd) or self.repo
+        is_ours = place.common_dir == self.repo.common_dir
         return Snapshot(
             session_id=row.id,
-            repo=str(self.repo.root),
+            repo=str(self.repo.root if is_ours else place.main_checkout),
             started_at=listed_at,
             finished_at=now(),
             fields=with_derived(fields),

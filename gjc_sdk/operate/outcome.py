@@ -141,7 +141,10 @@ class PromptRecord:
     error_code: str | None = wire("error.code", "outcome.code", default=None)
     error_message: str | None = wire("error.message", "outcome.message", default=None)
     provider_code: str | None = wire(
-        "outcome.providerCode", "outcome.providerDiagnostic.code", default=None
+        "outcome.providerCode",
+        "outcome.providerDiagnostic.code",
+        "outcome.providerDiagnostic.category",
+        default=None,
     )
     provider_status: int | None = wire("outcome.providerDiagnostic.httpStatus", default=None)
     accepted_at: datetime | None = wire("acceptedAt", default=None)
