@@ -36,6 +36,8 @@ from gjc_sdk.transport.dialect import Dialect
 
 Step = Say | UseTool | Refuse | Callable[[ModelRequest], Say | UseTool | Refuse]
 
+TRANSPORTS: tuple[TransportName, ...] = ("cli", "resident")
+
 REPLY_COST = 0.00106
 """What GJC should charge for one reply of the scripted model."""
 
@@ -70,7 +72,7 @@ class Check:
     unsafe: str
     series: str | None
     needs: str | None
-    on_transports: bool
+    transports: tuple[TransportName, ...]
     alone: bool
 
     @property
@@ -90,7 +92,7 @@ def check(
     *,
     series: str | None = None,
     needs: str | None = None,
-    on_transports: bool = True,
+    transports: tuple[TransportName, ...] = TRANSPORTS,
     alone: bool = False,
 ) -> Callable[[Callable[[Case], None]], Check]:
     """Make a function a check. Its name is the check's, and its docstring the check's claim.
@@ -101,12 +103,12 @@ def check(
             the order in which they are defined. Any of them may be left out. Only the first may
             count on a new session, and only the last may leave it busy or closed.
         needs: The flag of `Dialect` without which it is unsupported.
-        on_transports: Run it on each transport. Otherwise it runs once.
+        transports: Those that can do it. With none, it does not depend on one, and runs once.
         alone: Run nothing beside it, since GJC gives it a time that a busy machine would miss.
     """
 
     def register(function: Callable[[Case], None]) -> Check:
-        made = Check(function, unsafe, series, needs, on_transports, alone)
+        made = Check(function, unsafe, series, needs, transports, alone)
         CHECKS[made.name] = made
         return made
 

@@ -22,8 +22,11 @@ REPORT = "selftest.json"
 
 _MARKS = "checks"
 _MAX_TEXT = 500
-_MAX_ITEMS = 100
-_SHORTENED = f"Texts were cut at {_MAX_TEXT} characters, and lists at {_MAX_ITEMS} items."
+_MAX_ITEMS = 30
+_SHORTENED = (
+    f"Texts were cut at {_MAX_TEXT} characters. After its first {_MAX_ITEMS} items, a list keeps "
+    "only those with a new key or type."
+)
 _HOME = "/home/dev"
 # Only text is hidden under these keys: `tokens` and `maxTokens` are counts.
 _PRIVATE_KEY = re.compile(
@@ -102,6 +105,17 @@ def name_of(call: Mapping[str, Any]) -> str:
     return flag[1] or flag[2] if flag else " ".join(call["argv"][2:4])
 
 
+def shape(value: object, path: str = "") -> set[str]:
+    """Return every path in a JSON value, with its type. The items of a list share one path."""
+    if isinstance(value, dict):
+        return {f"{path}: object"}.union(*(shape(v, f"{path}.{k}") for k, v in value.items()))
+    if isinstance(value, list):
+        # A session's tree nests one level for each entry.
+        inner = path.removesuffix(".children") if path.endswith("[].children") else f"{path}[]"
+        return {f"{path}: list"}.union(*(shape(item, inner) for item in value))
+    return {f"{path}: {'number' if type(value) in (int, float) else type(value).__name__}"}
+
+
 class Cleaner:
     """Takes paths, credentials and the system prompt out of JSON, and keeps its shape."""
 
@@ -119,9 +133,19 @@ class Cleaner:
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            self.shortened |= len(value) > _MAX_ITEMS
-            return [self._walk(item, text) for item in value[:_MAX_ITEMS]]
+            return [self._walk(item, text) for item in self._sample(value)]
         return text(value) if isinstance(value, str) else value
+
+    def _sample(self, items: list[Any]) -> list[Any]:
+        if len(items) <= _MAX_ITEMS:
+            return items
+        kept, seen = [], set[str]()
+        for item in items:
+            if len(kept) < _MAX_ITEMS or not shape(item) <= seen:
+                kept.append(item)
+                seen |= shape(item)
+        self.shortened |= len(kept) < len(items)
+        return kept
 
     def _text(self, text: str) -> str:
         # A tool's result, and a cursor, are JSON inside a string.

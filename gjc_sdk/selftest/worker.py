@@ -21,15 +21,13 @@ from gjc_sdk import GjcError, SetupError, TransportName
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.selftest import recording
-from gjc_sdk.selftest.case import Case, Check, MismatchError, Scripts
+from gjc_sdk.selftest.case import TRANSPORTS, Case, Check, MismatchError, Scripts
 from gjc_sdk.selftest.checks import CHECKS
 from gjc_sdk.selftest.report import CheckResult, Verdict
 from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.testing import ScriptedModel
 from gjc_sdk.transport.dialect import Dialect
 from gjc_sdk.transport.program import Program
-
-TRANSPORTS: tuple[TransportName, ...] = ("cli", "resident")
 
 # A session takes about 300 MB, and much of a check's time is spent waiting.
 _AT_ONCE = 3
@@ -55,7 +53,7 @@ def runs_of(names: tuple[str, ...]) -> Runs:
     return [
         (check, transport)
         for check in map(CHECKS.__getitem__, names)
-        for transport in (TRANSPORTS if check.on_transports else (None,))
+        for transport in (TRANSPORTS if check.transports else (None,))
     ]
 
 
@@ -67,6 +65,8 @@ def _supported(runs: Runs, dialect: Dialect) -> Runs:
             reason = f"GJC {dialect.name} lacks the cli transport."
         elif check.needs and not getattr(dialect, check.needs):
             reason = f"GJC {dialect.name} lacks this ability."
+        elif transport and transport not in check.transports:
+            reason = f"The {transport} transport lacks this ability."
         else:
             kept.append((check, transport))
             continue

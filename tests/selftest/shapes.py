@@ -2,17 +2,25 @@
 
 `python -m tests.selftest.shapes REAL SIMULATED` prints the differences.
 
-How often a check polls, and which passing states it catches, depends on timing. So the calls of
-one name in one check are compared by their last: its exit status, its error code, and the keys
-and types of its reply. Every refusal that one side gave must also be among the other's.
+How often a check polls, and which passing states it catches, depends on timing. So calls are
+matched by their kind: the command, the query or operation, the exit status, the error code, and
+the status of a turn. A pushed frame's kind is its type. Both records must have the same kinds,
+and for each kind the same keys with the same types.
 """
 
 import json
+import re
 import sys
 from collections import defaultdict
 from pathlib import Path
 
-from gjc_sdk.selftest.recording import name_of
+from gjc_sdk._base.json import object_at
+from gjc_sdk.selftest.recording import name_of, shape
+
+# States that last for milliseconds, so that a run may or may not catch them.
+FLEETING = ("turn.prompt_status (accepted)",)
+# What a tool was given and what it returned besides text, which GJC only passes on.
+OPAQUE = re.compile(r"\.(arguments|args|(message|[rR]esult)\.details)\.")
 
 
 def reply_of(call):
@@ -23,42 +31,57 @@ def reply_of(call):
         return reply
 
 
-def shape(value, path=""):
-    """Every path in a JSON value, with its type. The items of a list share one path."""
-    if isinstance(value, dict):
-        return {f"{path}: object"}.union(*(shape(v, f"{path}.{k}") for k, v in value.items()))
-    if isinstance(value, list):
-        return {f"{path}: list"}.union(*(shape(item, f"{path}[]") for item in value))
-    return {f"{path}: {'number' if type(value) in (int, float) else type(value).__name__}"}
+def facts_of(call):
+    """Yield each kind that a call shows, with its shape."""
+    for frame in call.get("frames", ()):
+        yield f"frame {frame.get('kind', frame['type'])}", keys_of(frame)
+    if (reply := reply_of(call)) is None:
+        return
+    said, kind = object_at(reply), name_of(call)
+    # A host's reply is the same by whichever way it comes.
+    if said.get("type") not in ("query_response", "control_response"):
+        kind = f"{' '.join(call['argv'][1:3])}: {kind}"
+    if kind.endswith("tools/list"):  # Its descriptions are GJC's prose, and no part of the wire.
+        return
+    error = said.get("error") or said.get("reason")
+    marks = [
+        f"exit {call['exit']}" if call["exit"] else None,
+        error.get("code") if isinstance(error, dict) else error,
+        object_at(said, "result").get("status"),
+    ]
+    yield kind + "".join(f" ({mark})" for mark in marks if mark), keys_of(reply)
 
 
-def ending(call):
-    reply = reply_of(call)
-    error = reply.get("error") if isinstance(reply, dict) else None
-    return f"exit {call['exit']}, code {error.get('code') if isinstance(error, dict) else error}"
+def keys_of(value):
+    return {key for key in shape(value) if not OPAQUE.search(key)}
 
 
 def calls_in(record):
-    found = defaultdict(list)
-    for path in sorted(record.glob("*/*.json"), key=lambda path: int(path.name.split("-")[0])):
-        call = json.loads(path.read_text())
-        if call.get("stdout") is not None:
-            found[path.parent.name, call["argv"][1], name_of(call)].append(call)
+    """Yield each call's file with its facts."""
+    for path in sorted(record.glob("*/*.json")):
+        yield path, list(facts_of(json.loads(path.read_text())))
+
+
+def kinds_in(record):
+    found = defaultdict(set)
+    for _, facts in calls_in(record):
+        for kind, keys in facts:
+            if not kind.endswith(FLEETING):
+                found[kind] |= keys
     return found
 
 
 def differences(real, simulated):
-    sides = calls_in(real), calls_in(simulated)
+    ours, theirs = kinds_in(real), kinds_in(simulated)
     found = []
-    for key in sorted(sides[0].keys() | sides[1].keys()):
-        if not all(key in side for side in sides):
-            found.append(f"{' '.join(key)}: only {'real' if key in sides[0] else 'simulated'}")
-            continue
-        ours, theirs = (
-            shape(reply_of(side[key][-1])) | set(map(ending, side[key])) for side in sides
-        )
-        found += [f"{' '.join(key)}: only real has {fact}" for fact in sorted(ours - theirs)]
-        found += [f"{' '.join(key)}: only simulated has {fact}" for fact in sorted(theirs - ours)]
+    for kind in sorted(ours.keys() | theirs.keys()):
+        if kind in ours and kind in theirs:
+            found += [f"{kind}: only real has {key}" for key in sorted(ours[kind] - theirs[kind])]
+            found += [
+                f"{kind}: only simulated has {key}" for key in sorted(theirs[kind] - ours[kind])
+            ]
+        else:
+            found.append(f"{kind}: only {'real' if kind in ours else 'simulated'}")
     return found
 
 

@@ -24,25 +24,26 @@ from gjc_sdk.selftest.case import (
 from gjc_sdk.testing import Say
 
 
-@check("help, has_flag", needs="has_help", on_transports=False)
+@check("help, has_flag", needs="has_help", transports=("cli",))
 def help(case: Case) -> None:
     """GJC's paged help can be read, and names the flags that it has."""
     expect("list has --scope", case.gjc.has_flag("sdk session list", "--scope"), True)
     expect("list has --nonsense", case.gjc.has_flag("sdk session list", "--nonsense"), False)
 
 
-@check("an error's certainty, evidence", series="help", needs="has_help", on_transports=False)
+@check("an error's certainty, evidence", series="help", needs="has_help", transports=("cli",))
 def evidence(case: Case) -> None:
     """A refusal says that nothing was applied, and its evidence is complete."""
     try:
-        case.gjc.answer_ask(case.session, "no-such-request", "yes")
+        case.gjc.set_model(case.session, "gajae-code/no-such-profile")
     except CommandError as error:
+        expect("the certainty", error.certainty, "not-applied")
         expect("the evidence is complete", case.gjc.evidence(error).complete, True)
     else:
-        raise MismatchError("an answer to no request", "a refusal", "no error")
+        raise MismatchError("a profile that does not exist", "a refusal", "no error")
 
 
-@check("the direct-sdk templates", series="help", needs="has_help", on_transports=False)
+@check("the direct-sdk templates", series="help", needs="has_help", transports=("cli",))
 def template(case: Case) -> None:
     """The direct-sdk template reads all six queries of a session."""
     script = case.repo.with_name("direct-sdk.py")
@@ -83,7 +84,7 @@ def watch(case: Case) -> None:
     expect("the events", seen, ["session_appeared", *work, "session_ended"])
 
 
-@check("the Coordinator client, delegate", on_transports=False, alone=True)
+@check("the Coordinator client, delegate", transports=(), alone=True)
 def coordinator(case: Case) -> None:
     """Through the Coordinator: start in a worktree, prompt once, answer, read the result, stop."""
     approver = AllowList("sessions", "questions", "reports")
@@ -110,7 +111,7 @@ def coordinator(case: Case) -> None:
         expect("stopped", gjc.stop_session(session, force=True).applied, True)
 
 
-@check("delegate, Coordinator.run", on_transports=False, alone=True)
+@check("delegate, Coordinator.run", transports=(), alone=True)
 def delegate(case: Case) -> None:
     """A delegated task gets its question answered, ends with its reply, and is stopped."""
     approver = AllowList("sessions", "questions")

@@ -19,24 +19,34 @@ def name(case: Case) -> None:
         case.gjc.select("@ship-it")
 
 
-@check("models, set_model, set_thinking, and every choice of a model", series="controls")
-def model(case: Case) -> None:
-    """A chosen model and thinking level reach the provider, and the saved default stays."""
+def _expect_choice(case: Case, session: str) -> None:
+    """Fail unless the session, and nothing else, has the model `other` and thinks little."""
 
     def describe(request: ModelRequest) -> Say:
         return Say(f"{request.body['model']}, {request.body.get('reasoning_effort')}")
 
-    def current() -> list[tuple[str, str | None]]:
-        models = known("the models", case.gjc.models(case.session))
-        return [(model.selector, model.thinking) for model in models if model.current]
-
-    case.gjc.set_model(case.session, "scripted/other")
-    case.gjc.set_thinking(case.session, "low")
-    expect("the current model", current(), [("scripted/other", "low")])
-    expect("what the provider was asked for", case.play(describe).text, "other, low")
+    outcome = case.gjc.send_and_wait(session, case.prompt(describe), timeout=case.timeout)
+    expect("what the provider was asked for", outcome.text, "other, low")
     # GJC is free to rewrite the file, so it is searched and not compared.
     saved = (case.scratch.agent_dir / "config.yml").read_text(encoding="utf-8")
-    expect("the choices in GJC's settings", re.findall(r"scripted/other|\blow\b", saved), [])
+    expect("the choices in GJC's settings", re.findall(r"\b(?:other|low)\b", saved), [])
+
+
+@check("models, set_model, set_thinking", series="controls")
+def profile(case: Case) -> None:
+    """A model profile and a thinking level reach the provider, and the saved default stays."""
+    models = known("the models", case.gjc.models(case.session))
+    expect("the current model", [m.selector for m in models if m.current], ["scripted/scripted"])
+    case.gjc.set_model(case.session, "gajae-code/other")
+    case.gjc.set_thinking(case.session, "low")
+    _expect_choice(case, case.session)
+
+
+@check("the model of create_session, run and afk", needs="starts_with_model")
+def model(case: Case) -> None:
+    """A session starts with a chosen model and thinking level, and the saved default stays."""
+    made = case.gjc.create_session(model="scripted/other", thinking="low")
+    _expect_choice(case, case.gjc.select(made).id)
 
 
 @check("steer", series="controls")

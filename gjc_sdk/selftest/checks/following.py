@@ -147,7 +147,7 @@ def run(case: Case) -> None:
     result = case.gjc.run(
         prompt,
         worktree="taxes",
-        model="scripted/other",
+        model="gajae-code/other",
         on_question=lambda _: Answer.choose(OPTIONS[1]),
         timeout=3 * case.timeout,
     )

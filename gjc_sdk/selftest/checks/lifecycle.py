@@ -19,7 +19,9 @@ def create(case: Case) -> None:
     expect("the sessions", [listed.id for listed in case.gjc.sessions()], [row.id])
 
 
-@check("lookup_session, and recovery from an uncertain create", needs="has_lookup")
+@check(
+    "lookup_session, and recovery from an uncertain create", needs="has_lookup", transports=("cli",)
+)
 def lookup(case: Case) -> None:
     """A create is found by its key, and an unused key is not."""
     made = case.gjc.create_session()
