@@ -60,8 +60,9 @@ def bash(command: str) -> UseTool:
 
 
 def repeat_answer(request: ModelRequest) -> Say:
-    """The step after `ASK`: name each option that is in the answer."""
-    return Say(", ".join(option for option in OPTIONS if option in request.results[-1]) or "None")
+    """A step after `ASK`: name each option that was in the answer."""
+    heard = "".join(request.results)
+    return Say(", ".join(option for option in OPTIONS if option in heard) or "None")
 
 
 @attrs.frozen

@@ -139,7 +139,8 @@ class Cleaner:
     def _sample(self, items: list[Any]) -> list[Any]:
         if len(items) <= _MAX_ITEMS:
             return items
-        kept, seen = [], set[str]()
+        kept: list[Any] = []
+        seen: set[str] = set()
         for item in items:
             if len(kept) < _MAX_ITEMS or not shape(item) <= seen:
                 kept.append(item)

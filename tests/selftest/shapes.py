@@ -17,8 +17,8 @@ from pathlib import Path
 from gjc_sdk._base.json import object_at
 from gjc_sdk.selftest.recording import name_of, shape
 
-# States that last for milliseconds, so that a run may or may not catch them.
-FLEETING = ("turn.prompt_status (accepted)",)
+# What a run catches or not, depending on the machine's speed.
+FLEETING = ("turn.prompt_status (accepted)", "session.create (timeout)")
 # What a tool was given and what it returned besides text, which GJC only passes on.
 OPAQUE = re.compile(r"\.(arguments|args|(message|[rR]esult)\.details)\.")
 

@@ -65,7 +65,7 @@ def image(case: Case) -> None:
 @check("answer, when somebody else answers too", series="turns")
 def losing_answer(case: Case) -> None:
     """Of two answers to one question, the later is refused, and the model hears the earlier."""
-    handle = case.start(ASK, repeat_answer)
+    handle = case.start(ASK, case.long_tool(), repeat_answer)
     (gate,) = case.wait(handle).questions
 
     # Consent is asked after the last look at the question, so only GJC can refuse the answer.
@@ -74,6 +74,7 @@ def losing_answer(case: Case) -> None:
 
     with case.client(case.repo, answer_first) as rival, refused("the later", "gate_not_pending"):
         rival.answer(case.session, gate, Answer.choose(OPTIONS[1]))
+    case.finish_tool()
     expect("what the model heard", case.wait(handle).text, OPTIONS[0])
 
 
