@@ -25,6 +25,11 @@ from gjc_sdk.transport.stream import check_size
 
 PROMPT = "turn.prompt"
 
+BLOCKED_BY_FOLLOW_UP = (
+    "Once a follow-up has run inside a turn, this GJC refuses every prompt as busy until the "
+    "session is closed and resumed."
+)
+
 # A prompt enters the transcript a moment after GJC has accepted it.
 _ENTRY_SECONDS = 2.0
 
@@ -70,6 +75,8 @@ async def send(
         except GjcError as error:
             if error.certainty == "applied":
                 return handle
+            if error.code == "busy" and writer.router.program.dialect_so_far.follow_up_blocks_prompts:
+                error._advise(BLOCKED_BY_FOLLOW_UP)
             raise
         if object_at(receipt).get("accepted") is not True:
             raise malformed(operation, "it does not say that the prompt was accepted")

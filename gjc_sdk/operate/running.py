@@ -86,7 +86,6 @@ class Run:
     _state: RunResult = attrs.field(init=False)
     _clock: float = attrs.field(init=False, factory=time.monotonic)
     _cut: tuple[RunStatus, str | None, str | None] | None = attrs.field(init=False, default=None)
-    _cost: Field[float] | None = attrs.field(init=False, default=None)
     _cost_unread: Deadline | None = attrs.field(init=False, default=None)
     _asking: dict[str, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
     _answering: set[str] = attrs.field(init=False, factory=set)
@@ -195,8 +194,10 @@ class Run:
 
         try:
             await turn.send(self._state.session_id, self.input, state.op_ref, self._step(), before)
-        except UncertainError:
-            pass  # It is not sent again. If it did arrive, following it shows that.
+        except UncertainError as error:
+            # It may still be on its way, so it is not sent again now.
+            if not await self._has_arrived():
+                raise error if self.path is None else _unsettled(error, state) from None
         except GjcError:
             # A prompt of the process before us can arrive just as we send.
             if state.status == RunStatus.NOT_STARTED or not await self._has_arrived():
@@ -307,9 +308,12 @@ class Run:
                 self._asking[gate_id].cancel()  # It was answered elsewhere.
             if self._cut and self._cut[0] in _OPEN and self._cut[1] not in waiting:
                 self._cut = None
+            if not waiting and self._state.status == RunStatus.WAITING_FOR_ANSWER:
+                self._save(status=RunStatus.RUNNING)
         cost = None
         if fields and (spent := cost_since(turn.cost_before, fields["stats.cost"])).has_value:
-            self._cost, cost = spent, spent.value
+            if (cost := spent.value) != self._state.cost.get():
+                self._save(cost=spent)
         if self.max_cost is None:
             return self._cut is not None
         cap = self.max_cost() if callable(self.max_cost) else self.max_cost
@@ -337,8 +341,8 @@ class Run:
                 status, reason, data = RunStatus.FAILED, "invalid_output", None
                 message = f"The reply does not fit the output that was asked for: {cause}."
         cost = end.cost
-        if not cost.has_value and self._cost is not None:
-            cost = self._cost.as_stale(Reason.CARRIED_OVER)
+        if not cost.has_value and self._state.cost.has_value:
+            cost = self._state.cost.as_stale(Reason.CARRIED_OVER)
         self._save(
             status=status, reason=reason, message=message, outcome=end.outcome, data=data, cost=cost
         )

@@ -124,6 +124,7 @@ class LiveTurn(_Attached):
         self.should_stop: Callable[[Fields], bool] | None = None
         self._turn_is_over = False
         self._heard_all = False
+        self._frames = 0
         self._started = time.monotonic()
         self._closing: asyncio.Task[None] | None = None
 
@@ -173,6 +174,7 @@ class LiveTurn(_Attached):
     ) -> None:
         follower = TurnFollower(self.reader, handle, self._row, to_rest=to_rest, thorough=True)
         follower.heard = lambda: self.updates.heard if self._has_heard_all() else None
+        follower.pushed = (lambda: self._frames) if self._heard_all else None
         filled: object = None
         async with aclosing(follower.follow(deadline, limits, self._rest)) as steps:
             async for step in steps:
@@ -231,6 +233,7 @@ class LiveTurn(_Attached):
             return
         event = object_at(frame, "payload", "event")
         if not self._leaving and self._heard_all:
+            self._frames += bool(event)
             self.updates.hear(event, with_text=True)
         if frame["type"] in _ENDS:
             self._turn_is_over = True

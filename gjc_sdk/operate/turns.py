@@ -77,6 +77,7 @@ class TurnFollower:
         ran_on: Whether the agent may have worked on after the turn's end.
         fields: The session's fields that the newest look read.
         heard: Gives the turn's messages, if all of them were pushed to us as they came.
+        pushed: How many frames of the turn were pushed to us. Each is a sign of change.
     """
 
     def __init__(
@@ -92,6 +93,7 @@ class TurnFollower:
             raise UsageError("invalid_argument", "Pass a Handle: Handle(session_id, op_ref).")
         self.fields: Fields = {}
         self.heard: Callable[[], Sequence[Entry] | None] = lambda: None
+        self.pushed: Callable[[], int] | None = None
         self._reader = reader
         self._handle = handle
         self._to_rest = to_rest
@@ -219,7 +221,8 @@ class TurnFollower:
 
     def _seen(self, outcome: Outcome, sight: Sight) -> Look[Outcome]:
         whole = all(field.reason != "timeout" for field in self.fields.values())
-        return Look(outcome, sight, signs_in(self.fields), whole)
+        pushed = {} if self.pushed is None else {"stream": self.pushed()}
+        return Look(outcome, sight, signs_in(self.fields) | pushed, whole)
 
     async def _at_rest(self, row: Session, outcome: Outcome, deadline: Deadline) -> Outcome:
         """Take in what the agent said, and how it fared, while it ran on after its turn."""
@@ -286,6 +289,8 @@ def _standing(outcome: Outcome) -> str:
     }[outcome.working.get()]
     if (since := outcome.unchanged_since.get()) is None:
         return working
+    if "stream" in outcome.unchanged_since.inputs:
+        return f"{working} It last showed any change at {since:%H:%M:%S} UTC."
     return f"{working} Its state and its use of tokens have not changed since {since:%H:%M:%S} UTC."
 
 

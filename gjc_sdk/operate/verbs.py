@@ -26,7 +26,6 @@ from gjc_sdk.operate.writer import Receipt, Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_GOAL = "mode.goal.operate"
 
 
 @attrs.frozen(kw_only=True)
@@ -242,32 +241,31 @@ class Verbs(ClientBase):
         """Have GJC summarise a session's history, to make room in the context window."""
         return await self._control("compaction.run", session, {}, timeout)
 
-    @verb(_GOAL, "create-goal", stdin="objective")
+    @verb(controls.GOAL, "create-goal", stdin="objective")
     async def create_goal(
         self, session: SessionRef, objective: str, *, timeout: float | None = None
     ) -> Receipt:
         """Give a session a goal. From its next prompt on, the agent works until that is met."""
         input = {"op": "create", "objective": checked_text(objective, "objective")}
-        read_back = shows("goal.objective", lambda found: found == objective)
-        return await self._control(_GOAL, session, input, timeout, read_back)
+        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
 
-    @verb(_GOAL, "pause-goal")
+    @verb(controls.GOAL, "pause-goal")
     async def pause_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Pause a session's goal, so that the agent stops when its run ends."""
-        read_back = shows("goal.status", lambda status: status == "paused")
-        return await self._control(_GOAL, session, {"op": "pause"}, timeout, read_back)
+        input = {"op": "pause"}
+        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
 
-    @verb(_GOAL, "resume-goal")
+    @verb(controls.GOAL, "resume-goal")
     async def resume_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Make a session's paused goal active again."""
-        read_back = shows("goal.status", lambda status: status == "active")
-        return await self._control(_GOAL, session, {"op": "resume"}, timeout, read_back)
+        input = {"op": "resume"}
+        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
 
-    @verb(_GOAL, "drop-goal", disruptive=True)
+    @verb(controls.GOAL, "drop-goal", disruptive=True)
     async def drop_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Give a session's goal up."""
-        read_back = shows("goal.status", lambda status: status in (None, "dropped"), "no goal")
-        return await self._control(_GOAL, session, {"op": "drop"}, timeout, read_back)
+        input = {"op": "drop"}
+        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
 
     @verb("turn.abort", "abort", disruptive=True)
     async def abort(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:

@@ -23,6 +23,7 @@ class Dialect:
         waits_for_broker: Its resident adapter waits as long as a session takes to start.
         operator_abort: Its CLI can stop a turn that another connection started.
         starts_with_model: A create, a fork or a resume can name a model, and not only a profile.
+        follow_up_blocks_prompts: After a follow-up has run, the session takes no more prompts.
         hosts_exit: An idle host exits unless it is queried, and its row says whether it is idle.
         reads_start_broker: Listing the sessions starts a broker, whatever we ask.
         broker_exits: An idle broker exits, so a quiet machine has none.
@@ -41,6 +42,7 @@ class Dialect:
     waits_for_broker: bool = True
     operator_abort: bool = True
     starts_with_model: bool = True
+    follow_up_blocks_prompts: bool = False
     hosts_exit: bool = True
     reads_start_broker: bool = False
     broker_exits: bool = True
@@ -68,6 +70,7 @@ _V12 = attrs.evolve(
     attaches_late=False,
     waits_for_broker=False,
     operator_abort=False,
+    follow_up_blocks_prompts=True,
     starts_with_model=False,
     worktree_in_target=True,
     worktrees_inside_repo=False,

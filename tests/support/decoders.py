@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gjc_sdk import GjcError, Sessions, Snapshot
+from gjc_sdk import Field, GjcError, Sessions, Snapshot
 from gjc_sdk._base.json import loads, object_at
 from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk.discover.repository import Place
@@ -44,7 +44,7 @@ def check_output(data, status=0):
 
 def check_items(items, whole=True):
     """Any items make a snapshot and a listing that go to JSON and back."""
-    fields = {}
+    fields = dict.fromkeys(recipe.table(), Field.unknown(recipe.HISTORY, NOON, "not_requested"))
     for source in (recipe.ROW, *recipe.QUERIES):
         fields |= label_page(source, Page(items, whole, NOON), redacted=False).fields
     assert whole or all(field.label != "confirmed" for field in fields.values())
