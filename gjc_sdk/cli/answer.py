@@ -37,11 +37,18 @@ _NUMBER = re.compile(r"[0-9]{1,6}")
 @session_argument()
 @click.argument("gate", required=False)
 @click.option(
-    "--choose", multiple=True, metavar="OPTION", help="Pick this option, by its label or number."
+    "--choose",
+    multiple=True,
+    metavar="OPTION",
+    help="Pick this option, by its label or number. Repeat it to pick several.",
 )
 @click.option("--text", is_flag=True, help="Answer with the free text on stdin.")
-@click.option("--ask-back", is_flag=True, help="Ask the question on stdin, instead of answering.")
-@click.option("--raw", is_flag=True, help="Send the JSON on stdin, as the gate's schema has it.")
+@click.option(
+    "--ask-back", is_flag=True, help="Ask the agent the question on stdin, instead of answering."
+)
+@click.option(
+    "--raw", is_flag=True, help="Send the JSON on stdin. It must fit the question's schema."
+)
 @file_option
 @timeout_option
 @with_consent
@@ -59,10 +66,12 @@ def answer(
     file: Path | None,
     timeout: float,
 ) -> Exit:
-    """Answer a pending question. Needs --allow workflow.gate_answer.
+    """Answer a question that a session has asked.
 
-    GATE is the question's id, as `snapshot` shows it. Leave it out if only one is pending. At a
-    terminal, leave the answer out too: the question is then shown, and you are asked.
+    GATE is the question's id, as `snapshot` shows it. Leave it out if only one question is pending.
+    At a terminal you may leave the answer out too. The question is then shown, and you are asked.
+
+    It needs --allow workflow.gate_answer.
     """
     forms = bool(choose) + text + ask_back + raw
     if forms > 1 or not (forms or is_terminal(sys.stdin)):

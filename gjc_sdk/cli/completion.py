@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-import click
+import re
+from typing import TYPE_CHECKING
 
+import click
+from click.shell_completion import CompletionItem
+
+from gjc_sdk._base.text import printable
+from gjc_sdk.discover.names import is_name
 from gjc_sdk.operate.consent import MUTATION_CLASSES, OPERATIONS
+
+if TYPE_CHECKING:
+    from gjc_sdk.blocking_client import Client
 
 PROGRAM = "gjc-sdk"
 COMPLETE_VARIABLE = "_GJC_SDK_COMPLETE"
+
+_SECONDS = 5.0
 
 
 def operations(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
@@ -17,5 +28,22 @@ def operations(_context: click.Context, _option: click.Parameter, typed: str) ->
     return [f"{done}{comma}{name}" for name in names if name.startswith(last)]
 
 
-def sessions(_context: click.Context, _argument: click.Parameter, typed: str) -> list[str]:
-    return []
+def directories(
+    _context: click.Context, _option: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="dir")]
+
+
+def sessions(gjc: Client, typed: str, *, anywhere: bool) -> list[CompletionItem]:
+    """Complete the `@name` of a live session, or any id of the repository's once one is begun."""
+    if typed and not is_name(typed):
+        found = {row.id: row.cwd for row in gjc.sessions(timeout=_SECONDS) if not row.deleted}
+    else:
+        rows = gjc.overview("all" if anywhere else "repo", timeout=_SECONDS)
+        found = {row.name: f"{row.group.replace('_', ' ')}, in {row.cwd}" for row in rows}
+    # A shell would run or split anything else.
+    return [
+        CompletionItem(word, help=printable(about))
+        for word, about in found.items()
+        if word.startswith(typed) and re.fullmatch(r"@?[\w.-]+", word)
+    ]

@@ -5,35 +5,43 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
 from click.core import ParameterSource
+from click.shell_completion import CompletionItem
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.files import read_stream, read_text
 from gjc_sdk._base.json import loads_by_hand
+from gjc_sdk._base.text import printable
 from gjc_sdk._base.time import positive
 from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli import completion
 from gjc_sdk.cli.config import Setting, Settings, read_settings
+from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.output import Output
+from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import git_root, locate
-from gjc_sdk.errors import UncertainError, UsageError
+from gjc_sdk.errors import GjcError, UncertainError, UsageError
 from gjc_sdk.operate.consent import AllowList, TypedChallenge
 from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
-from gjc_sdk.transport.program import MAX_REPLY_BYTES
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, CommandLine
 from gjc_sdk.transport.router import TransportName
 
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]
 
 _FOR_AGENTS = ("mcp", "hermes")
+# What these print is read elsewhere, where the defaults of this shell may not hold.
+_READ_ELSEWHERE = (*_FOR_AGENTS, "watch", "relay", "afk")
 
 
 def seconds(flag: str, default: float | None, help: str) -> Callable[[F], F]:
@@ -46,10 +54,9 @@ def seconds(flag: str, default: float | None, help: str) -> Callable[[F], F]:
         flag,
         type=float,
         default=default,
-        show_default=default is not None,
         callback=check,
         metavar="SECONDS",
-        help=help,
+        help=help if default is None else f"{help}  [default: {default:g}]",
     )
 
 
@@ -60,12 +67,14 @@ def _log_calls(context: click.Context, _option: click.Parameter, wanted: bool) -
         logging.getLogger("gjc_sdk").setLevel(logging.DEBUG)
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)
 
 
-with_output: Callable[[Callback], Callback] = _together(
-    click.option("--json", is_flag=True, expose_value=False, help="Print JSON, for failures too."),
+with_output: Callable[[Callback], Callback] = together(
+    click.option(
+        "--json", is_flag=True, expose_value=False, help="Print JSON, also for a failure."
+    ),
     click.pass_obj,
 )
 """Adds `--json`, and passes the `Output` as the first argument. Put it nearest the function."""
@@ -73,8 +82,6 @@ with_output: Callable[[Callback], Callback] = _together(
 
 def _configured(context: click.Context, option: click.Parameter, value: Any) -> Any:
     """Give an option that was left out its value from a variable or the configuration file."""
-    if context.resilient_parsing:  # A shell is completing a word.
-        return value
     key = option.opts[0].removeprefix("--")
     is_given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
     if is_given and key == "timeout":
@@ -95,43 +102,67 @@ def settings_of(context: click.Context) -> Settings:
     return settings
 
 
+_connection_option = functools.partial(click.option, cls=ConnectionOption)
+
 timeout_option = click.option(
     "--timeout",
     type=float,
     default=DEFAULT_TIMEOUT,
-    show_default=True,
     callback=_configured,
     metavar="SECONDS",
-    help="The time for the whole command.",
+    help=f"How long the whole command may take.  [default: {DEFAULT_TIMEOUT:g}]",
 )
 repo_option = click.option(
     "--repo",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The repository.  [default: the Git root of the working directory]",
+    shell_complete=completion.directories,
+    help="The repository.  [default: the one that you are in]",
 )
-gjc_option = click.option(
+
+
+def repos_option(help: str) -> Callable[[F], F]:
+    """Declare a `--repo` that may be given more than once. It is passed as `repos`."""
+    return click.option(
+        "--repo",
+        "repos",
+        type=click.Path(path_type=Path),
+        multiple=True,
+        metavar="DIR",
+        shell_complete=completion.directories,
+        help=help,
+    )
+
+
+gjc_option = _connection_option(
     "--gjc",
     "program",
     callback=_configured,
     metavar="PATH",
-    help="GJC's program.  [default: GJC_BIN, else gjc]",
+    help="The gjc program to run.  [default: GJC_BIN, else gjc]",
 )
-agent_dir_option = click.option(
-    "--agent-dir", callback=_configured, metavar="DIR", help="GJC's agent directory."
+agent_dir_option = _connection_option(
+    "--agent-dir",
+    callback=_configured,
+    metavar="DIR",
+    help="GJC's agent directory, if it is not the usual one.",
 )
-transport_option = click.option(
+transport_option = _connection_option(
     "--transport",
     type=click.Choice(get_args(TransportName), case_sensitive=False),
     default="auto",
-    show_default=True,
     callback=_configured,
-    help="How GJC is reached. auto picks a way that works with your GJC.",
+    metavar="NAME",
+    help="cli starts gjc for each call, resident keeps one gjc running, and auto picks one that "
+    "works.  [default: auto]",
 )
-start_broker_option = click.option(
-    "--start-broker", is_flag=True, callback=_configured, help="Start GJC's broker if none runs."
+start_broker_option = _connection_option(
+    "--start-broker",
+    is_flag=True,
+    callback=_configured,
+    help="Start GJC's broker, which lists the sessions, if it is not running.",
 )
-verbose_option = click.option(
+verbose_option = _connection_option(
     "--verbose",
     is_flag=True,
     expose_value=False,
@@ -139,20 +170,23 @@ verbose_option = click.option(
     help="Log each call to GJC on stderr, without its content.",
 )
 file_option = click.option(
-    "--file", type=click.Path(path_type=Path), metavar="FILE", help="Read this, and not stdin."
+    "--file",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Read the input from this file instead of stdin.",
 )
-connection_options: Callable[[Callback], Callback] = _together(
+connection_options: Callable[[Callback], Callback] = together(
     transport_option,
     gjc_option,
     agent_dir_option,
     start_broker_option,
-    click.option(
+    _connection_option(
         "--max-reply-bytes",
         type=click.IntRange(min=1),
         default=MAX_REPLY_BYTES,
         callback=_configured,
         metavar="N",
-        help="The most output that one call may give.  [default: 256 MiB]",
+        help="Refuse a larger reply from GJC.  [default: 256 MiB]",
     ),
     verbose_option,
 )
@@ -166,7 +200,19 @@ def here() -> Path:
 
 
 def session_argument(*, required: bool = True) -> Callable[[F], F]:
-    return click.argument("session", required=required, shell_complete=completion.sessions)
+    return click.argument(
+        "session", cls=SessionArgument, required=required, shell_complete=_complete_session
+    )
+
+
+def _complete_session(
+    context: click.Context, _argument: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    options = {"program": None} | {k: v for k, v in context.params.items() if v is not None}
+    repo = options.get("repo") or next(iter(options.get("repos", ())), None)
+    with suppress(GjcError), context.scope(), connector(options)(repo or here()) as gjc:
+        return completion.sessions(gjc, typed, anywhere=repo is None)
+    return []
 
 
 def connector(options: dict[str, Any]) -> Callable[[Path], Client]:
@@ -175,7 +221,57 @@ def connector(options: dict[str, Any]) -> Callable[[Path], Client]:
     settings = {name: options.pop(name) for name in names if name in options}
     if (timeout := settings_of(click.get_current_context()).standing.get("timeout")) is not None:
         settings["timeout"] = timeout.value
+    leave_out_defaults()
     return functools.partial(Client, gjc=options.pop("program"), **settings)
+
+
+def leave_out_defaults(repo: Path | None = None) -> None:
+    """Have the commands that we print for a person leave out what their shell already gives.
+
+    Args:
+        repo: The repository that they need not name. By default it is the one that we are in.
+    """
+    context = click.get_current_context()
+    root = context.find_root()
+    if context.resilient_parsing or context.obj.as_json:
+        return
+    if root.invoked_subcommand in _READ_ELSEWHERE:
+        return
+    standing = settings_of(context).standing
+    defaults = {key.replace("-", "_"): setting.value for key, setting in standing.items()}
+    if "gjc" in defaults:
+        program = str(Path(defaults["gjc"]).expanduser())
+        defaults["gjc"] = Path(shutil.which(program) or program).absolute()
+    if "agent_dir" in defaults:
+        defaults["agent_dir"] = Path(defaults["agent_dir"]).expanduser().absolute()
+    place = locate(".")
+    CommandLine.defaults = defaults | {
+        "repo": repo or (place.root if place and place.in_git else None)
+    }
+    root.call_on_close(lambda: setattr(CommandLine, "defaults", {}))
+
+
+@contextmanager
+def open_client(repo: Path | None, options: dict[str, Any]) -> Iterator[Client]:
+    """Open a command's client. An `@name` without `--repo` decides which repository it is of."""
+    out: Output = click.get_current_context().obj
+    connect, name = connector(options), options.get("session")
+    is_anywhere = repo is None and (is_name(name) or options.get("scope") == "all")
+    with ExitStack() as stack:
+        gjc = stack.enter_context(connect(repo or (here() if is_anywhere else git_root())))
+        if is_anywhere and name is not None:
+            started, timeout = time.monotonic(), options.get("timeout")
+            found = gjc.select(name, scope="all", stopped=True, timeout=timeout)
+            own, ours = locate(found.cwd), locate(gjc.repo)
+            if own is not None and ours is not None and own.common_dir != ours.common_dir:
+                gjc.close()
+                gjc = stack.enter_context(connect(own.main_checkout))
+            out.note(printable(f"{name} is session {found.id} in {found.cwd}"))
+            options["session"] = found.id
+            if timeout is not None:
+                options["timeout"] = max(timeout - (time.monotonic() - started), 0.001)
+        yield gjc
+        out.finished = True
 
 
 def with_client(command: Callback) -> Callback:
@@ -185,11 +281,8 @@ def with_client(command: Callback) -> Callback:
     @connection_options
     @functools.wraps(command)
     def run(*args: Any, repo: Path | None, **options: Any) -> int | None:
-        out: Output = click.get_current_context().obj
-        with connector(options)(repo or git_root()) as gjc:
-            code = command(*args, gjc=gjc, **options)
-            out.finished = True
-        return code
+        with open_client(repo, options) as gjc:
+            return command(*args, gjc=gjc, **options)
 
     return run
 
@@ -202,9 +295,9 @@ def with_consent(command: Callback) -> Callback:
         multiple=True,
         metavar="NAMES",
         shell_complete=completion.operations,
-        help="Approve these writes, comma-separated.",
+        help="Allow these operations, separated by commas.",
     )
-    @click.option("--ask", is_flag=True, help="Have a person at the terminal approve each write.")
+    @click.option("--ask", is_flag=True, help="Ask at the terminal before each write.")
     @functools.wraps(command)
     def run(*args: Any, allow: tuple[str, ...], ask: bool, **options: Any) -> int | None:
         if allow and ask:

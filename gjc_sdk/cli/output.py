@@ -15,6 +15,7 @@ from typing import Any, Protocol, TextIO, TypeVar
 from rich.console import Console, RenderableType
 
 from gjc_sdk._base.text import printable
+from gjc_sdk.cli.views.quotes import fold_quotes
 from gjc_sdk.errors import CommandError, GjcError
 
 
@@ -67,9 +68,9 @@ class Output:
         self.write(json.dumps(document, allow_nan=False) + "\n")
 
     def print(self, drawing: RenderableType) -> None:
-        """Print for a person. A plain string is neither wrapped nor styled."""
+        """Print for a person. A plain string is not styled, and only its quotes are wrapped."""
         if isinstance(drawing, str):
-            text = printable(drawing, multiline=True).removesuffix("\n")
+            text = self._folded(drawing, sys.stdout).removesuffix("\n")
         else:
             with self.console.capture() as captured:
                 self.console.print(drawing)
@@ -83,7 +84,7 @@ class Output:
 
     def note(self, text: str, *, end: str = "\n") -> None:
         """Say something beside the result. If stderr is broken, the command goes on."""
-        self._put("stderr", printable(text, multiline=True) + end)
+        self._put("stderr", self._folded(text, sys.stderr) + end)
 
     def fail(self, error: GjcError) -> None:
         """Report a failure. If its own stream is broken, the other one takes it."""
@@ -105,6 +106,9 @@ class Output:
         """Flush what others wrote, such as the log. A failure at exit would make the code 120."""
         for name in ("stdout", "stderr"):
             self._put(name, "")
+
+    def _folded(self, text: str, stream: TextIO | None) -> str:
+        return fold_quotes(printable(text, multiline=True), width_of(stream))
 
     def _put(self, name: str, text: str) -> bool:
         stream: TextIO | None = getattr(sys, name)
@@ -150,7 +154,15 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
+def width_of(stream: TextIO | None) -> int | None:
+    """Return how many columns a terminal has, or `None` for a pipe or a file."""
+    with suppress(OSError, ValueError):
+        return None if stream is None else os.get_terminal_size(stream.fileno()).columns or None
+    return None
+
+
 def _console(*, stderr: bool) -> Console:
     # A pipe has no width, and an id or a path that was folded could not be copied.
-    width = None if is_terminal(sys.stderr if stderr else sys.stdout) else 1000
+    has_width = is_terminal(sys.stderr if stderr else sys.stdout) or os.environ.get("COLUMNS")
+    width = None if has_width else 1000
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)

@@ -1,8 +1,10 @@
-"""The commands that send a prompt and follow it."""
+"""The commands that send a prompt and follow a turn."""
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+import sys
+from collections.abc import Callable, Generator
+from contextlib import closing, nullcontext
 from typing import Any
 
 import click
@@ -10,17 +12,21 @@ import click
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
+    Callback,
     seconds,
     session_argument,
+    together,
     with_client,
     with_consent,
     with_output,
 )
-from gjc_sdk.cli.output import Exit, Output
+from gjc_sdk.cli.output import Exit, Output, is_terminal, width_of
 from gjc_sdk.cli.views import texts
+from gjc_sdk.cli.views.updates import UpdateView
 from gjc_sdk.cli.writes import arguments_for, show_written, with_parameters_of
 from gjc_sdk.client import NOT_LOOKED_UP
 from gjc_sdk.operate.outcome import Handle, Outcome, Status
+from gjc_sdk.operate.updates import Update
 from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.transport.program import command_line
 
@@ -31,65 +37,148 @@ _EXITS: dict[str, Exit] = {
     Status.UNKNOWN: Exit.UNCERTAIN,
 }
 
-_wait_option = click.option("--wait", is_flag=True, help="Wait until the turn ends or asks.")
-_timeout_option = seconds(
-    "--timeout",
-    None,
-    "The time for the whole command.  "
-    f"[default: {DEFAULT_TIMEOUT:g}; {DEFAULT_WAIT:g} with --wait]",
+_wait_options: Callable[[Callback], Callback] = together(
+    click.option("--wait", is_flag=True, help="Wait until the turn ends or asks a question."),
+    click.option(
+        "--until-rest",
+        is_flag=True,
+        help="Wait, and also after the turn, for as long as a goal or a queued message keeps the "
+        "agent running.",
+    ),
+    seconds(
+        "--timeout",
+        None,
+        "How long the whole command may take.  "
+        f"[default: {DEFAULT_TIMEOUT:g}, or {DEFAULT_WAIT:g} if it waits]",
+    ),
 )
 
 
 @click.command()
 @with_parameters_of(VERBS["send"])
-@_wait_option
-@_timeout_option
+@click.option("--follow", is_flag=True, help="Show the reply and each tool call as they happen.")
+@_wait_options
 @with_consent
 @with_client
 @with_output
-def send(out: Output, gjc: Client, wait: bool, timeout: float | None, **given: Any) -> Exit:
-    """Send the prompt on stdin to a session, once. Needs --allow turn.prompt.
+def send(
+    out: Output,
+    gjc: Client,
+    follow: bool,
+    wait: bool,
+    until_rest: bool,
+    timeout: float | None,
+    **given: Any,
+) -> Exit:
+    """Send a prompt to a session, once.
 
-    The reference goes to stderr before the prompt is sent. Without --wait it exits 0 once the
-    prompt is accepted; with --wait it exits as `status` does. If the prompt's fate is uncertain it
-    exits 3: look it up with `status`, and do not send it again.
+    It reads the prompt from stdin or --file, and needs --allow turn.prompt. Before it sends, it
+    prints the prompt's reference on stderr, by which `status` can look the prompt up.
+
+    It exits 0 once GJC has accepted the prompt. If it waits or follows, it exits as `status` does.
+    Exit 3 means that the prompt may have been sent: look it up, and do not send it again.
+
+    With --follow, a question does not end the command, so answer it from another shell. Ctrl-C
+    does not stop the turn; `abort` does.
     """
+    if follow and given["retries"]:
+        raise click.UsageError("--retries does not go with --follow.")
     arguments = arguments_for(VERBS["send"], out, given)
-    if not wait:
+    if not (follow or wait or until_rest):
         return show_written(out, gjc, gjc.send(**arguments, timeout=timeout))
+    arguments |= {"timeout": timeout or DEFAULT_WAIT} | ({"until_rest": True} if until_rest else {})
+    if follow:
+        del arguments["retries"]
+        last = _show_updates(out, gjc, gjc.stream(**arguments))
+        assert last is not None
+        assert last.outcome is not None
+        return _exit_for(last.outcome, until_rest)
     # A spinner would draw over the question that --ask puts.
     is_asking = click.get_current_context().params["ask"]
     with nullcontext() if is_asking else out.progress("Waiting for the turn"):
-        outcome = gjc.send_and_wait(**arguments, timeout=timeout or DEFAULT_WAIT)
+        outcome = gjc.send_and_wait(**arguments)
     if outcome.reason == NOT_LOOKED_UP:
         show_written(out, gjc, outcome.handle)
         return Exit.UNFINISHED
-    return _show(out, gjc, outcome)
+    return _show(out, gjc, outcome, until_rest)
 
 
 @click.command()
 @session_argument()
 @click.argument("ref")
-@_wait_option
-@_timeout_option
+@_wait_options
 @with_client
 @with_output
 def status(
-    out: Output, gjc: Client, session: str, ref: str, wait: bool, timeout: float | None
+    out: Output,
+    gjc: Client,
+    session: str,
+    ref: str,
+    wait: bool,
+    until_rest: bool,
+    timeout: float | None,
 ) -> Exit:
-    """Say what became of the prompt with the reference REF.
+    """Say what became of a prompt.
 
-    Exits 0 if it succeeded, 1 if it ended in any other way, 3 if that is unknown, and 4 if it
-    still runs or waits for an answer.
+    REF is the reference that `send`, `follow-up`, `abort-and-prompt` or `invoke-skill` printed.
+
+    It exits 0 if the turn succeeded, 1 if it ended in any other way, 3 if that is not known, and 4
+    if it still runs or waits for an answer.
     """
     handle = Handle(session, ref)
-    if not wait:
-        return _show(out, gjc, gjc.status(handle, timeout=timeout))
+    if not (wait or until_rest):
+        return _show(out, gjc, gjc.status(handle, timeout=timeout), until_rest)
     with out.progress("Waiting for the turn"):
-        outcome = gjc.wait(handle, timeout=timeout or DEFAULT_WAIT)
-    return _show(out, gjc, outcome)
+        outcome = gjc.wait(handle, until_rest=until_rest, timeout=timeout or DEFAULT_WAIT)
+    return _show(out, gjc, outcome, until_rest)
 
 
-def _show(out: Output, gjc: Client, outcome: Outcome) -> Exit:
+@click.command()
+@session_argument(required=False)
+@click.option("--until-rest", is_flag=True, help="End as soon as the session is idle.")
+@seconds("--timeout", None, "End after this long.  [default: no limit]")
+@with_client
+@with_output
+def tail(out: Output, gjc: Client, **options: Any) -> Exit:
+    """Show what happens in a session, as it happens.
+
+    It only looks. It starts with the running turn, and goes on until the session is closed or you
+    press Ctrl-C. Each message appears when it is complete, because GJC streams text only to the
+    sender of the prompt. With --json it prints one document a line.
+    """
+    if is_terminal(sys.stderr) and not options["until_rest"]:
+        out.note("Press Ctrl-C to stop looking. The session runs on.")
+    try:
+        _show_updates(out, gjc, gjc.tail(**options))
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    return Exit.DONE
+
+
+def _show_updates(
+    out: Output, gjc: Client, updates: Generator[Update, None, None]
+) -> Update | None:
+    """Print updates as they come, and return the last."""
+    view, update = UpdateView(command_line(gjc), width_of(sys.stdout)), None
+    try:
+        with closing(updates):
+            for update in updates:
+                if out.as_json:
+                    out.document(update.to_dict())
+                else:
+                    out.write(view(update))
+    finally:
+        if rest := view.end():
+            out.write(rest)
+    return update
+
+
+def _show(out: Output, gjc: Client, outcome: Outcome, until_rest: bool) -> Exit:
     out.show(outcome, lambda _: texts.outcome(outcome, command_line(gjc)))
+    return _exit_for(outcome, until_rest)
+
+
+def _exit_for(outcome: Outcome, until_rest: bool) -> Exit:
+    if until_rest and outcome.ok and outcome.working.get() is not False:
+        return Exit.UNFINISHED
     return _EXITS.get(outcome.status, Exit.FAILED)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import click
+from rich.console import RenderableType
 
 from gjc_sdk._base.clients import DEFAULT_WAIT
 from gjc_sdk._base.files import read_text
@@ -13,7 +15,10 @@ from gjc_sdk.blocking_client import Client
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import State
 from gjc_sdk.cli.options import (
-    parse_json,
+    connection_options,
+    connector,
+    open_client,
+    repos_option,
     seconds,
     session_argument,
     timeout_option,
@@ -22,8 +27,8 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot, texts
+from gjc_sdk.discover.repository import git_root
 from gjc_sdk.discover.rows import Scope
-from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.snapshot import Snapshot
 
 _MAX_SNAPSHOT_BYTES = 64 * 2**20
@@ -35,65 +40,80 @@ _MAX_SNAPSHOT_BYTES = 64 * 2**20
     type=click.Choice(get_args(Scope), case_sensitive=False),
     default="repo",
     show_default=True,
-    help="The repository with its worktrees, this checkout, this directory, or everything.",
+    metavar="NAME",
+    help="repo is the repository with its worktrees, worktree is this checkout, cwd is this "
+    "directory, and all is the whole machine.",
 )
 @timeout_option
 @with_client
 @with_output
 def list_sessions(out: Output, gjc: Client, scope: Scope, timeout: float) -> None:
-    """List sessions, without contacting any."""
+    """List the ids of sessions, stopped ones too.
+
+    No session is contacted. To see what the live ones are doing, use `ps`.
+    """
     out.show(gjc.sessions(scope, timeout=timeout), listing.sessions)
 
 
 @click.command("snapshot")
 @session_argument(required=False)
-@click.option("--all", "every", is_flag=True, help="Every live session, each with its own timeout.")
+@click.option(
+    "--activity", is_flag=True, help="Also read the running tool and how the last turn ended."
+)
+@click.option(
+    "--all", "every", is_flag=True, help="Read every live session. Each gets the whole timeout."
+)
 @click.option(
     "--previous",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="An earlier snapshot's JSON. Where a read fails, its value stays as stale.",
+    help="The JSON of an earlier snapshot. Where a read fails, the earlier value is shown as stale.",
 )
-@seconds("--max-age", None, "Label older values stale.")
+@seconds("--max-age", None, "Label values as stale if they are older than this.")
 @click.option("--system-prompt", is_flag=True, help="Keep the system prompt in the JSON.")
 @timeout_option
-@with_client
+@repos_option(
+    "The repository. With --all it may be given more than once.  [default: the one that you are in]"
+)
+@connection_options
 @with_output
 def take_snapshot(
-    out: Output,
-    gjc: Client,
-    session: str | None,
-    every: bool,
-    previous: Path | None,
-    **options: Any,
+    out: Output, every: bool, previous: Path | None, repos: tuple[Path, ...], **options: Any
 ) -> Exit:
-    """Show what a session is doing, and how well each fact is known.
+    """Show one session's state, and how well each fact is known.
 
-    SESSION is an exact id; without it, the repository's only live session is meant. A partial
-    snapshot exits 0. One in which no query answered exits 1.
+    Without SESSION it reads the repository's only live session. It exits 0 if any query answered,
+    and 1 if none did.
     """
-    if every and (session is not None or previous):
-        raise click.UsageError("--all goes with neither SESSION nor --previous.")
     if every:
-        with out.progress("Reading the sessions"):
-            snapshots = gjc.snapshots(**options)
-        out.show(snapshots, snapshot.snapshots)
-        is_empty = not snapshots.snapshots and not snapshots.errors
-        return Exit.DONE if is_empty or any(snap.answered for snap in snapshots) else Exit.FAILED
+        if options.pop("session") is not None or previous:
+            raise click.UsageError("--all goes with neither SESSION nor --previous.")
+        return _snapshot_all(out, repos or (git_root(),), options)
+    if len(set(repos)) > 1:
+        raise click.UsageError("--repo may be given more than once only with --all.")
     earlier = (
         Snapshot.from_json(read_text(previous, limit=_MAX_SNAPSHOT_BYTES)) if previous else None
     )
-    with out.progress("Reading the session"):
-        snap = gjc.snapshot(session, previous=earlier, **options)
-    out.show(snap, snapshot.snapshot)
+    with open_client(next(iter(repos), None), options) as gjc:
+        with out.progress("Reading the session"):
+            snap = gjc.snapshot(previous=earlier, **options)
+        out.show(snap, snapshot.snapshot)
     return Exit.DONE if snap.answered else Exit.FAILED
+
+
+def _snapshot_all(out: Output, repos: tuple[Path, ...], options: dict[str, Any]) -> Exit:
+    with connector(options)(repos[0]) as gjc, out.progress("Reading the sessions"):
+        snapshots = gjc.snapshots(**options)
+    out.show(snapshots, snapshot.snapshots)
+    is_empty = not snapshots.snapshots and not snapshots.errors
+    return Exit.DONE if is_empty or any(snap.answered for snap in snapshots) else Exit.FAILED
 
 
 @click.command()
 @session_argument(required=False)
-@click.option("--after", metavar="ENTRY", help="Only what came after this entry.")
-@click.option("--entry", metavar="ENTRY", help="Only this entry's text.")
-@click.option("--last-reply", is_flag=True, help="Only what the agent last said.")
+@click.option("--after", metavar="ENTRY", help="Show only what came after the entry with this id.")
+@click.option("--entry", metavar="ENTRY", help="Show only the text of the entry with this id.")
+@click.option("--last-reply", is_flag=True, help="Show only what the agent last said.")
 @timeout_option
 @with_client
 @with_output
@@ -106,13 +126,13 @@ def transcript(
     last_reply: bool,
     timeout: float,
 ) -> Exit:
-    """Show what was said in a session."""
+    """Show a session's messages and tool calls."""
     if (after is not None) + (entry is not None) + last_reply > 1:
         raise click.UsageError("Give only one of --after, --entry and --last-reply.")
     if last_reply:
-        return _show_field(out, gjc.last_reply(session, timeout=timeout))
+        return show_field(out, gjc.last_reply(session, timeout=timeout))
     if entry is not None:
-        return _show_field(out, gjc.entry_text(session, entry, timeout=timeout))
+        return show_field(out, gjc.entry_text(session, entry, timeout=timeout))
     with out.progress("Reading the transcript"):
         result = gjc.transcript(session, after=after, timeout=timeout)
     out.show(result, texts.transcript)
@@ -121,35 +141,23 @@ def transcript(
 
 @click.command()
 @session_argument(required=False)
-@click.option("--path", help="Only this file, named from the root of the checkout.")
+@click.option(
+    "--path",
+    metavar="PATH",
+    help="Show the lines of only this file, named from the root of the checkout.",
+)
 @timeout_option
 @with_client
 @with_output
 def diff(out: Output, gjc: Client, session: str | None, path: str | None, timeout: float) -> Exit:
-    """Show a session's unstaged changes to tracked files.
+    """Show what has changed in a session's checkout.
 
-    Staged and untracked changes are not in it.
+    It shows unstaged changes line by line. It then names the commits since the session's first
+    prompt, and the staged, unstaged and new files.
     """
     result = gjc.diff(session, path=path, timeout=timeout)
     out.show(result, texts.diff)
     return _exit_for(result.files)
-
-
-@click.command()
-@session_argument()
-@click.argument("name")
-@click.option("--input", metavar="JSON", help="The query's input, an object.")
-@timeout_option
-@with_client
-@with_output
-def query(
-    out: Output, gjc: Client, session: str, name: str, input: str | None, timeout: float
-) -> Exit:
-    """Run any of GJC's read queries by NAME, such as runtime.jobs.list."""
-    parsed = {} if input is None else parse_json(input, "--input")
-    if not isinstance(parsed, dict):
-        raise UsageError("invalid_json", "--input must be a JSON object.")
-    return _show_field(out, gjc.query(session, name, parsed, timeout=timeout))
 
 
 @click.command()
@@ -160,18 +168,20 @@ def query(
     type=click.Choice([state.value for state in State], case_sensitive=False),
     multiple=True,
     default=(State.IDLE.value, State.WAITING_FOR_ANSWER.value),
-    show_default=True,
-    help="A state to wait for. It may be given more than once.",
+    metavar="STATE",
+    help="idle, working or waiting_for_answer. It may be given more than once.  "
+    "[default: idle and waiting_for_answer]",
 )
-@seconds("--timeout", DEFAULT_WAIT, "The time for the whole command.")
+@seconds("--timeout", DEFAULT_WAIT, "How long to wait.")
 @with_client
 @with_output
 def wait(
     out: Output, gjc: Client, session: str | None, states: tuple[str, ...], timeout: float
 ) -> Exit:
-    """Wait until a session is in a state.
+    """Wait until a session is idle or asks a question.
 
-    If the time runs out, it says since when nothing has changed, and exits 4.
+    If the time runs out, it says since when nothing has changed, and exits 4. To wait for the
+    outcome of one prompt, use `status --wait`.
     """
     with out.progress(f"Waiting for {' or '.join(states)}"):
         result = gjc.wait_until(session, lambda snap: snap.state.get() in states, timeout=timeout)
@@ -179,11 +189,10 @@ def wait(
     return Exit.DONE if result.met else Exit.UNFINISHED
 
 
-def _show_field(out: Output, field: Field[Any]) -> Exit:
-    if out.as_json:
-        out.document(field.to_dict())
-    else:
-        out.print(texts.value(field))
+def show_field(
+    out: Output, field: Field[Any], view: Callable[[Field[Any]], RenderableType] = texts.value
+) -> Exit:
+    out.show(field, view)
     return _exit_for(field)
 
 

@@ -39,7 +39,7 @@ unknown      The query answered, but not with this.
 @click.command()
 @with_output
 def demo(out: Output) -> None:
-    """Show snapshots of recorded sessions. It needs no GJC."""
+    """Show snapshots of recorded sessions, without GJC."""
     notice = (
         "This is a demo: a simulated GJC serves recordings of real sessions, with faults added."
     )
@@ -111,7 +111,7 @@ def doctor(out: Output, repo: Path | None, timeout: float, **options: Any) -> Ex
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_obj
 def completion(out: Output, shell: str) -> None:
-    """Print the script by which a shell completes commands, sessions and operations.
+    """Print the script that lets Tab complete commands, sessions and operations.
 
     \b
     bash, in ~/.bashrc:  eval "$(gjc-sdk completion bash)"

@@ -35,6 +35,8 @@ from gjc_sdk.transport.program import command_line
 
 Decorator = Callable[[Callback], Callback]
 
+_REFERENCE = "Your own reference for this write, to look it up by.  [default: a new one]"
+
 
 def command_for(name: str) -> click.Command:
     """Make the command of a verb: its arguments and options are the method's parameters."""
@@ -88,6 +90,7 @@ def _declare(verb: Verb, parameter: inspect.Parameter, hint: Any, help: str | No
         return file_option
     if parameter.kind is not inspect.Parameter.KEYWORD_ONLY:
         return click.argument(name, type=_type_of(kind), required=is_required, **default)
+    help = _REFERENCE if name == "op_ref" else help
     flag = f"--{name.replace('_', '-')}"
     if kind is bool:
         flag += f"/--no-{flag[2:]}" if parameter.default is not False else ""
@@ -143,7 +146,7 @@ def _help(verb: Verb) -> str:
             paragraphs.append(f"It reads the {name} from {source}{form}. {helps.get(name, '')}")
         elif name in helps and parameter.kind is not inspect.Parameter.KEYWORD_ONLY:
             paragraphs.append(f"{name.upper()}: {helps[name]}")
-    return "\n\n".join([f"{summary} Needs --allow {verb.operation}.", *paragraphs])
+    return "\n\n".join([summary, *paragraphs, f"It needs --allow {verb.operation}."])
 
 
 def show_written(out: Output, gjc: Client, result: Receipt | Handle) -> Exit:
@@ -164,14 +167,14 @@ def show_written(out: Output, gjc: Client, result: Receipt | Handle) -> Exit:
 
 @click.command()
 @click.argument("ref")
-@click.option("--worktree", metavar="NAME", help="The worktree that the create named.")
+@click.option("--worktree", metavar="NAME", help="The worktree that was given to `create`.")
 @timeout_option
 @with_client
 @with_output
 def lookup(out: Output, gjc: Client, ref: str, **options: Any) -> Exit:
-    """Find the session that the create with the reference REF made.
+    """Find out which session a `create` made.
 
-    Exits 1 if the create failed. Exits 3 if it is not found, since that does not prove that no
-    session was made.
+    REF is the reference that `create` printed. It exits 1 if the create failed. It exits 3 if the
+    create is not found, since that does not prove that no session was made.
     """
     return show_written(out, gjc, gjc.lookup_session(ref, **options))

@@ -1,18 +1,23 @@
-"""The list of sessions, and the doctor's report."""
+"""Lists: of sessions, of what one session has, and of the doctor's findings."""
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.console import Group, RenderableType
 
+from gjc_sdk._base.text import excerpt
+from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.cli.config import Setting
 from gjc_sdk.cli.views.parts import ago, plain, table
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.rows import Session, Sessions
+from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
+from gjc_sdk.inspect.records import Job
 
 
 def sessions(listing: Sessions) -> RenderableType:
@@ -44,6 +49,54 @@ def _status(session: Session) -> str:
         if holds:
             return word
     return "live"
+
+
+def models(field: Field[tuple[Model, ...]]) -> RenderableType:
+    rows = [
+        (
+            model.selector,
+            f"yes, thinking {model.thinking or '?'}" if model.current else "",
+            f"{model.context_window:,}" if model.context_window else "?",
+            ", ".join(model.thinking_levels),
+        )
+        for model in items_of(field)
+    ]
+    return _list("Models", field, ("model", "in use", "context", "thinking levels"), rows)
+
+
+def skills(field: Field[tuple[Skill, ...]]) -> RenderableType:
+    rows = [(skill.name, skill.description or "") for skill in items_of(field)]
+    return _list("Skills", field, ("skill", "description"), rows)
+
+
+def queue(field: Field[tuple[QueuedMessage, ...]]) -> RenderableType:
+    rows = [(m.mode or "?", f'"{excerpt(m.text, 400)}"') for m in items_of(field)]
+    return _list("Queued messages", field, ("kind", "message"), rows)
+
+
+def jobs(field: Field[tuple[Job, ...]]) -> RenderableType:
+    rows = [
+        (
+            j.id,
+            j.kind or "?",
+            j.status or "?",
+            ago(j.started_at),
+            f'"{excerpt(j.label or "", 400)}"',
+        )
+        for j in items_of(field)
+    ]
+    return _list("Jobs", field, ("job", "kind", "status", "started", "what it runs"), rows)
+
+
+def _list(
+    name: str, field: Field[Any], headings: Sequence[str], rows: Sequence[Sequence[str]]
+) -> RenderableType:
+    drawn = table(*headings)
+    drawn.columns[0].no_wrap = True
+    for row in rows:
+        drawn.add_row(*map(plain, row))
+    total = plain(f"{name}: {len(rows) if field.has_value else 'not read'}; {known(field)}.")
+    return Group(drawn, total) if rows else total
 
 
 def diagnosis(report: Diagnosis, file: Path, settings: Sequence[Setting]) -> RenderableType:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import Any, TypeVar
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gjc_sdk.classify.field import Field
+from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import State
-from gjc_sdk.cli.views.parts import label, plain, table
-from gjc_sdk.inspect.records import Gate, Phase, count_progress
+from gjc_sdk.cli.views import texts
+from gjc_sdk.cli.views.parts import ago, label, plain, table
+from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, ToolCall, count_progress
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.operate.waiting import Waited
 
@@ -22,6 +24,7 @@ _STATE_STYLES = {State.WAITING_FOR_ANSWER: "bold yellow", State.WORKING: "bold c
 _TASK_MARKS = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]", "abandoned": "[-]"}
 _SHOWN_TASKS = 12
 _SHOWN_CHARACTERS = 400
+_MAY_HAVE_FAILED = "To see whether its last turn failed, use `snapshot --activity`."
 
 
 def snapshot(snap: Snapshot) -> RenderableType:
@@ -38,7 +41,10 @@ def snapshot(snap: Snapshot) -> RenderableType:
     for heading, field, value in _lines(snap):
         drawn.add_row(heading, value, label(field), plain(field.source))
     notes = [error["message"] for error in snap.errors.values()] + list(snap.warnings)
-    return Group(title, place, drawn, *(plain(f"! {note}", "dim") for note in notes))
+    lines = [plain(f"! {note}", "dim") for note in notes]
+    if snap.state.get() == State.IDLE and not _has_activity(snap):
+        lines.append(Text(_MAY_HAVE_FAILED, "dim"))
+    return Group(title, place, drawn, *lines)
 
 
 def snapshots(every: Snapshots) -> RenderableType:
@@ -52,14 +58,22 @@ def snapshots(every: Snapshots) -> RenderableType:
 def waited(result: Waited) -> RenderableType:
     if result.met:
         return snapshot(result.snapshot)
-    since = result.unchanged_since
-    evidence = f"No change since {since.value:%H:%M:%S} UTC (inferred)." if since.has_value else ""
+    state = result.snapshot.state.get()
+    working = None if state in (None, State.WAITING_FOR_ANSWER) else state == State.WORKING
+    evidence = texts.signs_of_work(working, result.unchanged_since)
     return Group(snapshot(result.snapshot), plain(f"The time ran out. {evidence}", "yellow"))
 
 
 def _lines(snap: Snapshot) -> Iterator[_Line]:
     status, window = snap.goal.status, snap.context.window
     yield _line("State", snap.state, _state)
+    if _has_activity(snap):
+        activity = snap.activity
+        since = activity.tool_since.get()
+        yield _line("Tool", activity.tool, lambda call: _tool(call, since))
+        yield _line("Jobs", activity.jobs, _jobs)
+        yield _line("Last turn", activity.last_turn, _turn)
+        yield _line("Last message", activity.last_message_at, lambda at: plain(ago(at) or "none"))
     yield _line(
         "Goal",
         snap.goal.objective,
@@ -84,6 +98,10 @@ def _lines(snap: Snapshot) -> Iterator[_Line]:
     yield _line("Cost", snap.stats.cost, lambda cost: plain(f"{cost:,.4f}"))
 
 
+def _has_activity(snap: Snapshot) -> bool:
+    return snap.activity.last_turn.reason != Reason.NOT_REQUESTED
+
+
 def _line(heading: str, field: Field[T], draw: Callable[[T], Text]) -> _Line:
     return heading, field, draw(field.value) if field.has_value else Text("?", "dim")
 
@@ -98,6 +116,29 @@ def _brief(text: str) -> Text:
 
 def _state(state: str) -> Text:
     return Text(state.replace("_", " "), _STATE_STYLES.get(State(state), "bold"))
+
+
+def _tool(call: ToolCall | None, since: datetime | None) -> Text:
+    return _none() if call is None else _started(f"{call.name} {call.summary}".strip(), since)
+
+
+def _jobs(jobs: tuple[Job, ...]) -> Text:
+    lines = [_started(job.label or job.id, job.started_at) for job in jobs[:_SHOWN_TASKS]]
+    if hidden := len(jobs) - len(lines):
+        lines.append(Text(f"and {hidden} more", "dim"))
+    return Text("\n").join(lines) if lines else _none()
+
+
+def _started(what: str, since: datetime | None) -> Text:
+    return Text.assemble(_brief(what), plain(f" (started {ago(since)})" * bool(since), "dim"))
+
+
+def _turn(turn: PastTurn | None) -> Text:
+    if turn is None:
+        return _none()
+    drawn = _brief(texts.past_turn(turn))
+    drawn.stylize("bold red" if turn.status == "failed" else "")
+    return drawn
 
 
 def _todos(phases: tuple[Phase, ...]) -> Text:

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import json
 import shlex
+from datetime import datetime
 from typing import Any
+
+from rich.text import Text
 
 from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.records import to_plain
-from gjc_sdk._base.text import printable, quoted
+from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk.classify.field import Field, items_of
+from gjc_sdk.inspect.changes import GitChanges
 from gjc_sdk.inspect.diff import Diff
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.inspect.records import Gate, PastTurn, ToolCall
 from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import CommandLine
+
+_ONE_LINE = 60
 
 
 def known(field: Field[Any]) -> str:
@@ -44,20 +50,50 @@ def _entry(entry: Entry) -> str:
         when,
         entry.id,
     )
-    calls = [
-        f"(calls {block.get('name')})" for block in entry.content if block.get("type") == "toolCall"
-    ]
     said = [quoted(text)] if (text := (entry.text or "").rstrip()) else []
     heading = printable(" · ".join(filter(None, marks)))
-    return "\n".join([heading, *said, *(f"  {printable(call)}" for call in calls), ""])
+    for call in entry.calls:
+        said.append(f"* {excerpt(call.name, 40)}{':' * bool(call.summary)}")
+        if len(call.summary) > _ONE_LINE or not call.summary.isprintable():
+            said.append(quoted(call.summary.rstrip()))
+        elif call.summary:
+            said[-1] += f" {call.summary}"
+    return "\n".join([heading, *said, ""])
+
+
+def tool_call(call: ToolCall, width: int | None) -> str:
+    """Give a call's tool and its command or path, on one line."""
+    line = Text(f"* {excerpt(call.name, 40)}")
+    if call.summary:
+        line.append(f": {excerpt(call.summary, 1000)}")
+    line.truncate(width or len(line) * 2, overflow="ellipsis")
+    return line.plain
+
+
+def past_turn(turn: PastTurn) -> str:
+    return printable(f"{turn.status.replace('_', ' ').capitalize()}. {turn.failure or ''}".strip())
 
 
 def diff(result: Diff) -> str:
     files = items_of(result.files)
     added, removed = sum(file.added for file in files), sum(file.removed for file in files)
-    count = f"{len(files)} changed, +{added} -{removed}" if result.files.has_value else "Not read"
+    count = f"{len(files)}, +{added} -{removed}" if result.files.has_value else "not read"
     texts = [file.text.removesuffix("\n") for file in files]
-    return "\n".join([*texts, f"{count}; {known(result.files)}.", result.note])
+    lines = f"Files with unstaged lines: {count}; {known(result.files)}."
+    return "\n".join([*texts, lines, *_changes(result.changes)])
+
+
+def _changes(field: Field[GitChanges]) -> list[str]:
+    if not field.has_value:
+        return [f"Commits, staged files and new files: not read; {known(field)}."]
+    changes = field.value
+    found = [("commit", f"{commit.id[:10]} {commit.subject}") for commit in changes.commits]
+    for kind in ("staged", "unstaged", "new"):
+        found += [(kind, path) for path in getattr(changes, kind)]
+    branch = f" on branch {excerpt(changes.branch)}" if changes.branch else ""
+    none = "" if found else ": none seen" if field.partial else ": none"
+    heading = f"All changes{branch}{none}; {known(field)}{':' if found else '.'}"
+    return [heading, *(quoted(f"{kind:9}{printable(text)}") for kind, text in found)]
 
 
 def value(field: Field[Any]) -> str:
@@ -82,6 +118,8 @@ def outcome(result: Outcome, command: CommandLine, *, with_reply: bool = True) -
     ]
     if result.goal_continues.get(False):
         lines.append("An active goal keeps the agent running after this turn.")
+    if result.status == "running" or (result.ended and result.working.get()):
+        lines += filter(None, [signs_of_work(result.working.get(), result.unchanged_since)])
     lines += [asking(result.session_id, gate, command) for gate in result.questions]
     if with_reply and result.reply.has_value and result.reply.value:
         part = "Reply" if result.reply_whole else "Part of the reply"
@@ -90,6 +128,15 @@ def outcome(result: Outcome, command: CommandLine, *, with_reply: bool = True) -
         again = command("status", result.session_id, result.op_ref)
         lines.append(f"Look again with: {printable(again)}")
     return "\n".join(line.rstrip(" ") for line in lines)
+
+
+def signs_of_work(working: bool | None, unchanged_since: Field[datetime]) -> str:
+    """Say what a wait saw before its time ran out."""
+    words = {True: "The agent is still at work.", False: "Nothing is at work.", None: ""}[working]
+    if unchanged_since.has_value:
+        since = f"{unchanged_since.value:%H:%M:%S} UTC ({unchanged_since.label})"
+        words += f" No change since {since}."
+    return words.strip()
 
 
 def question(gate: Gate) -> str:
@@ -120,4 +167,7 @@ def receipt(result: Receipt, command: CommandLine) -> str:
         lines.append(f"Directory: {cwd}")
     if not result.ok and result.still_running is not False:
         lines.append(f"Reference: {result.op_ref}")
+    if (handle := result.handle) is not None:
+        follow = command("status", handle.session_id, handle.op_ref, flags=["--wait"])
+        lines.append(f"Follow its turn with: {follow}")
     return "\n".join(map(printable, lines))
