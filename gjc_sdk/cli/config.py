@@ -11,8 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+import attrs
+
 from gjc_sdk._base.files import read_text
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.discover.doctor import Setting
 from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.consent import AllowList
@@ -34,11 +37,11 @@ def _transport(value: object) -> str:
     return name
 
 
-def _operations(value: object) -> tuple[str, ...]:
+def _operations(value: object) -> list[str]:
     names = value if isinstance(value, list) else [value]
     if not all(isinstance(name, str) for name in names):
         raise ValueError('It must be a list of names, such as ["turn.prompt"].')
-    return tuple(sorted(AllowList(*names).names))
+    return sorted(AllowList(*names).names)
 
 
 def _seconds(value: object) -> float:
@@ -79,14 +82,6 @@ KEYS = {
 """The settings, by the names of their flags."""
 
 
-class Setting(NamedTuple):
-    """A value, and where it came from: a flag, a variable, or a line of the file."""
-
-    key: str
-    value: Any
-    origin: str
-
-
 class Settings(NamedTuple):
     """What flags, variables and the file say.
 
@@ -122,7 +117,7 @@ def read_settings() -> Settings:
 
 def _setting(name: str, value: object, origin: str) -> Setting:
     try:
-        return Setting(name, KEYS[name].read(value), origin)
+        return Setting(key=name, value=KEYS[name].read(value), origin=origin)
     except ValueError as error:
         raise _invalid(origin, f"{name} has a bad value. {error}") from None
 
@@ -149,7 +144,7 @@ def _read_file(path: Path) -> dict[str, Setting]:
         found[name] = setting = _setting(name, value, origin)
         if name == "agent-dir" or (name == "gjc" and os.sep in setting.value):
             place = path.parent / os.path.expanduser(setting.value)  # noqa: PTH111
-            found[name] = setting._replace(value=str(place))
+            found[name] = attrs.evolve(setting, value=str(place))
     return found
 
 

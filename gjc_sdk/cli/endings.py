@@ -60,7 +60,7 @@ def _account(error: GjcError, writes: Sequence[Write]) -> tuple[GjcError, Exit]:
     plain = Exit.INTERRUPTED if error.code == "interrupted" else plain
     if not writes:
         return error, plain
-    if unsettled := [write for write in writes if not getattr(write, "taken", False)]:
+    if unsettled := [write for write in writes if not write.taken]:
         if len(writes) > 1 and writes[-1].operation == "session.close":
             return error, plain
         cause = error.message.partition(". ")[0].rstrip(".")

@@ -93,7 +93,7 @@ def _write_options(
             formatter.write_text(_SESSION)
     sections: dict[str, list[tuple[str, str]]] = {"Options": [], "How GJC is reached": []}
     for parameter in command.get_params(ctx):
-        if record := parameter.get_help_record(ctx):
+        if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
             is_shared = isinstance(parameter, ConnectionOption)
             sections["How GJC is reached" if is_shared else "Options"].append(record)
     for heading, records in sections.items():

@@ -25,9 +25,10 @@ from gjc_sdk._base.time import positive
 from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli import completion
-from gjc_sdk.cli.config import Setting, Settings, read_settings
+from gjc_sdk.cli.config import Settings, read_settings
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.output import Output
+from gjc_sdk.discover.doctor import Setting
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import git_root, locate
 from gjc_sdk.errors import GjcError, UncertainError, UsageError
@@ -88,7 +89,7 @@ def _configured(context: click.Context, option: click.Parameter, value: Any) -> 
         positive("--timeout", value)
     settings = settings_of(context)
     if is_given:
-        settings.given[key] = Setting(key, value, option.opts[0])
+        settings.given[key] = Setting(key=key, value=value, origin=option.opts[0])
     found = settings.get(key)
     # The library reads GJC_BIN itself, and `hermes install` tells it from a flag.
     return value if found is None or found.origin == "GJC_BIN" else found.value
@@ -208,7 +209,7 @@ def session_argument(*, required: bool = True) -> Callable[[F], F]:
 def _complete_session(
     context: click.Context, _argument: click.Parameter, typed: str
 ) -> list[CompletionItem]:
-    options = {"program": None} | {k: v for k, v in context.params.items() if v is not None}
+    options: dict[str, Any] = {k: v for k, v in context.params.items() if v is not None}
     repo = options.get("repo") or next(iter(options.get("repos", ())), None)
     with suppress(GjcError), context.scope(), connector(options)(repo or here()) as gjc:
         return completion.sessions(gjc, typed, anywhere=repo is None)
@@ -222,7 +223,7 @@ def connector(options: dict[str, Any]) -> Callable[[Path], Client]:
     if (timeout := settings_of(click.get_current_context()).standing.get("timeout")) is not None:
         settings["timeout"] = timeout.value
     leave_out_defaults()
-    return functools.partial(Client, gjc=options.pop("program"), **settings)
+    return functools.partial(Client, gjc=options.pop("program", None), **settings)
 
 
 def leave_out_defaults(repo: Path | None = None) -> None:

@@ -28,6 +28,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views.overview import OverviewView
+from gjc_sdk.discover.rows import Scope
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.overview import Overview
 from gjc_sdk.transport.program import CommandLine, command_line
@@ -52,7 +53,8 @@ def _looking(
             leave_out_defaults(gjc.repo)
 
         def look(previous: Overview | None) -> Overview:
-            return gjc.overview("repo" if repos else "all", previous=previous, timeout=timeout)
+            scope: Scope = "repo" if repos else "all"
+            return gjc.overview(scope, repos=repos[1:], previous=previous, timeout=timeout)
 
         yield look, command_line(gjc)
 

@@ -86,7 +86,7 @@ def send(
     arguments = arguments_for(VERBS["send"], out, given)
     if not (follow or wait or until_rest):
         return show_written(out, gjc, gjc.send(**arguments, timeout=timeout))
-    arguments |= {"timeout": timeout or DEFAULT_WAIT} | ({"until_rest": True} if until_rest else {})
+    arguments |= {"timeout": timeout or DEFAULT_WAIT, "until_rest": until_rest}
     if follow:
         del arguments["retries"]
         last = _show_updates(out, gjc, gjc.stream(**arguments))

@@ -67,7 +67,7 @@ def list_sessions(out: Output, gjc: Client, scope: Scope, timeout: float) -> Non
     "--previous",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="The JSON of an earlier snapshot. Where a read fails, the earlier value is shown as stale.",
+    help="The JSON of an earlier snapshot. Where a read fails, its value is shown as stale.",
 )
 @seconds("--max-age", None, "Label values as stale if they are older than this.")
 @click.option("--system-prompt", is_flag=True, help="Keep the system prompt in the JSON.")
@@ -103,7 +103,7 @@ def take_snapshot(
 
 def _snapshot_all(out: Output, repos: tuple[Path, ...], options: dict[str, Any]) -> Exit:
     with connector(options)(repos[0]) as gjc, out.progress("Reading the sessions"):
-        snapshots = gjc.snapshots(**options)
+        snapshots = gjc.snapshots(repos=repos[1:], **options)
     out.show(snapshots, snapshot.snapshots)
     is_empty = not snapshots.snapshots and not snapshots.errors
     return Exit.DONE if is_empty or any(snap.answered for snap in snapshots) else Exit.FAILED

@@ -12,7 +12,7 @@ import click
 from gjc_sdk._base.text import quoted
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.completion import COMPLETE_VARIABLE, PROGRAM
-from gjc_sdk.cli.config import KEYS, Setting
+from gjc_sdk.cli.config import KEYS
 from gjc_sdk.cli.options import (
     connection_options,
     connector,
@@ -24,6 +24,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot
+from gjc_sdk.discover.doctor import Setting
 from gjc_sdk.inspect.snapshot import Snapshots
 from gjc_sdk.transport.program import MAX_REPLY_BYTES
 
@@ -92,17 +93,14 @@ def doctor(out: Output, repo: Path | None, timeout: float, **options: Any) -> Ex
     with connector(options)(repo or here()) as gjc:
         report = gjc.doctor(timeout=timeout)
     settings = settings_of(context)
-    defaults: dict[str, Any] = {"transport": "auto", "gjc": "gjc", "agent-dir": None, "allow": ()}
+    defaults: dict[str, Any] = {"transport": "auto", "gjc": "gjc", "agent-dir": None, "allow": []}
     defaults |= {"timeout": timeout, "start-broker": False, "max-reply-bytes": MAX_REPLY_BYTES}
-    used = [settings.get(key) or Setting(key, defaults[key], "default") for key in KEYS]
-    if settings.warning:
-        report = attrs.evolve(report, notes=(*report.notes, settings.warning))
-    if out.as_json:
-        out.document({**report.to_dict(), "settings": [setting._asdict() for setting in used]})
-    else:
-        out.print(listing.diagnosis(report, settings.path, used))
+    used = (settings.get(k) or Setting(key=k, value=defaults[k], origin="default") for k in KEYS)
+    notes = (*report.notes, *filter(None, [settings.warning]))
+    report = attrs.evolve(report, settings=tuple(used), notes=notes)
+    out.show(report, lambda _: listing.diagnosis(report, settings.path))
     for check in report.transports if "gjc_sdk.verbose" in context.meta else ():
-        if tail := getattr(check, "stderr_tail", ""):
+        if tail := check.stderr_tail:
             out.note(f"On {check.transport}, GJC wrote to stderr:\n{quoted(tail.rstrip())}")
     return Exit.DONE if report.ok else Exit.FAILED
 

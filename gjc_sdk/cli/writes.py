@@ -168,6 +168,7 @@ def show_written(out: Output, gjc: Client, result: Receipt | Handle) -> Exit:
 @click.command()
 @click.argument("ref")
 @click.option("--worktree", metavar="NAME", help="The worktree that was given to `create`.")
+@click.option("--model", metavar="NAME", help="The model that was given to `create`.")
 @timeout_option
 @with_client
 @with_output

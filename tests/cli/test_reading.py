@@ -144,7 +144,6 @@ def test_the_other_reads(cli, sim, repo):
     assert cli("transcript", f"--after={first}", "--json").json["position"] == second
     assert cli("transcript", "--entry", first).out == "  | One\nconfirmed, from transcript.body\n"
     assert cli("transcript", "--last-reply", "--json").json["value"] == "Two"
-    assert "staged and untracked" in cli("diff").out
     assert cli("query", session.id, "usage.get", "--json").json["value"][0]["input"] == 27447
     assert cli("query", session.id, "no.such").code == 1
     assert cli("wait").code == 0

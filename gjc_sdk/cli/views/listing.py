@@ -11,7 +11,6 @@ from rich.console import Group, RenderableType
 
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.classify.field import Field, items_of
-from gjc_sdk.cli.config import Setting
 from gjc_sdk.cli.views.parts import ago, plain, table
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.discover.doctor import Diagnosis
@@ -99,7 +98,7 @@ def _list(
     return Group(drawn, total) if rows else total
 
 
-def diagnosis(report: Diagnosis, file: Path, settings: Sequence[Setting]) -> RenderableType:
+def diagnosis(report: Diagnosis, file: Path) -> RenderableType:
     drawn = table("", "")
     drawn.show_header, drawn.columns[0].style, drawn.columns[0].no_wrap = False, "bold", True
     version = report.gjc_version
@@ -120,8 +119,9 @@ def diagnosis(report: Diagnosis, file: Path, settings: Sequence[Setting]) -> Ren
         drawn.add_row("Note", plain(note))
     drawn.add_row("Settings", plain(f"{file}{'' if file.exists() else ' (there is none)'}"))
     origins = table("setting", "value", "from")
-    for key, value, origin in settings:
-        text = ", ".join(value) if isinstance(value, tuple) else value
+    for setting in report.settings:
+        key, value, origin = setting.key, setting.value, setting.origin
+        text = ", ".join(value) if isinstance(value, list) else value
         text = str(value).lower() if isinstance(value, bool) else text
         style = "dim" if origin == "default" else ""
         origins.add_row(key, plain(text or "none"), plain(origin), style=style)

@@ -19,7 +19,7 @@ from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.views.parts import plain
 from gjc_sdk.discover.names import slug
-from gjc_sdk.inspect.overview import Overview, OverviewRow
+from gjc_sdk.inspect.overview import Group, Overview, OverviewRow
 from gjc_sdk.inspect.records import Gate, PastTurn, Progress, ToolCall
 from gjc_sdk.transport.program import CommandLine
 
@@ -31,7 +31,7 @@ _MARKS = {
     Label.UNKNOWN: "?",
 }
 _LEGEND = "No mark: confirmed   ~ inferred   * stale   ! unavailable   ? unknown   - none"
-_GROUPS = {
+_GROUPS: dict[Group, tuple[str, str]] = {
     "needs_you": ("asking", "bold yellow"),
     "failed": ("failed", "bold red"),
     "unreadable": ("unreadable", "magenta"),
@@ -239,7 +239,7 @@ def _totals(overview: Overview) -> Iterator[Text]:
     groups = Text(", ").join(
         Text(f"{counts[group]} {word}", style)
         for group, (word, style) in _GROUPS.items()
-        if counts[group]  # type: ignore[index]
+        if counts[group]
     )
     count = _cell(running, lambda n: f"{n} session{'s' * (n != 1)}", "bold")
     yield Text.assemble(count, ": ", groups)
