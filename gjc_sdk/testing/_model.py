@@ -138,7 +138,8 @@ class ScriptedModel:
     def configure_gjc(self, agent_dir: str | PathLike[str]) -> None:
         """Make a new agent directory in which GJC uses this model and looks for nothing else.
 
-        GJC gets the models `scripted/scripted` and `scripted/other`. A reply costs 0.00106.
+        GJC gets the models `scripted/scripted` and `scripted/other`, and the profile
+        `gajae-code/other`, which chooses the second. A reply costs 0.00106.
 
         Raises:
             FileExistsError: The directory already has GJC's settings.
@@ -150,9 +151,11 @@ class ScriptedModel:
             for name in ("scripted", "other")
         ]
         provider = {"baseUrl": self.url, "api": "openai-completions", "apiKey": "none"}
+        mapping = {"default": "scripted/other"}
+        profiles = {"other": {"required_providers": ["scripted"], "model_mapping": mapping}}
         files = {
             "config.yml": _GJC_SETTINGS,
-            "models.yml": {"providers": {"scripted": {**provider, "models": models}}},
+            "models.yml": {"providers": {"scripted": {**provider, "models": models}}, "profiles": profiles},
         }
         Path(agent_dir).mkdir(parents=True, exist_ok=True, mode=0o700)
         for name, settings in files.items():

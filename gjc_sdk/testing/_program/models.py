@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
+# A few of the profiles that GJC has built in. No credential for their providers is there.
+BUILT_IN_PROFILES = ["claude-opus", "codex-eco", "codex-medium", "codex-pro"]
+
+_PROFILE = "gajae-code"
+_OWN_PROFILES = {"other": {"model_mapping": {"default": "scripted/other"}}}
 _DEFAULT = "scripted/scripted"
 _LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh"]
 _TRAITS = {"contextWindow": 1_000_000, "maxTokens": 200_000}
@@ -50,6 +55,11 @@ def find(directory: str | None, name: str) -> Json | None:
     return next((model for model in offered if name.removeprefix("scripted/") == model["id"]), None)
 
 
+def _profiles(directory: str | None) -> Json:
+    found: Json = _read(directory, "models.yml").get("profiles", {}) if directory else _OWN_PROFILES
+    return found
+
+
 def saved_default(store: Store, directory: str | None = None) -> str:
     if directory and os.path.exists(f"{directory}/config.yml"):
         return str(_read(directory, "config.yml").get("modelRoles", {}).get("default", _DEFAULT))
@@ -57,37 +67,82 @@ def saved_default(store: Store, directory: str | None = None) -> str:
 
 
 def choose(session: Session, name: str) -> None:
-    """Start a session on a model, which is named as in the settings: `provider/id[:level]`."""
+    """Put a session on a profile, or on a model as the settings name it: `provider/id[:level]`."""
+    profile = name.removeprefix(f"{_PROFILE}/") if name.startswith(f"{_PROFILE}/") else None
+    if profile:
+        name = _profiles(session.agent_dir)[profile]["model_mapping"]["default"]
     name, _, level = name.partition(":")
-    session.note(model=name.rpartition("/")[2], thinking=level or None)
+    session.note(model=name.rpartition("/")[2], thinking=level or None, profile=profile)
+
+
+def wanted_at_start(store: Store, directory: str | None, given: Json) -> str | None:
+    """The model or profile that a create, a fork or a resume names, for `choose`."""
+    if store.since(0, 16) and (model := given.get("modelId")):
+        if not find(directory, str(model).partition(":")[0]):
+            raise GjcError("invalid_input", f'Model "{model}" not found.')
+        return str(model)
+    if (profile := given.get("modelPreset")) is None:
+        return None
+    if profile in BUILT_IN_PROFILES:
+        raise GjcError("spawn_failed", f'Model profile "{profile}" requires credentials.')
+    if profile not in _profiles(directory):
+        raise GjcError("unknown_model_profile", f'Unknown model profile "{profile}".')
+    return f"{_PROFILE}/{profile}"
 
 
 def listing(session: Session) -> list[Json]:
-    rows = []
+    """The models, and then the profiles. An active profile is current in place of its model."""
+    rows, active = [], session.data.get("profile")
     for model in provider(session.agent_dir)["models"]:
         row = {"provider": "scripted"} | {key: model[key] for key in _BUILT_IN[0]}
         row["thinking"] = {"validLevels": ["off"]}
-        row["current"] = model["id"] == session.model
+        row["current"] = model["id"] == session.model and not active
         if model["reasoning"]:
             limits = {"minLevel": "minimal", "maxLevel": "xhigh", "mode": "effort"}
             row["thinking"] = {"validLevels": _LEVELS, **limits}
-            if row["current"] and session.data.get("thinking"):
-                row["currentThinkingLevel"] = session.data["thinking"]
+        if row["current"] and session.data.get("thinking"):
+            row["currentThinkingLevel"] = session.data["thinking"]
         rows.append(row)
+    for name in _profiles(session.agent_dir):
+        row = {"provider": _PROFILE, "id": name, "name": name, **_TRAITS, "reasoning": False}
+        row |= {"thinking": {"validLevels": ["off"]}, "current": name == active}
+        rows.append(row | ({"currentThinkingLevel": "inherit"} if name == active else {}))
     return rows
 
 
-def set_model(session: Session, given: Json, _sender: str) -> Json:
+def profile_listing(session: Session) -> list[Json]:
+    own = _profiles(session.agent_dir)
+    return [
+        {"id": name, "displayName": name, "source": source, "available": name in own}
+        for source, names in (("builtin", BUILT_IN_PROFILES), ("configured", own))
+        for name in names
+    ]
+
+
+def set_profile(session: Session, given: Json, _sender: str) -> Json:
+    name = required_text(given, "id")
+    if name in BUILT_IN_PROFILES:
+        raise GjcError("internal", "Control operation failed.")
+    if name not in _profiles(session.agent_dir):
+        raise GjcError("invalid_input", f"Model profile {name} was not found.")
+    choose(session, f"{_PROFILE}/{name}")
+    return {"changed": True, "id": name}
+
+
+def set_model(session: Session, given: Json, sender: str) -> Json:
+    """A broker's host also saves a model as the user's default. It never saves a profile."""
     name, level = required_text(given, "id"), given.get("thinkingLevel")
+    if name.startswith(f"{_PROFILE}/"):
+        set_profile(session, {"id": name.removeprefix(f"{_PROFILE}/")}, sender)
+        return {"changed": True}
     if (model := find(session.agent_dir, name)) is None:
         raise GjcError("invalid_input", f"Model {name} was not found.")
-    session.note(model=model["id"])
+    session.note(model=model["id"], profile=None)
+    if not session.terminal:
+        _save_default(session, f"scripted/{model['id']}" + (f":{level}" if level else ""))
     if level is None:
-        if session.store.legacy:
-            _save_default(session, f"scripted/{model['id']}")
         return {"changed": True}
-    set_thinking(session, {"level": level}, _sender)
-    _save_default(session, f"scripted/{model['id']}:{level}")
+    set_thinking(session, {"level": level}, sender)
     return {"provider": "scripted", "modelId": model["id"], "thinkingLevel": level}
 
 

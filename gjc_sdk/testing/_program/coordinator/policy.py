@@ -7,6 +7,7 @@ import re
 
 from .. import repository
 from ..codec import digest, encode
+from ..models import BUILT_IN_PROFILES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
 
 _CLASSES = {"session": "sessions", "prompt": "sessions", "question": "questions"}
 _CLASSES |= {"report": "reports"}
-# A few of the model profiles that GJC has built in.
-_PROFILES = ["claude-opus", "codex-eco", "codex-medium", "codex-pro"]
 _IDS = {
     "session": r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}",
     "turn": r"turn-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
@@ -93,9 +92,9 @@ class Policy:
         return path
 
     def profile(self, given: dict[str, Any]) -> None:
-        if (name := given.get("mpreset")) is not None and name not in _PROFILES:
+        if (name := given.get("mpreset")) is not None and name not in BUILT_IN_PROFILES:
             reason = "unknown_model_profile"
-            raise RefusedError(reason=reason, mpreset=name, available_profiles=_PROFILES)
+            raise RefusedError(reason=reason, mpreset=name, available_profiles=BUILT_IN_PROFILES)
 
     def artifact(self, named: object) -> str:
         path = os.path.realpath(str(named))
