@@ -155,7 +155,10 @@ class ScriptedModel:
         profiles = {"other": {"required_providers": ["scripted"], "model_mapping": mapping}}
         files = {
             "config.yml": _GJC_SETTINGS,
-            "models.yml": {"providers": {"scripted": {**provider, "models": models}}, "profiles": profiles},
+            "models.yml": {
+                "providers": {"scripted": {**provider, "models": models}},
+                "profiles": profiles,
+            },
         }
         Path(agent_dir).mkdir(parents=True, exist_ok=True, mode=0o700)
         for name, settings in files.items():

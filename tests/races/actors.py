@@ -93,7 +93,7 @@ def _fork_simulator(sim):
             signal.set_wakeup_fd(-1)
             for number in _ENDING_SIGNALS:
                 signal.signal(number, signal.SIG_DFL)
-            os.environ, sys.argv = options["env"], list(argv)  # noqa: B003
+            os.environ, sys.argv = options["env"], list(argv)
             sys.stdin = os.fdopen(0, closefd=False)
             try:
                 simulator_main(str(sim.program.parent))
@@ -163,7 +163,9 @@ def warm_up(sim, repo):
         sys.stdin = io.TextIOWrapper(io.BytesIO(b"Go."))
         allowed = ["--allow", "workflow.gate_answer,turn.prompt,session.close"]
         with redirect_stdout(io.StringIO()) as out, redirect_stderr(out):
-            code = main([*line, *allowed, "--gjc", str(sim.program), "--transport=resident", "--json"])
+            code = main(
+                [*line, *allowed, "--gjc", str(sim.program), "--transport=resident", "--json"]
+            )
         assert code == 0, out.getvalue()
     for number, handler in handlers.items():
         signal.signal(number, handler)

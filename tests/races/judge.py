@@ -81,7 +81,9 @@ def _is_replay(ending, same):
     if actor.verb == "answer":
         return any(call.input["response"]["selected"] == [actor.choice] for call in same)
     reused = (ending.document or {}).get("result", {}).get("reused")
-    return actor.operation in _IDEMPOTENT and (same or reused or (actor.verb == 'resume_session' and not ending.document))
+    return actor.operation in _IDEMPOTENT and (
+        same or reused or (actor.verb == "resume_session" and not ending.document)
+    )
 
 
 def _exit_code(ending, claim):

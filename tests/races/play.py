@@ -41,7 +41,7 @@ class Played:
 
 
 def play_all(schedules, jobs):
-    """Yield each schedule as it has been played, by workers that have no threads and so can fork."""
+    """Yield each schedule once it is played. The workers have no threads, and so can fork."""
     with tempfile.TemporaryDirectory() as directory:
         repo = make_repo(Path(directory, "shop"))
         with multiprocessing.get_context("spawn").Pool(jobs, _prepare, [repo]) as pool:

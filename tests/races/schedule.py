@@ -101,7 +101,9 @@ class Schedule:
 def make(seed):
     chance = random.Random(seed)
     version = chance.choice([*DIALECTS, CURRENT])
-    state = chance.choice(["idle", "idle", "idle", "asking", "asking", "running", "running", "closed"])
+    state = chance.choice(
+        ["idle", "idle", "idle", "asking", "asking", "running", "running", "closed"]
+    )
     hangs = chance.random() < 0.03
     common = chance.choice([*_VERBS[state] * 3, "rename", "replace_todos"])
     actors = tuple(

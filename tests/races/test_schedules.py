@@ -28,7 +28,11 @@ PLAIN = Actor(
 LIES = {
     Fault("fail", "workflow.gate_answer", ("busy",), "after", 0): "denied a write that was applied",
     Fault(
-        "reply", "workflow.gate_answer", (b'{"ok":true,"result":{"status":"accepted"}}',), "before", 0
+        "reply",
+        "workflow.gate_answer",
+        (b'{"ok":true,"result":{"status":"accepted"}}',),
+        "before",
+        0,
     ): "reported a write that was not applied",
 }
 
