@@ -149,7 +149,7 @@ class Run:
         ]
         digest = hashlib.sha256(dumps([str(self.writer.reader.repo.path), *request])).hexdigest()
         if self.path is None or not self.path.exists():
-            return RunResult(op_ref=reference(None), started_at=now(), digest=digest)
+            return RunResult(op_ref=str(reference(None)), started_at=now(), digest=digest)
         saved = RunResult.from_json(read_text(self.path, limit=MAX_REPLY_BYTES))
         if saved.digest == digest:
             return saved
@@ -208,7 +208,7 @@ class Run:
     async def _prepare(self) -> None:
         writer = self.writer
         if self.session is None and self._state.session_id is None:
-            self._save(create_ref=self._state.create_ref or reference(None))
+            self._save(create_ref=self._state.create_ref or str(reference(None)))
             # It is never cut short, since only its answer names the session that must be closed.
             await uninterrupted(self._create())
         row = await writer.reader.select(self._state.session_id or self.session, self._step())

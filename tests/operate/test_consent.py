@@ -3,49 +3,8 @@ import re
 
 import pytest
 
-from gjc_sdk import AllowList, Answer, ConsentError, TypedChallenge, WriteRequest
-from gjc_sdk.operate.consent import OPERATIONS
+from gjc_sdk import AllowList, TypedChallenge, WriteRequest
 from tests.support.checks import refused
-
-WRITES = {
-    "turn.prompt": lambda gjc, gate: gjc.send(None, "Hi"),
-    "turn.steer": lambda gjc, gate: gjc.steer(None, "Hi"),
-    "turn.follow_up": lambda gjc, gate: gjc.follow_up(None, "Hi"),
-    "turn.abort": lambda gjc, gate: gjc.abort(None),
-    "workflow.gate_answer": lambda gjc, gate: gjc.answer(None, gate, Answer.choose("Yes")),
-    "ask.answer": lambda gjc, gate: gjc.answer_ask(None, gate, "Yes"),
-    "todo.replace": lambda gjc, gate: gjc.replace_todos(None, []),
-    "session.rename": lambda gjc, gate: gjc.rename(None, "Name"),
-    "session.create": lambda gjc, gate: gjc.create_session(),
-    "session.fork": lambda gjc, gate: gjc.fork_session(None),
-    "session.resume": lambda gjc, gate: gjc.resume_session(None),
-    "session.close": lambda gjc, gate: gjc.close_session(None),
-}
-
-
-@pytest.mark.parametrize("operation", OPERATIONS)
-def test_no_write_goes_out_without_its_own_consent(sim, session, connect, operation):
-    gate, others = session.ask("Which?"), AllowList(*set(OPERATIONS) - {operation}, "sessions")
-
-    for approver, code in ((None, "no_approver"), (others, "not_approved")):
-        with refused(code, ConsentError) as caught:
-            WRITES[operation](connect(transport="resident", approver=approver), gate)
-        assert caught.value.certainty == "not-applied"
-        assert operation in caught.value.message
-
-    assert sim.calls(operation) == []
-
-
-@pytest.mark.parametrize("operation", [name for name in OPERATIONS if name != "session.create"])
-def test_no_write_goes_to_a_session_that_failed_selection(
-    sim, session, connect, anything, operation
-):
-    session.set_row(terminalUncertain=True)
-
-    with refused("terminal_uncertain"):
-        WRITES[operation](connect(transport="resident", approver=anything), "gate")
-
-    assert sim.calls(operation) == []
 
 
 def test_the_approver_sees_exactly_what_is_sent_and_cannot_change_it(sim, session, connect):

@@ -26,6 +26,21 @@ def stopped(session):
     return session.id
 
 
+def long(session):
+    for _ in range(3):
+        session.say("Tell me.", "user")
+        session.say("word " * 8000)
+    return session.id
+
+
+def with_goal(session, status):
+    session.load("goal-continuing")
+    session.finish_turn()
+    (item,) = session.items("goal.list/get")
+    session.update("goal.list/get", goal=item["goal"] | {"status": status})
+    return session.id
+
+
 # For each verb: put the session in a state that takes it, and give the arguments.
 ARGUMENTS = {
     "send": lambda s: (s.id, "Go"),
@@ -33,6 +48,16 @@ ARGUMENTS = {
     "answer_ask": lambda s: (s.id, s.ask("Which?"), {"selected": ["No"]}),
     "steer": lambda s: (busy(s), "Left"),
     "follow_up": lambda s: (busy(s), "Then right"),
+    "abort_and_prompt": lambda s: (busy(s), "Instead"),
+    "invoke_skill": lambda s: (s.id, "ralplan", "Plan it"),
+    "approve_plan": lambda s: (s.id, s.ask("Go?", ["Approve", "Refine"], approval=True)),
+    "set_model": lambda s: (s.id, "gajae-code/other"),
+    "set_thinking": lambda s: (s.id, "off"),
+    "compact": lambda s: (long(s),),
+    "create_goal": lambda s: (s.id, "Ship it"),
+    "pause_goal": lambda s: (with_goal(s, "active"),),
+    "resume_goal": lambda s: (with_goal(s, "paused"),),
+    "drop_goal": lambda s: (with_goal(s, "active"),),
     "abort": lambda s: (busy(s),),
     "replace_todos": lambda s: (s.id, TODOS),
     "rename": lambda s: (s.id, "Taxes"),
@@ -42,7 +67,7 @@ ARGUMENTS = {
     "close_session": lambda s: (s.id,),
 }
 # These carry a reference that nobody else has, and GJC can be asked about it.
-PROVABLE = {"send", "steer"}
+PROVABLE = {"send", "steer", "invoke_skill"}
 
 every_verb = pytest.mark.parametrize("name", VERBS)
 
@@ -77,6 +102,23 @@ def test_a_verb_sends_its_operation_once_under_that_consent_alone(sim, session, 
     assert (writes(sim), [request.operation for request in asked]) == ([operation], [operation] * 2)
     assert result
     assert type(result).from_json(result.to_json()) == result
+
+
+def test_no_verb_writes_without_an_approver_or_to_a_session_that_failed_selection(
+    sim, session, connect, anything
+):
+    arguments = {f"{verb}_session": (session.id,) for verb in ("fork", "resume", "close")}
+    arguments |= {name: make(session) for name, make in ARGUMENTS.items() if "session" not in name}
+    session.set_row(terminalUncertain=True)
+
+    for approver, code in ((None, "no_approver"), (anything, "terminal_uncertain")):
+        gjc = connect(transport="resident", approver=approver)
+        for name, given in arguments.items():
+            with refused(code) as caught:
+                getattr(gjc, name)(*given)
+            assert caught.value.certainty == "not-applied", name
+
+    assert writes(sim) == []
 
 
 @on(RESIDENT)

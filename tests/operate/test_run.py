@@ -1,0 +1,193 @@
+"""`run` does one task from start to rest, within its limits, and never sends it twice."""
+
+import math
+import subprocess
+import sys
+
+import attrs
+import pytest
+
+from gjc_sdk import AllowList, Answer, ConsentError, RunResult, UncertainError
+from gjc_sdk.operate import running
+from gjc_sdk.testing import Turn
+from tests.support.checks import eventually, refused
+from tests.support.schemas import conforming
+from tests.support.versions import CURRENT, OLDEST, RESIDENT, on
+
+COMMIT = "echo a > a.txt; git add a.txt; git commit -qm Round; echo b > b.txt"
+
+
+@attrs.frozen
+class Rules:
+    rules: list[str]
+
+
+def applied(session):
+    return [call.name for call in session.applied()]
+
+
+@on(OLDEST, CURRENT)
+def test_a_run_makes_a_session_reports_what_changed_and_closes_it(gjc, sim, repo):
+    (repo / ".git/info/exclude").write_text(".worktrees/\n")
+    sim.script(Turn("Done.", run=["sh", "-c", COMMIT], cost=0.25))
+
+    result = gjc.run("Round the totals.", worktree="taxes")
+
+    assert (result.ok, result.text, result.cost.require()) == (True, "Done.", 0.25)
+    changes = result.changes.require()
+    assert ([c.subject for c in changes.commits], changes.new) == (["Round"], ("b.txt",))
+    assert (changes.branch, result.closed, (repo / "a.txt").exists()) == ("taxes", True, False)
+    assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
+    assert RunResult.from_dict(conforming(result.to_dict())) == result
+
+
+@on(RESIDENT)
+def test_a_given_session_stays_open_and_its_questions_are_passed_on(gjc, sim, session):
+    sim.script(Turn('{"rules": ["VAT"]}', question="Which?"))
+
+    result = gjc.run(
+        "List.", session=session.id, output=Rules, on_question=lambda _: Answer.choose("No")
+    )
+
+    assert (result.output, result.data) == (Rules(["VAT"]), {"rules": ["VAT"]})
+    assert applied(session) == ["turn.prompt", "workflow.gate_answer"]
+
+
+@on(RESIDENT)
+def test_a_reply_that_does_not_fit_is_a_failure_with_the_cause(gjc, sim, session):
+    sim.script(Turn('{"rules": [7]}'))
+
+    result = gjc.run("List.", session=session.id, output=Rules)
+
+    assert (result.status, result.reason, result.output) == ("failed", "invalid_output", None)
+    assert "$.rules[0]" in result.message
+    assert not result
+
+
+@on(RESIDENT)
+def test_a_spent_quota_is_exhausted_and_another_failure_is_not(gjc, sim, session):
+    sim.script(
+        Turn(error="You exceeded your current quota", http_status=429),
+        Turn(error="Bad request", http_status=400),
+    )
+
+    assert [gjc.run("Go", session=session.id).status for _ in "ab"] == ["exhausted", "failed"]
+
+
+@on(RESIDENT)
+def test_a_run_goes_on_until_the_goal_lets_the_agent_rest(gjc, sim, session):
+    sim.script(Turn("Started.", goal="Ship it"))
+
+    def finish_late():
+        if len(sim.calls("goal.list/get")) > 3:
+            session.load("goal-complete")
+        return 100.0
+
+    result = gjc.run("Go", session=session.id, max_cost=finish_late)
+
+    assert (result.ok, result.outcome.working.require()) == (True, False)
+    assert len(sim.calls("goal.list/get")) > 3
+
+
+@on(OLDEST, CURRENT)
+@pytest.mark.parametrize("is_given", [True, False])
+def test_the_cap_stops_the_work_itself(gjc, sim, session, is_given):
+    sim.script(Turn(cost=5.0, seconds=math.inf))
+
+    result = gjc.run("Go", session=session.id if is_given else None, max_cost=1.5)
+
+    assert (result.status, result.stopped.require()) == ("over_budget", True)
+    assert result.cost.require() >= 1.5
+    assert applied(sim.sessions()[-1])[-1] == ("turn.abort" if is_given else "session.close")
+
+
+@on(RESIDENT)
+def test_the_deadline_stops_the_work_itself(gjc, sim):
+    sim.script(Turn(seconds=math.inf))
+
+    result = gjc.run("Go", timeout=0.5)
+
+    assert (result.status, result.stopped.require(), result.closed) == ("timed_out", True, True)
+
+
+@on(RESIDENT)
+def test_a_capped_run_stops_when_its_cost_cannot_be_read(gjc, sim, monkeypatch):
+    monkeypatch.setattr(running, "UNREAD_COST_SECONDS", 0.01)
+    sim.script(Turn(seconds=math.inf))
+    sim.fail("session.stats", skip=1, times=None)
+
+    result = gjc.run("Go", max_cost=1.0)
+
+    assert (result.status, result.reason, result.closed) == ("over_budget", "cost_unreadable", True)
+
+
+@on(RESIDENT)
+def test_a_capped_run_does_not_start_if_its_cost_cannot_be_read(gjc, sim):
+    sim.fail("session.stats", times=None)
+
+    with refused("cost_unreadable") as caught:
+        gjc.run("Go", max_cost=1.0)
+
+    assert caught.value.certainty == "not-applied"
+    assert applied(*sim.sessions()) == ["session.create", "session.close"]
+
+
+def test_missing_consent_is_refused_before_anything_starts(sim, connect):
+    with pytest.raises(ConsentError, match=r"session\.close"):
+        connect(approver=AllowList("session.create", "turn.prompt")).run("Go")
+
+    assert sim.sessions() == []
+
+
+@on(RESIDENT)
+def test_a_task_that_waits_for_an_answer_goes_on_from_its_file(gjc, sim, tmp_path):
+    sim.script(Turn("Done.", question="Sure?"))
+    path = tmp_path / "task.json"
+
+    waiting = gjc.run("Go", save_to=path)
+    assert (waiting.status, waiting.closed) == ("waiting_for_answer", False)
+    with refused("file_taken"):
+        gjc.run("Another task", save_to=path)
+    gjc.answer(waiting, waiting.pending.require()[0], Answer.choose("Yes"))
+    done = gjc.run("Go", save_to=path)
+
+    assert (done.text, done.closed, gjc.run("Go", save_to=path)) == ("Done.", True, done)
+    assert len(sim.calls("turn.prompt")) == 1
+
+
+@on(RESIDENT)
+def test_a_prompt_that_never_arrived_is_sent_by_the_next_call(gjc, sim, tmp_path):
+    sim.crash("turn.prompt")
+
+    with pytest.raises(UncertainError):
+        gjc.run("Go", save_to=tmp_path / "task.json")
+
+    assert gjc.run("Go", save_to=tmp_path / "task.json").ok
+    assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
+
+
+PROGRAM = """
+import sys, gjc_sdk
+allowed = gjc_sdk.AllowList("session.create", "turn.prompt", "session.close")
+gjc_sdk.Client(sys.argv[1], transport="resident", approver=allowed).run("Go", save_to=sys.argv[2])
+"""
+
+
+@on(RESIDENT)
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("call", ["session.create", "turn.prompt", "session.close"])
+def test_a_killed_run_goes_on_and_does_nothing_twice(gjc, sim, repo, tmp_path, call, when):
+    path = tmp_path / "task.json"
+    sim.script(Turn("Done."))
+    sim.hang(call, when=when)
+
+    with subprocess.Popen([sys.executable, "-c", PROGRAM, repo, path]) as process:
+        sim.wait_for(call, timeout=60)
+        eventually(lambda: when == "before" or any(s.applied(call) for s in sim.sessions()))
+        with refused("run_in_progress"):
+            gjc.run("Go", save_to=path)
+        process.kill()
+    result = gjc.run("Go", save_to=path)
+
+    assert (result.text, result.closed) == ("Done.", True)
+    assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
