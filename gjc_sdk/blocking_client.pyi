@@ -28,7 +28,7 @@ from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.help import Evidence, HelpEntry
 from gjc_sdk.transport.program import Command, StrPath
 from gjc_sdk.transport.router import TransportName
-from gjc_sdk.watch.events import Event
+from gjc_sdk.watch.events import WatchEvent
 
 class Client(Blocking):
     """`AsyncClient` without `await`: the same arguments and the same verbs. Use it in `with`.
@@ -161,6 +161,8 @@ class Client(Blocking):
     def watch(
         self,
         *,
+        scope: Scope = "repo",
+        repos: Iterable[StrPath] = (),
         state_dir: StrPath | None = None,
         name: str = "default",
         once: bool = False,
@@ -169,20 +171,24 @@ class Client(Blocking):
         settle: float = 30.0,
         no_progress_after: float = 900.0,
         context_percent: float = 90.0,
-    ) -> Generator[Event]:
+    ) -> Generator[WatchEvent]:
         """Yield what changes in the repository's sessions, starting with what is there.
+
+        Each turn ends in one `work_finished` or `turn_failed`, however short it was.
 
         An event counts as handled when you ask for the next. After a crash or a `break`, a
         watcher with the same `state_dir` and `name` yields the unhandled one first, unchanged.
 
         Args:
+            scope: Which sessions to cover, as in `sessions`. `all` is the whole machine.
+            repos: Further repositories to cover, beside the client's own.
             state_dir: Where to keep what was reported, and the snapshots behind the events.
                 Without it nothing is written, and no event has a `context_id`.
             name: Watchers of different names do not take each other's events.
             once: Look once and end. A list that fails is then raised.
             interval: The pause between looks, in seconds as the next three are.
             idle_interval: How often to snapshot a session that has settled as idle. Meanwhile
-                only its row is read, which can be a minute late.
+                it is read only when the broker's row shows that it has had a turn.
             settle: How long a session must be idle to count as settled, and how long reads
                 must fail or work before sight is reported as lost or regained.
             no_progress_after: How long a working session may show no change.

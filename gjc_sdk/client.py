@@ -44,7 +44,7 @@ from gjc_sdk.transport.help import Evidence, HelpEntry
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.router import TransportName as TransportName
-from gjc_sdk.watch.events import Event
+from gjc_sdk.watch.events import WatchEvent
 
 T = TypeVar("T")
 
@@ -242,6 +242,8 @@ class AsyncClient(Verbs):
     async def watch(
         self,
         *,
+        scope: Scope = "repo",
+        repos: Iterable[StrPath] = (),
         state_dir: StrPath | None = None,
         name: str = "default",
         once: bool = False,
@@ -250,20 +252,24 @@ class AsyncClient(Verbs):
         settle: float = 30.0,
         no_progress_after: float = 900.0,
         context_percent: float = 90.0,
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[WatchEvent, None]:
         """Yield what changes in the repository's sessions, starting with what is there.
+
+        Each turn ends in one `work_finished` or `turn_failed`, however short it was.
 
         An event counts as handled when you ask for the next. After a crash or a `break`, a
         watcher with the same `state_dir` and `name` yields the unhandled one first, unchanged.
 
         Args:
+            scope: Which sessions to cover, as in `sessions`. `all` is the whole machine.
+            repos: Further repositories to cover, beside the client's own.
             state_dir: Where to keep what was reported, and the snapshots behind the events.
                 Without it nothing is written, and no event has a `context_id`.
             name: Watchers of different names do not take each other's events.
             once: Look once and end. A list that fails is then raised.
             interval: The pause between looks, in seconds as the next three are.
             idle_interval: How often to snapshot a session that has settled as idle. Meanwhile
-                only its row is read, which can be a minute late.
+                it is read only when the broker's row shows that it has had a turn.
             settle: How long a session must be idle to count as settled, and how long reads
                 must fail or work before sight is reported as lost or regained.
             no_progress_after: How long a working session may show no change.
@@ -285,6 +291,8 @@ class AsyncClient(Verbs):
             state_dir=None if state_dir is None else Path(state_dir).expanduser().absolute(),
             name=name,
             once=once,
+            scope=scope,
+            repos=repos,
         )
         async with aclosing(events):
             async for event in events:

@@ -15,7 +15,7 @@ from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
 from gjc_sdk.client import AsyncClient, TransportName
-from gjc_sdk.discover.repository import git_root, repository
+from gjc_sdk.discover.repository import git_root
 
 if TYPE_CHECKING:
     from gjc_sdk.watch import WatchEvent
@@ -46,7 +46,16 @@ def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:
 @state_dir_option
 @config_option
 @options.seconds("--timeout", DEFAULT_TIMEOUT, "The time for each read, and for --once to deliver.")
-@options.repo_option
+@click.option(
+    "--repo",
+    "repos",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A repository to watch. It may be given more than once.  "
+    "[default: the Git root of the working directory]",
+)
+@click.option("--all", "every", is_flag=True, help="Watch every session of this machine.")
 @options.transport_option
 @options.gjc_option
 @options.agent_dir_option
@@ -58,14 +67,15 @@ def watch(
     forward: bool,
     config: Path | None,
     timeout: float,
-    repo: Path | None,
+    repos: tuple[Path, ...],
+    every: bool,
     transport: TransportName,
     program: str | None,
     agent_dir: str | None,
     start_broker: bool,
     **chosen: Any,
 ) -> Exit:
-    """Report what changes in the repository's sessions, one event a line.
+    """Report each turn, question and ending of your sessions, one event a line.
 
     A restarted watcher goes on where it stopped. With --forward, events also go as signed
     webhooks to GJC_SDK_WEBHOOK_URL, signed with GJC_SDK_WEBHOOK_SECRET; the settings file can hold
@@ -78,13 +88,14 @@ def watch(
         raise click.UsageError("--config goes with --forward.")
     settings = find_settings(config, chosen["state_dir"]) if forward else None
     gjc = AsyncClient(
-        repo or git_root(),
+        repos[0] if repos else options.here() if every else git_root(),
         gjc=program,
         agent_dir=agent_dir,
         transport=transport,
         timeout=timeout,
         start_broker=start_broker,
     )
+    chosen |= {"scope": "all" if every else "repo", "repos": repos[1:]}
     stopped = Exit.INTERRUPTED if chosen["once"] else Exit.DONE
     return run_service(out, _run(out, gjc, settings, timeout, chosen), stopped=stopped)
 
@@ -93,27 +104,30 @@ async def _run(
     out: Output, gjc: AsyncClient, settings: Settings | None, timeout: float, chosen: dict[str, Any]
 ) -> Exit:
     from gjc_sdk.watch.events import filter_warnings
-    from gjc_sdk.watch.memory import Area
+    from gjc_sdk.watch.memory import queue_of
     from gjc_sdk.webhook.forwarder import deliver
 
     # Two names, so that a person who takes a look uses up none of the service's events.
     name = "forward" if settings else "show"
+    repos = [gjc.repo, *chosen["repos"]]
+    is_wide = chosen["scope"] == "all" or len(repos) > 1
     async with gjc, aclosing(gjc.watch(name=name, **chosen)) as events:
 
         async def shown() -> AsyncIterator[WatchEvent]:
             async for event in events:
                 yield event  # Stored first, so a line that is printed stands for a safe event.
-                out.show(event, _line)
+                out.show(event, lambda event: _line(event, with_repo=is_wide))
 
         if not chosen["once"]:
-            out.note(f"Watching {gjc.repo}{' and forwarding' * bool(settings)}. Ctrl-C stops.")
+            what = "every session" if chosen["scope"] == "all" else ", ".join(map(str, repos))
+            out.note(f"Watching {what}{' and forwarding' * bool(settings)}. Ctrl-C stops.")
         if settings is None:
             async for _ in shown():
                 pass
             return Exit.DONE
         for warning in filter_warnings(settings.events):
             out.note(f"Warning: {warning}")
-        queue = Area(repository(gjc.repo), "repo").queue
+        queue = queue_of(gjc.repo, chosen["scope"])
         delivery = await deliver(shown(), settings, chosen["state_dir"], queue, timeout)
         delivery.raise_if_set_aside()
         if delivery.pending:
@@ -121,9 +135,13 @@ async def _run(
         return Exit.UNFINISHED if delivery.pending else Exit.DONE
 
 
-def _line(event: WatchEvent) -> str:
+def _line(event: WatchEvent, *, with_repo: bool) -> str:
+    where = f"{Path(event.repo).name}  " * (with_repo and event.session_id is not None)
     facts = [
         event.reason,
+        event.tool,
+        event.resets_at and f"until {event.resets_at.astimezone():%a %H:%M}",
+        event.missed_turns and "its last turns may be unreported",
         event.goal_status,
         event.todos and f"{event.todos.completed} of {event.todos.total} done",
         event.context_percent and f"{event.context_percent:.0f}%",
@@ -132,7 +150,7 @@ def _line(event: WatchEvent) -> str:
     ]
     known = ", ".join(str(fact) for fact in facts if fact)
     line = printable(
-        f"{event.observed_at.astimezone():%H:%M:%S}  {event.session_id or 'all sessions'}  "
+        f"{event.observed_at.astimezone():%H:%M:%S}  {where}{event.session_id or 'all sessions'}  "
         f"{event.type}  {event.summary}{f' ({known})' * bool(known)}"
     )
     return f"{line}\n  {printable(event.answer_command)}" if event.answer_command else line

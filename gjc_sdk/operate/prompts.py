@@ -75,7 +75,10 @@ async def send(
         except GjcError as error:
             if error.certainty == "applied":
                 return handle
-            if error.code == "busy" and writer.router.program.dialect_so_far.follow_up_blocks_prompts:
+            if (
+                error.code == "busy"
+                and writer.router.program.dialect_so_far.follow_up_blocks_prompts
+            ):
                 error._advise(BLOCKED_BY_FOLLOW_UP)
             raise
         if object_at(receipt).get("accepted") is not True:

@@ -27,7 +27,6 @@ from gjc_sdk.operate.writer import Receipt, Writer
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-
 @attrs.frozen(kw_only=True)
 class Verb:
     """One row of the table.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -17,17 +17,28 @@ import attrs
 from gjc_sdk._base.json import dumps
 from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field, Label, Reason
-from gjc_sdk.classify.rules import Host, State, stale_reason
+from gjc_sdk.classify.rules import Host, State, derive_state, stale_reason
+from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.rows import Session, host_of
 from gjc_sdk.errors import UsageError
+from gjc_sdk.inspect.records import PastTurn
 from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.watch.events import EventType
+from gjc_sdk.watch.events import SESSION_LOST, EventType
 from gjc_sdk.watch.memory import Seen, Sight
+from gjc_sdk.watch.turns import START, News
 
 _COUNTERS = ("stats.input", "stats.output", "context.percent")
+_OF_SIGHT = (EventType.SIGHT_LOST, EventType.SIGHT_REGAINED, EventType.TURNS_MISSED)
 
 # The context must empty by this much before it is reported as nearly full again.
 _REARM_FRACTION = 0.9
+
+# The broker renews a row that has not changed for a minute, within a few seconds.
+_RENEWAL_SECONDS = (60, 75)
+# A long history takes an attachment to read, so without a sign of change it is read less often.
+_LONG_HISTORY_SECONDS = 60
+# A tool whose output we cannot see may be hard at work. GJC itself allows a silent one an hour.
+_HIDDEN_TOOL_SECONDS = 3600
 
 
 @attrs.frozen(kw_only=True)
@@ -54,20 +65,84 @@ class Change(NamedTuple):
     details: dict[str, Any]
 
 
+class HistoryRead(NamedTuple):
+    """What a reading of the history adds, or the code of why it failed."""
+
+    at: datetime
+    news: News | None = None
+    failure: str | None = None
+    is_long: bool = False
+
+
+class Heard(NamedTuple):
+    """What listening to a session has shown.
+
+    Attributes:
+        at: When output last arrived.
+        tools: Whether a tool's output would be heard.
+        enough: Whether we have listened long enough to call it silent.
+    """
+
+    at: datetime | None = None
+    tools: bool = False
+    enough: bool = False
+
+
 def _change(type: EventType, **details: object) -> Change:
     return Change(type, details)
 
 
-def is_due(seen: Seen | None, row: Session, at: datetime, limits: Thresholds) -> bool:
-    """Say whether to snapshot a session, which restarts an idle host's shutdown clock."""
-    if seen is None or seen.read_at is None or seen.idle_since is None or seen.working:
+def is_due(seen: Seen, row: Session, at: datetime, limits: Thresholds) -> bool:
+    """Say whether to read a session, which restarts an idle host's shutdown clock."""
+    if seen.read_at is None or not is_settled(seen, limits) or seen.sight != Sight():
+        return True
+    if seen.history.contradicted_at is not None or (
+        seen.position is None and not seen.history.lost
+    ):
         return True
     # A GJC whose `activity` is not dependable never says `idle`, so the word is its own proof.
-    if row.activity != "idle" or _is_new_host(seen, row):
+    if row.activity != "idle" or _is_new_host(seen, row) or _shows_a_turn(seen, row):
         return True
-    if seen.sight != Sight() or _seconds(seen.idle_since, seen.read_at) < limits.settle:
-        return True
+    seen.heartbeat_at = row.last_heartbeat_at
     return not 0 <= _seconds(seen.read_at, at) < limits.idle_interval
+
+
+def is_settled(seen: Seen, limits: Thresholds) -> bool:
+    if seen.working or seen.open_entry or seen.idle_since is None or seen.read_at is None:
+        return False
+    return _seconds(seen.idle_since, seen.read_at) >= limits.settle
+
+
+def _shows_a_turn(seen: Seen, row: Session) -> bool:
+    """Say whether an idle row has been active since the last read. A host marks each change."""
+    marked, beat, before = row.activity_at, row.last_heartbeat_at, seen.heartbeat_at
+    if marked == seen.activity_at:
+        return False
+    if marked is None or beat is None or before is None or abs(_seconds(marked, beat)) > 1:
+        return True
+    # A routine renewal can move the mark too. A turn that hides behind one is found at the next
+    # read, or when the session ends.
+    soonest, latest = _RENEWAL_SECONDS
+    return beat != before and not soonest <= _seconds(before, beat) <= latest
+
+
+def wants_history(seen: Seen, row: Session, fields: Mapping[str, Field[Any]], at: datetime) -> bool:
+    """Say whether to read the history too, now that a session has given these fields."""
+    if (state := derive_state(fields).get()) is None:
+        return False
+    if not seen.has_long_history or seen.history_at is None or seen.history != Sight():
+        return True
+    if not 0 <= _seconds(seen.history_at, at) < _LONG_HISTORY_SECONDS:
+        return True
+    if state is State.IDLE and (seen.working or seen.open_entry):
+        return True
+    return row.activity_at != seen.activity_at or _have_moved(seen, _counters(fields))
+
+
+def may_have_stalled(seen: Seen, at: datetime, limits: Thresholds) -> bool:
+    if not seen.working or seen.stalled or seen.questions or seen.moved_at is None:
+        return False
+    return _seconds(seen.moved_at, at) >= limits.no_progress_after
 
 
 def of_sight(sight: Sight, failure: str | None, at: datetime, settle: float) -> Iterator[Change]:
@@ -83,27 +158,52 @@ def of_sight(sight: Sight, failure: str | None, at: datetime, settle: float) -> 
         yield _change(type, reason=failure and as_code(failure), since=since)
 
 
-def of_ending(seen: Seen, reason: str) -> Iterator[Change]:
+def of_ending(seen: Seen, reason: str, saved: News | None) -> Iterator[Change]:
+    """Report a session's end, after the turns that its saved history adds."""
     for gate_id in seen.questions:
         yield _change(EventType.QUESTION_CLOSED, gate_id=gate_id, reason="session_ended")
-    yield _change(EventType.SESSION_ENDED, reason=reason)
+    if saved is not None:
+        yield from _of_turns(seen, saved)
+    is_unexplained = reason in ("not_live", "not_listed")
+    is_lost = reason == "crashed" or (is_unexplained and (seen.working or seen.open_entry))
+    yield _change(
+        EventType.SESSION_ENDED,
+        reason=reason,
+        category=SESSION_LOST if is_lost else None,
+        missed_turns=saved is None or saved.gap,
+    )
 
 
-def of_snapshot(seen: Seen, row: Session, snap: Snapshot, limits: Thresholds) -> list[Change]:
-    at = snap.finished_at
-    work = list(_of_work(seen, snap))
+def of_snapshot(
+    seen: Seen,
+    row: Session,
+    snap: Snapshot,
+    history: HistoryRead | None,
+    heard: Heard,
+    limits: Thresholds,
+) -> list[Change]:
+    at, open_entry = snap.finished_at, seen.open_entry
+    # Messages that were saved stay true even if the host has gone since, so they are never stale.
+    work = list(_of_history(seen, history, limits.settle)) if history else []
+    work += _of_state(seen, snap, has_ended=bool(history and history.news and history.news.ended))
     changes = [
         *_of_host(seen, row),
         *of_sight(seen.sight, blindness(snap), at, limits.settle),
-        *(change for change in work if change.type is EventType.WORK_STARTED),
-        *_of_questions(seen, snap),
+        *(work[:1] if (starts := bool(work) and work[0].type is EventType.WORK_STARTED) else ()),
+    ]
+    questions = list(_of_questions(seen, snap))
+    changes += [
+        *(change for change in questions if change.type is EventType.QUESTION_CLOSED),
         *_of_goal(seen, snap),
         *_of_todos(seen, snap),
         *_of_context(seen, snap, limits.context_percent),
-        *(change for change in work if change.type is EventType.WORK_FINISHED),
+        *work[starts:],
+        *(change for change in questions if change.type is EventType.QUESTION_OPENED),
     ]
-    changes += _of_progress(seen, snap, changes, limits.no_progress_after)
+    moved = seen.open_entry != open_entry or any(c.type not in _OF_SIGHT for c in changes)
+    changes += _of_progress(seen, snap, moved, heard, limits.no_progress_after)
     seen.read_at = at
+    seen.activity_at, seen.heartbeat_at = row.activity_at, row.last_heartbeat_at
     return changes
 
 
@@ -142,25 +242,65 @@ def _of_questions(seen: Seen, snap: Snapshot) -> Iterator[Change]:
     seen.questions = (*(id for id in seen.questions if id not in closed), *opened)
 
 
-def _of_work(seen: Seen, snap: Snapshot) -> Iterator[Change]:
+def _of_history(seen: Seen, read: HistoryRead, settle: float) -> Iterator[Change]:
+    for change in of_sight(seen.history, read.failure, read.at, settle):
+        if change.type is EventType.SIGHT_LOST:
+            yield _change(EventType.TURNS_MISSED, reason="history_unreadable")
+    if read.news is not None:
+        seen.history_at, seen.has_long_history = read.at, read.is_long
+        if read.news.gap:
+            yield _change(EventType.TURNS_MISSED, reason="history_rewritten")
+        yield from _of_turns(seen, read.news)
+
+
+def _of_turns(seen: Seen, news: News) -> Iterator[Change]:
+    for turn in news.ended:
+        if not seen.working:
+            yield _change(EventType.WORK_STARTED, reason="transcript")
+        yield _of_turn(turn)
+        seen.working, seen.idle_since, seen.idle_output = False, None, None
+    seen.position = news.position.id if news.position else START
+    seen.position_at = (news.position and news.position.at) or seen.reported_until
+    seen.open_entry, seen.tool = news.open_entry, news.tool and as_code(news.tool)
+
+
+def _of_turn(turn: PastTurn) -> Change:
+    facts: dict[str, object] = {"turn_id": as_code(turn.id), "status": turn.status}
+    if turn.status != Status.FAILED:
+        return _change(EventType.WORK_FINISHED, **facts)
+    # A filter that was written before this type existed asks for `work_finished`.
+    facts |= {"category": EventType.WORK_FINISHED.value, "reason": "unknown"}
+    if (failure := turn.failure) is not None:
+        cause = failure.code or (f"http_{failure.status}" if failure.status else "unknown")
+        facts |= {"reason": as_code(cause), "http_status": failure.status}
+        # Without the provider's words, a spent quota cannot be told from a passing limit.
+        if failure.quota_spent or failure.message:
+            facts |= {"quota_spent": failure.quota_spent, "resets_at": failure.resets_at}
+    return _change(EventType.TURN_FAILED, **facts)
+
+
+def _of_state(seen: Seen, snap: Snapshot, *, has_ended: bool) -> Iterator[Change]:
+    """Report the start of work, and an end that the history does not show."""
     if not _is_read(snap.state):
         return
     output = snap.stats.output.get()
     if snap.state.value is not State.IDLE:
-        if seen.working is False:
+        if seen.working is False and (seen.open_entry or not has_ended):
             yield _change(EventType.WORK_STARTED, reason="state")
         seen.working, seen.idle_since, seen.idle_output = True, None, None
     elif seen.idle_since is None:
         # One idle reading may be the gap between two turns, or be older than its token counts.
         seen.working, seen.idle_since = bool(seen.working), snap.finished_at
+    elif seen.open_entry and not seen.history.lost:
+        return  # The history will tell how this turn ends.
     elif seen.working:
         yield _change(EventType.WORK_FINISHED)
         seen.working, seen.idle_output = False, output
     elif output is not None and seen.idle_output is not None and output > seen.idle_output:
-        # A whole turn fell between two snapshots.
         yield _change(EventType.WORK_STARTED, reason="usage")
         seen.working, seen.idle_since, seen.idle_output = True, snap.finished_at, None
-    if not seen.working and output is not None:
+    # These counts were read before the history, and may lack the turn that it has just shown.
+    if not seen.working and output is not None and not has_ended:
         seen.idle_output = output
 
 
@@ -192,20 +332,33 @@ def _of_context(seen: Seen, snap: Snapshot, threshold: float) -> Iterator[Change
         seen.nearly_full = False
 
 
-def _of_progress(seen: Seen, snap: Snapshot, others: list[Change], after: float) -> list[Change]:
-    at, state = snap.finished_at, snap.state.get()
-    counters = {name: snap.fields[name].value for name in _COUNTERS if _is_whole(snap.fields[name])}
-    moved = any(seen.counters.get(name) != value for name, value in counters.items())
-    changed = any(c.type not in (EventType.SIGHT_LOST, EventType.SIGHT_REGAINED) for c in others)
+def _of_progress(
+    seen: Seen, snap: Snapshot, moved: bool, heard: Heard, after: float
+) -> list[Change]:
+    at, state, counters = snap.finished_at, snap.state.get(), _counters(snap.fields)
+    moved = moved or _have_moved(seen, counters) or state not in (None, State.WORKING)
     seen.counters |= counters
-    if seen.moved_at is None or moved or changed or state not in (None, State.WORKING):
+    if seen.moved_at is None or moved or (heard.at is not None and heard.at > seen.moved_at):
         seen.moved_at, seen.stalled = at, False
         return []
-    is_sure = state is State.WORKING and "stats.output" in counters
-    if is_sure and not seen.stalled and _seconds(seen.moved_at, at) >= after:
-        seen.stalled = True
-        return [_change(EventType.NO_PROGRESS, since=seen.moved_at)]
-    return []
+    reason = "model" if seen.tool is None else "tool" if heard.tools else "tool_output_hidden"
+    if reason == "tool_output_hidden":
+        after = max(after, _HIDDEN_TOOL_SECONDS)
+    is_sure = state is State.WORKING and "stats.output" in counters and heard.enough
+    if not is_sure or seen.stalled or _seconds(seen.moved_at, at) < after:
+        return []
+    seen.stalled = True
+    is_known = seen.tool or (seen.history == Sight() and snap.context.streaming.get())
+    facts = {"reason": reason, "tool": seen.tool} if is_known else {}
+    return [_change(EventType.NO_PROGRESS, since=seen.moved_at, **facts)]
+
+
+def _counters(fields: Mapping[str, Field[Any]]) -> dict[str, float]:
+    return {name: fields[name].value for name in _COUNTERS if _is_whole(fields[name])}
+
+
+def _have_moved(seen: Seen, counters: dict[str, float]) -> bool:
+    return any(seen.counters.get(name) != value for name, value in counters.items())
 
 
 def as_code(word: str) -> str:

@@ -14,6 +14,7 @@ import attrs
 
 from gjc_sdk._base.files import exclusively, storing, write_atomically
 from gjc_sdk._base.records import Document
+from gjc_sdk._base.time import now
 from gjc_sdk.discover.repository import Place, repository
 from gjc_sdk.discover.rows import Scope, check_scope
 from gjc_sdk.errors import GjcError, UsageError
@@ -54,11 +55,6 @@ class Area(NamedTuple):
         """The same text for every directory from which this area can be named."""
         return _key(self.place, self.scope)
 
-    @property
-    def queue(self) -> str:
-        """The outbox's queue for a watcher whose first area this is."""
-        return f"watch:{self.key}".removesuffix("/.git")
-
     def covers(self, place: Place) -> bool:
         return _key(place, self.scope) == self.key
 
@@ -72,10 +68,9 @@ def _key(place: Place, scope: Scope) -> str:
     }[scope]
 
 
-def places_of(first: Place, repos: Iterable[str | os.PathLike[str]]) -> list[Place]:
-    if isinstance(repos, str | os.PathLike):
-        raise UsageError("invalid_argument", "repos must be a list of directories.")
-    return list(dict.fromkeys([first, *map(repository, repos)]))
+def queue_of(repo: str | os.PathLike[str], scope: Scope) -> str:
+    """Name the outbox's queue for a watcher, after its first repository."""
+    return f"watch:{_key(repository(repo), scope)}".removesuffix("/.git")
 
 
 def areas_of(places: Iterable[Place], scope: Scope) -> list[Area]:
@@ -104,6 +99,13 @@ class Seen:
         idle_output: Its output tokens once it had come to rest.
         goal: A digest, as `todos` is. The file holds none of a session's prose.
         counters: The numbers that move while it works.
+        activity_at: When its row last changed between active and idle, as of the last read.
+        position: The id of the last message whose turn has been reported.
+        position_at: That message's time. Before the first reading, from when on turns are new.
+        open_entry: The id of the newest message of a turn that has not been reported.
+        history: Whether its history can be read.
+        has_long_history: Reading its history takes more than one query.
+        closed: Its host said that it was closing.
     """
 
     repo: str | None = None
@@ -123,6 +125,21 @@ class Seen:
     moved_at: datetime | None = None
     stalled: bool = False
     nearly_full: bool = False
+    activity_at: datetime | None = None
+    heartbeat_at: datetime | None = None
+    position: str | None = None
+    position_at: datetime | None = None
+    open_entry: str | None = None
+    tool: str | None = None
+    history: Sight = attrs.Factory(Sight)
+    history_at: datetime | None = None
+    has_long_history: bool = False
+    closed: bool = False
+
+    @property
+    def reported_until(self) -> datetime:
+        # The first release kept no position, and had reported what it saw when it last read.
+        return self.position_at or self.read_at or now()
 
 
 @attrs.define(kw_only=True)
@@ -132,6 +149,8 @@ class Memory(Document):
     Attributes:
         unhandled: Events that are decided, and that the consumer has not finished with. They
             are saved together with the view that they led to, so a crash loses neither.
+        listed_at: When the sessions were last listed. A session that is found later has all its
+            turns since then reported.
     """
 
     schema: ClassVar[str] = "gjc-sdk.watch-memory"
@@ -140,6 +159,7 @@ class Memory(Document):
     sight: Sight = attrs.Factory(Sight)
     sessions: dict[str, Seen] = attrs.Factory(dict)
     unhandled: tuple[WatchEvent, ...] = ()
+    listed_at: datetime | None = None
 
 
 @contextmanager
@@ -165,15 +185,20 @@ def remembered(
             stack.enter_context(exclusively(path.with_suffix(".lock"), taken))
             if path.exists():
                 memory = _load(path)
-        saved = memory.to_json()
+        saved = _essence(memory)
 
         def save() -> None:
             nonlocal saved
-            if (text := memory.to_json()) != saved:
-                write_private(path, text.encode())
-                saved = text
+            if (essence := _essence(memory)) != saved:
+                write_private(path, memory.to_json().encode())
+                saved = essence
 
         yield memory, save
+
+
+def _essence(memory: Memory) -> object:
+    """Leave out the time of a look that found nothing new, which is not worth a write."""
+    return memory.to_dict() | {"listed_at": memory.listed_at is not None}
 
 
 def _load(path: Path) -> Memory:

@@ -70,7 +70,10 @@ def test_the_answer_command_answers_from_anywhere(known, look, cli, monkeypatch,
     assert words[:4] == ["gjc-sdk", "answer", known.id, gate]
     assert words[words.index("--transport") + 1] == "resident"
     assert cli(*words[1:-1], "Half up").code == 0
-    assert [(e.type, e.gate_id) for e in look()] == [("question_closed", gate)]
+    assert [(e.type, e.gate_id) for e in look()] == [
+        ("question_closed", gate),
+        ("work_finished", None),
+    ]
 
 
 @pytest.mark.parametrize("gate_id", ["a b'; echo $(id) #", "--raw"])
