@@ -12,11 +12,13 @@ from pathlib import Path
 
 import gjc_sdk.afk
 import gjc_sdk.coordinator
+import gjc_sdk.tasks
 
 TWINS = {
     gjc_sdk.Client: gjc_sdk.AsyncClient,
     gjc_sdk.coordinator.Coordinator: gjc_sdk.coordinator.AsyncCoordinator,
     gjc_sdk.afk.Runner: gjc_sdk.afk.AsyncRunner,
+    gjc_sdk.tasks.TaskQueue: gjc_sdk.tasks.AsyncTaskQueue,
 }
 HEADER = """\
 # Written by `make generate`. Change the async class instead.

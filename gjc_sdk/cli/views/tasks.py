@@ -1,0 +1,143 @@
+"""How tasks look: while they run, in a report, and as `clean` goes through them."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from gjc_sdk._base.text import printable, quoted
+from gjc_sdk._base.time import now
+from gjc_sdk.cli.output import Output, is_terminal
+from gjc_sdk.cli.views import texts
+from gjc_sdk.cli.views.parts import plain, table
+from gjc_sdk.tasks import Report, TaskReport
+from gjc_sdk.tasks.report import COLUMNS, amount, cells, duration, remarks, summary, work
+
+_ACTIVE = ("running", "waiting_for_answer")
+_COLOURS = {"succeeded": "green", "running": "cyan", "waiting_for_answer": "yellow"}
+_REPLY_LINES = 6
+
+
+def show(out: Output, report: Report, *, whole: bool = False) -> None:
+    """Print the table, and then what there is to say of each task."""
+    if out.as_json:
+        out.document(report.to_dict())
+        return
+    if report.tasks:
+        out.print(_table(map(cells, report.tasks)))
+    # As plain strings these are not folded, so that a command can be copied.
+    for task in report.tasks:
+        lines = [*_news(task), *map(printable, work(task))]
+        lines += [_reply(task.text, whole)] if task.text else []
+        if lines:
+            out.print("\n".join(["", f"{task.name}:", *lines]))
+    out.print("\n" * bool(report.tasks) + summary(report))
+
+
+def plan(report: Report) -> RenderableType:
+    """Draw what `run` would do."""
+    drawn = table("Task", "Would", "Repository", "Model", "Cap", "Deadline")
+    for task in report.tasks:
+        step = "start" if task.status == "not_started" else f"skip ({task.status})"
+        cap = "none" if task.max_cost is None else f"{task.max_cost:g}"
+        settings = task.repo, task.model or "default", cap, duration(task.deadline)
+        drawn.add_row(*map(plain, (task.name, "go on" if task.status in _ACTIVE else step, *settings)))
+    changed = [plain(f"{task.name}: {remarks(task)[-1]}") for task in report.tasks if task.changed]
+    return Group(drawn, *changed)
+
+
+def cleanup(report: Report, verb: str) -> str:
+    lines = []
+    for task in report.tasks:
+        assert task.cleanup is not None
+        names = {"session": f"session {task.session_id}", "worktree": f"worktree {task.cwd}"}
+        parts = [names.get(part, part) for part in task.cleanup.removes]
+        lines += [f"{task.name}: {verb} its {', '.join(parts)}"] * bool(parts)
+        lines += [f"{task.name}: kept. {task.cleanup.kept}"] * bool(task.cleanup.kept)
+    return "\n".join(map(printable, lines)) or "There is nothing to remove."
+
+
+@contextmanager
+def progress(out: Output, before: Report, *, plainly: bool) -> Iterator[Callable[[TaskReport], None]]:
+    """Give the `on_change` that keeps a person informed, on stderr."""
+    rows = {task.name: (cells(task), None) for task in before.tasks}
+    board = _Board(dict(rows), out.note)
+    for task in before.tasks:
+        if task.changed:
+            out.note(f"{task.name}: {remarks(task)[-1]}")
+    del before  # It holds every reply.
+    if plainly or out.as_json or not is_terminal(sys.stderr):
+        yield board.on_change
+        return
+    from rich.live import Live  # Slow to load, and only a person needs it.
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    board.say = lambda text: console.print(text, soft_wrap=True)
+    with Live(
+        console=console,
+        get_renderable=lambda: board.draw(console.height - 3),
+        refresh_per_second=2,
+        transient=True,
+        redirect_stdout=False,
+    ):
+        yield board.on_change
+
+
+class _Board:
+    """Each task's row, and for a running one the moment on our clock at which it began."""
+
+    def __init__(
+        self, rows: dict[str, tuple[tuple[str, ...], float | None]], say: Callable[[str], None]
+    ) -> None:
+        self.say = say
+        self._rows = rows
+        self._said: dict[str, object] = {}
+
+    def on_change(self, task: TaskReport) -> None:
+        is_running = task.status == "running"
+        began = self._rows[task.name][1] or time.monotonic() - task.seconds
+        self._rows[task.name] = cells(task), began if is_running else None
+        news = task.status, task.answer_with, task.reason
+        if self._said.get(task.name) == news:
+            return
+        self._said[task.name] = news
+        facts = f" after {duration(task.seconds)}, cost {amount(task.cost)}" * bool(task.ended_at)
+        head = f"{now().astimezone():%H:%M:%S} {task.name}: {task.status.replace('_', ' ')}{facts}"
+        self.say("\n".join([head, *_news(task)]))
+
+    def draw(self, height: int) -> RenderableType:
+        rows = [
+            row if began is None else (*row[:-1], duration(time.monotonic() - began))
+            for row, began in list(self._rows.values())
+        ]
+        waiting = sum(row[1] == "not_started" for row in rows)
+        active = [row for row in rows if row[1] in _ACTIVE]
+        counts = f"{len(rows) - waiting - len(active)} of {len(rows)} ended, {waiting} not started"
+        return Group(_table(rows if len(rows) <= height else active), Text(counts, style="dim"))
+
+
+def _table(rows: Iterable[tuple[str, ...]]) -> Table:
+    drawn = table(*COLUMNS)
+    for name, status, *rest in rows:
+        colour = "dim" if status == "not_started" else _COLOURS.get(status, "red")
+        drawn.add_row(plain(name), plain(status, colour), *map(plain, rest))
+    return drawn
+
+
+def _news(task: TaskReport) -> list[str]:
+    lines = [*map(printable, remarks(task))]
+    for gate, command in zip(task.questions, task.answer_with, strict=True):
+        lines += [texts.question(gate), *([f"Answer with: {printable(command)}"] if command else [])]
+    return lines
+
+
+def _reply(text: str, whole: bool) -> str:
+    text = text.strip()
+    shown = text if whole else "\n".join(text[: 100 * _REPLY_LINES].split("\n")[:_REPLY_LINES])
+    return quoted(shown) + "\n(`gjc-sdk report --markdown` has the whole reply.)" * (shown != text)

@@ -1,0 +1,93 @@
+# Written by `make generate`. Change the async class instead.
+from collections.abc import Collection, Iterable
+
+from gjc_sdk._base.clients import Blocking
+from gjc_sdk.operate.consent import Approver
+from gjc_sdk.tasks.report import Report
+from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion
+from gjc_sdk.tasks.spec import TaskSpec
+from gjc_sdk.transport.program import Command, StrPath
+from gjc_sdk.transport.router import TransportName
+
+class TaskQueue(Blocking):
+    """`AsyncTaskQueue` without `await`, with the same arguments. Use it in `with`.
+
+    Progress is saved in each repository's Git directory, under the task's name. A queue of the same
+    tasks goes on from there after any crash, and sends no prompt twice.
+
+    Args:
+        tasks: The path of a tasks file, or the tasks. With `None`, every task that has been
+            started in `repo`.
+        repo: The repository of the tasks that name none. By default the one that holds the working
+            directory, or else the file.
+        approver: Decides on each write, as for a `Client`.
+        gjc: GJC's program, as for a `Client`.
+        agent_dir: GJC's agent directory, if it is not the usual one.
+        transport: How GJC is reached, as for a `Client`.
+    """
+    def __init__(
+        self,
+        tasks: StrPath | Iterable[TaskSpec] | None = None,
+        *,
+        repo: StrPath | None = None,
+        approver: Approver | None = None,
+        gjc: Command | None = None,
+        agent_dir: StrPath | None = None,
+        transport: TransportName = "auto",
+    ) -> None: ...
+    def run(
+        self,
+        *,
+        parallel: int = 3,
+        max_total_cost: float | None = None,
+        wait_for_answers: bool = False,
+        wait_for_quota: bool = False,
+        on_question: OnTaskQuestion | None = None,
+        on_change: OnChange | None = None,
+        timeout: float | None = None,
+    ) -> Report:
+        """Run the tasks that have not run yet, go on with those that have begun, and report.
+
+        It needs consent for `session.create`, `turn.prompt` and `session.close`. A task that fails
+        or cannot start does not stop the others. If the call is interrupted, the agents work on,
+        and no cap is kept until the next call.
+
+        Args:
+            parallel: How many tasks work at once. One that waits for an answer does not count.
+            max_total_cost: Stop all work once the tasks together, in all runs, have cost this much.
+            wait_for_answers: When only unanswered questions are left, wait for their answers.
+            wait_for_quota: On a spent quota, wait until it returns, and tell the tasks that it
+                ended to go on. That also needs `session.resume` and `turn.abort`.
+            on_question: Gets a task's name and its question, and gives an `Answer`, or `None` to
+                leave it to a person. It needs `workflow.gate_answer`.
+            on_change: Gets a task's report whenever its status, cost or questions change.
+            timeout: Stop all work after this many seconds. By default there is no limit.
+
+        Example:
+            ```python
+            report = queue.run(parallel=3, max_total_cost=20.0)
+            print(report.to_markdown())
+            ```
+        """
+    def report(self) -> Report:
+        """Report on the tasks from what is saved, also during a run. GJC is not contacted."""
+    def clean(
+        self,
+        names: Collection[str] | None = None,
+        *,
+        dry_run: bool = False,
+        ignored: bool = False,
+        forget: bool = False,
+    ) -> Report:
+        """Remove the worktrees of finished tasks, and close their sessions if any is still open.
+
+        A worktree stays if it holds work that exists nowhere else, and a branch if it holds commits
+        of its own. Each task's `cleanup` says what was removed, or why not.
+
+        Args:
+            names: Clear up only after these tasks.
+            dry_run: Only say what would be removed.
+            ignored: Also remove worktrees that hold files which Git ignores. Caches, such as
+                `__pycache__`, never keep one.
+            forget: Also delete what is saved of each cleared task, so that it can run again.
+        """

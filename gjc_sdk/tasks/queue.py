@@ -1,0 +1,231 @@
+"""The face of the add-on: a list of tasks that can be run, reported on and cleared up."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+import attrs
+
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT, ClientBase
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, positive
+from gjc_sdk.client import AsyncClient
+from gjc_sdk.discover.repository import git_root, locate, repository
+from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.operate.consent import Approver, checked_approver, need_approver
+from gjc_sdk.operate.run_result import RunStatus
+from gjc_sdk.tasks.cleaning import Cleaner
+from gjc_sdk.tasks.file import read_tasks
+from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
+from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
+from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
+from gjc_sdk.tasks.store import TaskFolder, saved_specs
+from gjc_sdk.transport.program import Command, StrPath, command_line
+from gjc_sdk.transport.router import TransportName
+
+DEFAULT_PARALLEL = 3
+
+_NOT_FOLLOWED = GjcError(
+    "not_followed",
+    "No run is following it, so no cap is kept, and it may have ended. Run it again to go on.",
+)
+
+
+class AsyncTaskQueue(ClientBase):
+    """Runs a list of tasks, a few at a time and each in its own worktree. Use it in `async with`.
+
+    Progress is saved in each repository's Git directory, under the task's name. A queue of the same
+    tasks goes on from there after any crash, and sends no prompt twice.
+
+    Args:
+        tasks: The path of a tasks file, or the tasks. With `None`, every task that has been
+            started in `repo`.
+        repo: The repository of the tasks that name none. By default the one that holds the working
+            directory, or else the file.
+        approver: Decides on each write, as for a `Client`.
+        gjc: GJC's program, as for a `Client`.
+        agent_dir: GJC's agent directory, if it is not the usual one.
+        transport: How GJC is reached, as for a `Client`.
+    """
+
+    def __init__(
+        self,
+        tasks: StrPath | Iterable[TaskSpec] | None = None,
+        *,
+        repo: StrPath | None = None,
+        approver: Approver | None = None,
+        gjc: Command | None = None,
+        agent_dir: StrPath | None = None,
+        transport: TransportName = "auto",
+    ) -> None:
+        super().__init__(None, DEFAULT_TIMEOUT)
+        self._approver = checked_approver(approver)
+        self._connect = functools.partial(
+            AsyncClient, gjc=gjc, agent_dir=agent_dir, transport=transport, approver=approver
+        )
+        self._clients: dict[str | None, AsyncClient] = {}
+        specs = resolve(tasks, repo)
+        common = {spec.repo: repository(str(spec.repo)).common_dir for spec in specs}
+        self._folders = [TaskFolder(spec, common[spec.repo]) for spec in specs]
+        for path in common:
+            self._client(path)  # A mistake in the arguments is refused now.
+
+    def __repr__(self) -> str:
+        return f"AsyncTaskQueue(<{len(self._folders)} tasks>)"
+
+    async def aclose(self) -> None:
+        """End every child process that this queue started. Sessions run on."""
+        await super().aclose()
+        for client in self._clients.values():
+            await client.aclose()
+
+    async def run(
+        self,
+        *,
+        parallel: int = DEFAULT_PARALLEL,
+        max_total_cost: float | None = None,
+        wait_for_answers: bool = False,
+        wait_for_quota: bool = False,
+        on_question: OnTaskQuestion | None = None,
+        on_change: OnChange | None = None,
+        timeout: float | None = None,
+    ) -> Report:
+        """Run the tasks that have not run yet, go on with those that have begun, and report.
+
+        It needs consent for `session.create`, `turn.prompt` and `session.close`. A task that fails
+        or cannot start does not stop the others. If the call is interrupted, the agents work on,
+        and no cap is kept until the next call.
+
+        Args:
+            parallel: How many tasks work at once. One that waits for an answer does not count.
+            max_total_cost: Stop all work once the tasks together, in all runs, have cost this much.
+            wait_for_answers: When only unanswered questions are left, wait for their answers.
+            wait_for_quota: On a spent quota, wait until it returns, and tell the tasks that it
+                ended to go on. That also needs `session.resume` and `turn.abort`.
+            on_question: Gets a task's name and its question, and gives an `Answer`, or `None` to
+                leave it to a person. It needs `workflow.gate_answer`.
+            on_change: Gets a task's report whenever its status, cost or questions change.
+            timeout: Stop all work after this many seconds. By default there is no limit.
+
+        Example:
+            ```python
+            report = queue.run(parallel=3, max_total_cost=20.0)
+            print(report.to_markdown())
+            ```
+        """
+        self._deadline(None)
+        if type(parallel) is not int or parallel < 1:
+            raise UsageError("invalid_argument", "parallel must be a whole number, 1 or more.")
+        if max_total_cost is not None:
+            check_amount("max_total_cost", max_total_cost)
+        if not all(f is None or callable(f) for f in (on_question, on_change)):
+            raise UsageError("invalid_argument", "on_question and on_change must be callable.")
+        scheduler = Scheduler(
+            clients=self._client,
+            parallel=parallel,
+            max_total_cost=max_total_cost,
+            deadline=Deadline(math.inf if timeout is None else positive("timeout", timeout)),
+            wait_for_answers=wait_for_answers,
+            wait_for_quota=wait_for_quota,
+            on_question=on_question,
+            on_change=on_change,
+        )
+        needed = ["session.create", "turn.prompt", "session.close"]
+        needed += ["session.resume", "turn.abort"] * wait_for_quota
+        needed += ["workflow.gate_answer"] * (on_question is not None)
+        need_approver(self._approver, *needed)
+        if not self._folders:
+            return Report(tasks=())
+        # Each task has a lock too. This one keeps a second run from doubling slots and spending.
+        with self._folders[0].locked("queue"):
+            stopped_by = await scheduler.run(self._folders)
+        return self._report(scheduler.errors, stopped_by)
+
+    async def report(self) -> Report:
+        """Report on the tasks from what is saved, also during a run. GJC is not contacted."""
+        return self._report({}, None)
+
+    async def clean(
+        self,
+        names: Collection[str] | None = None,
+        *,
+        dry_run: bool = False,
+        ignored: bool = False,
+        forget: bool = False,
+    ) -> Report:
+        """Remove the worktrees of finished tasks, and close their sessions if any is still open.
+
+        A worktree stays if it holds work that exists nowhere else, and a branch if it holds commits
+        of its own. Each task's `cleanup` says what was removed, or why not.
+
+        Args:
+            names: Clear up only after these tasks.
+            dry_run: Only say what would be removed.
+            ignored: Also remove worktrees that hold files which Git ignores. Caches, such as
+                `__pycache__`, never keep one.
+            forget: Also delete what is saved of each cleared task, so that it can run again.
+        """
+        self._deadline(None)
+        known = {folder.spec.name for folder in self._folders}
+        wanted = known if names is None else {names} if isinstance(names, str) else set(names)
+        if strangers := sorted(wanted - known):
+            raise UsageError("invalid_argument", f"No task is named '{excerpt(strangers[0])}'.")
+        tasks = []
+        for folder in (folder for folder in self._folders if folder.spec.name in wanted):
+            task, client = self._task_report(folder), self._client(folder.spec.repo)
+            cleaner = Cleaner(
+                folder=folder, client=client, dry_run=dry_run, ignored=ignored, forget=forget
+            )
+            tasks.append(attrs.evolve(task, cleanup=await cleaner.clean()))
+        return Report(tasks=tuple(tasks))
+
+    def _client(self, repo: str | None) -> AsyncClient:
+        if repo not in self._clients:
+            self._clients[repo] = self._connect(str(repo))
+        return self._clients[repo]
+
+    def _report(self, errors: Mapping[TaskFolder, GjcError], hold: StoppedBy | None) -> Report:
+        tasks = [self._task_report(folder, errors.get(folder), hold) for folder in self._folders]
+        return Report(tasks=tuple(tasks), stopped_by=hold)
+
+    def _task_report(
+        self, folder: TaskFolder, error: GjcError | None = None, hold: StoppedBy | None = None
+    ) -> TaskReport:
+        state = folder.load()
+        if error is None and state.status is RunStatus.RUNNING and not folder.is_followed():
+            error = _NOT_FOLLOWED
+        if error is None and state.status is RunStatus.NOT_STARTED and hold is not None:
+            error = GjcError(hold, STOPPED_BY[hold])
+        return report_on(state, command_line(self._client(folder.spec.repo)), error)
+
+
+def resolve(
+    tasks: StrPath | Iterable[TaskSpec] | None,
+    repo: StrPath | None,
+    defaults: Mapping[str, object] | None = None,
+) -> list[TaskSpec]:
+    """Return the tasks that a caller means, each with the whole path of its repository."""
+    near = [Path(tasks).expanduser().parent] if isinstance(tasks, str | os.PathLike) else []
+
+    @functools.cache
+    def directory(named: str | None) -> Path:
+        if named is not None:
+            return git_directory(named)
+        places = map(locate, (Path(), *near))
+        return next((place.root for place in places if place and place.in_git), None) or git_root()
+
+    default = None if repo is None else os.fspath(repo)
+    if tasks is None:
+        return saved_specs(directory(default))
+    if isinstance(tasks, str | os.PathLike):
+        tasks = read_tasks(Path(tasks).expanduser(), defaults)
+    specs = list(tasks)
+    if not all(isinstance(spec, TaskSpec) for spec in specs):
+        raise UsageError("invalid_argument", "tasks must be a file's path, or a list of TaskSpec.")
+    if clash := first_clash(spec.name for spec in specs):
+        raise UsageError("invalid_argument", clash[1])
+    return [attrs.evolve(spec, repo=directory(spec.repo or default)) for spec in specs]

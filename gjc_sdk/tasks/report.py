@@ -1,0 +1,273 @@
+"""What became of each task, as a document and as Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+import attrs
+
+from gjc_sdk._base.records import Result
+from gjc_sdk._base.text import printable
+from gjc_sdk._base.time import now
+from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.errors import GjcError
+from gjc_sdk.inspect.changes import GitChanges
+from gjc_sdk.inspect.records import Gate
+from gjc_sdk.operate.answers import answer_command
+from gjc_sdk.operate.run_result import RunResult, RunStatus, RunStatusName
+from gjc_sdk.tasks.spec import DEFAULT_DEADLINE
+from gjc_sdk.tasks.store import TaskState, total_of
+from gjc_sdk.transport.program import CommandLine
+
+StoppedBy = Literal["quota", "max_total_cost", "timeout"]
+
+STOPPED_BY: dict[StoppedBy, str] = {
+    "quota": "The provider's quota is spent.",
+    "max_total_cost": "The cap on all tasks together was reached.",
+    "timeout": "The time for the whole run ran out.",
+}
+
+
+@attrs.frozen(kw_only=True)
+class Cleanup:
+    """What `clean` did for one task, or in a dry run would do.
+
+    Attributes:
+        session: Whether its session, which was still open, is closed.
+        worktree: Whether its worktree is removed.
+        branch: Whether its branch, which holds no commit of its own, is deleted.
+        record: Whether what was saved of it is deleted, so that it can run again.
+        kept: Why its worktree is left alone.
+        failed: Whether that was because of an error.
+    """
+
+    session: bool = False
+    worktree: bool = False
+    branch: bool = False
+    record: bool = False
+    kept: str | None = None
+    failed: bool = False
+
+    @property
+    def removes(self) -> tuple[str, ...]:
+        """Which of `session`, `worktree`, `branch` and `record` go."""
+        return tuple(
+            key for key in ("session", "worktree", "branch", "record") if getattr(self, key)
+        )
+
+
+@attrs.frozen(kw_only=True)
+class TaskReport(Result):
+    """What became of one task. It is true only if the task succeeded.
+
+    Attributes:
+        status: How it stands.
+        reason: A code for why it did not succeed, or did not start.
+        message: The same, in words.
+        text: The agent's whole reply, or `None` if there is none or only a part could be read.
+        cost: What it has cost so far.
+        seconds: For how long it was followed. Waiting for an answer does not count.
+        changes: The commits and the uncommitted files that it left.
+        stopped: Where a cap or a deadline ended it, whether the work was seen to stop.
+        questions: What it waits for an answer to.
+        answer_with: For each question, the command that answers it.
+        resets_at: After a spent quota, when the provider said that it returns.
+        changed: The keys that were changed after it had started, and so had no effect.
+        cwd: The directory that the agent worked in.
+        cleanup: In the report of `clean`, what was removed.
+    """
+
+    schema: ClassVar[str] = "gjc-sdk.task-report"
+
+    name: str
+    status: RunStatusName
+    reason: str | None = None
+    message: str | None = None
+    text: str | None = None
+    cost: Field[float]
+    seconds: float = 0.0
+    changes: Field[GitChanges]
+    stopped: Field[bool]
+    questions: tuple[Gate, ...] = ()
+    answer_with: tuple[str | None, ...] = ()
+    resets_at: datetime | None = None
+    changed: tuple[str, ...] = ()
+    repo: str
+    model: str | None = None
+    max_cost: float | None = None
+    deadline: float = DEFAULT_DEADLINE
+    session_id: str | None = None
+    cwd: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    cleanup: Cleanup | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether the task succeeded."""
+        return self.status == RunStatus.SUCCEEDED
+
+
+@attrs.frozen(kw_only=True)
+class Report(Result):
+    """What became of a list of tasks. It is true only if all of them succeeded.
+
+    Attributes:
+        tasks: One entry for each task, in the order in which they were given.
+        stopped_by: Why this run stopped starting tasks, if it did.
+    """
+
+    schema: ClassVar[str] = "gjc-sdk.report"
+
+    tasks: tuple[TaskReport, ...]
+    stopped_by: StoppedBy | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether every task succeeded."""
+        return all(self.tasks)
+
+    @property
+    def cost(self) -> Field[float]:
+        """The cost of all tasks. It is partial if that of a started task is not known."""
+        costs = [task.cost for task in self.tasks if task.status != RunStatus.NOT_STARTED]
+        return total_of(costs or [Field.confirmed(0.0, "session.stats", now())])
+
+    def to_markdown(self) -> str:
+        """Return the report as Markdown: a table, and then each task's reply and commits."""
+        lines = ["# Tasks", "", _inline(summary(self)), ""]
+        lines += [f"| {' | '.join(COLUMNS)} |", "|---" * len(COLUMNS) + "|"]
+        lines += [f"| {' | '.join(map(_inline, cells(task)))} |" for task in self.tasks]
+        for task in self.tasks:
+            parts = [*map(_inline, remarks(task))]
+            parts += [_fenced(text) for text in (*questions(task), task.text) if text]
+            parts += ["\n".join(f"- {_inline(line)}" for line in work(task))]
+            if body := "\n\n".join(filter(None, parts)):
+                lines += ["", f"## {_inline(task.name)}", "", body]
+        return "\n".join(lines) + "\n"
+
+
+def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = None) -> TaskReport:
+    """Report what is saved of a task. `error` is what kept this run from going on with it."""
+    spec, error = state.spec, state.damage or error
+    result = state.result
+    if result is None:
+        result = RunResult(op_ref="", started_at=now())
+    asked = items_of(result.pending) if state.status is RunStatus.WAITING_FOR_ANSWER else ()
+    failure = None if result.outcome is None else result.outcome.failure.get()
+    reason, message = result.reason, result.message
+    if error is not None:
+        reason, message = error.code, error.message
+    elif reason == "max_cost" and result.cost.get(0) < (spec.max_cost or float("inf")):
+        reason, message = "max_total_cost", STOPPED_BY["max_total_cost"]
+    return TaskReport(
+        name=spec.name,
+        status=state.status,
+        reason=reason,
+        message=message,
+        text=result.text,
+        cost=result.cost,
+        seconds=round(result.seconds, 3),
+        changes=result.changes,
+        stopped=result.stopped,
+        questions=asked,
+        answer_with=tuple(answer_command(spell, str(result.session_id), gate) for gate in asked),
+        resets_at=failure.resets_at if failure else None,
+        changed=state.changed,
+        repo=str(spec.repo),
+        model=spec.model,
+        max_cost=spec.max_cost,
+        deadline=spec.deadline or DEFAULT_DEADLINE,
+        session_id=result.session_id,
+        cwd=result.cwd,
+        started_at=None if state.status is RunStatus.NOT_STARTED else result.started_at,
+        ended_at=result.ended_at,
+    )
+
+
+# The words that the Markdown and the command's table share. None is safe to print as it is.
+
+COLUMNS = ("Task", "Status", "Commits", "Uncommitted", "Cost", "Time")
+
+
+def cells(task: TaskReport) -> tuple[str, ...]:
+    if task.status == RunStatus.NOT_STARTED:
+        return task.name, task.status, "", "", "", ""
+    counts = ["", ""] if task.changes.reason == Reason.NOT_REQUESTED else ["unknown", "unknown"]
+    if task.changes.has_value:
+        changes = task.changes.value
+        counts = [
+            _known(len(items), task.changes) for items in (changes.commits, changes.uncommitted)
+        ]
+    return task.name, task.status, *counts, amount(task.cost), duration(task.seconds)
+
+
+def summary(report: Report) -> str:
+    counts = Counter(task.status.replace("_", " ") for task in report.tasks)
+    statuses = ", ".join(f"{count} {status}" for status, count in counts.most_common())
+    stopped = f" {STOPPED_BY[report.stopped_by]}" if report.stopped_by else ""
+    tasks = f"{len(report.tasks)} task{'s' * (len(report.tasks) != 1)}"
+    return f"{tasks}: {statuses or 'none has run'}. Cost: {amount(report.cost)}.{stopped}"
+
+
+def remarks(task: TaskReport) -> list[str]:
+    lines = [task.message] if task.message else []
+    if task.resets_at is not None:
+        lines.append(f"The quota returns at {task.resets_at.astimezone():%Y-%m-%d %H:%M %Z}.")
+    if task.status in (RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT) and task.ended_at:
+        lines.append(f"The work was {'' if task.stopped.get() else 'not '}seen to stop.")
+    if task.changed:
+        lines.append(
+            f"Its {' and '.join(task.changed)} changed after it had started, and it is not "
+            "repeated. To run it as it is now, give it a new name."
+        )
+    return lines
+
+
+def questions(task: TaskReport) -> list[str]:
+    """Give each question with its options and the command that answers it."""
+    blocks = []
+    for gate, command in zip(task.questions, task.answer_with, strict=True):
+        lines = [f"Question: {gate.prompt or '(no text)'}"]
+        lines += [f"  - {option.label or option.value}" for option in gate.options]
+        lines += [f"Answer with: {command}"] if command else []
+        blocks.append("\n".join(map(printable, lines)))
+    return blocks
+
+
+def work(task: TaskReport) -> list[str]:
+    if not task.changes.has_value:
+        return []
+    changes = task.changes.value
+    lines = [f"Commit {commit.id[:8]}: {commit.subject}" for commit in changes.commits]
+    if files := changes.uncommitted:
+        more = f" and {len(files) - 10} more" * (len(files) > 10)
+        lines.append(f"Uncommitted in {task.cwd}: {', '.join(files[:10])}{more}")
+    return lines
+
+
+def amount(cost: Field[float]) -> str:
+    if not cost.has_value:
+        return "" if cost.reason == Reason.NOT_REQUESTED else "unknown"
+    return _known(f"{cost.value:.{4 if 0 < cost.value < 0.1 else 2}f}", cost)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def _known(value: object, field: Field[Any]) -> str:
+    return f"at least {value}" if field.get() is None else str(value)
+
+
+def _inline(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&~#@$]|\b_|_\b", r"\\\g<0>", printable(text))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text, multiline=True).rstrip()}\n{fence}"

@@ -1,0 +1,128 @@
+"""What a task is, and the checks on it. They hold for a file, a flag and Python alike."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import attrs
+
+from gjc_sdk._base.text import excerpt
+from gjc_sdk.discover.repository import repository
+from gjc_sdk.errors import UsageError
+from gjc_sdk.operate.inputs import prompt_input
+from gjc_sdk.transport.stream import check_size
+
+DEFAULT_DEADLINE = 3600.0
+
+_MAX_NAME_BYTES = 100
+_NAME = re.compile(r"(?!HEAD$|.*\.\.|.*\.lock(/|$)|.*\.(/|$))\w[\w.+-]*(/\w[\w.+-]*)*")
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_SPAN = r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
+
+
+def _path_text(path: str | os.PathLike[str] | None) -> str | None:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
+@attrs.frozen
+class TaskSpec:
+    """One task to run.
+
+    Attributes:
+        name: Identifies the task in its repository. It also names its worktree and branch.
+        prompt: What the agent is to do.
+        repo: The repository. By default the queue's.
+        model: The model, as `provider/model`. By default GJC's own.
+        thinking: The model's thinking level.
+        max_cost: Stop the task once it has cost this much.
+        deadline: Stop the task after this many seconds of work. By default an hour.
+        worktree: With `False`, the task works in the repository's own checkout.
+    """
+
+    name: str
+    prompt: str = attrs.field(repr=False)
+    repo: str | None = attrs.field(default=None, kw_only=True, converter=_path_text)
+    model: str | None = attrs.field(default=None, kw_only=True)
+    thinking: str | None = attrs.field(default=None, kw_only=True)
+    max_cost: float | None = attrs.field(default=None, kw_only=True)
+    deadline: float | None = attrs.field(default=None, kw_only=True)
+    worktree: bool = attrs.field(default=True, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        for key, value in attrs.asdict(self).items():
+            if value is not None or key in ("name", "prompt", "worktree"):
+                check(key, value)
+
+
+def check(key: str, value: object) -> None:
+    """Refuse a value that this key of a task cannot have."""
+    if key in ("max_cost", "deadline"):
+        check_amount(key, value)
+    elif key == "worktree":
+        if not isinstance(value, bool):
+            raise _bad("worktree must be true or false. The task's name names its worktree.")
+    elif not isinstance(value, str) or not value.strip():
+        raise _bad(f"{key} must be text in quotes, and not empty.")
+    elif key == "prompt":
+        check_size("turn.prompt", prompt_input(value, ()))
+    elif key == "name" and (
+        len(value.encode(errors="replace")) > _MAX_NAME_BYTES or not _NAME.fullmatch(value)
+    ):
+        raise _bad(
+            f"'{excerpt(value, 40)}' cannot be a task's name, which is also a Git branch. Use "
+            f"letters, digits, - and _, in at most {_MAX_NAME_BYTES} bytes."
+        )
+
+
+def check_amount(name: str, value: object) -> None:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (is_number and 0 < value < 2**53):  # type: ignore[operator]
+        raise _bad(f"{name} must be a positive number, and is {excerpt(repr(value), 40)}.")
+
+
+def seconds_in(name: str, text: str) -> float:
+    """Read a span of time such as `90`, `45m` or `1h 30min`."""
+    words, seconds = text.strip().lower(), math.nan
+    if re.fullmatch(r"\d+(\.\d+)?", words):
+        seconds = float(words)
+    elif len(words) < 100 and re.fullmatch(f"(?:{_SPAN})+", words):
+        seconds = sum(float(n) * _UNITS[unit[0]] for n, unit in re.findall(_SPAN, words))
+    if not 0 < seconds < math.inf:
+        raise _bad(
+            f'{name} must be a number of seconds, or a span such as "45m" or "1h30m", and is '
+            f"'{excerpt(text, 40)}'."
+        )
+    return seconds
+
+
+def git_directory(path: str | os.PathLike[str]) -> Path:
+    """Resolve a directory that a task may have as its repository."""
+    place = repository(path)
+    if not place.in_git:
+        raise UsageError("invalid_repo", f"{excerpt(str(place.path))} is in no Git repository.")
+    return place.path
+
+
+def first_clash(names: Iterable[str]) -> tuple[int, str] | None:
+    """Find the first name that an earlier one rules out. Returns its index, and why."""
+    # Where file names ignore case, as on macOS, so do the names of branches.
+    whole: dict[str, int] = {}
+    folders: dict[str, tuple[int]] = {}
+    for index, name in enumerate(names):
+        parts = name.casefold().split("/")
+        *above, key = ("/".join(parts[: n + 1]) for n in range(len(parts)))
+        if key in whole:
+            return index, f"The name '{name}' is already that of task {whole[key] + 1}."
+        if others := [*(whole[p] for p in above if p in whole), *folders.get(key, ())]:
+            return index, f"Git cannot have a branch '{name}' beside that of task {others[0] + 1}."
+        whole[key] = index
+        folders |= dict.fromkeys(above, (index,))
+    return None
+
+
+def _bad(message: str) -> UsageError:
+    return UsageError("invalid_argument", message)

@@ -1,0 +1,67 @@
+"""`clean` removes what is finished, and never work that exists nowhere else."""
+
+import subprocess
+from pathlib import Path
+
+from gjc_sdk.tasks import Report
+from gjc_sdk.testing import Turn
+from tests.support.repos import git
+
+COMMIT = "echo 1 > rules; git add rules; git commit -qm Rules"
+
+# What a user or an agent left in the worktree, and a word of the reason for keeping it.
+KEPT = {
+    "echo 1 > notes.txt": "notes.txt",
+    "echo 2 >> README.md; git update-index --assume-unchanged README.md": "README.md",
+    "echo 1 > findings.log": "findings.log",
+    f"git checkout -q --detach; {COMMIT}": "on no branch",
+    "git worktree lock .": "locked",
+}
+UNDO = (
+    "git update-index --no-assume-unchanged README.md; git worktree unlock .; "
+    "git checkout -qf a; git clean -qfx"
+)
+
+
+def test_a_worktree_stays_while_it_holds_anything_of_its_own(sim, repo, queue_of):
+    def sh(command):
+        subprocess.run(command, shell=True, cwd=cwd, check=True, capture_output=True)
+
+    (repo / ".git/info/exclude").write_text("/.worktrees/\n*.log\n__pycache__/\n")
+    queue = queue_of("a")
+    cwd = Path(queue.run().tasks[0].cwd)
+    for command, word in KEPT.items():
+        sh(command)
+        cleanup = queue.clean(forget=True).tasks[0].cleanup
+        assert (word in cleanup.kept, cleanup.removes, cwd.exists()) == (True, (), True)
+        sh(UNDO)
+    visitor = sim.add_session(cwd)
+    assert visitor.id in queue.clean().tasks[0].cleanup.kept
+    visitor.close()
+    sh("mkdir .gjc __pycache__; touch .gjc/state __pycache__/a.pyc; ln -s .. node_modules")
+
+    assert queue.clean().tasks[0].cleanup.removes == ("worktree", "branch")
+    assert not cwd.exists()
+    assert queue.run().ok
+    assert len(sim.calls("turn.prompt")) == 1
+
+
+def test_it_shows_its_plan_first_and_keeps_commits_and_open_tasks(sim, repo, cli, tasks_file):
+    git(repo, "branch", "mine")
+    sim.script(Turn(run=["sh", "-c", COMMIT]), Turn(), Turn(question="Sure?"))
+    path = tasks_file("commits", "mine", "asks")
+    cli("run", path, "--parallel", 1)
+    plan = cli("clean", path, "--dry-run", "--json")
+    assert len(git(repo, "worktree", "list").splitlines()) == 4
+
+    ran = cli("clean", path, "--json")
+
+    assert (ran.code, ran.json) == (0, plan.json)
+    assert "commits: will remove its worktree" in ran.err
+    cleanups = [task.cleanup for task in Report.from_dict(ran.json).tasks]
+    assert [cleanup.removes for cleanup in cleanups] == [("worktree",), ("worktree",), ()]
+    assert len(git(repo, "worktree", "list").splitlines()) == 2
+    assert git(repo, "show", "commits:rules") == "1\n"
+
+    assert cli("clean", "--task", "mine", "--forget").out == "mine: removed its record\n"
+    assert cli("report", path, "--json").json["tasks"][1]["status"] == "not_started"
