@@ -87,7 +87,11 @@ def _with_queue(command: Callback) -> Callback:
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model of each task.")
 @click.option("--thinking", metavar="LEVEL", help="Its thinking level.")
 @click.option(
-    "--max-cost", type=float, callback=_amount, metavar="AMOUNT", help="The cap on each task's cost."
+    "--max-cost",
+    type=float,
+    callback=_amount,
+    metavar="AMOUNT",
+    help="The cap on each task's cost.",
 )
 @click.option(
     "--deadline", callback=_span, metavar="SPAN", help="The time for each task.  [default: 1h]"

@@ -42,7 +42,9 @@ def test_the_manuals_night_runs_reports_and_clears_up(sim, repo):
 
 
 def test_a_new_task_runs_and_a_changed_one_is_pointed_out(sim, cli, tasks_file):
-    sim.script(Turn("\x1b[2J```\n# Owned", run=COMMIT, cost=1.5), Turn(error="No.", http_status=400))
+    sim.script(
+        Turn("\x1b[2J```\n# Owned", run=COMMIT, cost=1.5), Turn(error="No.", http_status=400)
+    )
     path = tasks_file("taxes")
     assert "start" in cli("run", path, "--dry-run").out
     assert sim.calls() == []
@@ -111,7 +113,7 @@ def test_the_cap_on_the_whole_counts_running_tasks_and_earlier_runs(sim, queue_o
     sim.script(*[Turn(cost=5, seconds=math.inf)] * 2)  # Each spends 4, and then hangs.
     queue = queue_of("a", "b", "c")
 
-    report = queue.run(parallel=2, max_total_cost=6, timeout=120)
+    report = queue.run(parallel=2, max_total_cost=6, timeout=45)
 
     assert statuses(report) == ["over_budget", "over_budget", "not_started"]
     assert {task.reason for task in report.tasks} == {"max_total_cost"}

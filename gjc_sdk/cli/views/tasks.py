@@ -47,7 +47,9 @@ def plan(report: Report) -> RenderableType:
         step = "start" if task.status == "not_started" else f"skip ({task.status})"
         cap = "none" if task.max_cost is None else f"{task.max_cost:g}"
         settings = task.repo, task.model or "default", cap, duration(task.deadline)
-        drawn.add_row(*map(plain, (task.name, "go on" if task.status in _ACTIVE else step, *settings)))
+        drawn.add_row(
+            *map(plain, (task.name, "go on" if task.status in _ACTIVE else step, *settings))
+        )
     changed = [plain(f"{task.name}: {remarks(task)[-1]}") for task in report.tasks if task.changed]
     return Group(drawn, *changed)
 
@@ -64,7 +66,9 @@ def cleanup(report: Report, verb: str) -> str:
 
 
 @contextmanager
-def progress(out: Output, before: Report, *, plainly: bool) -> Iterator[Callable[[TaskReport], None]]:
+def progress(
+    out: Output, before: Report, *, plainly: bool
+) -> Iterator[Callable[[TaskReport], None]]:
     """Give the `on_change` that keeps a person informed, on stderr."""
     rows = {task.name: (cells(task), None) for task in before.tasks}
     board = _Board(dict(rows), out.note)
@@ -133,7 +137,10 @@ def _table(rows: Iterable[tuple[str, ...]]) -> Table:
 def _news(task: TaskReport) -> list[str]:
     lines = [*map(printable, remarks(task))]
     for gate, command in zip(task.questions, task.answer_with, strict=True):
-        lines += [texts.question(gate), *([f"Answer with: {printable(command)}"] if command else [])]
+        lines += [
+            texts.question(gate),
+            *([f"Answer with: {printable(command)}"] if command else []),
+        ]
     return lines
 
 
