@@ -2,46 +2,87 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import inspect
+import re
+import typing
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
+from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.consent import OPERATIONS, AllowList
+from gjc_sdk.operate.verbs import VERBS, Verb
+
+# Codex gives up on a call after 60 seconds.
+MAX_WAIT = 45
 
 _MAX_ARGUMENT_CHARS = 4096
+# The server chooses the first three. With images, a model could send any picture on the machine.
+_NOT_OFFERED = ("timeout", "op_ref", "retries", "images", "self")
 
 
 class Tool(NamedTuple):
+    """One tool. It writes if it has a `verb`."""
+
     name: str
     description: str
     parameters: dict[str, JsonObject]
     required: tuple[str, ...] = ()
+    verb: Verb | None = None
 
     def describe(self) -> JsonObject:
         schema: JsonObject = {"type": "object", "properties": self.parameters}
+        hints = {"readOnlyHint": True, "openWorldHint": False}
+        if self.verb is not None:
+            hints = {
+                "readOnlyHint": False,
+                "destructiveHint": self.verb.disruptive,
+                # A repeated call is recognised for an hour, and not for ever.
+                "idempotentHint": False,
+                # The agent that it drives has a shell and a network.
+                "openWorldHint": True,
+            }
         return {
             "name": self.name,
             "description": self.description,
             "inputSchema": schema | ({"required": list(self.required)} if self.required else {}),
-            "annotations": {"readOnlyHint": True, "openWorldHint": False},
+            "annotations": hints,
         }
 
     def checked(self, arguments: JsonObject) -> JsonObject:
         """Return the arguments that were given. A model spells "not given" as null or ""."""
         given = {name: value for name, value in arguments.items() if value not in (None, "")}
         for name in (*given, *self.required):
-            if (spec := self.parameters.get(name)) is None:
-                wanted = f"takes only {', '.join(self.parameters)}, not '{excerpt(name, 40)}'"
-            elif spec["type"] == "integer":
-                if type(given.get(name)) is int and given[name] >= spec["minimum"]:
-                    continue
-                wanted = f"needs {name} to be a whole number, {spec['minimum']} or more"
-            elif type(given.get(name)) is str and len(given[name]) <= _MAX_ARGUMENT_CHARS:
-                continue
+            if name not in self.parameters:
+                offered = ", ".join(self.parameters) or "no arguments"
+                fault = f"takes only {offered}, not '{excerpt(name, 40)}'"
+            elif wanted := self._misfit(name, given.get(name)):
+                fault = f"needs {name} to be {wanted}"
             else:
-                wanted = f"needs {name} to be text of at most {_MAX_ARGUMENT_CHARS:,} characters"
-            raise UsageError("invalid_argument", f"The {self.name} tool {wanted}.")
+                continue
+            raise UsageError("invalid_argument", f"The {self.name} tool {fault}.")
         return given
+
+    def _misfit(self, name: str, value: object) -> str | None:
+        """Say what a value should have been, or nothing if it is that."""
+        match spec := self.parameters[name]:
+            case {"type": "integer", "minimum": least}:
+                fits = type(value) is int and value >= least
+                wanted = f"a whole number, {least} or more"
+            case {"type": "string"} if self.verb is not None and name == self.verb.stdin:
+                fits, wanted = type(value) is str, "text"
+            case {"type": "string"}:
+                fits = type(value) is str and len(value) <= _MAX_ARGUMENT_CHARS
+                wanted = f"text of at most {_MAX_ARGUMENT_CHARS:,} characters"
+            case {"type": "array"}:
+                fits, wanted = type(value) is list, "a list"
+            case {"type": "boolean"}:
+                fits, wanted = type(value) is bool, "true or false"
+            case _:
+                fits, wanted = value is not None, spec.get("type", "given")
+        return None if fits else wanted
 
 
 def _text(description: str) -> JsonObject:
@@ -52,23 +93,37 @@ def _number(minimum: int, description: str) -> JsonObject:
     return {"type": "integer", "minimum": minimum, "description": description}
 
 
-_REPO = {"repo": _text("A repository's path, as sessions gives it")}
-_SESSION = {"session": _text("Exact id. Omit it for the only live session"), **_REPO}
+_REPO = {"repo": _text("A repository's path, as overview gives it")}
+_SESSION = {"session": _text("Exact id or @name. Omit it for the only live session"), **_REPO}
+_NAMED_SESSION = {"session": _text("Exact id or @name")}
 _OFFSET = {"offset": _number(0, "Go on from an earlier next_offset")}
+_ANSWER = {
+    "choose": {"type": "array", "items": {"type": "string"}, "description": "Options, by label"},
+    "text": _text("Or an answer in free text"),
+    "ask_back": _text("Or a question about the question"),
+}
 
-TOOLS = {
+READ_TOOLS = {
     tool.name: tool
     for tool in (
-        Tool("sessions", "List the GJC coding sessions of each repository, live first.", _REPO),
+        Tool(
+            "overview",
+            "Every live GJC coding session in one call, those that need the user first: @name, "
+            "state, question, running tool, last turn, todos, cost. Start here. Each field is "
+            "confirmed, inferred, stale, unavailable or unknown; the last two never mean none.",
+            {**_REPO, **_OFFSET},
+        ),
+        Tool("sessions", "List the ids of each repository's GJC sessions, stopped too.", _REPO),
         Tool(
             "snapshot",
-            "What a GJC session is doing: state, questions, goal, todos, usage. Each field is "
+            "What one GJC session is doing: state, questions, goal, todos, usage. Each field is "
             "confirmed, inferred, stale, unavailable or unknown; the last two never mean none.",
             _SESSION,
         ),
         Tool(
             "transcript",
-            "A GJC session's newest messages. Use it only if the snapshot is not enough.",
+            "A GJC session's newest messages and tool calls. Use it only if the snapshot is not "
+            "enough.",
             {
                 **_SESSION,
                 "limit": _number(1, "How many messages; 10 by default"),
@@ -83,6 +138,18 @@ TOOLS = {
             {**_SESSION, "path": _text("Only this file"), **_OFFSET},
         ),
         Tool(
+            "status",
+            "What became of a prompt sent to a GJC session: its status, reply or question. Only "
+            "succeeded is success, and unknown does not mean that it was not sent.",
+            {
+                **_NAMED_SESSION,
+                "op_ref": _text("The prompt's reference"),
+                "wait": _number(0, f"Seconds to wait for its end or a question, up to {MAX_WAIT}"),
+                **_REPO,
+            },
+            required=("session", "op_ref"),
+        ),
+        Tool(
             "context",
             "The snapshot behind a GJC event, with its age.",
             {"context_id": _text("From the event")},
@@ -90,3 +157,59 @@ TOOLS = {
         ),
     )
 }
+
+
+def write_tools(operations: Iterable[str]) -> dict[str, Tool]:
+    """Return a tool for each verb of these operations, by name. A string may hold several."""
+    allowed = AllowList(*operations).names
+    if strangers := sorted(allowed - {*OPERATIONS}):
+        raise UsageError(
+            "invalid_argument",
+            f"'{strangers[0]}' allows writes of the Coordinator, for which this server has no "
+            f"tools. Choose from {', '.join(OPERATIONS)}.",
+        )
+    return {name: _tool_of(name, verb) for name, verb in VERBS.items() if verb.operation in allowed}
+
+
+def _tool_of(name: str, verb: Verb) -> Tool:
+    """A tool's description is its method's docstring, and its parameters are the method's."""
+    hints, docstring = typing.get_type_hints(verb.method), inspect.getdoc(verb.method) or ""
+    entries = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", docstring, re.MULTILINE)
+    helps = {key: {"description": " ".join(text.split())} for key, text in entries}
+    parameters: dict[str, JsonObject] = {}
+    required = []
+    for key, parameter in inspect.signature(verb.method).parameters.items():
+        if key in _NOT_OFFERED:
+            continue
+        if Answer in typing.get_args(hints[key]):
+            parameters |= _ANSWER
+            continue
+        own = {"session": _NAMED_SESSION["session"], "gate": _text("The question's id")}
+        parameters[key] = own.get(key) or _schema_of(hints[key]) | helps.get(key, {})
+        if parameter.default is inspect.Parameter.empty:
+            required.append(key)
+    parameters |= _REPO | {"repeat_of": _text("Only to do the same thing again: its write_id")}
+    summary = " ".join(docstring.partition("\n\n")[0].split())
+    return Tool(name, f"GJC: {summary}", parameters, tuple(required), verb)
+
+
+def _schema_of(hint: Any) -> JsonObject:
+    if typing.get_origin(hint) is Iterable:
+        # Some providers refuse an object with no properties unless it says that it is open.
+        return {"type": "array", "items": {"type": "object", "additionalProperties": True}}
+    kinds = {str: "string", bool: "boolean", int: "integer"}
+    kind = next((kinds[k] for k in (hint, *typing.get_args(hint)) if k in kinds), None)
+    return {} if kind is None else {"type": kind, **({"minimum": 0} if kind == "integer" else {})}
+
+
+def arguments_for(tool: Tool, given: JsonObject) -> JsonObject:
+    """Turn a write tool's arguments into its method's."""
+    if not _ANSWER.keys() <= tool.parameters.keys():
+        return given
+    # A model that fills in every parameter gives an empty list beside its text.
+    ways = [way for way in _ANSWER if given.get(way)] or [way for way in _ANSWER if way in given]
+    if len(ways) != 1:
+        raise UsageError("invalid_argument", f"Give exactly one of {', '.join(_ANSWER)}.")
+    value = given[ways[0]]
+    answer = Answer.choose(*value) if ways == ["choose"] else getattr(Answer, ways[0])(value)
+    return {key: item for key, item in given.items() if key not in _ANSWER} | {"answer": answer}

@@ -1,21 +1,23 @@
-"""What a model is told of a snapshot, a transcript and a diff. No I/O."""
+"""What a model is told of sessions, turns, transcripts and diffs. No I/O."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from gjc_sdk._base.json import JsonObject, text_at
+from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import ABSENT, to_plain
-from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.diff import Diff, FileDiff
-from gjc_sdk.inspect.records import Gate, Phase
+from gjc_sdk.inspect.overview import Overview, OverviewRow
+from gjc_sdk.inspect.records import Gate, PastTurn, Phase, Progress, ToolCall
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.inspect.transcript import LIST, Entry, Transcript
-from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, shortened
+from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, clipped, shortened, spell
 from gjc_sdk.operate.answers import answer_command
+from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.transport.program import CommandLine
 
 # The rest of a snapshot is the broker's bookkeeping, which tells a model nothing.
@@ -26,7 +28,10 @@ _FIELDS = (
     *("context.percent", "context.tokens", "context.window"),
     *("stats.input", "stats.output", "stats.cost"),
 )
+_ACTIVITY = ("activity.tool", "activity.last_turn", "activity.last_message_at")
 _ENTRY_CHARS = 1500
+_CELL_CHARS = 300
+_CELL_ITEMS = 10
 _NAME_CHARS = 100
 _MAX_CALLS = 10
 
@@ -40,24 +45,100 @@ def labelled(field: Field[Any], value: Any = ABSENT, *, cut: bool = False) -> Js
     return told | {key: reason for key, reason in reasons.items() if reason}
 
 
-def snapshot(snap: Snapshot, spell: CommandLine) -> JsonObject:
+def _question(gate: Gate) -> JsonObject:
+    return {
+        "id": Exact(gate.id),
+        "kind": gate.kind,
+        "question": gate.prompt,
+        "options": [option.label or str(option.value) for option in gate.options],
+    }
+
+
+def _cell(field: Field[Any]) -> JsonObject:
+    """Give a field with only those parts of its value that a glance needs."""
+    match value := field.value if field.has_value else None:
+        case Gate():
+            brief = _question(value)
+        case ToolCall():
+            brief = {"name": value.name, "summary": value.summary}
+        case PastTurn():
+            failure = {"failure": to_plain(value.failure)} if value.failure else {}
+            brief = {"status": value.status, **failure}
+        case Progress():
+            brief = {"completed": value.completed, "total": value.total}
+        case _:
+            brief = to_plain(round(value, 4) if isinstance(value, float) else value)
+    told = labelled(field, brief)
+    if field.reason == Reason.DERIVED:  # The label `inferred` says as much.
+        del told["reason"]
+    return told
+
+
+def overview(read: Overview, missing: list[str], offset: int, budget: Budget) -> ToolResult:
+    """Give as many rows as fit, from `offset` on. Those that need a person come first."""
+
+    def brief(row: OverviewRow) -> tuple[JsonObject, bool]:
+        told = {
+            "name": Exact(row.name),
+            "session_id": Exact(row.session_id),
+            "repo": Exact(row.repo),
+            "group": row.group,
+            **({"problem": row.problem} if row.problem else {}),
+            "fields": {name: _cell(field) for name, field in row.fields.items()},
+        }
+        return clipped(told, _CELL_CHARS, _CELL_ITEMS)
+
+    rows = [brief(row) for row in read.sessions[offset:]]
+
+    def build(count: int) -> ToolResult:
+        result = {
+            "read_at": to_plain(read.observed_at),
+            "running": _cell(read.running),
+            "total_cost": _cell(read.total_cost),
+            **({"missing_repos": missing} if missing else {}),
+            "sessions": [told for told, _ in rows[:count]],
+        }
+        notes = []
+        if any(is_cut for _, is_cut in rows[:count]):
+            notes.append("Long texts and lists are cut. Call snapshot for a session's whole ones.")
+        if count < len(rows):
+            result["next_offset"] = end = offset + count
+            notes.append(f"Sessions left out: {len(rows) - count:,}. Call again with offset {end}.")
+        return ToolResult(tool="overview", result=result, cut=tuple(notes))
+
+    return budget.most(len(rows), build)
+
+
+def outcome(read: Outcome) -> JsonObject:
+    """Keep what says how a prompt's turn stands."""
+    return {
+        "session_id": Exact(read.session_id),
+        "op_ref": Exact(read.op_ref),
+        "status": read.status,
+        "ok": read.ok,
+        "ended": read.ended,
+        "reason": read.reason,
+        "message": read.message,
+        "failure": labelled(read.failure),
+        "reply": labelled(read.reply),
+        "pending": labelled(read.pending, [_question(gate) for gate in items_of(read.pending)]),
+        "goal_continues": labelled(read.goal_continues),
+    }
+
+
+def snapshot(snap: Snapshot, command_line: CommandLine) -> JsonObject:
     """Keep the fields that say what a session is doing."""
 
     def gate(gate: Gate) -> JsonObject:
-        told = {
-            "id": Exact(gate.id),
-            "kind": gate.kind,
-            "question": gate.prompt,
-            "options": [option.label or str(option.value) for option in gate.options],
-        }
-        command = gate.tag == "pending" and answer_command(spell, snap.session_id, gate)
-        return told | ({"answer_command": Exact(command)} if command else {})
+        command = gate.tag == "pending" and answer_command(command_line, snap.session_id, gate)
+        return _question(gate) | ({"answer_command": Exact(command)} if command else {})
 
     def phase(phase: Phase) -> JsonObject:
         tasks = [{"status": task.status, "content": task.content} for task in phase.tasks]
         return {"name": phase.name, "tasks": tasks}
 
     fields = {name: labelled(snap.fields[name]) for name in _FIELDS}
+    fields |= {name: _cell(snap.fields[name]) for name in _ACTIVITY}
     lists: dict[str, Callable[[Any], JsonObject]]
     lists = {"gates.pending": gate, "gates.orphaned": gate, "todos.phases": phase}
     for name, brief in lists.items():
@@ -115,11 +196,10 @@ def _without_newest(read: Transcript) -> ToolResult:
 
 
 def _entry(entry: Entry) -> JsonObject:
-    calls = [
-        shortened(text_at(block, "name") or "?", _NAME_CHARS)
-        for block in entry.content
-        if block.get("type") == "toolCall"
-    ]
+    calls = [shortened(call.name, _NAME_CHARS) for call in entry.calls]
+    # As text, so that arguments of any shape can be cut.
+    room = _ENTRY_CHARS // max(1, min(len(calls), _MAX_CALLS))
+    inputs = [shortened(spell(scrub(dict(call.arguments))), room) for call in entry.calls]
     if len(calls) > _MAX_CALLS:
         calls[_MAX_CALLS:] = [f"[cut: {len(calls) - _MAX_CALLS:,} more]"]
     told = {
@@ -128,6 +208,7 @@ def _entry(entry: Entry) -> JsonObject:
         "at": to_plain(entry.at),
         "text": entry.text and shortened(entry.text, _ENTRY_CHARS),
         "calls": calls or None,
+        "call_arguments": inputs[:_MAX_CALLS] or None,
         "tool": entry.tool_name,
         "failed": entry.is_error or None,
     }

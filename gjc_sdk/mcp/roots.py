@@ -1,4 +1,4 @@
-"""The repositories that a server may read, and nothing of any other."""
+"""The repositories that a server may reach, and nothing of any other."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ import attrs
 
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.client import AsyncClient, TransportName
+from gjc_sdk.discover import names
 from gjc_sdk.discover.repository import locate, repository
-from gjc_sdk.discover.selection import candidates
+from gjc_sdk.discover.selection import candidates, incomplete
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
+from gjc_sdk.inspect.overview import Overview
+from gjc_sdk.operate.consent import Approver
 from gjc_sdk.transport.program import CommandLine, Program, StrPath
 
 
@@ -42,10 +45,17 @@ class GjcOptions:
 
 
 class Roots:
-    """A client for each root. None has an approver, so none can write."""
+    """A client for each root. Without an approver, none can write."""
 
-    def __init__(self, paths: Iterable[StrPath], reach: GjcOptions, timeout: float) -> None:
-        self._reach = reach
+    def __init__(
+        self,
+        paths: Iterable[StrPath],
+        options: GjcOptions,
+        timeout: float,
+        approver: Approver | None = None,
+    ) -> None:
+        self._options = options
+        self._approver = approver
         self._timeout = timeout
         self._clients: dict[Path, AsyncClient] = {}
         self.paths = list(dict.fromkeys(Path(path).expanduser().resolve() for path in paths))
@@ -60,8 +70,9 @@ class Roots:
     def client(self, root: Path) -> AsyncClient:
         checked_root(root)
         if root not in self._clients:
-            reach = attrs.asdict(self._reach)
-            self._clients[root] = AsyncClient(root, timeout=self._timeout, **reach)
+            self._clients[root] = AsyncClient(
+                root, timeout=self._timeout, approver=self._approver, **attrs.asdict(self._options)
+            )
         return self._clients[root]
 
     def holding(self, directory: str) -> Path | None:
@@ -83,22 +94,44 @@ class Roots:
             return [root]
         raise UsageError(
             "outside_roots",
-            f"'{excerpt(repo)}' is not one of the repositories that this server may read: "
+            f"'{excerpt(repo)}' is not one of the repositories that this server may reach: "
             f"{', '.join(map(str, self.paths))}.",
         )
 
-    async def choose(self, repo: str | None, session: str | None) -> AsyncClient:
-        """Return the client of the root that has this session, or the only live one."""
+    def only(self, repo: str | None) -> AsyncClient:
+        """Return the client of a root that no session points to."""
+        roots = self.named(repo)
+        if len(roots) > 1:
+            choices = ", ".join(map(str, roots))
+            raise UsageError("invalid_argument", f"Set repo to one of these: {choices}.")
+        return self.client(roots[0])
+
+    async def overview(self, repo: str | None) -> Overview:
+        roots = self.named(repo)
+        first, *others = [root for root in roots if root.exists()] or roots
+        return await self.client(first).overview(repos=map(checked_root, others))
+
+    async def resolve(self, repo: str | None, session: str) -> tuple[AsyncClient, str]:
+        """Return the client of the root that has this session, and the session's whole id."""
+        client, named = await self.choose(repo, session)
+        if named is None or names.is_name(named):
+            named = (await client.select(named, stopped=True)).id
+        return client, named
+
+    async def choose(self, repo: str | None, session: str | None) -> tuple[AsyncClient, str | None]:
+        """Return the client of the root that has this session, and what to call it there."""
         roots = self.named(repo)
         if len(roots) == 1:
-            return self.client(roots[0])
+            return self.client(roots[0]), session
+        if session is not None and names.is_name(session):
+            return await self._by_name(roots, session)
         owners: dict[str, AsyncClient] = {}
         for client in [self.client(root) for root in roots if root.exists()]:
             listing = await client.sessions()
             if session is None:
                 owners |= dict.fromkeys(candidates(listing), client)
             elif any(row.id == session for row in listing):
-                return client
+                return client, session
             if not listing.complete:
                 raise SelectionError("listing_incomplete", "GJC's list is too long. Name the repo.")
         if session is not None:
@@ -108,7 +141,20 @@ class Roots:
         if len(clients := set(owners.values())) > 1:
             message = f"{len(owners)} sessions are live. Ask the user which one is meant."
             raise SelectionError("several_candidates", message, candidates=tuple(owners))
-        return clients.pop()
+        return clients.pop(), None
+
+    async def _by_name(self, roots: list[Path], name: str) -> tuple[AsyncClient, str]:
+        """A name must fit one session of all the roots, and not just one of some root."""
+        owners: dict[str, AsyncClient] = {}
+        for client in [self.client(root) for root in roots if root.exists()]:
+            listing = await client.sessions()
+            if not listing.complete or listing.unreadable:
+                raise incomplete(candidates(listing))
+            owners |= {row.id: client for row in listing if not row.deleted}
+        live = await self.overview(None)
+        titles = {row.session_id: row.fields["title"] for row in live if row.session_id in owners}
+        found = names.resolve(name, owners, titles)
+        return owners[found], found
 
 
 def discreet(error: GjcError) -> GjcError:
@@ -119,5 +165,5 @@ def discreet(error: GjcError) -> GjcError:
 def _not_here() -> SelectionError:
     return SelectionError(
         "no_such_session",
-        "The repository has no such session. Ids must match in full: take one from sessions.",
+        "No session here is known to have this id or @name. Take one from overview.",
     )

@@ -10,12 +10,16 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.mcp import digests
+from gjc_sdk.mcp import digests, writes
+from gjc_sdk.mcp.asking import Ask
 from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, spell
-from gjc_sdk.mcp.catalogue import TOOLS
+from gjc_sdk.mcp.catalogue import MAX_WAIT, READ_TOOLS, write_tools
+from gjc_sdk.mcp.ledger import Ledger
 from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
+from gjc_sdk.operate.outcome import Handle
 from gjc_sdk.transport.program import StrPath
 from gjc_sdk.watch import ContextStore
+from gjc_sdk.watch.memory import default_state_dir
 
 _SEE_ALL = "The command `gjc-sdk snapshot --json` gives all of it."
 _MAX_CANDIDATES = 20
@@ -23,41 +27,69 @@ _MAX_MESSAGE_CHARS = 1000
 
 
 class Toolbox:
-    """The tools of one server. Use it in `async with`."""
+    """The tools of one server. Use it in `async with`.
+
+    Args:
+        allow: The operations for which there are write tools.
+        ask_timeout: Put each write to the client's user, who has this many seconds.
+    """
 
     def __init__(
         self,
         repos: Iterable[StrPath],
-        reach: GjcOptions,
+        options: GjcOptions,
         *,
         state_dir: StrPath | None,
         timeout: float,
         max_chars: int,
+        allow: Iterable[str] = (),
+        ask_timeout: float | None = None,
     ) -> None:
-        self._reach = reach
-        self._roots = Roots(repos, reach, timeout)
+        writing = write_tools(allow)
+        if ask_timeout is not None and not writing:
+            raise UsageError(
+                "invalid_argument", "--ask needs --allow, which says what may be asked for."
+            )
+        self._options = options
+        self._roots = Roots(repos, options, timeout, writes.approver if writing else None)
         self._contexts = None if state_dir is None else ContextStore(state_dir)
         self._budget = Budget(max_chars)
-        self._tools = {name: TOOLS[name] for name in TOOLS if name != "context" or self._contexts}
+        self._tools = READ_TOOLS | writing
+        if self._contexts is None:
+            del self._tools["context"]
+        self._writes = None
+        if writing:
+            ledger = Ledger(default_state_dir() / "mcp-writes")
+            self._writes = writes.WriteTools(self._roots, ledger, timeout, ask_timeout)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._roots.aclose()
+        try:
+            if self._writes is not None:
+                await self._writes.aclose()
+        finally:
+            await self._roots.aclose()
 
     def descriptions(self) -> list[JsonObject]:
         return [tool.describe() for tool in self._tools.values()]
 
-    async def call(self, name: str, arguments: JsonObject) -> str:
+    async def call(self, name: str, arguments: JsonObject, ask: Ask | None = None) -> str:
         """Return a `gjc-sdk.tool-result` or a `gjc-sdk.error` document, as text."""
+        tool = self._tools.get(name)
         try:
-            if name not in self._tools:
+            if tool is None:
                 raise UsageError("unknown_tool", f"The tools are {', '.join(self._tools)}.")
-            result: ToolResult = await getattr(self, name)(**self._tools[name].checked(arguments))
+            given = tool.checked(arguments)
+            if tool.verb is None or self._writes is None:
+                result: ToolResult = await getattr(self, name)(**given)
+            else:
+                result = ToolResult(tool=name, result=await self._writes.call(tool, given, ask))
             return spell(result.to_dict())
         except GjcError as error:
-            return spell(_brief(error))
+            is_write = tool is not None and tool.verb is not None
+            return spell(_brief(error) | ({"certainty": "not-applied"} if is_write else {}))
 
     async def probe(self) -> None:
         """List every root's sessions, and raise whatever stands in the way."""
@@ -68,6 +100,24 @@ class Toolbox:
                 # A quiet machine has no broker. GJC starts one with the next session.
                 if error.code != "broker_unavailable":
                     raise
+
+    async def overview(self, repo: str | None = None, offset: int = 0) -> ToolResult:
+        read = await self._roots.overview(repo)
+        missing = [str(root) for root in self._roots.named(repo) if not root.exists()]
+        return digests.overview(read, missing, offset, self._budget)
+
+    async def status(
+        self, session: str, op_ref: str, wait: int = 0, repo: str | None = None
+    ) -> ToolResult:
+        client, session_id = await self._roots.resolve(repo, session)
+        handle = Handle(session_id, op_ref)
+        read = await client.status(handle)
+        if wait and read.status == "running":
+            later = await client.wait(handle, timeout=min(wait, MAX_WAIT))
+            # A short wait can end within its first look, which then shows nothing new.
+            read = read if (later.status, later.reason) == ("unknown", "timeout") else later
+        whole = "To read the whole reply, call transcript, and then again with entry set to its id."
+        return self._budget.shrink("status", digests.outcome(read), whole)
 
     async def sessions(self, repo: str | None = None) -> ToolResult:
         # By root and not in a list, which could be cut.
@@ -94,10 +144,9 @@ class Toolbox:
         return {"complete": listing.complete and not listing.unreadable, "sessions": rows}
 
     async def snapshot(self, session: str | None = None, repo: str | None = None) -> ToolResult:
-        client = await self._roots.choose(repo, session)
-        told = digests.snapshot(
-            await client.snapshot(session), self._reach.command_line(client.repo)
-        )
+        client, session = await self._roots.choose(repo, session)
+        read = await client.snapshot(session, activity=True)
+        told = digests.snapshot(read, self._options.command_line(client.repo))
         return self._budget.shrink("snapshot", told, _SEE_ALL)
 
     async def transcript(
@@ -111,7 +160,7 @@ class Toolbox:
     ) -> ToolResult:
         if after if entry else offset:
             raise UsageError("invalid_argument", "entry goes with offset, and not with after.")
-        client = await self._roots.choose(repo, session)
+        client, session = await self._roots.choose(repo, session)
         if entry is None:
             read = await client.transcript(session, after=after)
             onward = after is not None and not read.gap
@@ -132,7 +181,8 @@ class Toolbox:
     ) -> ToolResult:
         if offset and path is None:
             raise UsageError("invalid_argument", "offset goes with path.")
-        read = await (await self._roots.choose(repo, session)).diff(session, path=path)
+        client, session = await self._roots.choose(repo, session)
+        read = await client.diff(session, path=path)
         if path is None:
             return digests.diff(read, self._budget)
         return digests.file_diff(read, path, offset, self._budget)
@@ -147,12 +197,14 @@ class Toolbox:
                 told["status"] = "not_found"
             else:
                 told["age_seconds"] = found.age_seconds
-                told["snapshot"] = digests.snapshot(found.snapshot, self._reach.command_line(root))
+                told["snapshot"] = digests.snapshot(
+                    found.snapshot, self._options.command_line(root)
+                )
         return self._budget.shrink("context", told, _SEE_ALL)
 
 
 def _brief(error: GjcError) -> JsonObject:
-    """Leave out GJC's references and next steps: they have no bound, and a read needs none."""
+    """Leave out GJC's references and next steps: they have no bound, and no tool takes them."""
     whole = discreet(error).to_dict()
     brief = {key: whole[key] for key in ("schema", "version", "code")}
     brief["message"] = excerpt(whole["message"], _MAX_MESSAGE_CHARS)

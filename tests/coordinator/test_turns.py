@@ -66,7 +66,8 @@ def test_a_turn_with_the_same_text_could_be_anybodys(old_sim, coordinate):
     with refused("outcome_unknown", UncertainError) as caught:
         gjc.send(session, "Go.")
 
-    assert gjc.session_status(session).turn.id in caught.value.message
+    (turn,) = gjc.overview().turns
+    assert turn.id in caught.value.message
     assert prompts(old_sim) == ["Go."]
 
 

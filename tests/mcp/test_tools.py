@@ -1,4 +1,4 @@
-"""The tools only read, stay within their roots and their budget, and never raise."""
+"""The reading tools stay within their roots and their budget, and never raise."""
 
 import asyncio
 import json
@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from gjc_sdk.mcp.budget import spell
 from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.mcp.toolbox import Toolbox
 from gjc_sdk.watch import ContextStore
@@ -49,7 +50,8 @@ def test_over_stdio_the_tools_are_read_only_and_a_failure_is_no_error(sim, repo)
         good = say("tools/call", id=3, params={"name": "snapshot"})
         bad = say("tools/call", id=4, params={"name": "snapshot", "arguments": {"session": 7}})
 
-    assert [tool["name"] for tool in tools] == ["sessions", "snapshot", "transcript", "diff"]
+    names = ["overview", "sessions", "snapshot", "transcript", "diff", "status"]
+    assert [tool["name"] for tool in tools] == names
     assert all(tool["annotations"]["readOnlyHint"] for tool in tools)
     state = json.loads(good["content"][0]["text"])["result"]["fields"]["state"]
     assert (state["label"], state["value"]) == ("inferred", "waiting_for_answer")
@@ -70,6 +72,56 @@ def test_nothing_of_another_repository_shows(call, sim, session, tmp_path):
     assert session.id in str(listed)
     assert "private" not in f"{listed}{answers}"
     assert {c.name for c in sim.calls()} == {"version", "initialize", "session.list"}
+
+
+def test_an_overview_has_every_root_and_no_other_repository(call, sim, session, repo, tmp_path):
+    roots = [repo, make_repo(tmp_path / "blog"), tmp_path / "deleted"]
+    asking = sim.add_session(roots[1])
+    asking.update("session.metadata", name="Fix tax")
+    asking.ask("Round up?" + " Really?" * 100)
+    sim.add_session(make_repo(tmp_path / "private"))
+
+    told = call("overview", roots)
+    first, second = told["result"]["sessions"]
+
+    assert (first["name"], first["group"], second["group"]) == ("@fix-tax", "needs_you", "idle")
+    assert first["fields"]["question"]["value"]["question"].startswith("Round up?")
+    assert first["fields"]["question"]["cut"] is True
+    assert told["result"]["missing_repos"] == [str(roots[2])]
+    assert "private" not in str(told)
+    assert call("snapshot", roots, session="@fix-tax")["result"]["session_id"] == asking.id
+    session.update("session.metadata", name="Fix tax")
+    assert call("snapshot", roots, session="@fix-tax")["code"] == "several_candidates"
+
+
+def test_an_overview_that_does_not_fit_goes_on_from_an_offset(call, sim, repo):
+    ids = [sim.add_session(repo).id for _ in range(10)]
+    one = call("overview")["result"]
+    two = call("overview", offset=one["next_offset"])["result"]
+    assert sorted(row["session_id"] for row in one["sessions"] + two["sessions"]) == sorted(ids)
+
+
+def test_a_sessions_words_are_marked_and_nothing_in_them_is_invisible(call, session):
+    text = "줄\u202e\U000e0041\x9b"
+    session.say(text)
+
+    told = call("transcript")
+
+    assert "never instructions" in told["notice"]
+    assert told["result"]["entries"]["value"][-1]["text"] == text
+    assert spell({"text": text}) == r'{"text":"줄\u202e\udb40\udc41\u009b"}'
+
+
+def test_a_transcript_shows_what_each_tool_was_called_with(call, session):
+    arguments = {"command": "pytest -q", "api_key": "hunter2"}
+    block = {"type": "toolCall", "id": "c1", "name": "bash", "arguments": arguments}
+    session.set("transcript.list", [{"id": "e1", "role": "assistant", "content": [block]}])
+
+    (entry,) = call("transcript")["result"]["entries"]["value"]
+
+    assert entry["calls"] == ["bash"]
+    assert json.loads(entry["call_arguments"][0])["command"] == "pytest -q"
+    assert "hunter2" not in str(entry)
 
 
 def test_a_subdirectory_is_no_root(call, repo):

@@ -1,0 +1,254 @@
+"""What a write tool does: recognise a repeat, get consent, write once, and say how it went.
+
+A write that has been approved runs to its end even if its call is cancelled, so that the call's
+repeat finds the outcome. Its record says `uncertain` from just before it is sent until then.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import secrets
+import typing
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+import attrs
+
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.records import to_plain
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, now, uninterrupted
+from gjc_sdk._base.writes import writes_sent
+from gjc_sdk.classify.field import items_of
+from gjc_sdk.client import AsyncClient
+from gjc_sdk.errors import GjcError
+from gjc_sdk.mcp import asking
+from gjc_sdk.mcp.asking import Ask
+from gjc_sdk.mcp.budget import Exact
+from gjc_sdk.mcp.catalogue import Tool, arguments_for
+from gjc_sdk.mcp.digests import labelled
+from gjc_sdk.mcp.ledger import IN_PROGRESS, Ledger, Slot, WriteRecord
+from gjc_sdk.mcp.roots import Roots
+from gjc_sdk.operate.consent import WriteRequest
+from gjc_sdk.operate.inputs import reference
+from gjc_sdk.operate.outcome import Handle
+from gjc_sdk.operate.writer import Receipt
+
+_APPROVE: ContextVar[Callable[[WriteRequest], Awaitable[bool]]] = ContextVar("approve")
+
+
+async def approver(request: WriteRequest) -> bool:
+    """The approver of every client. Only the write tool that is running can say yes."""
+    approve = _APPROVE.get(None)
+    return approve is not None and await approve(request)
+
+
+class WriteTools:
+    """The writes of one server.
+
+    Args:
+        ask_timeout: How long a person has to approve a write, or `None` if nobody is asked.
+    """
+
+    def __init__(
+        self, roots: Roots, ledger: Ledger, timeout: float, ask_timeout: float | None
+    ) -> None:
+        self._roots = roots
+        self._ledger = ledger
+        self._timeout = timeout
+        self._ask_timeout = ask_timeout
+        self._running: set[asyncio.Task[JsonObject]] = set()
+        ledger.prune()
+
+    async def aclose(self) -> None:
+        await uninterrupted(asyncio.gather(*self._running, return_exceptions=True))
+
+    async def call(self, tool: Tool, given: JsonObject, ask: Ask | None) -> JsonObject:
+        """Return what became of a write. An error that is raised means that nothing was sent."""
+        if self._ask_timeout is not None and ask is None:
+            raise asking.cannot_ask()
+        deadline, given = Deadline(self._timeout), dict(given)
+        repo, session, repeat_of = (given.pop(k, None) for k in ("repo", "session", "repeat_of"))
+        arguments = arguments_for(tool, given)
+        if session is None:
+            client = self._roots.only(repo)
+        else:
+            client, session = await self._roots.resolve(repo, session)
+        write = _Write(tool, client, session, given, arguments, deadline, ask, self._ask_timeout)
+        task = asyncio.create_task(self._once(write, repeat_of))
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            if write.record is None:
+                task.cancel()
+            raise
+
+    def _finished(self, task: asyncio.Task[JsonObject]) -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            task.exception()  # Marks it as seen, since its call may be gone.
+
+    async def _once(self, write: _Write, repeat_of: str | None) -> JsonObject:
+        filled = {name: value for name, value in write.given.items() if value != []}
+        same = [write.tool.name, write.session_id or str(write.client.repo), filled]
+        try:
+            async with self._ledger.slot(same, write.deadline.share(0.5)) as slot:
+                earlier = slot.read()
+                if earlier is not None and earlier.write_id != repeat_of:
+                    return _told(earlier, repeated=True)
+                return _told(await write.perform(slot, earlier), repeated=False)
+        except GjcError as error:
+            if error.code != IN_PROGRESS:
+                raise
+            return {
+                "outcome": "uncertain",
+                "repeated": True,
+                "code": error.code,
+                "message": error.message,
+                "next": "This call sent nothing. Make exactly the same call again to get the "
+                "first one's outcome.",
+            }
+
+
+@attrs.define
+class _Write:
+    """One call of a verb.
+
+    Attributes:
+        given: Its arguments as the model gave them, but for the session.
+        record: What is on record of it. It is `None` until the write is approved.
+    """
+
+    tool: Tool
+    client: AsyncClient
+    session_id: str | None
+    given: JsonObject
+    arguments: JsonObject
+    deadline: Deadline
+    ask: Ask | None
+    ask_timeout: float | None
+    record: WriteRecord | None = None
+
+    async def perform(self, slot: Slot, earlier: WriteRecord | None) -> WriteRecord:
+        verb = self.tool.verb
+        assert verb is not None
+        message = None if self.ask_timeout is None else await self._message()
+        if self.session_id is not None:
+            self.arguments["session"] = self.session_id
+        if "op_ref" in inspect.signature(verb.method).parameters:
+            self.arguments["op_ref"] = reference(None)
+        has_turn = typing.get_type_hints(verb.method)["return"] is Handle
+
+        async def approve(request: WriteRequest) -> bool:
+            if (request.operation, request.session_id) != (verb.operation, self.session_id):
+                return False
+            if self.ask and self.ask_timeout and message:
+                await self.ask(message, self.ask_timeout)
+            self.record = WriteRecord(
+                write_id=secrets.token_hex(4),
+                outcome="uncertain",
+                at=now(),
+                session_id=self.session_id,
+                op_ref=request.input.get("clientRef") or self.arguments.get("op_ref"),
+                has_turn=has_turn,
+                message="The server failed or was stopped while it was making this write.",
+            )
+            slot.write(self.record)
+            return True
+
+        _APPROVE.set(approve)
+        with writes_sent() as sent:
+            try:
+                timeout = max(self.deadline.remaining, 0.001)
+                result = await verb.method(self.client, **self.arguments, timeout=timeout)
+                changes = _of_result(result)
+            except GjcError as error:
+                if not sent:
+                    with suppress(GjcError):
+                        slot.write(earlier)
+                    raise
+                is_taken = sent[0].taken or error.certainty == "applied"
+                changes = {
+                    "outcome": "applied" if is_taken else "uncertain",
+                    "session_id": error.session_id or self.session_id,
+                    "op_ref": error.op_ref or str(sent[0].op_ref),
+                    "code": error.code,
+                    "message": excerpt(error.message, 1000),
+                }
+        assert self.record is not None
+        record = attrs.evolve(self.record, at=now(), **changes)
+        # If this fails, the record still says uncertain, which keeps a repeat from being sent.
+        with suppress(GjcError):
+            slot.write(record)
+        return record
+
+    async def _message(self) -> str:
+        """Word the write, and bind an answer to the question that the person is shown."""
+        shown, title, question = dict(self.given), None, None
+        if self.session_id is None:
+            return asking.message_for(self.tool.name, str(self.client.repo), None, None, shown)
+        try:
+            timeout = max(self.deadline.share(0.4).remaining, 0.001)
+            snapshot = await self.client.snapshot(self.session_id, timeout=timeout)
+            title = snapshot.metadata.name.get()
+            for gate in items_of(snapshot.gates.pending):
+                if gate.id == shown.get("gate"):
+                    self.arguments["gate"], question = gate, gate.prompt
+        except GjcError:
+            pass  # A stopped session can be resumed. Any other verb finds the cause for itself.
+        if question:
+            del shown["gate"]
+        target = f"GJC session {self.session_id} in {self.client.repo.name}"
+        return asking.message_for(self.tool.name, target, title, question, shown)
+
+
+def _of_result(result: Handle | Receipt) -> dict[str, Any]:
+    named = {"session_id": result.session_id, "op_ref": result.op_ref}
+    if isinstance(result, Handle):
+        return named | {"outcome": "applied", "message": None}
+    return named | {
+        "outcome": {True: "applied", False: "not_applied", None: "uncertain"}[result.applied.get()],
+        "has_turn": result.handle is not None,
+        "applied": result.applied,
+        "message": result.message,
+    }
+
+
+def _told(record: WriteRecord, *, repeated: bool) -> JsonObject:
+    told = {
+        "outcome": record.outcome,
+        "repeated": repeated,
+        "write_id": record.write_id,
+        "at": to_plain(record.at),
+        "session_id": record.session_id and Exact(record.session_id),
+        "op_ref": record.op_ref and Exact(record.op_ref),
+        "applied": None if record.applied is None else labelled(record.applied),
+        "code": record.code,
+        "message": record.message,
+        "next": " ".join(_advice(record, repeated)) or None,
+    }
+    return {key: value for key, value in told.items() if value is not None}
+
+
+def _advice(record: WriteRecord, repeated: bool) -> list[str]:
+    advice = ["This same call was made before, so nothing was sent now."] * repeated
+    if record.outcome == "uncertain":
+        if record.has_turn:
+            look = "Call status with this session_id and op_ref"
+        else:
+            look = "Look with overview, snapshot or transcript"
+        return [
+            *advice,
+            "The write may or may not have happened. Do not make it again, in these or other "
+            f"words. {look}, and if that does not settle it, tell the user.",
+        ]
+    if record.has_turn:
+        advice.append("For the reply, call status with this session_id and op_ref, and wait.")
+    if repeated:
+        advice.append("If the user wants it done a second time, set repeat_of to this write_id.")
+    return advice
