@@ -28,7 +28,7 @@ from gjc_sdk import (
     Snapshot,
     TransportName,
 )
-from gjc_sdk._base.time import Deadline
+from gjc_sdk._base.time import Deadline, pauses
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.testing import ModelRequest, Refuse, Say, UseTool
@@ -51,8 +51,6 @@ ASK = UseTool(
     {"questions": [{"id": "q", "question": QUESTION, "options": [{"label": o} for o in OPTIONS]}]},
 )
 ENDLESS = Say("word " * 3000, seconds=3000)
-
-_PAUSE = 0.25
 
 
 def bash(command: str) -> UseTool:
@@ -273,13 +271,14 @@ class Case:
     def eventually(self, subject: str, read: Callable[[], object], expected: object) -> None:
         """Like `expect`, for what takes a moment to become true."""
         deadline = Deadline(self.timeout)
+        pause = pauses()
         while True:
             try:
                 return expect(subject, read(), expected)
             except MismatchError:
                 if deadline.expired:
                     raise
-            time.sleep(_PAUSE)
+            time.sleep(next(pause))
 
     def is_live(self, session: str) -> bool:
         return any(row.live for row in self.gjc.sessions() if row.id == session)

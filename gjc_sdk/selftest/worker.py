@@ -32,6 +32,10 @@ from gjc_sdk.transport.program import Program
 # A session takes about 300 MB, and much of a check's time is spent waiting.
 _AT_ONCE = 3
 _TELLING = threading.Lock()
+_REMOVE = (
+    "import pathlib, sys; from gjc_sdk.selftest.scratch import Scratch; "
+    "Scratch(pathlib.Path(sys.argv[1])).remove()"
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -203,19 +207,16 @@ async def _identify(job: Job, scratch: Scratch) -> tuple[str | None, Dialect]:
     return version, program.dialect_so_far
 
 
-def _clean_up_if_orphaned(scratch: Scratch) -> None:
+def _clean_up_if_orphaned(scratch: Scratch, environment: dict[str, str]) -> None:
     os.read(sys.stdin.fileno(), 1)  # It returns only when the supervisor is gone.
-    # The checks run on meanwhile, and must not be able to start another GJC.
-    for launcher in scratch.home.glob("*/gjc"):
-        launcher.unlink(missing_ok=True)
-    scratch.remove()
-    os._exit(1)
+    # Only replacing this process stops the checks' threads, which would start another GJC.
+    os.execve(sys.executable, [sys.executable, "-Pc", _REMOVE, scratch.root], environment)
 
 
 def main() -> None:
     job = Job(**json.loads(sys.stdin.readline()))
     scratch = Scratch(Path(job.root))
-    guard = threading.Thread(target=_clean_up_if_orphaned, args=[scratch])
+    guard = threading.Thread(target=_clean_up_if_orphaned, args=[scratch, dict(os.environ)])
     guard.start()
     try:
         _work(job, scratch)

@@ -38,7 +38,9 @@ def falsified(value, fault):
     """Apply a fault to every object, also to those in JSON that is inside a string."""
     if isinstance(value, str) and value.startswith("{"):
         try:
-            return json.dumps(falsified(json.loads(value), fault))
+            changed = falsified(json.loads(value), fault)
+            # A cursor is JSON too, and must come back byte for byte.
+            return value if changed == json.loads(value) else json.dumps(changed)
         except ValueError:
             return value
     if isinstance(value, list):

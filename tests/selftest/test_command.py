@@ -30,7 +30,8 @@ def test_gjc_sees_nothing_of_the_user_and_the_record_nothing_of_the_machine(sim,
     assert [(check["name"], check["transport"], check["result"]) for check in report["checks"]] == [
         ("idle", "cli", "unsupported"),
         ("idle", "resident", "pass"),
-        ("help", None, "unsupported"),
+        ("help", "cli", "unsupported"),
+        ("help", "resident", "unsupported"),
     ]
     seen = (tmp_path / "seen").read_text()
     assert [name for name, value in theirs.items() if value in seen] == []
@@ -65,11 +66,13 @@ def test_no_process_is_left_however_it_ends(sim, tmp_path, number):
 def test_a_failure_says_what_was_expected_and_what_is_unsafe(sim, tmp_path):
     sim.fail("session.stats", times=None)
 
-    with start(tmp_path, sim.program, "--only", "idle") as process:
+    with start(tmp_path, sim.program, "--only", "idle,streaming") as process:
         out, err = process.communicate()
 
     assert process.returncode == 1
-    assert "[2/2] fail idle (resident)" in err
+    assert "[1/2] fail idle (resident)" in err
+    assert "[2/2] pass streaming (resident)" in err
+    assert len(sim.sessions()) == 2, "the check after a failure gets a new session"
     assert (
         "idle (resident) failed at: the queries that failed\n"
         "  Expected: []\n  Got:      ['session.stats']\n  Unsafe:   list, select, snapshot\n"
@@ -111,3 +114,12 @@ def test_a_record_keeps_shapes_and_loses_what_is_private():
         "stack": "at /path:3",
         "q": "goal.list/get",
     }
+
+
+def test_a_long_list_keeps_its_start_and_every_item_of_a_new_shape():
+    cleaner, items = Cleaner({}), [{"n": n} for n in range(100)]
+
+    kept = cleaner.clean([*items, {"n": None}, {"n": None}, {"n": 1, "error": "late"}])
+
+    assert kept == [*items[:30], {"n": None}, {"n": 1, "error": "late"}]
+    assert cleaner.shortened

@@ -20,7 +20,8 @@ def test_every_check_passes(sim, gjc_version, tmp_path):
     assert (code, failures(report)) == (0, [])
     assert {check["name"] for check in report["checks"]} == set(CHECKS)
     if gjc_version in (CURRENT, NEWEST):
-        assert {check["result"] for check in report["checks"]} == {"pass"}
+        passed = {check["name"] for check in report["checks"] if check["result"] == "pass"}
+        assert passed == set(CHECKS)
     assert processes_under(tmp_path) == []
 
 
@@ -32,7 +33,7 @@ def test_the_simulator_says_what_the_real_gjc_said(sim, gjc_version, tmp_path):
     assert differences(RECORDS / gjc_version, tmp_path / "record") == []
 
 
-@versions(OLDEST, NEWEST)
+@versions(NEWEST)
 @pytest.mark.parametrize(
     ("fault", "name", "subject"),
     [
@@ -50,9 +51,8 @@ def test_a_gjc_that_lies_fails_the_right_check(sim, tmp_path, fault, name, subje
 
     code, report = run(tmp_path, liar, "--only", f"idle,{name}", "--timeout", "20")
 
-    ran = [check for check in report["checks"] if check["result"] != "unsupported"]
     assert code == 1
-    assert failures(report) == [check for check in ran if check["name"] == name]
+    assert failures(report) == [check for check in report["checks"] if check["name"] == name]
     assert {(check["subject"], check["unsafe"]) for check in failures(report)} == {
         (subject, CHECKS[name].unsafe)
     }

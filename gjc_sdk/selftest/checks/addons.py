@@ -21,7 +21,8 @@ from gjc_sdk.selftest.case import (
     known,
     refused,
 )
-from gjc_sdk.testing import Say
+from gjc_sdk.testing import Refuse, Say
+from gjc_sdk.watch.events import Event
 
 
 @check("help, has_flag", needs="has_help", transports=("cli",))
@@ -58,30 +59,53 @@ def template(case: Case) -> None:
     expect("the queries' labels", [entry["status"] for entry in result.values()], ["confirmed"] * 6)
 
 
-@check("watch, and the events that it forwards")
+class _Watcher:
+    """Looks once at a time, and remembers between looks as `watch --once` does."""
+
+    def __init__(self, case: Case, name: str) -> None:
+        self.events: list[Event] = []
+        self._case, self._name = case, name
+
+    def until(self, last: str) -> Event:
+        self._case.eventually(f"the event {last} came", lambda: last in self._look(), True)
+        return self.events[self.types.index(last)]
+
+    @property
+    def types(self) -> list[str]:
+        return [event.type for event in self.events]
+
+    def _look(self) -> list[str]:
+        state = self._case.repo.with_name("state")
+        with closing(self._case.gjc.watch(state_dir=state, name=self._name, once=True)) as events:
+            self.events.extend(events)
+        return self.types
+
+
+@check("watch, and the events that it forwards", series="watch")
+def turn_failed(case: Case) -> None:
+    """A turn that starts and fails between two looks is reported, with its cause."""
+    session, watcher = case.session, _Watcher(case, "failure")
+    watcher.until("session_appeared")
+    case.play(Refuse(429, "You exceeded your current quota, please check your plan."))
+    failed = watcher.until("turn_failed")
+    expect("the events", watcher.types, ["session_appeared", "work_started", "turn_failed"])
+    cause = failed.session_id, failed.http_status, failed.quota_spent
+    expect("session, status, quota_spent", cause, (session, 429, True))
+
+
+@check("watch, and the events that it forwards", series="watch")
 def watch(case: Case) -> None:
-    """A watcher reports a session, its question, the end of its work and its own end."""
-
-    seen: list[str] = []
-
-    def watch_until(last: str) -> None:
-        def look() -> bool:
-            with closing(case.gjc.watch(state_dir=case.repo.with_name("state"), once=True)) as new:
-                seen.extend(str(event.type) for event in new)
-            return last in seen
-
-        case.eventually(f"the event {last} came", look, True)
-
-    session = case.session
-    watch_until("session_appeared")
+    """A watcher reports a session, its question, the end of its work and its clean close."""
+    session, watcher = case.session, _Watcher(case, "question")
+    watcher.until("session_appeared")
     asked = case.play(ASK, Say("Thanks."))
-    watch_until("question_opened")
+    watcher.until("question_opened")
     case.gjc.answer(session, asked.questions[0], Answer.choose(OPTIONS[0]))
-    watch_until("work_finished")
+    expect("how the work ended", watcher.until("work_finished").status, "succeeded")
     case.gjc.close_session(session)
-    watch_until("session_ended")
+    expect("why it ended", watcher.until("session_ended").reason, "closed")
     work = ["work_started", "question_opened", "question_closed", "work_finished"]
-    expect("the events", seen, ["session_appeared", *work, "session_ended"])
+    expect("the events", watcher.types, ["session_appeared", *work, "session_ended"])
 
 
 @check("the Coordinator client, delegate", transports=(), alone=True)
