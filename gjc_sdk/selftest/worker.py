@@ -210,7 +210,7 @@ async def _identify(job: Job, scratch: Scratch) -> tuple[str | None, Dialect]:
 def _clean_up_if_orphaned(scratch: Scratch, environment: dict[str, str]) -> None:
     os.read(sys.stdin.fileno(), 1)  # It returns only when the supervisor is gone.
     # Only replacing this process stops the checks' threads, which would start another GJC.
-    os.execve(sys.executable, [sys.executable, "-Pc", _REMOVE, scratch.root], environment)
+    os.execve(sys.executable, [sys.executable, "-Pc", _REMOVE, str(scratch.root)], environment)
 
 
 def main() -> None:
