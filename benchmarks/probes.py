@@ -1,9 +1,14 @@
-"""What this process holds. Linux only: it reads /proc."""
+"""What the benchmarks share. Linux only: it reads /proc."""
 
 import os
+import subprocess
+import tempfile
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from gjc_sdk.selftest.scratch import Scratch
+from gjc_sdk.testing import ScriptedModel
 
 
 def children():
@@ -43,3 +48,17 @@ def counting_children():
     finally:
         done.set()
         sampler.join()
+
+
+@contextmanager
+def real_gjc():
+    """Give `GJC_BIN` a scratch home, a repository and a scripted model, and clear up after it."""
+    program, scratch = os.environ["GJC_BIN"], Scratch(Path(tempfile.mkdtemp()).resolve())
+    with ScriptedModel() as model:
+        scratch.enter(proxy=model.url.removesuffix("/v1"))
+        model.configure_gjc(scratch.agent_dir)
+        subprocess.run(["git", "init", "--quiet", repo := scratch.home / "shop"], check=True)
+        try:
+            yield program, repo, model
+        finally:
+            scratch.remove()

@@ -18,6 +18,10 @@ def all_sessions(gjc):
     return sum(snap.state.has_value for snap in gjc.snapshots())
 
 
+def overview(gjc):
+    return sum(row.problem is None for row in gjc.overview())
+
+
 def whole_transcript(gjc):
     return sum(len(entry.text) for entry in gjc.transcript().entries.require()) // 10**6
 
@@ -33,11 +37,11 @@ def measure(read, repo, program, transport):
     return size, seconds, peak - before, max(seen)
 
 
-def run(read, unit, size, fill):
+def run(read, unit, size, fill, transports=("cli", "resident")):
     with tempfile.TemporaryDirectory() as repo:
         sim = Simulator(Path(repo, "gjc"))
         fill(sim, repo, size)
-        for transport in ("cli", "resident"):
+        for transport in transports:
             # A process of its own, so that the peak is this run's.
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                 found, seconds, mib, most = pool.submit(
@@ -61,5 +65,6 @@ def add_transcript(sim, repo, megabytes):
 if __name__ == "__main__":
     for count in (10, 100, 1000):
         run(all_sessions, "sessions", count, add_sessions)
+        run(overview, "rows of an overview", count, add_sessions, ["auto"])
     for megabytes in (5, 50):
         run(whole_transcript, "MB", megabytes, add_transcript)

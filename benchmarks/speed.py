@@ -1,6 +1,6 @@
-"""How fast a snapshot and the import are, as ratios within one run.
+"""How fast a snapshot, an overview and the import are, as ratios within one run.
 
-With `GJC_BIN` set, it also measures that real GJC, in a session that it creates and closes.
+With `GJC_BIN` set, it also measures that real GJC, with a scratch home and a scripted model.
 """
 
 import itertools
@@ -13,9 +13,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from probes import real_gjc
+
 from gjc_sdk import AllowList, Client
+from gjc_sdk.inspect.history import JOBS
 from gjc_sdk.inspect.recipe import QUERIES
 from gjc_sdk.testing import Simulator
+from gjc_sdk.transport.envelope import TREE
 
 SIMULATED_STARTUP = 0.4
 
@@ -80,6 +84,13 @@ class BareAdapter:
         assert sum(reply["ok"] for reply in self.call("gjc_session_query", *asked)) >= 5
         self.call("gjc_session_global", {"operation": "session.list"})
 
+    def overview(self, session_ids):
+        self.call("gjc_session_global", {"operation": "session.list"})
+        for queries in (QUERIES, [TREE], [JOBS]):
+            asked = ({"sessionId": id, "query": query} for id in session_ids for query in queries)
+            assert any(reply["ok"] for reply in self.call("gjc_session_query", *asked))
+        self.call("gjc_session_global", {"operation": "session.list"})
+
     def close(self):
         self.child.communicate()
 
@@ -110,7 +121,6 @@ def from_cold(open_it, use):
 
 
 def on_real_gjc(program, repo):
-    subprocess.run(["git", "init", "--quiet", repo], check=True)
     approver = AllowList("session.create", "session.close")
     with Client(repo, transport="resident", approver=approver, idle_timeout=600) as gjc:
         id, version = gjc.create_session().session_id, gjc.doctor().gjc_version.require()
@@ -142,6 +152,25 @@ def on_real_gjc(program, repo):
         print(f"  {baseline / ours:.0f} x faster than baseline ({baseline:.2f} s)")
 
 
+def overview_on_real_gjc(program, repo):
+    def checked_overview(gjc):
+        assert [row.group for row in gjc.overview("all")] == ["idle"] * len(ids)
+
+    with Client(repo, approver=AllowList("session.create", "turn.prompt")) as gjc:
+        ids = [gjc.create_session().session_id for _ in range(10)]
+        assert all(gjc.send_and_wait(id, "Go") for id in ids)
+        bare = BareAdapter(program, repo)
+        warm = medians(31, timed(lambda: checked_overview(gjc)), timed(lambda: bare.overview(ids)))
+        bare.close()
+    cold = medians(
+        15,
+        from_cold(lambda: Client(repo), checked_overview),
+        from_cold(lambda: BareAdapter(program, repo), lambda bare: bare.overview(ids)),
+    )
+    for name, (ours, theirs) in {"cold": cold, "warm": warm}.items():
+        report(f"overview of {len(ids)} sessions, {name}", ours, "the bare calls", theirs)
+
+
 def importing(code):
     clocked = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
     return lambda: float(subprocess.check_output([sys.executable, "-c", clocked]))
@@ -154,8 +183,11 @@ def main():
     report("import, with Client loaded", ours, "import attrs, cattrs", libraries)
     with tempfile.TemporaryDirectory() as scratch:
         on_the_simulator(Path(scratch))
-        if program := os.environ.get("GJC_BIN"):
-            on_real_gjc(program, Path(scratch, "repo"))
+    if "GJC_BIN" in os.environ:
+        with real_gjc() as (program, repo, _):
+            os.environ["GJC_BIN"] = program
+            on_real_gjc(program, repo)
+            overview_on_real_gjc(program, repo)
 
 
 if __name__ == "__main__":

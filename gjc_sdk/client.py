@@ -438,8 +438,9 @@ class AsyncClient(Verbs):
             session, prompt, images=images, op_ref=op_ref, retries=retries, timeout=timeout
         )
         if not deadline.expired:
+            follower = TurnFollower(self._reader, handle, to_rest=until_rest)
             try:
-                outcome = await self.wait(handle, until_rest=until_rest, timeout=deadline.remaining)
+                outcome = await follower.wait(deadline, Limits(look=self._timeout, seen_live=True))
             except GjcError as error:
                 error.certainty = "applied"
                 raise error._about(handle.session_id, handle.op_ref) from None

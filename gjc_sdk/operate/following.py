@@ -13,7 +13,7 @@ broker is, and ends the wait only once nothing else has been seen for `Limits.fa
 
 *Not live.* The broker calls a session not live when it has ended, and also when it has missed a
 heartbeat. So a session that we have seen at work gets `Limits.lapse` to come back. One that was
-not live at the first look is lost at once.
+never seen live is lost at once.
 
 *Ended is not at rest.* A turn has ended when GJC's record of it says so. The agent may run on all
 the same, for a goal or a queued message. It is at rest when its turn has ended, it is not
@@ -83,6 +83,7 @@ class Limits:
         look: The time for one look.
         question: With 0 a question ends the wait.
         running_on: With 0 the turn's end ends the wait; with infinity, the agent's rest does.
+        seen_live: Whether the session was seen live just before the first look.
     """
 
     look: float
@@ -91,6 +92,7 @@ class Limits:
     stall: float = math.inf
     failing: float = 300.0
     lapse: float = attrs.field(factory=lambda: LAPSE_SECONDS)
+    seen_live: bool = False
 
 
 LAPSE_SECONDS = 10.0
@@ -202,7 +204,7 @@ def advance(
         changes |= {"sight_since": at, "sight_began": clock}
     after = attrs.evolve(before, sight=sight, **changes)
     rule = RULES[sight]
-    was_never_live = sight is Sight.NOT_LIVE and after.value is None
+    was_never_live = sight is Sight.NOT_LIVE and after.value is None and not limits.seen_live
     is_over = was_never_live or clock - after._sight_began >= rule.after(limits)
     return attrs.evolve(after, verdict=rule.verdict if is_over else None)
 

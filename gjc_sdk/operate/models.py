@@ -21,6 +21,7 @@ from gjc_sdk.operate.writer import Receipt, Writer, before_sending
 
 PROFILE = "gajae-code/"
 
+_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _USE_A_PROFILE = f"name one of GJC's model profiles as {PROFILE}PROFILE"
 
 
@@ -87,11 +88,13 @@ async def set_thinking(
                 "model_unreadable",
                 "The session's model could not be read, so the level could not be checked.",
             )
-        if level not in model.thinking_levels:
+        # A profile's row does not list the levels of the model behind it.
+        levels = _LEVELS if model.selector.startswith(PROFILE) else model.thinking_levels
+        if level not in levels:
             raise UsageError(
                 "invalid_argument",
                 f"'{excerpt(level)}' is not a thinking level of {excerpt(model.selector)}. Its "
-                f"levels are: {excerpt(', '.join(model.thinking_levels)) or 'none'}.",
+                f"levels are: {excerpt(', '.join(levels)) or 'none'}.",
             )
     return await control(writer, operation, row.id, {"level": level}, deadline)
 
@@ -101,8 +104,7 @@ async def _current(writer: Writer, row: Session, deadline: Deadline) -> Model | 
         models = [
             model for model in items_of(await read_list(pager, MODELS, Model)) if model.current
         ]
-    # While a profile is active, its row is the current one.
-    return next(iter(sorted(models, key=lambda model: model.selector.startswith(PROFILE))), None)
+    return next(iter(models), None)
 
 
 def _names(wanted: str, model: Model) -> bool:

@@ -21,6 +21,7 @@ from gjc_sdk.operate.outcome import Handle, PromptRecord
 from gjc_sdk.operate.turns import read_record
 from gjc_sdk.operate.writer import Writer, before_sending, write_once
 from gjc_sdk.transport.envelope import malformed
+from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.stream import check_size
 
 PROMPT = "turn.prompt"
@@ -66,20 +67,10 @@ async def send(
 
     async def submit_once(own: Deadline) -> Handle:
         try:
-            if stream := writer.router.stream_to(row):
-                receipt = await stream.control(operation, input, own)
-            elif operation == PROMPT:
-                receipt = await writer.router.way.prompt(row, input, own)
-            else:
-                receipt = await writer.router.way.control(row, operation, input, own)
+            receipt = await _submit(writer.router, row, operation, input, own)
         except GjcError as error:
             if error.certainty == "applied":
                 return handle
-            if (
-                error.code == "busy"
-                and writer.router.program.dialect_so_far.follow_up_blocks_prompts
-            ):
-                error._advise(BLOCKED_BY_FOLLOW_UP)
             raise
         if object_at(receipt).get("accepted") is not True:
             raise malformed(operation, "it does not say that the prompt was accepted")
@@ -101,6 +92,21 @@ async def send(
         retries=retries,
         check=lambda own: check_idle(reader, row, own),
     )
+
+
+async def _submit(
+    router: Router, row: Session, operation: str, input: JsonObject, deadline: Deadline
+) -> object:
+    try:
+        if stream := router.stream_to(row):
+            return await stream.control(operation, input, deadline)
+        if operation == PROMPT:
+            return await router.way.prompt(row, input, deadline)
+        return await router.way.control(row, operation, input, deadline)
+    except CommandError as error:
+        if error.code == "busy" and router.program.dialect_so_far.follow_up_blocks_prompts:
+            error._advise(BLOCKED_BY_FOLLOW_UP)
+        raise
 
 
 async def check_idle(reader: Reader, row: Session, deadline: Deadline) -> None:

@@ -15,7 +15,7 @@ import hashlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import ExitStack, aclosing, suppress
+from contextlib import ExitStack, aclosing
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.directory import SessionRef, id_of
-from gjc_sdk.errors import GjcError, SelectionError, UncertainError, UsageError
+from gjc_sdk.errors import GjcError, UncertainError, UsageError
 from gjc_sdk.inspect.changes import head_of, read_changes
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
@@ -45,6 +45,7 @@ from gjc_sdk.operate.run_result import RunResult, RunStatus
 from gjc_sdk.operate.streaming import LiveTurn, cost_since
 from gjc_sdk.operate.turns import read_record
 from gjc_sdk.operate.updates import Update, UpdateKind
+from gjc_sdk.operate.waiting import is_running
 from gjc_sdk.operate.writer import Writer
 from gjc_sdk.transport.program import MAX_REPLY_BYTES
 from gjc_sdk.transport.stream import check_size
@@ -312,7 +313,8 @@ class Run:
                 self._save(status=RunStatus.RUNNING)
         cost = None
         if fields and (spent := cost_since(turn.cost_before, fields["stats.cost"])).has_value:
-            if (cost := spent.value) != self._state.cost.get():
+            cost = spent.value
+            if cost != self._state.cost.get():
                 self._save(cost=spent)
         if self.max_cost is None:
             return self._cut is not None
@@ -410,9 +412,8 @@ class Run:
             ).applied
         except GjcError as error:
             closed = Field.unavailable("session.close", now(), error.code)
-            with suppress(GjcError):
-                if await self._is_gone():
-                    closed = Field.inferred(True, "session.list", now(), Reason.DERIVED)
+            if await self._is_gone():
+                closed = Field.inferred(True, "session.list", now(), Reason.DERIVED)
         if closed.get():
             self._save(closed=True)
         else:
@@ -426,11 +427,14 @@ class Run:
         return closed
 
     async def _is_gone(self) -> bool:
+        """A session that is listed as not live may only have missed a heartbeat."""
         try:
-            await self.writer.reader.select(self._state.session_id, self._step())
-        except SelectionError as error:
+            row = await self.writer.reader.select(
+                self._state.session_id, self._step(), allow_stopped=True
+            )
+        except GjcError as error:
             return error.code in _NOT_LIVE
-        return False
+        return row.live is False and not is_running(row.pid)
 
 
 def _last_part(outcome: Outcome) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk._base.text import scrub_text
 from gjc_sdk._base.time import Deadline, now
@@ -60,7 +61,8 @@ async def read_record(
         ask = functools.partial(reader.router.way.prompt_status, row, op_ref)
         raw = await reader.router.answered(STATUS, ask, deadline)
     try:
-        return from_wire(raw, PromptRecord)
+        # GJC's command wraps the record once more than its host does.
+        return from_wire(object_at(raw, "status") or raw, PromptRecord)
     except MISFIT:
         raise malformed(STATUS, "it has no status") from None
 
@@ -99,7 +101,7 @@ class TurnFollower:
         self._to_rest = to_rest
         self._thorough = thorough or to_rest
         self.row = row
-        self._pid: int | None = None
+        self._pid = None if row is None else row.pid
         self._ended: Outcome | None = None
         self.ran_on = False
         self._looks = 0
@@ -122,6 +124,8 @@ class TurnFollower:
         rest: Callable[[float], Awaitable[object]] = asyncio.sleep,
     ) -> AsyncGenerator[Progress[Outcome], None]:
         """Yield each step of a wait. `outcome_of` says what one comes to."""
+        if self.row is not None:
+            limits = attrs.evolve(limits, seen_live=True)
         if self._to_rest:
             limits = attrs.evolve(limits, running_on=float("inf"))
         return follow(self.look, deadline, lambda: for_host(limits, self._pid), rest)

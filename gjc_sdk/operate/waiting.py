@@ -127,10 +127,16 @@ def unchanged_since(progress: Progress[Any], *, is_read: bool) -> Field[datetime
 
 def for_host(limits: Limits, pid: int | None) -> Limits:
     """Give a host whose process is still there the time to send its next heartbeat."""
-    if not pid or pid < 0:
+    if not is_running(pid):
         return limits
+    return attrs.evolve(limits, lapse=max(limits.lapse, HEARTBEAT_LAPSE_SECONDS))
+
+
+def is_running(pid: int | None) -> bool:
+    if not pid or pid < 0:
+        return False
     try:
         os.kill(pid, 0)  # This sends nothing.
     except (OSError, OverflowError):
-        return limits
-    return attrs.evolve(limits, lapse=max(limits.lapse, HEARTBEAT_LAPSE_SECONDS))
+        return False
+    return True

@@ -41,6 +41,13 @@ def test_a_model_that_gjc_would_save_is_not_set(gjc, sim, session):
 
 
 @on(OLDEST)
+def test_a_profile_takes_a_thinking_level(gjc, sim):
+    gjc.create_session(model="gajae-code/other", thinking="low")
+
+    assert [call.input for call in sim.calls("thinking.set")] == [{"level": "low"}]
+
+
+@on(OLDEST)
 def test_a_gjc_that_would_ignore_the_model_starts_nothing(gjc, sim):
     with refused("unsupported"):
         gjc.create_session(model="scripted/other")
