@@ -17,6 +17,7 @@ class Write(NamedTuple):
     Attributes:
         look_up: The command that tells its fate.
         taken: Whether GJC is known to have taken it.
+        may_do_nothing: Whether GJC also acknowledges it when it has no effect.
     """
 
     operation: str
@@ -24,6 +25,7 @@ class Write(NamedTuple):
     op_ref: str
     look_up: str
     taken: bool = False
+    may_do_nothing: bool = False
 
     def uncertain(self, code: str, cause: str, seen: str | None = None) -> UncertainError:
         """Report that a call ended early, and what is known of this write."""
@@ -78,4 +80,4 @@ def going_out(write: Write) -> Iterator[None]:
         cancelled.add_note(write.uncertain("interrupted", "cancelled").message)
         raise
     for writes in _LISTENERS.get():
-        writes[writes.index(write)] = write._replace(taken=True)
+        writes[writes.index(write)] = write._replace(taken=not write.may_do_nothing)
