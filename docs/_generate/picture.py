@@ -1,24 +1,68 @@
-"""Draw docs/snapshot.svg from what the demo really shows."""
+"""Draw a terminal's screen as an SVG picture, from its text and colours on stdin.
 
-import io
+For docs/top.svg, run `gjc-sdk top` in tmux over a few real sessions, and then:
+
+    tmux capture-pane -ep | python docs/_generate/picture.py "gjc-sdk top" > docs/top.svg
+"""
+
 import re
-from pathlib import Path
+import sys
+from html import escape
 
-import attrs
+from rich.cells import cell_len
+from rich.color import blend_rgb
 from rich.console import Console
+from rich.style import Style
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
 
-from gjc_sdk.cli.setup import demo_snapshots
-from gjc_sdk.cli.views.snapshot import snapshot
+CELL, LINE, MARGIN, BAR = 8.4, 20, 16, 32
+FONTS = "ui-monospace, SFMono-Regular, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
+COLOURS = [
+    (30, 33, 39),
+    (240, 113, 120),
+    (152, 195, 121),
+    (229, 192, 123),
+    (97, 175, 239),
+    (205, 140, 230),
+    (86, 192, 204),
+    (220, 223, 228),
+]
+THEME = TerminalTheme(COLOURS[0], COLOURS[7], COLOURS)
+
+
+def words(line, y):
+    """Place each word by its column, since a font's wide letters are not exactly two cells wide."""
+    column = 0
+    for text, style, _ in line.render(Console()):
+        style = style or Style()
+        colour = style.color.get_truecolor(THEME) if style.color else THEME.foreground_color
+        colour = blend_rgb(colour, THEME.background_color, 0.4) if style.dim else colour
+        weight = ' font-weight="bold"' * bool(style.bold)
+        for word in re.findall(r" +|[!-~]+|.", text):
+            if not word.isspace():
+                place = f'x="{MARGIN + column * CELL:.1f}" y="{y}"'
+                yield f'<text {place} fill="{colour.hex}"{weight}>{escape(word)}</text>'
+            column += cell_len(word)
+
+
+def picture(screen, title):
+    lines = list(Text.from_ansi(screen).split("\n"))
+    while not lines[-1].plain.strip():
+        lines.pop()
+    width = round(max(cell_len(line.plain.rstrip()) for line in lines) * CELL) + 2 * MARGIN
+    height = BAR + len(lines) * LINE + MARGIN
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
+            f'width="{width}" height="{height}" font-family="{FONTS}" font-size="14">',
+            f'<rect width="100%" height="100%" rx="8" fill="{THEME.background_color.hex}"/>',
+            f'<text x="50%" y="21" text-anchor="middle" fill="#9a9da3">{escape(title)}</text>',
+            *("".join(words(line, BAR + n * LINE)) for n, line in enumerate(lines, 1)),
+            "</svg>\n",
+        ]
+    )
+
 
 if __name__ == "__main__":
-    demo = demo_snapshots()
-    (snap,) = (snap for snap in demo if snap.errors)
-    # In place of the demo's temporary directory.
-    cwd = attrs.evolve(snap.session.cwd, held=("/srv/shop",))
-    snap = attrs.evolve(snap, fields={**snap.fields, "session.cwd": cwd})
-    console = Console(record=True, width=106, file=io.StringIO())
-    console.print(snapshot(snap))
-    picture = console.export_svg(title="gjc-sdk demo", unique_id="snapshot")
-    # An image cannot load a web font.
-    picture = re.sub(r"@font-face \{.*?\}\s*", "", picture, flags=re.DOTALL)
-    Path(__file__).parents[1].joinpath("snapshot.svg").write_text(picture)
+    sys.stdout.write(picture(sys.stdin.read(), sys.argv[1]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +45,12 @@ _TURNS: dict[str, str] = {
     Status.NO_RESULT: "empty",
     Status.CANCELLED: "stopped",
 }
-_HEADINGS = ("SESSION", "REPO:BRANCH", "STATE", "LAST TURN", "QUIET", "TODOS", "CTX", "COST")
-_NUMBERS = 4  # The first of the columns that are set flush right.
+_NAME, _TITLE, _PLACE, _DOING = "SESSION", "TITLE", "REPO:BRANCH", "ACTIVITY"
+_NUMBERS = ("QUIET", "TODOS", "CTX", "COST")
+_HEADINGS = (_NAME, _TITLE, _PLACE, "STATE", "LAST TURN", *_NUMBERS, _DOING)
 _GAP = 2
-_LEAST_PLACE, _MOST_PLACE, _LEAST_DOING = 11, 32, 48
+_LEAST_NAME, _LEAST_PLACE, _LEAST_DOING = 7, 11, 40
+_MOST_TITLE, _MOST_PLACE = 26, 32
 
 
 @attrs.frozen
@@ -72,19 +75,22 @@ class OverviewView:
         if self.failure is not None:
             top.append(plain(f"The last look failed: {self.failure}", "red"))
         header, *rows = _table(overview.sessions, width)
-        foot = [
-            Text(),
-            *_totals(overview),
-            *(plain(f"Note: {w}", "dim") for w in overview.warnings),
-        ]
-        if rows:
-            foot += [*_advice(overview.sessions, self.command), Text(_LEGEND, "dim")]
-        if self.heading is not None:
+        notes = [plain(f"Note: {warning}", "dim") for warning in overview.warnings]
+        advice = list(_advice(overview.sessions, self.command))
+        legend = [Text(_LEGEND, "dim")] * bool(rows)
+        totals = [Text()] * bool(rows or top) + list(_totals(overview, width))
+        foot = [*totals, *notes, *advice, *legend]
+
+        def height_left() -> int:
             taken = sum(len(line.wrap(console, width)) for line in (*top, *header, *foot))
-            rows = _fitting(rows, options.size.height - taken)
+            return options.size.height - taken
+
+        if self.heading is not None and sum(map(len, rows)) > height_left():
+            foot = [*totals, *advice[:1], *legend]
+            rows = _fitting(rows, height_left())
         yield from top
         yield from (line for lines in (header, *rows) for line in lines) if rows else ()
-        yield from foot[not (rows or top) :]
+        yield from foot
 
 
 def _as_stale(overview: Overview) -> Overview:
@@ -102,57 +108,77 @@ def _as_stale(overview: Overview) -> Overview:
 def _fitting(rows: list[list[Text]], height: int) -> list[list[Text]]:
     if sum(map(len, rows)) <= height:
         return rows
-    shown: list[list[Text]] = []
-    while sum(map(len, rows[: len(shown) + 1])) < height:
-        shown.append(rows[len(shown)])
+    shown = rows[: sum(end < height for end in accumulate(map(len, rows)))]
     return [*shown, [Text(f"and {len(rows) - len(shown)} more, which `gjc-sdk ps` shows", "dim")]]
 
 
 def _table(rows: Sequence[OverviewRow], width: int) -> list[list[Text]]:
     """Return the lines of the header and of each row. A narrow row has a second line."""
-    cells = [[Text(heading, "dim") for heading in _HEADINGS], *map(_cells, rows)]
-    details = [Text("TITLE AND ACTIVITY", "dim"), *map(_detail, rows)]
-    widths = [max(row[at].cell_len for row in cells) for at in range(len(_HEADINGS))]
-    room = width - sum(widths[2:]) - _GAP * (len(widths) - 1)
+    table = [{heading: Text(heading, "dim") for heading in _HEADINGS}, *map(_cells, rows)]
+    widths, is_wide = _widths(table, width)
+
+    def lines(cells: dict[str, Text]) -> list[Text]:
+        drawn = []
+        if cells[_NAME].cell_len > widths[_NAME]:
+            drawn, cells = [cells[_NAME]], cells | {_NAME: Text()}
+        for heading, size in widths.items():
+            cells[heading].truncate(size, overflow="ellipsis")
+            cells[heading].align("right" if heading in _NUMBERS else "left", size)
+        own = [[cells[heading] for heading in widths]]
+        if not is_wide and cells is not table[0] and (cells[_TITLE] or cells[_DOING]):
+            own.append([Text(), *filter(None, (cells[_TITLE], cells[_DOING]))])
+        for parts in own:
+            drawn.append(Text(" " * _GAP).join(parts))
+            drawn[-1].truncate(width, overflow="ellipsis")
+        return drawn
+
+    return list(map(lines, table))
+
+
+def _widths(table: Sequence[dict[str, Text]], width: int) -> tuple[dict[str, int], bool]:
+    """Choose the columns and their widths, and say whether each row fits on one line."""
+    needs = {heading: max(cells[heading].cell_len for cells in table) for heading in _HEADINGS}
+    widths = {heading: need for heading, need in needs.items() if heading not in (_TITLE, _DOING)}
+
+    def room() -> int:
+        taken = (size + _GAP for heading, size in widths.items() if heading not in (_NAME, _PLACE))
+        return width - sum(taken) - _GAP
+
+    for heading in ("CTX", "TODOS", "QUIET"):
+        if room() < _LEAST_NAME + _LEAST_PLACE:
+            del widths[heading]
     # A name is there to be typed, so one that is too long is never cut, but gets its own line.
-    widths[0] = max(
-        (row[0].cell_len for row in cells if row[0].cell_len <= room - _LEAST_PLACE), default=0
-    )
-    widths[1] = max(1, min(widths[1], room - widths[0], _MOST_PLACE))
-    is_wide = room - widths[0] - widths[1] - _GAP >= _LEAST_DOING
-
-    def lines(row: list[Text], detail: Text) -> list[Text]:
-        above = []
-        if row[0].cell_len > widths[0]:
-            above, row = [row[0]], [Text(), *row[1:]]
-        for at, cell in enumerate(row):
-            cell.truncate(widths[at], overflow="ellipsis")
-            cell.align("right" if at >= _NUMBERS else "left", widths[at])
-        drawn = [Text(" " * _GAP).join([*row, detail] if is_wide else row)]
-        if not is_wide and detail and detail is not details[0]:
-            drawn.append(Text.assemble("  ", detail))
-        for line in drawn:
-            line.truncate(width, overflow="ellipsis")
-        return above + drawn
-
-    return [lines(row, detail) for row, detail in zip(cells, details, strict=True)]
+    names = (cells[_NAME].cell_len for cells in table)
+    widths[_NAME] = max((n for n in names if n <= room() - _LEAST_PLACE), default=len(_NAME))
+    widths[_PLACE] = max(1, min(widths[_PLACE], room() - widths[_NAME], _MOST_PLACE))
+    rest = room() - widths[_NAME] - widths[_PLACE] - _GAP
+    titles = {_TITLE: needs[_TITLE]} if any(cells[_TITLE] for cells in table[1:]) else {}
+    rest -= sum(size + _GAP for size in titles.values())
+    if rest < _LEAST_DOING:
+        return widths, False
+    return {_NAME: widths[_NAME], **titles, **widths, _DOING: rest}, True
 
 
-def _cells(row: OverviewRow) -> list[Text]:
+def _cells(row: OverviewRow) -> dict[str, Text]:
     fields, style = row.fields, _GROUPS[row.group][1]
-    place = plain(Path(row.repo).name or row.repo)
+    title, place = Text(), plain(Path(row.repo).name or row.repo)
+    if fields["title"].has_value and row.name != f"@{slug(fields['title'].value)}":
+        title = _cell(fields["title"], _quoted, "bold")
+        title.truncate(_MOST_TITLE, overflow="ellipsis")
     if (branch := _cell(fields["branch"], str)).plain != "-":
         place = Text.assemble(place, ":", branch)
-    return [
-        plain(row.name, f"bold {style}"),
-        place,
-        _cell(fields["state"], _state, style * (row.group != "failed")),
-        _cell(fields["last_turn"], _turn, style * (row.group == "failed")),
-        _cell(fields["quiet_since"], _since),
-        _cell(fields["todos"], _todos),
-        _cell(fields["context"], lambda percent: f"{percent:.0f}%"),
-        _cell(fields["cost"], lambda cost: f"{cost:,.2f}"),
-    ]
+    return {
+        _NAME: plain(row.name, f"bold {style}"),
+        _TITLE: title,
+        _PLACE: place,
+        "STATE": _cell(fields["state"], _state, style * (row.group != "failed")),
+        "LAST TURN": _cell(fields["last_turn"], _turn, style * (row.group == "failed")),
+        "QUIET": _cell(fields["quiet_since"], _since),
+        "TODOS": _cell(fields["todos"], _todos),
+        "CTX": _cell(fields["context"], lambda percent: f"{percent:.0f}%"),
+        "COST": _cell(fields["cost"], lambda cost: f"{cost:,.2f}"),
+        _DOING: _activity(row),
+    }
 
 
 def _cell(field: Field[Any], spell: Callable[[Any], str], style: str = "") -> Text:
@@ -183,24 +209,18 @@ def _todos(progress: Progress) -> str:
     return f"{progress.completed}/{progress.total}" if progress.total else "-"
 
 
-def _detail(row: OverviewRow) -> Text:
-    """Say what a session is about, and what it asks, runs or failed with."""
-    fields, style = row.fields, _GROUPS[row.group][1]
-    parts = []
-    title, question, tool = fields["title"], fields["question"], fields["tool"]
-    if title.has_value and row.name != f"@{slug(title.value)}":
-        shown = _cell(title, _quoted, "bold")
-        shown.truncate(26, overflow="ellipsis")
-        parts.append(shown)
+def _activity(row: OverviewRow) -> Text:
+    """Say what a session asks, runs or failed with."""
+    question, tool = row.fields["question"], row.fields["tool"]
     if row.problem is not None:
-        parts.append(plain(row.problem, style))
-    elif question.has_value and question.value is not None:
-        parts.append(_cell(question, _question, "yellow"))
-    elif row.group == "failed":
-        parts.append(_cell(fields["last_turn"], _failure, "red"))
-    elif row.group == "working" and (not tool.has_value or tool.value is not None):
-        parts.append(_cell(tool, _tool) if tool.has_value else _cell(tool, str).append(" tool"))
-    return Text("  ").join(parts)
+        return plain(row.problem, _GROUPS[row.group][1])
+    if question.has_value and question.value is not None:
+        return _cell(question, _question, "yellow")
+    if row.group == "failed":
+        return _cell(row.fields["last_turn"], _failure, "red")
+    if row.group == "working" and not tool.has_value:
+        return _cell(tool, str).append(" Its running tool could not be read.")
+    return _cell(tool, _tool) if row.group == "working" and tool.value is not None else Text()
 
 
 def _quoted(words: str) -> str:
@@ -224,7 +244,7 @@ def _failure(turn: PastTurn) -> str:
     return f"{', '.join(filter(None, facts)) or 'error'} {_quoted(words) * bool(words)}"
 
 
-def _totals(overview: Overview) -> Iterator[Text]:
+def _totals(overview: Overview, width: int) -> Iterator[Text]:
     running, rows = overview.running, overview.sessions
     if not rows:
         if running.partial:
@@ -242,11 +262,11 @@ def _totals(overview: Overview) -> Iterator[Text]:
         if counts[group]
     )
     count = _cell(running, lambda n: f"{n} session{'s' * (n != 1)}", "bold")
-    yield Text.assemble(count, ": ", groups)
     uncounted = sum(not row.fields["cost"].has_value for row in rows)
     gaps = f", without {uncounted} whose cost could not be read" * bool(uncounted)
     total = _cell(overview.total_cost, lambda cost: f"{cost:,.2f}", "bold")
-    yield Text.assemble("Total cost: ", total, gaps)
+    lines = Text.assemble(count, ": ", groups, "."), Text.assemble("Total cost: ", total, gaps, ".")
+    yield from [joined] if (joined := Text(" ").join(lines)).cell_len <= width else lines
     if running.partial:
         yield Text("A part of GJC's list could not be read, so there may be more.", "magenta")
 
