@@ -87,7 +87,7 @@ class Listener:
 def replay(session: Session, since: int) -> dict[str, Any]:
     generation = session.data["generation"]
     identity = {"type": "identity_header", "sessionId": session.id}
-    frames = [identity | {"repo": os.path.basename(session.cwd)}]
+    frames = [identity | {"repo": os.path.basename(session.cwd), "branch": "main", "machine": "m"}]
     frames += [row["frame"] for row in _rows(session, 0) if row["frame"]["type"] not in _UNKEPT]
     events: list[dict[str, Any]] = [{"name": "session_ready", "sessionId": session.id}]
     events += [{"kind": frame["type"], "payload": frame} for frame in frames]

@@ -31,11 +31,17 @@ def message(session: Session, entry: dict[str, Any]) -> dict[str, Any]:
     if entry.get("role") == "user":
         said["attribution"] = "user"
         said["content"] = [*said["content"], *images(session, entry.get("id"))]
+    elif entry.get("role") == "toolResult":
+        said["details"] = {}
     elif entry.get("role") == "assistant":
         stop = "toolUse" if b'"type":"toolCall"' in encode(said["content"]) else "stop"
         ending = dict(session.resource(ENDINGS).find(entry.get("id")) or {})
         said |= {"api": "openai-completions", "provider": "scripted", "model": session.model}
         said |= {"usage": _usage(*ending.pop("used", None) or (0, 0, 0, 0)), "stopReason": stop}
+        kinds = {block.get("type") for block in said["content"] if isinstance(block, dict)}
+        if ending.get("stopReason") != "aborted":
+            said |= {"duration": 1} | ({"responseId": "x"} if kinds else {})
+            said |= {"ttft": 1} if "text" in kinds else {}
         said |= {key: value for key, value in ending.items() if key != "id"}
         said |= session.data.get("stops", {}).get(str(entry.get("id")), {})
     return said
@@ -69,14 +75,27 @@ def narrate(session: Session, record: dict[str, Any], entry_id: str | None) -> N
     if not events.is_followed(record):
         return
     said = message(session, session.resource(TRANSCRIPT).find(entry_id))
-    blocks = said["content"] if said["role"] == "assistant" else []
-    for index, block in enumerate(blocks):
-        step = {"type": "toolcall_end", "toolCall": block}
-        if block["type"] == "text":
-            step = {"type": "text_end", "content": block["text"]}
-        step |= {"contentIndex": index, "partial": said}
-        events.narrate(session, record, "message_update", message=said, assistantMessageEvent=step)
+    # A call of the model that broke off closes none of its blocks.
+    whole = said["role"] == "assistant" and "errorMessage" not in said
+    for index, block in enumerate(said["content"] if whole else []):
+        for step, so_far in _steps(block):
+            partial = said | {"content": [*said["content"][:index], so_far]}
+            step |= {"contentIndex": index, "partial": partial}
+            keys = {"message": partial, "assistantMessageEvent": step}
+            events.narrate(session, record, "message_update", **keys)
     events.narrate(session, record, "message_end", message=said)
+
+
+def _steps(block: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """What is still to be pushed of a block, with the block as it then stands."""
+    if block["type"] == "text":
+        return [({"type": "text_end", "content": block["text"]}, block)]
+    arguments = encode(block["arguments"]).decode()
+    return [
+        ({"type": "toolcall_start"}, block | {"partialArgs": arguments}),
+        ({"type": "toolcall_delta", "delta": arguments}, block),
+        ({"type": "toolcall_end", "toolCall": block}, block),
+    ]
 
 
 def narrate_context(session: Session, record: dict[str, Any], text: str) -> None:

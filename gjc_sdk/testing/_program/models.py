@@ -6,6 +6,7 @@ import os
 
 from .codec import decode, encode
 from .errors import GjcError, required_text
+from .recordings import recording
 from .store import WORLD
 
 TYPE_CHECKING = False
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # A few of the profiles that GJC has built in. No credential for their providers is there.
 BUILT_IN_PROFILES = ["claude-opus", "codex-eco", "codex-medium", "codex-pro"]
 
+_CATALOGUE_SIZE = 1000
 _PROFILE = "gajae-code"
 _OWN_PROFILES = {"other": {"model_mapping": {"default": "scripted/other"}}}
 _DEFAULT = "scripted/scripted"
@@ -108,6 +110,12 @@ def listing(session: Session) -> list[Json]:
         row |= {"thinking": {"validLevels": ["off"]}, "current": name == active}
         rows.append(row | ({"currentThinkingLevel": "inherit"} if name == active else {}))
     return rows
+
+
+def catalogue() -> list[Json]:
+    """GJC lists every model that it knows of, usable or not, and they fill more than a page."""
+    recorded = recording("stream/controls")["frames"][2]["out"]["page"]["items"][0]
+    return [recorded | {"id": f"{recorded['id']}-{number}"} for number in range(_CATALOGUE_SIZE)]
 
 
 def profile_listing(session: Session) -> list[Json]:

@@ -49,6 +49,8 @@ def speak(session: Session, piece: str) -> None:
     turn["said"], session.changed = before + piece, True
     if events.is_followed(record(session)):
         empty = messages.message(session, {"role": "assistant", "content": []})
+        del empty["duration"]
+        empty["responseId"] = "x"
         events.stream_text(session, record(session), empty, piece, first=not before)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import gates
-from ..codec import cut, iso, now, random_hex, utf8
+from ..codec import cut, iso, now, random_hex, utf8, uuid
 from ..host import catch_up
 from ..session import LAST_REPLY, Session, file_name
 from .policy import RefusedError, coded
@@ -90,7 +90,31 @@ class Desk:
         seq = len(self.events) + 1
         event = {"schema_version": 1, "seq": seq, "id": f"event-{seq:012}", "timestamp": stamp()}
         event |= {"kind": kind, "summary": f"Coordinator event {kind}.", "session_id": session_id}
+        event |= self._payload(kind, session_id, ids)
         self.events.append({k: v for k, v in (event | ids).items() if v is not None})
+
+    def _payload(self, kind: str, session_id: str | None, ids: dict[str, Any]) -> dict[str, Any]:
+        """The file that an event is about, and a few of its keys."""
+        if kind.startswith("turn."):
+            turn = self.turns[ids["turn_id"]]
+            facts = {"status": turn["status"], "queued": turn["delivery"]["queued"]}
+            facts["tmux_keys_sent"] = None
+            return {"payload_ref": f"turns/{turn['turn_id']}.json", "metadata": facts}
+        if kind == "session.state_changed":
+            state = self.sessions[str(session_id)]["_state"]
+            facts = {key: state.get(key) for key in ("state", "ready_for_input", "live", "reason")}
+            return {"payload_ref": f"session-states/{session_id}.json", "metadata": facts}
+        if kind == "report.written":
+            name, facts = f"report-{uuid()}", {"status": self.reports[-1]["status"]}
+            return {"report_id": name, "payload_ref": f"reports/{name}.json", "metadata": facts}
+        return {"payload_ref": f"sessions/{session_id}.json"} if kind == "session.started" else {}
+
+    def state(self, session_id: str) -> dict[str, Any] | None:
+        """A session's state. On 0.12 its host adds `live` to it while a turn runs."""
+        state: dict[str, Any] | None = self.sessions.get(session_id, {}).get("_state")
+        if state and self.legacy and self.reachable(session_id) and self.host(session_id).busy:
+            return state | {"live": True}
+        return state
 
     def set_state(self, session_id: str, state: str, turn_id: str | None = None) -> None:
         ready = state == "ready_for_input" or (self.legacy and state == "completed")
@@ -153,6 +177,8 @@ class Desk:
 
     def _open(self, turn: dict[str, Any], gate: dict[str, Any]) -> None:
         ids = {"question_id": gate["gate_id"], "turn_id": turn["turn_id"]}
+        marked = ("(Recommended)" in option["label"] for option in gate["options"])
+        favourite = next((number for number, is_marked in enumerate(marked) if is_marked), 0)
         self.questions[gate["gate_id"]] = {
             "schema_version": 1,
             **ids,
@@ -164,7 +190,11 @@ class Desk:
             "multi": False,
             "allow_empty": False,
             "options": [
-                {"id": f"opt_{number}", "label": option["label"], "recommended": not number}
+                {
+                    "id": f"opt_{number}",
+                    "label": option["label"],
+                    "recommended": number == favourite,
+                }
                 for number, option in enumerate(gate["options"])
             ],
             "other_allowed": True,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 _SKILLS = {"plan": "ralplan", "execute": "ultragoal", "team": "team"}
+_REPORTED = ("turn_id", "summary", "blocker", "pr_url")
 _ENDINGS = {"blocked": "failed"} | {
     s: s for s in ("completed", "failed", "cancelled", "superseded")
 }
@@ -231,11 +232,10 @@ def _translated(question: Json, answer: Any) -> Json | None:
 
 def report_status(desk: Desk, given: Json) -> Json:
     paths = [desk.policy.artifact(path) for path in given.get("evidence_paths", [])]
-    report: Json = {
-        key: given[key] for key in ("turn_id", "summary", "blocker", "pr_url") if key in given
-    }
+    report: Json = {key: given[key] for key in _REPORTED if key in given}
     report |= {"session_id": given.get("session_id"), "status": given.get("status")}
-    reply: Json = {"report": report | {"evidence_paths": paths, "created_at": stamp()}}
+    report |= {"evidence_paths": paths, "created_at": stamp()}
+    reply: Json = {"report": dict.fromkeys(_REPORTED) | report}
     if "turn_id" in given:
         turn, status = desk.turn(given), _ENDINGS.get(str(given.get("status")).lower())
         if status and turn["completed_at"] is None:
@@ -244,7 +244,7 @@ def report_status(desk: Desk, given: Json) -> Json:
         reply |= {"turn": turn, "session_state": state}
     elif "session_id" in given:
         desk.session(given, "resource_gone")
-    desk.reports.append(reply["report"])
+    desk.reports.append(report)
     desk.emit("report.written", report["session_id"], turn_id=given.get("turn_id"))
     answer: Json = bounded(reply)
     return answer

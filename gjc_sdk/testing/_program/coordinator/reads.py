@@ -47,7 +47,7 @@ def read_status(desk: Desk, given: Json) -> Json:
     return {
         "session": {key: value for key, value in bounded(session).items() if key != "cwd"},
         "status": status if desk.legacy else session["_state"] | status,
-        "session_state": session["_state"],
+        "session_state": desk.state(session["session_id"]),
     }
 
 
@@ -71,7 +71,7 @@ def read_turn(desk: Desk, given: Json) -> Json:
     return {
         "turn": bounded(turn),
         "advisory_status": {"authority": "sdk", **advisory},
-        "session_state": desk.sessions.get(session_id, {}).get("_state"),
+        "session_state": desk.state(session_id),
     }
 
 
@@ -171,20 +171,49 @@ def read_coordination_status(desk: Desk, _given: Json) -> Json:
         "open_questions": sum(q["status"] == "pending" for q in questions) if all(seen) else None,
         "reports": len(desk.reports),
     }
-    return {
+    turns, reports = bounded(list(desk.turns.values())), bounded(desk.reports)
+    kinds = {"coordination_report": reports, "session_state": states, "turn_state": turns}
+    reply = {
         "schema_version": 1,
         "namespace": desk.policy.namespace,
         "transport": {"mcp": "polling", "push_subscriptions": False},
         "summary": summary if desk.legacy else summary | {"questions_complete": all(seen)},
         "sessions": rows,
         "session_states": states,
-        "turns": bounded(list(desk.turns.values())),
+        "turns": turns,
         "questions": questions,
-        "reports": bounded(desk.reports),
-        "events": [],
+        "reports": reports,
+        "events": [_as_event(kind, row) for kind, rows in kinds.items() for row in rows],
         "latest_event_seq": len(desk.events),
-        "recent_events": _visible_events(desk)[-10:],
+        "recent_events": [
+            {
+                key: event[key]
+                for key in event.keys() - {"schema_version", "payload_ref", "metadata"}
+            }
+            for event in _visible_events(desk)[-10:]
+        ],
     }
+    shown: Json = _without_paths(reply) if desk.legacy else reply
+    return shown
+
+
+def _as_event(kind: str, record: Json) -> Json:
+    return {
+        "schema_version": 1,
+        "event_type": kind,
+        "session_id": record["session_id"],
+        "turn_id": record.get("turn_id") or record.get("current_turn_id"),
+        "question_id": None,
+        "status": record.get("status") or record.get("state"),
+        "source": "coordinator" if kind == "session_state" else None,
+        "updated_at": record.get("updated_at") or record.get("created_at"),
+    }
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_paths(item) for key, item in value.items() if "_path" not in key}
+    return [_without_paths(item) for item in value] if isinstance(value, list) else value
 
 
 def list_artifacts(desk: Desk, _given: Json) -> Json:

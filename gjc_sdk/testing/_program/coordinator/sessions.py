@@ -54,7 +54,7 @@ def create(desk: Desk, given: Json, *, delegated: bool) -> Json:
     session = _record(desk, made["sessionId"], home, ephemeral=delegated or not desk.legacy)
     session["_worktree"] = worktree and {"enabled": True, "cwd": made["cwd"], "created": True}
     if worktree:
-        session["_worktree"]["branch"] = worktree["name"]
+        session["_worktree"] |= {"branch": worktree["name"], "reused": False}
     return session
 
 
