@@ -43,7 +43,7 @@ async def attempt(
     with folder.locked():
         state = folder.load()
         goes_on = after_quota and state.can_go_on
-        if not (goes_on or state.is_open or state.status is RunStatus.NOT_STARTED):
+        if not (goes_on or state.is_open or state.status == RunStatus.NOT_STARTED):
             return  # Another process has finished it.
         spec, saved = state.spec, await _to_save(state, goes_on)
         if saved != state.saved:
@@ -58,7 +58,7 @@ async def attempt(
             return min(spec.max_cost or math.inf, allowance() if allowance else math.inf) - spent
 
         seconds = spec.deadline or DEFAULT_DEADLINE
-        if state.status is not RunStatus.NOT_STARTED and state.result is not None:
+        if state.status != RunStatus.NOT_STARTED and state.result is not None:
             seconds = max(seconds - state.result.seconds, _LAST_LOOK_SECONDS)
         is_first = earlier is None
         result = await client.run(

@@ -52,6 +52,10 @@ class _TasksFile:
             document = tomllib.loads(self.text)
         except (ValueError, RecursionError) as error:
             message = f"{self.path} is not valid TOML: {excerpt(str(error))}."
+            if hit := re.search(r"at line (\d+), column (\d+)", str(error)):
+                rest = self.text.split("\n")[int(hit[1]) - 1][int(hit[2]) - 1 :]
+                # Spelt out, since a curly quote or a no-break space looks like the right one.
+                message += f" From there it reads: {ascii(rest[:30])[1:-1]}" * bool(rest)
             raise UsageError("invalid_tasks", message) from None
         top = self._by_normal_key(0, document)
         tables = top.pop("task", [])

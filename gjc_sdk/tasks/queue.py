@@ -196,9 +196,9 @@ class AsyncTaskQueue(ClientBase):
         self, folder: TaskFolder, error: GjcError | None = None, hold: StoppedBy | None = None
     ) -> TaskReport:
         state = folder.load()
-        if error is None and state.status is RunStatus.RUNNING and not folder.is_followed():
+        if error is None and state.status == RunStatus.RUNNING and not folder.is_followed():
             error = _NOT_FOLLOWED
-        if error is None and state.status is RunStatus.NOT_STARTED and hold is not None:
+        if error is None and state.status == RunStatus.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
         return report_on(state, command_line(self._client(folder.spec.repo)), error)
 

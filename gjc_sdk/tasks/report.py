@@ -156,7 +156,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
     result = state.result
     if result is None:
         result = RunResult(op_ref="", started_at=now())
-    asked = items_of(result.pending) if state.status is RunStatus.WAITING_FOR_ANSWER else ()
+    asked = items_of(result.pending) if state.status == RunStatus.WAITING_FOR_ANSWER else ()
     failure = None if result.outcome is None else result.outcome.failure.get()
     reason, message = result.reason, result.message
     if error is not None:
@@ -183,7 +183,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         deadline=spec.deadline or DEFAULT_DEADLINE,
         session_id=result.session_id,
         cwd=result.cwd,
-        started_at=None if state.status is RunStatus.NOT_STARTED else result.started_at,
+        started_at=None if state.status == RunStatus.NOT_STARTED else result.started_at,
         ended_at=result.ended_at,
     )
 

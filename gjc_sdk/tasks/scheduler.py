@@ -116,7 +116,7 @@ class Scheduler:
         self._costs[folder] = _counted_cost(state)
         if state.is_open:
             self._start(folder)
-        elif state.status is RunStatus.NOT_STARTED:
+        elif state.status == RunStatus.NOT_STARTED:
             self._pending.append(folder)
         elif state.can_go_on and self.wait_for_quota:
             self._note_quota(state)
@@ -151,7 +151,7 @@ class Scheduler:
         question = self._questions.pop(folder, None)
         if folder in self.errors or state.last is None:
             return
-        if state.status is RunStatus.WAITING_FOR_ANSWER and state.last.outcome is not None:
+        if state.status == RunStatus.WAITING_FOR_ANSWER and state.last.outcome is not None:
             if question is None or _asked(question.outcome) != _asked(state.last.outcome):
                 question = _Question(state.last.outcome)
             self._questions[folder] = question
@@ -161,7 +161,7 @@ class Scheduler:
 
     async def _tell(self, folder: TaskFolder, state: TaskState, is_done: bool) -> None:
         # A task's end is told once its call has returned, when its changes are known too.
-        if self.on_change is None or not (is_done or state.status is RunStatus.RUNNING):
+        if self.on_change is None or not (is_done or state.status == RunStatus.RUNNING):
             return
         spell = command_line(self.clients(folder.spec.repo))
         task = report_on(state, spell, self.errors.get(folder))

@@ -74,14 +74,15 @@ def check(key: str, value: object) -> None:
     ):
         raise _bad(
             f"'{excerpt(value, 40)}' cannot be a task's name, which is also a Git branch. Use "
-            f"letters, digits, - and _, in at most {_MAX_NAME_BYTES} bytes."
+            f"letters, digits, - and _, with no spaces, in at most {_MAX_NAME_BYTES} bytes."
         )
 
 
 def check_amount(name: str, value: object) -> None:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if not (is_number and 0 < value < 2**53):  # type: ignore[operator]
-        raise _bad(f"{name} must be a positive number, and is {excerpt(repr(value), 40)}.")
+        hint = " without quotes" * isinstance(value, str)
+        raise _bad(f"{name} must be a positive number{hint}, and is {excerpt(repr(value), 40)}.")
 
 
 def seconds_in(name: str, text: str) -> float:

@@ -21,7 +21,7 @@ from gjc_sdk._base.records import Document
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.operate.run_result import RunResult, RunStatus
+from gjc_sdk.operate.run_result import RunResult, RunStatus, RunStatusName
 from gjc_sdk.tasks.spec import TaskSpec
 from gjc_sdk.transport.program import MAX_REPLY_BYTES
 
@@ -76,11 +76,11 @@ class TaskState:
         return _joined(earlier, last)
 
     @property
-    def status(self) -> RunStatus:
+    def status(self) -> RunStatusName:
         if self.damage is not None:
             return RunStatus.UNKNOWN
         return (
-            RunStatus.NOT_STARTED if (result := self.result) is None else RunStatus(result.status)
+            RunStatus.NOT_STARTED if (result := self.result) is None else result.status
         )
 
     @property
@@ -88,7 +88,7 @@ class TaskState:
         """Whether nothing was sent and no session is held, so that the task may still change."""
         result = self.result
         holds_session = result is not None and (result.create_ref or result.made_session)
-        return self.status is RunStatus.NOT_STARTED and not holds_session
+        return self.status == RunStatus.NOT_STARTED and not holds_session
 
     @property
     def is_open(self) -> bool:
@@ -102,14 +102,14 @@ class TaskState:
         """Whether a spent quota ended the task, and its worktree is still there."""
         result = self.result
         is_there = result is not None and Path(str(result.cwd)).is_dir()
-        return self.status is RunStatus.EXHAUSTED and not self.is_open and is_there
+        return self.status == RunStatus.EXHAUSTED and not self.is_open and is_there
 
     @property
     def spec(self) -> TaskSpec:
         """The task as it runs. Once it has begun only its limits can change, until it ends."""
         if self.saved is None or self.is_blank:
             return self.wanted
-        is_over = self.status is not RunStatus.NOT_STARTED and not (self.is_open or self.can_go_on)
+        is_over = self.status != RunStatus.NOT_STARTED and not (self.is_open or self.can_go_on)
         limits = {key: getattr(self.wanted, key) for key in _LIMITS if not is_over}
         new = {
             key: v for key, v in limits.items() if v not in (None, getattr(self.saved.spec, key))

@@ -70,6 +70,7 @@ def test_a_flag_replaces_the_files_default_and_not_a_tasks_own_value(read):
         ("max_cost = 5", "max_cost = true", "line 16, task 2: max_cost must be a positive"),
         ("max_cost = 5", "max_cost = nan", "line 16, task 2: max_cost must be a positive"),
         ("max_cost = 5", "max_cost = 5,5", r"not valid TOML.*line 16"),
+        ("max_cost = 5", "max_cost =\xa05", r"line 16.* reads: \\xa05"),
         ("max_cost = 5", 'prompt = "x"', "line 14, task 2: Give prompt or prompt_file"),
         ("max_cost = 2.0", 'max_cost = "2"', "line 1: max_cost must be a positive"),
         ("max_cost = 2.0", "parallel = 2", "line 1: .* Pass --parallel"),
