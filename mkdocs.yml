@@ -8,6 +8,7 @@ nav:
   - Guides:
       - reading.md
       - operating.md
+      - tasks.md
       - The Coordinator: coordinator.md
       - hermes.md
       - unattended.md
@@ -23,6 +24,7 @@ nav:
           - api/hermes.md
           - api/watch.md
           - api/webhook.md
+          - api/tasks.md
           - api/afk.md
           - api/testing.md
       - documents.md

@@ -1,0 +1,40 @@
+"""The page on tasks: its examples run, and its tables are complete."""
+
+import shlex
+
+import attrs
+
+from gjc_sdk import RunStatus
+from gjc_sdk.tasks import TaskSpec
+from gjc_sdk.testing import Turn
+from tests.support.docs import ROOT, blocks
+
+PAGE = "docs/tasks.md"
+
+
+def test_the_python_runs_one_task(sim, repo, monkeypatch, capsys):
+    monkeypatch.chdir(repo)
+    sim.script(Turn("Two rules."), Turn('{"rate": 0.2, "exempt": []}'), Turn(question="Up?"))
+    names = {"__name__": "__main__"}
+
+    for code in blocks(PAGE, "python")[:-1]:  # The last is night.py, which has its own test.
+        exec(code, names)
+
+    first, second = capsys.readouterr().out.splitlines()
+    assert (first.startswith("succeeded Two rules. "), second) == (True, "0.2")
+    assert names["result"].pending.require()[0].prompt == "Up?"
+
+
+def test_the_commands_run_the_file(sim, repo, cli, monkeypatch):
+    monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")
+    (repo / "tasks.toml").write_text(*blocks(PAGE, "toml"))
+
+    for line in blocks(PAGE, "sh")[0].splitlines():
+        ran = cli(*shlex.split(line)[1:])
+        assert (ran.code, "cart-tests" in ran.out) == (0, True), ran
+
+
+def test_the_tables_are_complete():
+    text = (ROOT / PAGE).read_text()
+
+    assert [n for n in (*RunStatus, *attrs.fields_dict(TaskSpec)) if f"`{n}`" not in text] == []
