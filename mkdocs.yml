@@ -15,6 +15,7 @@ nav:
       - The fallback runner: afk.md
       - testing.md
       - selftest.md
+      - relay.md
   - Reference:
       - commands.md
       - API:

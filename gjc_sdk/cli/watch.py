@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:
 @click.option("--forward", is_flag=True, help="Also deliver each event, through the outbox.")
 @click.option("--once", is_flag=True, help="Look once, deliver what is pending, and exit.")
 @_seconds("interval", "The pause between looks.")
-@_seconds("idle_interval", "How often to snapshot a session that has settled as idle.")
+@_seconds("idle_interval", "How often to read an idle session that shows no new turn.")
 @_seconds("settle", "How long idleness, or a loss or return of sight, must last to count.")
 @_seconds("no_progress_after", "How long a working session may show no change.")
 @click.option(
@@ -107,28 +107,25 @@ async def _run(
     from gjc_sdk.watch.memory import queue_of
     from gjc_sdk.webhook.forwarder import deliver
 
+    repos, is_all = [gjc.repo, *chosen["repos"]], chosen["scope"] == "all"
+
+    def show(event: WatchEvent) -> None:
+        out.show(event, lambda _: _line(event, with_repo=is_all or len(repos) > 1))
+
+    if not chosen["once"]:
+        what = "every session" if is_all else ", ".join(map(str, repos))
+        out.note(f"Watching {what}{' and forwarding' * bool(settings)}. Ctrl-C stops.")
     # Two names, so that a person who takes a look uses up none of the service's events.
     name = "forward" if settings else "show"
-    repos = [gjc.repo, *chosen["repos"]]
-    is_wide = chosen["scope"] == "all" or len(repos) > 1
     async with gjc, aclosing(gjc.watch(name=name, **chosen)) as events:
-
-        async def shown() -> AsyncIterator[WatchEvent]:
-            async for event in events:
-                yield event  # Stored first, so a line that is printed stands for a safe event.
-                out.show(event, lambda event: _line(event, with_repo=is_wide))
-
-        if not chosen["once"]:
-            what = "every session" if chosen["scope"] == "all" else ", ".join(map(str, repos))
-            out.note(f"Watching {what}{' and forwarding' * bool(settings)}. Ctrl-C stops.")
         if settings is None:
-            async for _ in shown():
-                pass
+            async for event in events:
+                show(event)
             return Exit.DONE
         for warning in filter_warnings(settings.events):
             out.note(f"Warning: {warning}")
         queue = queue_of(gjc.repo, chosen["scope"])
-        delivery = await deliver(shown(), settings, chosen["state_dir"], queue, timeout)
+        delivery = await deliver(events, settings, chosen["state_dir"], queue, timeout, show)
         delivery.raise_if_set_aside()
         if delivery.pending:
             out.note("Some events are still pending. The next run sends them.")

@@ -214,8 +214,8 @@ class Watcher:
             for area, memory in self._memories.items():
                 since = memory.listed_at or listed_at
                 # One that is no longer live may have done all its work between two looks.
-                is_new = row.live or (row.last_heartbeat_at or since) > since
-                if is_new and (place := place_of(row.cwd)) and area.covers(place):
+                ran = listing.complete and since < (row.last_heartbeat_at or since) <= listed_at
+                if (row.live or ran) and (place := place_of(row.cwd)) and area.covers(place):
                     self._homes[row.id] = memory
                     repo = str(self._place(row).root)
                     memory.sessions[row.id] = Seen(repo=repo, position_at=since)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gjc_sdk.webhook.sender import Sender
 
 T = TypeVar("T")
+E = TypeVar("E", bound=Document | Mapping[str, Any])
 
 # Long enough for the rate limit to let one more request through.
 _ROOM_SECONDS = 90
@@ -135,18 +136,21 @@ async def forward(
 
 
 async def deliver(
-    events: AsyncIterable[Document | Mapping[str, Any]],
+    events: AsyncIterable[E],
     settings: Settings,
     state_dir: str | os.PathLike[str],
     queue: str,
     timeout: float,
+    on_stored: Callable[[E], None] = lambda _: None,
 ) -> Delivery:
+    """Do as `forward` does. `on_stored` gets each event once it is safe, or filtered out."""
     positive("timeout", timeout)
 
     async def source(forwarder: Forwarder) -> Delivery:
         async for event in events:
             plain = event.to_dict() if isinstance(event, Document) else copy_of(event)
             await forwarder.store_when_room(read_message(dumps(plain)))
+            on_stored(event)
             await asyncio.sleep(0)  # A source that never waits must not starve the sender.
         return await forwarder.drain(timeout)
 

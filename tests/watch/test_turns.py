@@ -1,18 +1,22 @@
 """Every turn is reported once, with how it ended; and a session's end, with its cause."""
 
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 
 import pytest
 
 from gjc_sdk import AllowList
+from gjc_sdk._base.time import now
 from gjc_sdk.testing import Turn
 from gjc_sdk.watch import ContextStore
 from gjc_sdk.watch.events import WORTH_A_MESSAGE
 from gjc_sdk.watch.observers import MAX_HELD
 from tests.support.checks import eventually, is_running, refused
 from tests.support.repos import make_repo
+from tests.support.versions import NEWEST, versions
 
 INSTANT = 1e-9
 QUOTA = Turn(error="You exceeded your current quota. Try again in 2 hours.", http_status=429)
@@ -85,7 +89,9 @@ def test_the_providers_words_are_only_in_the_context(sim, session, look, play, s
 def test_a_failure_is_reported_though_a_goal_stays_active(sim, session, look, play):
     look()
     play(sim, session, QUOTA)
-    session.set("goal.list/get", [{"enabled": True, "goal": {"objective": "x", "status": "active"}}])
+    session.set(
+        "goal.list/get", [{"enabled": True, "goal": {"objective": "x", "status": "active"}}]
+    )
 
     assert ends(look()) == [("turn_failed", "failed")]
     assert look() == []
@@ -226,3 +232,32 @@ def test_a_look_lists_twice_however_many_sessions_there_are(sim, repo, gjc):
 
     assert len(list(gjc.watch(once=True))) == 3
     assert (len(sim.calls("session.list")), sim.calls("session.inspect")) == (2, [])
+
+
+@versions(NEWEST)
+def test_a_tool_is_a_stall_only_once_its_output_has_stopped(sim, session, client, play, repo):
+    ticks = "for n in $(seq 600); do [ -e quiet ] || echo $n; [ -e end ] && exit; sleep 0.05; done"
+    with closing(client.watch(interval=0.01, no_progress_after=1)) as events:
+        next(events)
+        play(sim, session, Turn(run=["sh", "-c", ticks]))
+        assert next(events).type == "work_started"
+        with ThreadPoolExecutor() as pool:
+            stall = pool.submit(next, events)
+            sim.wait_for("event_replay", timeout=30)
+            time.sleep(1.5)
+            silenced = now()
+            (repo / "quiet").touch()
+    (repo / "end").touch()
+
+    event = stall.result()
+    assert (event.type, event.reason, event.tool) == ("no_progress", "tool", "bash")
+    assert event.observed_at > silenced
+
+
+def test_a_tool_whose_output_is_hidden_is_no_stall(sim, session, look):
+    call = {"type": "toolCall", "id": "c", "name": "bash", "arguments": {}}
+    session.set("transcript.list", [{"id": "a", "role": "assistant", "content": [call]}])
+    session.update("context.get", isStreaming=True)
+    look()
+
+    assert look(no_progress_after=INSTANT) == []
