@@ -13,7 +13,7 @@ from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.client import TransportName
 
 if TYPE_CHECKING:
-    from gjc_sdk.hermes import Changes, Report
+    from gjc_sdk.hermes import InstallChanges, Report
 
 _COORDINATOR_OPTIONS = ("mutations", "session_command", "timeout", "connect_timeout", "server_key")
 _ROUTE_OPTIONS = ("deliver", "port", "state_dir", "toolkit", "toolkit_command")
@@ -162,7 +162,7 @@ def uninstall(out: Output, **options: Any) -> None:
     out.show(library.uninstall(**options), changes_view)
 
 
-def changes_view(changes: Changes) -> str:
+def changes_view(changes: InstallChanges) -> str:
     verb = "Would change" if changes.dry_run else "Changed"
     lines = [f"{verb if changes.files else 'Nothing to change in'} {changes.directory}"]
     for file in changes.files:

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import difflib
-import re
+import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import attrs
 
-from gjc_sdk._base.files import write_atomically
+from gjc_sdk._base.files import exclusively
 from gjc_sdk._base.records import Document
-from gjc_sdk._base.text import REDACTED, scrub_text
 from gjc_sdk._base.time import now
 from gjc_sdk.errors import UsageError
 
 PRIVATE = 0o600
-
-_CHAT_ID = re.compile(r'(?<="chat_id": )"[^"]*"')
+STAGED = ".gjc-sdk-new"
+"""Ends the name of a file that is being written. The next run removes one that a kill left."""
 
 
 @attrs.frozen(kw_only=True)
@@ -28,23 +26,28 @@ class FileChange:
     """One file that changed, or would.
 
     Attributes:
-        diff: A unified diff with secrets and chat ids masked. It is empty for the install
-            record, and for a skill's file that comes or goes whole.
+        diff: A unified diff. For a settings file it is an outline of the changed keys, in which
+            only the values that gjc-sdk writes are shown. It is empty for the install record, and
+            for a skill's file that comes or goes whole or that was edited.
     """
 
     path: str
     action: Literal["create", "update", "remove"]
     diff: str = attrs.field(repr=False)
 
+    def to_dict(self) -> dict[str, str]:
+        """Return it as plain data."""
+        return attrs.asdict(self)
+
 
 @attrs.frozen(kw_only=True)
-class Changes(Document):
+class InstallChanges(Document):
     """What was done to a directory, or with `dry_run` what would be.
 
     Attributes:
         backup: The folder with copies of what `force` replaced.
         notes: What the operator should know.
-        commands: What to run next, spelled for a shell.
+        commands: What to run next, quoted for a shell.
     """
 
     schema: ClassVar[str] = "gjc-sdk.changes"
@@ -57,12 +60,14 @@ class Changes(Document):
     commands: tuple[str, ...] = ()
 
 
-class _Write(NamedTuple):
+class Write(NamedTuple):
+    """Replaces what was read as `before`. `None` stands for no file."""
+
     path: Path
     before: bytes | None
     after: bytes | None
-    mode: int | None
-    quiet: bool
+    mode: int | None = None
+    diff: str = ""
 
 
 @contextmanager
@@ -84,16 +89,52 @@ def mode_of(path: Path) -> int | None:
     return stat.S_IMODE(path.stat().st_mode) if path.exists() else None
 
 
-class Plan:
-    """The writes to one directory. Nothing is touched before `apply`."""
+def staged_for(path: Path) -> Path:
+    target = path.resolve()
+    return target.with_name(f".{target.name}{STAGED}")
 
-    def __init__(self, directory: Path, backups: Path, *, force: bool) -> None:
+
+class Plan:
+    """The writes to one directory. Nothing is touched before `apply`.
+
+    Within `with`, the directory is held against a second process.
+
+    Attributes:
+        first, last: Writes of our own bookkeeping, made around the others and not reported.
+    """
+
+    def __init__(
+        self, directory: Path, backups: Path, *, force: bool = False, dry_run: bool = False
+    ) -> None:
         self.directory = directory
         self.force = force
         self.notes: list[str] = []
+        self.first: list[Write] = []
+        self.last: list[Write] = []
+        self.writes: list[Write] = []
+        self._dry_run = dry_run
         self._backup = backups / now().strftime("%Y%m%dT%H%M%S.%fZ")
-        self._writes: list[_Write] = []
         self._conflicts: dict[str, Path] = {}
+        self._lock = ExitStack()
+        self._held = False
+
+    def __enter__(self) -> Self:
+        # One that does not exist yet is made, and held, only when there is something to write.
+        if self.directory.is_dir() and not self._dry_run:
+            self._hold()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def _hold(self) -> None:
+        taken = UsageError(
+            "already_running",
+            f"Another gjc-sdk is changing {self.directory}. Nothing was changed. "
+            "Try again when it has ended.",
+        )
+        self._lock.enter_context(exclusively(self.directory, taken))
+        self._held = True
 
     def write(
         self,
@@ -102,53 +143,58 @@ class Plan:
         after: bytes | None,
         *,
         mode: int | None = None,
-        quiet: bool = False,
+        diff: str = "",
     ) -> None:
-        """Replace what was read as `before`. `None` stands for no file; `quiet` shows no diff."""
+        """Plan a write, unless it would change nothing."""
         if before != after or (after is not None and mode not in (None, mode_of(path))):
-            self._writes.append(_Write(path, before, after, mode, quiet))
+            self.writes.append(Write(path, before, after, mode, diff))
 
     def conflict(self, path: Path, cause: str) -> None:
         """Note that a write would cost the user something of their own."""
         self._conflicts[cause] = path
 
-    def apply(self, *, dry_run: bool, commands: Iterable[str] = ()) -> Changes:
+    def apply(self, commands: Iterable[str] = ()) -> InstallChanges:
         if self._conflicts and not self.force:
             raise UsageError(
                 "conflict",
                 f"{' '.join(self._conflicts)} Nothing was changed. To go ahead all the same, "
                 f"pass --force, which keeps copies in {self._backup.parent}.",
             )
-        if not dry_run:
-            _commit([*self._copies(), *self._writes], self.directory)
-        return Changes(
+        writes = [*self.first, *self._copies(), *self.writes, *self.last]
+        if writes and not self._dry_run:
+            if not self._held:
+                _make_folder(self.directory, 0o777)
+                self._hold()
+            _commit(writes, self.directory)
+        return InstallChanges(
             directory=str(self.directory),
-            dry_run=dry_run,
-            files=tuple(map(_described, self._writes)),
+            dry_run=self._dry_run,
+            files=tuple(map(_described, self.writes)),
             backup=str(self._backup) if self._conflicts else None,
             notes=(*self._conflicts, *self.notes),
             commands=tuple(commands),
         )
 
-    def _copies(self) -> Iterator[_Write]:
+    def _copies(self) -> Iterator[Write]:
         for path in dict.fromkeys(self._conflicts.values()):
             inside = path.is_relative_to(self.directory)
             # Under its own name, an agent could take the copy of a skill for a second skill.
             name = f"{path.relative_to(self.directory) if inside else path.name}.bak"
-            yield _Write(self._backup / name, None, content_of(path), PRIVATE, True)
+            yield Write(self._backup / name, None, content_of(path), PRIVATE)
 
 
-def _commit(writes: list[_Write], directory: Path) -> None:
-    for write in writes:
-        if content_of(write.path) != write.before:
+def _commit(writes: list[Write], directory: Path) -> None:
+    as_read = {write.path: write.before for write in reversed(writes)}
+    for path, before in as_read.items():
+        if content_of(path) != before:
             raise UsageError(
                 "changed_meanwhile",
-                f"Another program has just changed {write.path}. Nothing was changed. Try again.",
+                f"Another program has just changed {path}. Nothing was changed. Try again.",
             )
     done = []
     try:
         for write in writes:
-            done.append((write.path, write.before, mode_of(write.path)))
+            done.append((write.path, content_of(write.path), mode_of(write.path)))
             _place(write.path, write.after, write.mode, directory)
     except BaseException:
         for path, before, mode in reversed(done):
@@ -160,8 +206,8 @@ def _commit(writes: list[_Write], directory: Path) -> None:
 
 def _place(path: Path, content: bytes | None, mode: int | None, directory: Path) -> None:
     if content is not None:
-        path.parent.mkdir(mode=0o700 if mode == PRIVATE else 0o777, parents=True, exist_ok=True)
-        write_atomically(path, content, mode=mode)
+        _make_folder(path.parent, 0o700 if mode == PRIVATE else 0o777)
+        _replace(path.resolve(), content, mode or mode_of(path) or 0o644)
         return
     path.unlink(missing_ok=True)
     with suppress(OSError):  # At the first folder that is not empty.
@@ -171,16 +217,38 @@ def _place(path: Path, content: bytes | None, mode: int | None, directory: Path)
             folder.rmdir()
 
 
-def _described(write: _Write) -> FileChange:
-    before, after = (
-        (content or b"").decode(errors="replace").splitlines()
-        for content in (write.before, write.after)
-    )
-    # No lines of context: next to our entries lie the user's keys.
-    lines = difflib.unified_diff(before, after, str(write.path), str(write.path), n=0, lineterm="")
-    diff = "" if write.quiet else _CHAT_ID.sub(REDACTED, scrub_text("\n".join(lines)))
+def _replace(target: Path, content: bytes, mode: int) -> None:
+    """Replace a file whole or not at all, staged under a name that the next run can find."""
+    staged = staged_for(target)
+    staged.unlink(missing_ok=True)
+    try:
+        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE), "wb") as file:
+            _give_owner(file.fileno(), like=target if target.exists() else target.parent)
+            file.write(content)
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        staged.replace(target)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _make_folder(folder: Path, mode: int) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent, 0o777)
+        folder.mkdir(mode, exist_ok=True)
+        _give_owner(folder, like=folder.parent)
+
+
+def _give_owner(made: Path | int, *, like: Path) -> None:
+    """Under sudo or `docker exec`, what we write must stay open to the user who runs Hermes."""
+    status = like.stat()
+    with suppress(PermissionError):  # Only root can give a file away.
+        os.chown(made, status.st_uid, status.st_gid)
+
+
+def _described(write: Write) -> FileChange:
     if write.before is None:
-        return FileChange(path=str(write.path), action="create", diff=diff)
-    return FileChange(
-        path=str(write.path), action="remove" if write.after is None else "update", diff=diff
-    )
+        return FileChange(path=str(write.path), action="create", diff=write.diff)
+    action: Literal["update", "remove"] = "remove" if write.after is None else "update"
+    return FileChange(path=str(write.path), action=action, diff=write.diff)

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.json import JsonObject, loads, object_at
-from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.hermes import coordinator, route_check, servers, skills
 from gjc_sdk.hermes.changes import content_of, file_errors
-from gjc_sdk.hermes.editor import Editor
+from gjc_sdk.hermes.editor import Editor, plan_for
 from gjc_sdk.hermes.findings import (
     REINSTALL,
     REPAIR,
@@ -25,10 +24,9 @@ from gjc_sdk.hermes.findings import (
     disabled_toolsets,
     skill_twins,
 )
-from gjc_sdk.hermes.home import effective_home
 from gjc_sdk.hermes.installer import skill_names
 from gjc_sdk.hermes.record import Installed, Placed, fingerprint
-from gjc_sdk.hermes.settings import CONFIG, dotted, is_on, lookup, names_at
+from gjc_sdk.hermes.settings import CONFIG, dotted, effective_home, is_on, lookup, names_at
 from gjc_sdk.transport import process
 from gjc_sdk.transport.program import StrPath
 
@@ -50,7 +48,7 @@ def check(
     found: list[Finding] = []
     try:
         with file_errors():
-            found.extend(_findings(Editor(place), seconds))
+            found.extend(_findings(Editor(plan_for(place)), seconds))
     except UsageError as error:
         found.append(Finding("broken", error.code, error.message))
     ok = all(finding.severity == "warning" for finding in found)
@@ -59,6 +57,10 @@ def check(
 
 def _findings(editor: Editor, timeout: float) -> Iterator[Finding]:
     installed = editor.installed
+    if editor.unfinished or editor.leftovers():
+        message = "An install is running, or was cut off. Run it again, or uninstall."
+        yield Finding("broken", "install_unfinished", message)
+        return
     if installed == Installed():
         message = f"gjc-sdk is not installed in {editor.home}. Run `gjc-sdk hermes install`."
         yield Finding("broken", "not_installed", message)
@@ -123,8 +125,8 @@ def _entry(placed: Placed, editor: Editor, timeout: float) -> Iterator[Finding]:
     if name == editor.installed.coordinator and not coordinator.is_signed(entry):
         message = f"`gjc setup hermes` would refuse {where}: its signature is off. {REINSTALL}"
         yield Finding("warning", "signature_mismatch", message)
-    if shutil.which(command := str(entry.get("command"))) is None:
-        message = f"The server {name} cannot start: {excerpt(command)} is gone. {REINSTALL}"
+    if shutil.which(str(entry.get("command"))) is None:
+        message = f"The server {name} cannot start: its command is gone. {REINSTALL}"
         yield Finding("broken", "command_missing", message)
     elif name == servers.SERVER and is_ours:  # A check runs no command but the one we wrote.
         yield from _rehearse(entry, editor.home, timeout)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +12,28 @@ import attrs
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes import coordinator, skills
-from gjc_sdk.hermes.changes import PRIVATE, Plan, content_of
-from gjc_sdk.hermes.record import FOLDER, RECORD, Installed, Placed, fingerprint, plain, read_record
-from gjc_sdk.hermes.settings import CONFIG, ROUTES, JsonSettings, Keys, YamlSettings, dotted
+from gjc_sdk.hermes import coordinator, diffs, skills
+from gjc_sdk.hermes.changes import PRIVATE, STAGED, Plan, Write, content_of, staged_for
+from gjc_sdk.hermes.record import (
+    FOLDER,
+    PENDING,
+    RECORD,
+    Installed,
+    Placed,
+    fingerprint,
+    plain,
+    read_record,
+)
+from gjc_sdk.hermes.settings import (
+    CONFIG,
+    ROUTES,
+    JsonSettings,
+    Keys,
+    YamlSettings,
+    dotted,
+    is_profile,
+    root_of,
+)
 
 
 class Entry(NamedTuple):
@@ -36,18 +55,55 @@ class Entry(NamedTuple):
 class Editor:
     """One change to a home. It is all in memory until `plan` is applied.
 
+    An install first writes down what it is about to do. Whatever follows a killed one compares
+    that with the files, and so knows what is ours and what to put back.
+
     Args:
         start_anew: Replace a settings file that does not parse, and keep a copy of it.
+
+    Attributes:
+        routes: The routes that a sender's file may have been written for.
     """
 
-    def __init__(self, home: Path, *, force: bool = False, start_anew: bool = False) -> None:
-        self.home = home
-        self.plan = Plan(home, home / FOLDER / "backups", force=force)
-        self._saved_record = content_of(home / RECORD)
-        self.installed = read_record(home) or Installed()
+    def __init__(self, plan: Plan, *, start_anew: bool = False) -> None:
+        self.plan = plan
+        self.home = plan.directory
         self._start_anew = start_anew
         self._files: dict[str, JsonSettings] = {}
+        self._saved = {name: content_of(self.home / name) for name in (RECORD, PENDING)}
+        recorded = read_record(self.home / RECORD) or self._cloned()
+        pending = read_record(self.home / PENDING)
+        self.unfinished = pending is not None
+        self.installed = recorded if pending is None else self._as_far_as_done(pending, recorded)
+        self.routes = [found.route for found in (pending, recorded) if found and found.route]
         self._created = list(self.installed.created)
+
+    def _is_in_place(self, placed: Placed) -> bool:
+        return fingerprint(self.settings(placed.file).get(placed.path)) == placed.digest
+
+    def _as_far_as_done(self, wanted: Installed, before: Installed) -> Installed:
+        """Take from `wanted` the files and entries that are in place, and the rest as it was."""
+        files = {
+            name: digest
+            for name, digest in wanted.files.items()
+            if skills.digest(content_of(self.home / "skills" / name) or b"") == digest
+        }
+        done = filter(self._is_in_place, wanted.entries)
+        entries = {(placed.file, placed.path): placed for placed in (*before.entries, *done)}
+        return attrs.evolve(
+            wanted, files={**before.files, **files}, entries=tuple(entries.values())
+        )
+
+    def _cloned(self) -> Installed:
+        """Hermes clones a profile with our skills and entries, but without the record of them."""
+        root = root_of(self.home)
+        for source in [root, *sorted(root.glob("profiles/*"))] if is_profile(self.home) else []:
+            with suppress(UsageError, OSError):
+                record = read_record(source / RECORD) or Installed()
+                found = self._as_far_as_done(record, Installed())
+                if any(not placed.shared for placed in found.entries):
+                    return attrs.evolve(found, route=None)
+        return Installed()
 
     def settings(self, name: str) -> JsonSettings:
         """Read a settings file on first use, so that one that we do not need cannot block us."""
@@ -77,7 +133,7 @@ class Editor:
         record = attrs.evolve(
             setup, files=digests, entries=tuple(new), created=tuple(self._created)
         )
-        self._write(f"{record.to_json(indent=2)}\n".encode())
+        self._write(record)
 
     def uninstall(self, keeping: Iterable[Keys] = ()) -> None:
         skills.place(self.plan, self.home / "skills", {}, self.installed.files)
@@ -118,7 +174,8 @@ class Editor:
 
     def _take_out(self, placed: Placed) -> None:
         settings = self.settings(placed.file)
-        if (found := settings.get(placed.path)) is ABSENT:
+        found = settings.get(placed.path)
+        if found is ABSENT or (plain(found),) == placed.earlier:
             return
         if fingerprint(found) != placed.digest:
             if placed.shared or coordinator.is_signed(found):
@@ -131,7 +188,8 @@ class Editor:
         cause = "was edited" if edited else "was not written by gjc-sdk"
         self.plan.conflict(settings.path, f"{dotted(path)} in {settings.path} {cause}.")
 
-    def _write(self, record: bytes | None) -> None:
+    def _write(self, record: Installed | None) -> None:
+        ours = record.entries if record else ()
         # A route goes in only after its restrictions, and comes out before them.
         for name in (CONFIG, ROUTES) if record else (ROUTES, CONFIG):
             if (settings := self._files.get(name)) is None:
@@ -139,11 +197,42 @@ class Editor:
             content = settings.content
             if record is None and (name,) in self._created and _is_blank(content):
                 content = None
-            is_private = settings.saved is None or (name == ROUTES and record is not None)
+            paths = [placed.path for placed in ours if placed.file == name]
+            is_private = settings.saved is None or (name == ROUTES and paths)
+            diff = diffs.of_settings(settings.path, settings.saved_data, settings.data, paths)
             mode = PRIVATE if is_private else None
-            self.plan.write(settings.path, settings.saved, content, mode=mode)
-        # Last, so that the next run can finish one that was killed.
-        self.plan.write(self.home / RECORD, self._saved_record, record, mode=PRIVATE, quiet=True)
+            self.plan.write(settings.path, settings.saved, content, mode=mode, diff=diff)
+        self.plan.write(self.home / RECORD, self._saved[RECORD], _text(record), mode=PRIVATE)
+        self._prepare_for_a_kill(record)
+
+    def _prepare_for_a_kill(self, record: Installed | None) -> None:
+        plan, home, saved = self.plan, self.home, self._saved
+        plan.first += [Write(path, content_of(path), None) for path in self.leftovers()]
+        if self.unfinished or (saved[RECORD] is None and self.installed != Installed()):
+            plan.first.append(Write(home / RECORD, saved[RECORD], _text(self.installed), PRIVATE))
+            plan.last.append(Write(home / RECORD, saved[RECORD], _text(record), PRIVATE))
+        if self.unfinished:
+            plan.first.append(Write(home / PENDING, saved[PENDING], None))
+        if record is not None and plan.writes:
+            plan.first.append(Write(home / PENDING, saved[PENDING], _text(record), PRIVATE))
+            plan.last.append(Write(home / PENDING, saved[PENDING], None))
+
+    def leftovers(self) -> list[Path]:
+        """Find the half-written files of a killed run, which may hold secrets."""
+        found = [staged_for(self.home / name) for name in (CONFIG, ROUTES)]
+        states = [Path(route.state_dir) for route in self.routes]
+        found += [path for state in states for path in state.glob(f".*{STAGED}")]
+        for folder in (self.home / FOLDER, *(self.home / "skills" / name for name in skills.ALL)):
+            found += folder.rglob(f".*{STAGED}")
+        return [path for path in dict.fromkeys(map(Path.resolve, found)) if path.is_file()]
+
+
+def plan_for(home: Path, *, force: bool = False, dry_run: bool = False) -> Plan:
+    return Plan(home, home / FOLDER / "backups", force=force, dry_run=dry_run)
+
+
+def _text(record: Installed | None) -> bytes | None:
+    return None if record is None else f"{record.to_json(indent=2)}\n".encode()
 
 
 def _is_blank(content: bytes | None) -> bool:

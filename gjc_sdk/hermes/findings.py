@@ -1,4 +1,4 @@
-"""What a check can find, and the doubts that an install shares with it."""
+"""What a check can find, and what an install warns of too."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from gjc_sdk._base.records import Document
-from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.records import Result
 from gjc_sdk.hermes import skills
 from gjc_sdk.hermes.editor import Editor
 from gjc_sdk.hermes.settings import CONFIG, lookup, names_at
@@ -33,10 +32,14 @@ class Finding:
     code: str
     message: str
 
+    def to_dict(self) -> dict[str, str]:
+        """Return it as plain data."""
+        return attrs.asdict(self)
+
 
 @attrs.frozen(kw_only=True)
-class Report(Document):
-    """The state of an installation. It is `ok` if nothing is open or broken."""
+class Report(Result):
+    """The state of an installation. It is `ok`, and true, only if nothing is open or broken."""
 
     schema: ClassVar[str] = "gjc-sdk.hermes-check"
 
@@ -65,12 +68,12 @@ def skill_twins(editor: Editor, names: Collection[str]) -> Iterator[Finding]:
 def extra_tools(editor: Editor) -> Iterator[Finding]:
     """Find what Hermes adds to a webhook run, whatever its toolset setting says."""
     config = editor.settings(CONFIG).data
-    if plugins := names_at(config, "plugins", "enabled"):
+    if names_at(config, "plugins", "enabled"):
         yield Finding(
             "warning",
             "plugins_enabled",
-            f"Hermes also offers a webhook run the tools of plugins ({excerpt(', '.join(plugins))}"
-            "), unless their toolsets are listed in known_plugin_toolsets.webhook. "
+            "Hermes also offers a webhook run the tools of the plugins in plugins.enabled, "
+            "unless their toolsets are listed in known_plugin_toolsets.webhook. "
             "List them there, or use a profile without plugins.",
         )
     engine = str(lookup(config, "context", "engine") or "compressor").strip().lower()
@@ -78,7 +81,7 @@ def extra_tools(editor: Editor) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "context_engine",
-            f"Hermes also offers a webhook run the tools of the context engine {excerpt(engine)}. "
+            "Hermes also offers a webhook run the tools of the engine in context.engine. "
             "Add context_engine to agent.disabled_toolsets, or use a profile without it.",
         )
 

@@ -23,15 +23,14 @@ from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
 from gjc_sdk.hermes import route as routes
-from gjc_sdk.hermes import sender, servers, skills
-from gjc_sdk.hermes.changes import Changes, file_errors
+from gjc_sdk.hermes import servers, skills
+from gjc_sdk.hermes.changes import InstallChanges, file_errors
 from gjc_sdk.hermes.coordinator import CoordinatorOptions
-from gjc_sdk.hermes.editor import Editor, Entry
+from gjc_sdk.hermes.editor import Editor, Entry, plan_for
 from gjc_sdk.hermes.findings import extra_tools, skill_twins
-from gjc_sdk.hermes.home import absolute, effective_home, is_profile
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import RouteOptions
-from gjc_sdk.hermes.settings import CONFIG
+from gjc_sdk.hermes.settings import CONFIG, absolute, effective_home, is_profile
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
 from gjc_sdk.mcp.server import require_mcp
 from gjc_sdk.transport.program import Program, StrPath
@@ -49,7 +48,7 @@ def install(
     unattended: RouteOptions | None = None,
     force: bool = False,
     dry_run: bool = False,
-) -> Changes:
+) -> InstallChanges:
     """Give Hermes the skills and the read-only tools. What is not passed stays as installed.
 
     Args:
@@ -68,8 +67,9 @@ def install(
             cost the user something. Nothing was changed.
         SetupError: If the tools could not work with this GJC. Nothing was changed.
     """
-    with file_errors():
-        editor = Editor(effective_home(home, profile), force=force, start_anew=force)
+    plan = plan_for(effective_home(home, profile), force=force, dry_run=dry_run)
+    with file_errors(), plan:
+        editor = Editor(plan, start_anew=force)
         old, route = editor.installed, routes.resolve(unattended, editor)
         key = old.coordinator
         if coordinator is not None:
@@ -77,24 +77,27 @@ def install(
         # Whoever comes for the toolkit's route may have no GJC at all.
         needs_gjc = bool(repos or old.repos or key or not (route and route.toolkit))
         roots: tuple[str, ...] = ()
-        reach = GjcOptions()
+        gjc_options = GjcOptions()
         if needs_gjc:
-            roots, reach = _roots(repos, editor), _reach(gjc, agent_dir, transport, old.reach)
-            trial = _tried(reach, roots[0], transport is not None, editor.plan.notes)
+            roots, gjc_options = (
+                _roots(repos, editor),
+                _gjc_options(gjc, agent_dir, transport, old.gjc_options),
+            )
+            trial = _tried(gjc_options, roots[0], transport is not None, editor.plan.notes)
             # In a thread, so that it also works inside a caller's running event loop.
             with ThreadPoolExecutor(1) as thread:
-                reach = thread.submit(asyncio.run, trial).result()
-        setup = Installed(repos=roots, reach=reach, coordinator=key, route=route)
+                gjc_options = thread.submit(asyncio.run, trial).result()
+        setup = Installed(repos=roots, gjc_options=gjc_options, coordinator=key, route=route)
         entries = _servers(setup, coordinator, editor)
         if route is not None:
             secret = routes.secret_for(route, editor)
             entries += routes.entries(route, secret, editor)
-            sender.place(editor, route, secret)
+            routes.place_sender(editor, route, secret)
         files = skills.skill_files(skill_names(setup), key or skills.COORDINATOR_KEY)
         for twin in skill_twins(editor, skill_names(setup)):
             raise UsageError("conflict", f"{twin.message} Nothing was changed.")
         editor.install(setup, files, entries)
-        return editor.plan.apply(dry_run=dry_run, commands=_advise(setup, editor))
+        return plan.apply(_advise(setup, editor))
 
 
 def uninstall(
@@ -103,19 +106,20 @@ def uninstall(
     profile: str | None = None,
     force: bool = False,
     dry_run: bool = False,
-) -> Changes:
+) -> InstallChanges:
     """Remove what `install` wrote, and put back the settings that it changed.
 
     Args:
         force: Also remove what was edited, and keep copies.
     """
-    with file_errors():
-        editor = Editor(effective_home(home, profile), force=force)
+    plan = plan_for(effective_home(home, profile), force=force, dry_run=dry_run)
+    with file_errors(), plan:
+        editor = Editor(plan)
         route = editor.installed.route
         if editor.installed == Installed():
             editor.plan.notes.append("gjc-sdk is not installed there.")
         editor.uninstall(keeping=_leave_route(route, editor) if route else ())
-        return editor.plan.apply(dry_run=dry_run)
+        return plan.apply()
 
 
 def skill_names(setup: Installed) -> list[str]:
@@ -137,7 +141,7 @@ def _roots(repos: Sequence[StrPath], editor: Editor) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(checked_root(repo)) for repo in repos or [git_root()]))
 
 
-def _reach(
+def _gjc_options(
     gjc: StrPath | None, agent_dir: StrPath | None, transport: TransportName | None, old: GjcOptions
 ) -> GjcOptions:
     require_mcp()
@@ -154,32 +158,36 @@ def _reach(
     )
 
 
-async def _tried(reach: GjcOptions, repo: str, is_named: bool, notes: list[str]) -> GjcOptions:
+async def _tried(
+    gjc_options: GjcOptions, repo: str, is_named: bool, notes: list[str]
+) -> GjcOptions:
     """Return a way to GJC that can work. Hermes would start a useless server without a word."""
     deadline = Deadline(DEFAULT_TIMEOUT)
-    async with aclosing(Program(reach.gjc, cwd=Path(repo), agent_dir=reach.agent_dir)) as program:
+    async with aclosing(
+        Program(gjc_options.gjc, cwd=Path(repo), agent_dir=gjc_options.agent_dir)
+    ) as program:
         version, dialect = await program.version(deadline), await program.dialect(deadline)
-    if reach.transport == "cli" and not dialect.has_cli:
+    if gjc_options.transport == "cli" and not dialect.has_cli:
         if is_named:
             raise SetupError(
                 "gjc_too_old",
                 f"GJC {version} has no cli transport. Leave out --transport. Nothing was changed.",
             )
         notes.append(f"GJC {version} has no cli transport, so the tools now use auto.")
-        reach = attrs.evolve(reach, transport="auto")
+        gjc_options = attrs.evolve(gjc_options, transport="auto")
     # A listing can start GJC's broker, so it is only for a program that does not say what it is.
     if version is None:
         try:
-            async with AsyncClient(repo, **attrs.asdict(reach)) as gjc:
+            async with AsyncClient(repo, **attrs.asdict(gjc_options)) as gjc:
                 await gjc.sessions()
         except GjcError as error:
             if error.code != "broker_unavailable":
                 raise SetupError(
                     "gjc_incompatible",
-                    f"{excerpt(str(reach.gjc))} gives neither GJC's version nor its sessions, so "
+                    f"{excerpt(str(gjc_options.gjc))} gives neither GJC's version nor its sessions, so "
                     f"nothing was changed. {error.message}",
                 ) from error
-    return reach
+    return gjc_options
 
 
 def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Editor) -> list[Entry]:
@@ -187,18 +195,18 @@ def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Edito
     wait = config.get(servers.DISCOVERY)
     wait = wait if servers.waits_long_enough(wait) else servers.DISCOVERY_SECONDS
     entries = [Entry(CONFIG, servers.DISCOVERY, wait, shared=True, takes_over=True)]
-    if setup.reach.gjc is None:
+    if setup.gjc_options.gjc is None:
         return entries
     path, route = ("mcp_servers", servers.SERVER), setup.route
     state_dir = route.state_dir if route and not route.toolkit else None
-    ours = servers.entry(setup.repos, setup.reach, state_dir, config.get(path), notes)
+    ours = servers.entry(setup.repos, setup.gjc_options, state_dir, config.get(path), notes)
     entries.append(Entry(CONFIG, path, ours))
     if setup.coordinator:
         path = ("mcp_servers", setup.coordinator)
         found = config.get(path)
         options = options or coordinators.as_installed(found)
         block = coordinators.block(
-            options, setup.repos, setup.reach.gjc, setup.reach.agent_dir, found, notes
+            options, setup.repos, setup.gjc_options.gjc, setup.gjc_options.agent_dir, found, notes
         )
         # GJC's installer and ours share the block: each replaces one whose signature fits.
         entries.append(Entry(CONFIG, path, block, takes_over=coordinators.is_signed(found)))
@@ -230,12 +238,20 @@ def _advise(setup: Installed, editor: Editor) -> list[str]:
     notes += [finding.message for finding in extra_tools(editor)]
     if route.toolkit:
         notes.append("The relay needs the toolkit's secret in GJC_SDK_RELAY_SECRET.")
-    return [f"{hermes} gateway run", *sender.commands(setup, route), shlex.join(check)]
+    return [f"{hermes} gateway run", *_sender_commands(setup, route), shlex.join(check)]
+
+
+def _sender_commands(setup: Installed, route: Route) -> list[str]:
+    state = ["--state-dir", route.state_dir]
+    if route.toolkit:
+        return [shlex.join(["gjc-sdk", "relay", *state])]
+    lines = map(setup.gjc_options.command_line, setup.repos)
+    return [line("watch", flags=["--forward", *state]) for line in lines]
 
 
 def _leave_route(route: Route, editor: Editor) -> list[tuple[str, ...]]:
     """Plan the route's end, and return the settings that routes added since depend on."""
-    sender.take_out(editor, route)
+    routes.remove_senders(editor)
     editor.plan.notes.append(f"Stop the sender. What it keeps in {route.state_dir} stays.")
     if not (others := routes.other_routes(editor, routes.name_of(route))):
         return []

@@ -24,6 +24,8 @@ from gjc_sdk.mcp.roots import GjcOptions
 
 FOLDER = "gjc-sdk"
 RECORD = f"{FOLDER}/install.json"
+PENDING = f"{FOLDER}/install.pending.json"
+"""The record that an install is working towards. It exists only until that install has ended."""
 
 # What an operator may change in our entries without making them theirs.
 _TUNABLE = (*TIMEOUTS, coordinator.SESSION_COMMAND, coordinator.SIGNATURE, "secret")
@@ -68,7 +70,7 @@ class Installed(Document):
     schema: ClassVar[str] = "gjc-sdk.hermes-install"
 
     repos: tuple[str, ...] = ()
-    reach: GjcOptions = attrs.Factory(GjcOptions)
+    gjc_options: GjcOptions = attrs.field(factory=GjcOptions, metadata={"key": "reach"})
     coordinator: str | None = None
     route: Route | None = None
     files: Mapping[str, Any] = attrs.Factory(dict)
@@ -84,8 +86,7 @@ class Installed(Document):
             raise ValueError("it names a file that is none of Hermes's settings")
 
 
-def read_record(home: Path) -> Installed | None:
-    path = home / RECORD
+def read_record(path: Path) -> Installed | None:
     try:
         return Installed.from_json(read_text(path, limit=MAX_BYTES)) if path.exists() else None
     except UsageError as error:
@@ -104,5 +105,5 @@ def plain(value: Any, without: tuple[str, ...] = ()) -> Any:
 
 
 def fingerprint(value: Any) -> str:
-    """Identify an entry, however it is spelled and whatever was tuned in it."""
+    """Identify an entry, however it is written and whatever was tuned in it."""
     return hashlib.sha256(json.dumps(plain(value, _TUNABLE), sort_keys=True).encode()).hexdigest()

@@ -1,11 +1,11 @@
-"""The webhook route by which an event wakes Hermes, and the settings that confine its runs."""
+"""The webhook route by which an event wakes Hermes, and the file of the sender at its other end."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import secrets
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,26 +13,33 @@ from typing import Any
 import attrs
 
 from gjc_sdk._base.files import read_text
-from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.json import JsonObject, loads, loads_by_hand, object_at
 from gjc_sdk._base.text import excerpt
-from gjc_sdk.errors import SetupError, UsageError
-from gjc_sdk.hermes import servers, skills
+from gjc_sdk.errors import UsageError
+from gjc_sdk.hermes import diffs, servers, skills
+from gjc_sdk.hermes.changes import PRIVATE, content_of, mode_of
 from gjc_sdk.hermes.editor import Editor, Entry
-from gjc_sdk.hermes.home import absolute
 from gjc_sdk.hermes.record import FOLDER, Route
-from gjc_sdk.hermes.settings import CONFIG, MAX_BYTES, ROUTES, is_on, lookup, names_at
+from gjc_sdk.hermes.settings import (
+    CONFIG,
+    MAX_BYTES,
+    ROUTES,
+    absolute,
+    is_on,
+    lookup,
+    names_at,
+    variables,
+)
+from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport.program import StrPath
+from gjc_sdk.watch import EventType
+from gjc_sdk.webhook.settings import FILE_NAME, PREFIX, Settings, file_content, load_settings
 
 HOST = "127.0.0.1"
 ENABLED = ("platforms", "webhook", "enabled")
 HOST_KEY = ("platforms", "webhook", "extra", "host")
 PORT_KEY = ("platforms", "webhook", "extra", "port")
 TOOLSETS = ("platform_toolsets", "webhook")
-
-TOOLKIT_READ_TOOLS = (
-    *("mc_status", "mc_capabilities", "mc_state", "mc_save", "mc_snapshots"),
-    *("mc_entities", "mc_events", "mc_wait", "mc_player", "mc_context"),
-)
 
 _DEFAULT_PORT = 8644
 _LEAST_SECRET_CHARS = 32
@@ -43,7 +50,18 @@ _CHAT_PLATFORMS = (
     *("whatsapp", "yuanbao"),
 )
 _PULL_REQUEST = re.compile(r"([\w.-]+/[\w.-]+)#([1-9]\d{0,9})", re.ASCII)
-_ENV_LINE = re.compile(r"""^\s*(?:export\s+)?(WEBHOOK_\w+)\s*=[ \t]*["']?(\w*)""", re.MULTILINE)
+
+# Each event costs a run of the model and a message, so routine progress is left out at first.
+_WORTH_A_MESSAGE = (
+    EventType.QUESTION_OPENED,
+    EventType.WORK_FINISHED,
+    EventType.NO_PROGRESS,
+    EventType.CONTEXT_NEARLY_FULL,
+    EventType.SESSION_ENDED,
+    EventType.SESSION_RESTARTED,
+    EventType.SIGHT_LOST,
+    EventType.SIGHT_REGAINED,
+)
 
 # Hermes runs a prompt that starts with a slash as a command, so fixed text comes first. It gives
 # the payload as JSON, in which no text can start a line of its own.
@@ -85,7 +103,7 @@ def _is_port(value: object) -> bool:
 
 
 def delivery(target: str) -> JsonObject:
-    """Spell a target as a route takes it. Hermes would fill braces in from the payload."""
+    """Write a target as a route takes it. Hermes would fill braces in from the payload."""
     platform, _, where = target.strip().partition(":")
     platform = platform.lower()
     if platform == "log" and not where:
@@ -102,15 +120,15 @@ def delivery(target: str) -> JsonObject:
 
 
 def name_of(route: Route) -> str:
-    return "mc-agent" if route.toolkit else "gjc"
+    return toolkit.ROUTE if route.toolkit else "gjc"
 
 
 def server_of(route: Route) -> str:
-    return servers.TOOLKIT_SERVER if route.toolkit else servers.SERVER
+    return toolkit.SERVER if route.toolkit else servers.SERVER
 
 
 def skill_of(route: Route) -> str:
-    return skills.TOOLKIT_EVENTS if route.toolkit else skills.EVENTS
+    return toolkit.SKILL if route.toolkit else skills.EVENTS
 
 
 def url_of(route: Route) -> str:
@@ -136,8 +154,7 @@ def other_routes(editor: Editor, ours: str) -> list[str]:
 
 def forced_port(home: Path) -> int | None:
     """Return the port that `.env` sets, which beats the configuration."""
-    path = home / ".env"
-    found = dict(_ENV_LINE.findall(read_text(path, limit=MAX_BYTES))) if path.is_file() else {}
+    found = variables(home)
     port = found.get("WEBHOOK_PORT", "")
     is_set = is_on(found.get("WEBHOOK_ENABLED"), default=False) and port.isdecimal()
     return int(port[:6]) if is_set else None
@@ -163,9 +180,9 @@ def resolve(options: RouteOptions | None, editor: Editor) -> Route | None:
     state_dir = options.state_dir
     if state_dir is None:
         state_dir = old.state_dir if old else editor.home / FOLDER / "state"
-    toolkit = _found(options.toolkit) if options.toolkit else old.toolkit if old else ()
+    command = toolkit.located(options.toolkit) if options.toolkit else old.toolkit if old else ()
     route = Route(
-        deliver=options.deliver, port=port, state_dir=str(absolute(state_dir)), toolkit=toolkit
+        deliver=options.deliver, port=port, state_dir=str(absolute(state_dir)), toolkit=command
     )
     others = other_routes(editor, name_of(route))
     if others:
@@ -173,20 +190,11 @@ def resolve(options: RouteOptions | None, editor: Editor) -> Route | None:
             "other_routes",
             f"{editor.home} has other webhook routes ({', '.join(others)}), and the setting that "
             "restricts a run's tools governs every route. Nothing was changed. Give this one a "
-            f"profile of its own: run `hermes profile create {name_of(route)} --clone`, remove "
-            f"any routes from it, and install with --profile {name_of(route)} and a free --port.",
+            f"profile of its own: run `hermes profile create {name_of(route)}` and "
+            f"`hermes -p {name_of(route)} setup`, then install with --profile {name_of(route)} "
+            "and a free --port.",
         )
     return route
-
-
-def _found(command: Sequence[str]) -> tuple[str, ...]:
-    if (program := shutil.which(Path(command[0]).expanduser())) is None:
-        raise SetupError(
-            "toolkit_missing",
-            f"Cannot find {excerpt(command[0])}. Install the toolkit's bridge, or name its MCP "
-            "server with --toolkit-command.",
-        )
-    return (str(absolute(program)), *command[1:])
 
 
 def secret_for(route: Route, editor: Editor) -> str:
@@ -196,7 +204,7 @@ def secret_for(route: Route, editor: Editor) -> str:
 
 
 def entries(route: Route, secret: str, editor: Editor) -> list[Entry]:
-    source = "the Minecraft Agent Toolkit" if route.toolkit else "a watcher of GJC sessions"
+    source = toolkit.NAME if route.toolkit else "a watcher of GJC sessions"
     subscription = {
         "description": f"Events from {source}. Written by gjc-sdk.",
         "secret": secret,
@@ -213,22 +221,69 @@ def entries(route: Route, secret: str, editor: Editor) -> list[Entry]:
         Entry(CONFIG, TOOLSETS, [server_of(route)], shared=True),
     ]
     if route.toolkit:
-        path = ("mcp_servers", servers.TOOLKIT_SERVER)
-        wanted.append(Entry(CONFIG, path, _toolkit_server(route, path, editor)))
+        path = ("mcp_servers", toolkit.SERVER)
+        found = editor.settings(CONFIG).get(path)
+        timeouts = servers.tuned_timeouts(found, editor.plan.notes)
+        wanted.append(Entry(CONFIG, path, toolkit.server_entry(route.toolkit, found) | timeouts))
     return wanted
 
 
-def _toolkit_server(route: Route, path: tuple[str, ...], editor: Editor) -> JsonObject:
-    """A second entry for the toolkit, so that the operator's own keeps all its tools."""
-    installed = editor.settings(CONFIG).get(path)
-    known = {**object_at(installed, "env"), **os.environ}
-    env = {
-        name: known[name] for name in ("MC_AGENT_API_HOST", "MC_AGENT_API_PORT") if name in known
-    }
-    return {
-        "command": route.toolkit[0],
-        "args": list(route.toolkit[1:]),
-        **({"env": env} if env else {}),
-        "tools": {"include": list(TOOLKIT_READ_TOOLS), "resources": False, "prompts": False},
-        **servers.tuned_timeouts(installed, editor.plan.notes),
-    }
+def sender_file(route: Route) -> Path:
+    return Path(route.state_dir, FILE_NAME)
+
+
+def read_sender(route: Route, home: Path) -> Settings | None:
+    if not (path := sender_file(route)).exists():
+        return None
+    owner = path.stat().st_uid
+    if owner == os.geteuid() or owner != home.stat().st_uid or (mode_of(path) or 0) & 0o077:
+        return load_settings(path, environ={})
+    # We are root, and it is the file of the home's owner, which `load_settings` would refuse.
+    try:
+        values = object_at(loads_by_hand(read_text(path, limit=MAX_BYTES)))
+    except ValueError:
+        raise UsageError("invalid_settings", f"{path} is not JSON.") from None
+    texts = {key: v if isinstance(v, str) else json.dumps(v) for key, v in values.items()}
+    return load_settings(
+        environ={PREFIX + key.upper(): texts[key] for key in values if values[key] is not None}
+    )
+
+
+def place_sender(editor: Editor, route: Route, secret: str) -> None:
+    """Point the sender's file at the route, and keep what the operator tuned in it."""
+    path, url = sender_file(route), url_of(route)
+    before = content_of(path)
+    for old in remove_senders(editor, but=path):
+        editor.plan.notes.append(f"Events still waiting in {old} stay there.")
+    kept = _own_sender(editor, route)
+    if before is not None and kept is None:
+        editor.plan.conflict(path, f"{path} is another receiver's, unreadable or open to others.")
+    events = () if route.toolkit else tuple(map(str, _WORTH_A_MESSAGE))
+    base = kept or Settings(url=url, secret=secret, events=events)
+    wanted = attrs.evolve(base, url=url, secret=secret, signature="hermes", target="webhook")
+    if wanted != kept:
+        content = file_content(wanted)
+        was = loads(file_content(kept)) if kept else {}
+        diff = diffs.of_settings(path, was, loads(content), ours=[()])
+        editor.plan.write(path, before, content, mode=PRIVATE, diff=diff)
+
+
+def remove_senders(editor: Editor, *, but: Path | None = None) -> list[Path]:
+    """Plan to remove the senders' files that we wrote, and return their directories."""
+    files = {sender_file(route): route for route in editor.routes if sender_file(route) != but}
+    for path, route in files.items():
+        if _own_sender(editor, route):
+            editor.plan.write(path, content_of(path), None)
+        elif path.exists():
+            editor.plan.notes.append(f"{path} was changed since, so it stays.")
+    return [path.parent for path in files]
+
+
+def _own_sender(editor: Editor, route: Route) -> Settings | None:
+    try:
+        found = read_sender(route, editor.home)
+    except UsageError as error:
+        if error.code == "unsupported_version":
+            raise
+        return None
+    return found if found and found.url in map(url_of, [route, *editor.routes]) else None

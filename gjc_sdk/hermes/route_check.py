@@ -5,18 +5,18 @@ from __future__ import annotations
 import http.client
 from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
-from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import route as routes
-from gjc_sdk.hermes import sender
 from gjc_sdk.hermes.changes import mode_of
 from gjc_sdk.hermes.editor import Editor
 from gjc_sdk.hermes.findings import REINSTALL, REPAIR, Finding, extra_tools
 from gjc_sdk.hermes.record import Route
 from gjc_sdk.hermes.settings import CONFIG, ROUTES, is_on, lookup, names_at
+from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.webhook.settings import is_loopback
 
 _PROBE_SECONDS = 5
@@ -30,7 +30,7 @@ def findings(route: Route, editor: Editor) -> Iterator[Finding]:
         yield from _secret(subscription, editor)
         yield from _run(route, subscription)
         yield from _target(subscription)
-    yield from _sender(route, subscription)
+    yield from _sender(route, subscription, editor.home)
 
 
 def _port(editor: Editor) -> Any:
@@ -43,8 +43,8 @@ def _listener(route: Route, editor: Editor) -> Iterator[Finding]:
     enabled = lookup(config, "webhook", "enabled", default=lookup(config, *routes.ENABLED))
     if not is_on(enabled, default=False):
         yield Finding("broken", "listener_off", "The webhook platform is switched off. Enable it.")
-    if not is_loopback(str(host := lookup(config, *routes.HOST_KEY) or "every interface")):
-        message = f"The gateway listens on {excerpt(str(host))}, not only on loopback. {REPAIR}"
+    if not is_loopback(str(lookup(config, *routes.HOST_KEY) or "every interface")):
+        message = f"The gateway does not listen on loopback alone. {REPAIR}"
         yield Finding("open", "listener_exposed", message)
     if others := routes.other_routes(editor, routes.name_of(route)):
         yield Finding(
@@ -89,12 +89,12 @@ def _tools(route: Route, editor: Editor) -> Iterator[Finding]:
             f"{setting} does not name {name}, or that server is gone or disabled. A run can then "
             f"get every MCP server. {REPAIR}",
         )
-    if more := [str(toolset) for toolset in listed if toolset not in (name, "no_mcp")]:
-        message = f"{setting} also gives a run {excerpt(', '.join(more))}. {REPAIR}"
+    if any(toolset not in (name, "no_mcp") for toolset in listed):
+        message = f"{setting} gives a run more than {name}. {REPAIR}"
         yield Finding("open", "toolset_widened", message)
     if server and route.toolkit:
         included = set(names_at(server, "tools", "include"))
-        if not included or not included <= set(routes.TOOLKIT_READ_TOOLS):
+        if not included or not included <= set(toolkit.READ_TOOLS):
             message = f"{name} is not limited to the toolkit's read tools. {REPAIR}"
             yield Finding("open", "toolkit_can_write", message)
     elif server and f"--state-dir={route.state_dir}" not in list_at(server, "args"):
@@ -150,10 +150,10 @@ def _target(subscription: JsonObject) -> Iterator[Finding]:
         yield Finding("broken", "no_target", f"The route names no whole target. {REPAIR}")
 
 
-def _sender(route: Route, subscription: JsonObject) -> Iterator[Finding]:
-    path = sender.file_of(route)
+def _sender(route: Route, subscription: JsonObject, home: Path) -> Iterator[Finding]:
+    path = routes.sender_file(route)
     try:
-        settings = sender.read(route)
+        settings = routes.read_sender(route, home)
     except UsageError as error:
         is_open = error.code == "insecure_file"
         code = "secret_exposed" if is_open else "sender_unreadable"

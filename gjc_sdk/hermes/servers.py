@@ -10,10 +10,10 @@ from pathlib import Path
 
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk.mcp.roots import GjcOptions
+from gjc_sdk.toolkit import setup as toolkit
 
 SERVER = "gjc-sdk"
-TOOLKIT_SERVER = "mc-agent-read"
-KEYS = (SERVER, TOOLKIT_SERVER)
+KEYS = (SERVER, toolkit.SERVER)
 
 # Hermes's own 1.5 s is about what our server needs to start, and it goes on without a word.
 DISCOVERY_SECONDS = 30
@@ -46,17 +46,17 @@ def tuned_timeouts(installed: object, notes: list[str]) -> dict[str, int]:
 
 def entry(
     repos: Sequence[str],
-    reach: GjcOptions,
+    gjc: GjcOptions,
     state_dir: str | None,
     installed: object,
     notes: list[str],
 ) -> JsonObject:
-    """Spell everything out, since Hermes passes its servers next to nothing of its environment."""
+    """Name everything, since Hermes passes its servers next to nothing of its environment."""
     options = [
         *(f"--repo={repo}" for repo in repos),
-        f"--gjc={reach.gjc}",
-        *([f"--transport={reach.transport}"] if reach.transport != "auto" else []),
-        *([f"--agent-dir={reach.agent_dir}"] if reach.agent_dir else []),
+        f"--gjc={gjc.gjc}",
+        *([f"--transport={gjc.transport}"] if gjc.transport != "auto" else []),
+        *([f"--agent-dir={gjc.agent_dir}"] if gjc.agent_dir else []),
         *([f"--state-dir={state_dir}"] if state_dir else []),
     ]
     return {

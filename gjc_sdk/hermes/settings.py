@@ -1,9 +1,11 @@
-"""Hermes's settings files, read as Hermes reads them and changed one entry at a time."""
+"""Where Hermes keeps its settings, read as Hermes reads them and changed one entry at a time."""
 
 from __future__ import annotations
 
 import codecs
 import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,63 @@ from gjc_sdk._base.files import read_text
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
+from gjc_sdk.transport.program import StrPath
 
 Keys = tuple[str, ...]
 
 CONFIG = "config.yaml"
 ROUTES = "webhook_subscriptions.json"
 MAX_BYTES = 2**19
+
+_PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_ENV_LINE = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?(\w*)""", re.MULTILINE)
+
+
+def absolute(path: StrPath) -> Path:
+    """Write a path so that it means the same from any directory. Symlinks stay."""
+    if not os.fspath(path):
+        raise UsageError("invalid_argument", "A path is empty. Is a shell variable not set?")
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def effective_home(home: StrPath | None = None, profile: str | None = None) -> Path:
+    """Follow Hermes's own rules, in which the active profile beats even `HERMES_HOME`."""
+    if home is None:
+        home = os.environ.get("HERMES_HOME", "").strip() or "~/.hermes"
+    given = absolute(home)
+    if given.exists() and not given.is_dir():
+        raise UsageError("invalid_argument", f"{given} is not a directory. Name Hermes's home.")
+    if profile is None and is_profile(given):
+        return given
+    root = root_of(given)
+    marker = root / "active_profile"
+    if profile is None and marker.is_file():
+        profile = read_text(marker, limit=1024).strip() or None
+    name = "default" if profile is None else profile.strip().lower()
+    if name == "default":
+        return root
+    if not _PROFILE_NAME.fullmatch(name) or not (root / "profiles" / name).is_dir():
+        raise UsageError(
+            "no_such_profile",
+            f"{root} has no profile '{excerpt(name, 64)}'. Make it with `hermes profile create`, "
+            "or name another with --profile.",
+        )
+    return root / "profiles" / name
+
+
+def is_profile(home: Path) -> bool:
+    return home.parent.name == "profiles"
+
+
+def root_of(home: Path) -> Path:
+    """Return the home of the default profile, which holds the other profiles."""
+    return home.parents[1] if is_profile(home) else home
+
+
+def variables(home: Path) -> dict[str, str]:
+    """Read the switches and numbers in a home's `.env`, which beat Hermes's other settings."""
+    path = home / ".env"
+    return dict(_ENV_LINE.findall(read_text(path, limit=MAX_BYTES))) if path.is_file() else {}
 
 
 def dotted(path: Keys) -> str:
@@ -50,6 +103,7 @@ class JsonSettings:
 
     Attributes:
         saved: The file as it was read, or `None` if there was none.
+        saved_data: What it held then.
     """
 
     def __init__(self, path: Path, *, start_anew: bool = False) -> None:
@@ -61,6 +115,7 @@ class JsonSettings:
         if not isinstance(data, dict | None):
             raise self._unusable("its top level is not a mapping")
         self.data: dict[str, Any] = data or {}
+        self.saved_data = self.data
 
     def get(self, path: Keys) -> Any:
         """Return the value at `path`, or `ABSENT`."""
@@ -140,7 +195,7 @@ class YamlSettings(JsonSettings):
                 text = yaml_text.remove(self._text, path)
             else:
                 text = yaml_text.put(self._text, path, value)
-            # By their spelling, since `.nan` equals nothing.
+            # By their text, since `.nan` equals nothing.
             if (data := self._parse(text) or {}) == self.data or repr(data) == repr(self.data):
                 return text
         except (KeyError, UsageError):

@@ -12,16 +12,17 @@ from pathlib import Path
 from gjc_sdk._base import package_data
 from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes.changes import Changes, Plan, content_of, file_errors
-from gjc_sdk.hermes.home import absolute
+from gjc_sdk.hermes import diffs
+from gjc_sdk.hermes.changes import InstallChanges, Plan, content_of, file_errors
+from gjc_sdk.hermes.settings import absolute
+from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport.program import StrPath
 
 AUTHOR = "gjc-sdk-author"
 BASIC = ("gjc-sdk-discover", "gjc-sdk-operate", AUTHOR)
 COORDINATOR = "gjc-sdk-coordinator"
 EVENTS = "gjc-sdk-events"
-TOOLKIT_EVENTS = "gjc-sdk-mc-events"
-ALL = (*BASIC, COORDINATOR, EVENTS, TOOLKIT_EVENTS)
+ALL = (*BASIC, COORDINATOR, EVENTS, toolkit.SKILL)
 
 COORDINATOR_KEY = "gjc_coordinator"
 _TEMPLATE_VERSION = 1
@@ -30,7 +31,9 @@ _UNSCANNED = (".archive", ".git", ".hub", ".venv", "node_modules", "site-package
 _NAME = re.compile(rb"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
 
 
-def write_skills(directory: StrPath, *, force: bool = False, dry_run: bool = False) -> Changes:
+def write_skills(
+    directory: StrPath, *, force: bool = False, dry_run: bool = False
+) -> InstallChanges:
     """Write every skill into a directory, each as a folder that holds nothing of this machine.
 
     Args:
@@ -38,10 +41,10 @@ def write_skills(directory: StrPath, *, force: bool = False, dry_run: bool = Fal
         dry_run: Only say what would change.
     """
     folder = absolute(directory)
-    plan = Plan(folder, folder.parent / "gjc-sdk-backups", force=force)
-    with file_errors():
+    plan = Plan(folder, folder.parent / "gjc-sdk-backups", force=force, dry_run=dry_run)
+    with file_errors(), plan:
         place(plan, folder, skill_files(ALL), {})
-        return plan.apply(dry_run=dry_run)
+        return plan.apply()
 
 
 def skill_files(names: Collection[str], server_key: str = COORDINATOR_KEY) -> dict[str, bytes]:
@@ -92,11 +95,13 @@ def place(plan: Plan, folder: Path, wanted: Mapping[str, bytes], ours: Mapping[s
         old = content_of(path)
         if old is not None and new is not None and digest(old) == digest(new):
             continue
-        if old is not None and digest(old) != ours.get(name):
+        is_ours = old is not None and digest(old) == ours.get(name)
+        if old is not None and not is_ours:
             cause = "was edited" if name in ours else "differs from the file of this release"
             plan.conflict(path, f"{path} {cause}.")
         mode = 0o755 if new and new.startswith(b"#!") else None
-        plan.write(path, old, new, mode=mode, quiet=old is None or new is None)
+        diff = diffs.of_text(path, old, new) if is_ours and old and new else ""
+        plan.write(path, old, new, mode=mode, diff=diff)
 
 
 def twins(folder: Path, others: Collection[Path], names: Collection[str]) -> Iterator[Path]:

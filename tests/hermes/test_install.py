@@ -185,7 +185,8 @@ def test_a_check_names_what_has_broken_since(home, sim, repo):
 
     report = hermes.check()
 
-    assert not report.ok
+    assert (report.ok, bool(report)) == (False, False)
+    assert hermes.Report.from_json(report.to_json()) == report
     assert [f.code for f in report.findings] == [
         "skill_missing",
         "gjc_missing",
@@ -206,3 +207,30 @@ def test_the_working_directory_counts_only_at_the_first_install(home, repo, tmp_
         notes_from(tmp_path)
     assert notes_from(repo) == notes_from(repo) == notes_from(tmp_path) == []
     assert notes_from(other) == [f"{other} was not added. Name every repository with --repo."]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mcp_servers: {db: {command: x, env: {DB: hunter2}}}\n",
+        "mcp_servers:\n  gjc-sdk: {command: hunter2, args: [hunter2], env: {PATH: hunter2}}\n",
+        "mcp_discovery_timeout: 1  # hunter2\n",
+        "platforms: {webhook: {extra: {host: hunter2}}}\nplatform_toolsets: {webhook: [hunter2]}\n",
+        "plugins: {enabled: [hunter2]}\ncontext: {engine: hunter2}\n",
+        "db: hunter2\n\tbad: 1\n",
+    ],
+)
+def test_no_value_of_the_users_is_printed(home, cli, port, text):
+    save(home, text)
+    (home / SKILL).parent.mkdir(parents=True)
+    (home / SKILL).write_text("hunter2")
+    route = ("--unattended", "--deliver=log", f"--port={port}")
+
+    runs = [cli("hermes", "install", *route, "--force", "--json")]
+    (home / "config.yaml").write_text(text)
+    runs.append(cli("hermes", "check", "--json"))
+    runs.append(cli("hermes", "install", "--force", "--json"))
+    runs.append(cli("hermes", "uninstall", "--json"))
+
+    assert [ran.code for ran in runs] == [0, 1, 0, 0]
+    assert "hunter2" not in "".join(ran.out + ran.err for ran in runs)

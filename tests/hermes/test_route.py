@@ -7,7 +7,7 @@ import pytest
 
 from gjc_sdk import hermes
 from gjc_sdk.hermes import RouteOptions, route_check
-from gjc_sdk.hermes.editor import Editor
+from gjc_sdk.hermes.editor import Editor, plan_for
 from gjc_sdk.hermes.settings import YamlSettings
 from gjc_sdk.webhook import load_settings
 from tests.hermes.homes import LIVED_IN, config, edit, files, save
@@ -27,7 +27,7 @@ def route(home):
 
 
 def found(home):
-    editor = Editor(home)
+    editor = Editor(plan_for(home))
     findings = route_check.findings(editor.installed.route, editor)
     return {f"{f.severity} {f.code}" for f in findings} - {"broken gateway_down"}
 
