@@ -53,6 +53,17 @@ def hermes() -> None:
 )
 @gjc_option
 @agent_dir_option
+@click.option(
+    "--allow",
+    "operations",
+    multiple=True,
+    metavar="OPERATIONS",
+    help="Add write tools for these, comma-separated, such as workflow.gate_answer,turn.prompt.",
+)
+@click.option(
+    "--ask/--no-ask", "asks", default=None, help="Have Hermes put each of those writes to you."
+)
+@click.option("--read-only", is_flag=True, help="Take those write tools away.")
 @click.option("--coordinator", is_flag=True, help="Also register GJC's Coordinator, read-only.")
 @click.option(
     "--mutation",
@@ -83,31 +94,47 @@ def hermes() -> None:
 )
 @click.option("--toolkit", is_flag=True, help="Make it for the Minecraft Agent Toolkit's events.")
 @click.option(
-    "--toolkit-command", metavar="TEXT", help="The toolkit's MCP server.  [default: mc-bridge mcp]"
+    "--toolkit-command",
+    metavar="TEXT",
+    help="The toolkit's command.  [default: mc-agent if it is on PATH, else mc-bridge mcp]",
 )
 @force_option
 @dry_run_option
 @with_output
 def install(
-    out: Output, program: str | None, coordinator: bool, unattended: bool, **options: Any
+    out: Output,
+    program: str | None,
+    operations: tuple[str, ...],
+    asks: bool | None,
+    read_only: bool,
+    coordinator: bool,
+    unattended: bool,
+    **options: Any,
 ) -> None:
-    """Give Hermes the skills and the read-only tools.
+    """Give Hermes the skills and the tools.
+
+    The tools only read, unless you pass --allow.
 
     Run it again after an upgrade. Whatever is not passed stays as it was installed, except that
     --coordinator without --mutation is always read-only.
     """
     from gjc_sdk import hermes as library
+    from gjc_sdk.toolkit.setup import default_command
 
+    if read_only and operations:
+        raise click.UsageError("Give --allow or --read-only, not both.")
     tuning = _belonging(options, _COORDINATOR_OPTIONS, "--coordinator", coordinator)
     route = _belonging(options, _ROUTE_OPTIONS, "--unattended", unattended)
     if unattended and route["deliver"] is None:
         raise click.UsageError("--unattended needs --deliver, to say where the replies go.")
     if (command := route.pop("toolkit_command")) or route["toolkit"]:
-        route["toolkit"] = _words(command or "mc-bridge mcp")
+        route["toolkit"] = _words(command) if command else default_command()
     else:
         route["toolkit"] = None
     changes = library.install(
         gjc=program,
+        allow=() if read_only else operations or None,
+        ask=asks,
         coordinator=library.CoordinatorOptions(**tuning) if coordinator else None,
         unattended=library.RouteOptions(**route) if unattended else None,
         **options,

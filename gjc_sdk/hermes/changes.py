@@ -222,7 +222,8 @@ def _replace(target: Path, content: bytes, mode: int) -> None:
     staged = staged_for(target)
     staged.unlink(missing_ok=True)
     try:
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE), "wb") as file:
+        descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE)
+        with os.fdopen(descriptor, "wb") as file:
             _give_owner(file.fileno(), like=target if target.exists() else target.parent)
             file.write(content)
             file.flush()

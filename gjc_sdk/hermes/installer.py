@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import shlex
 import shutil
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import get_args
@@ -23,16 +21,17 @@ from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
 from gjc_sdk.hermes import route as routes
-from gjc_sdk.hermes import servers, skills
+from gjc_sdk.hermes import findings, servers, skills, toolsets
 from gjc_sdk.hermes.changes import InstallChanges, file_errors
 from gjc_sdk.hermes.coordinator import CoordinatorOptions
 from gjc_sdk.hermes.editor import Editor, Entry, plan_for
-from gjc_sdk.hermes.findings import extra_tools, skill_twins
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import RouteOptions
-from gjc_sdk.hermes.settings import CONFIG, absolute, effective_home, is_profile
+from gjc_sdk.hermes.route_check import STANDALONE
+from gjc_sdk.hermes.settings import CONFIG, absolute, dotted, effective_home, is_profile, lookup
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
 from gjc_sdk.mcp.server import require_mcp
+from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport.program import Program, StrPath
 
 
@@ -44,12 +43,14 @@ def install(
     gjc: StrPath | None = None,
     agent_dir: StrPath | None = None,
     transport: TransportName | None = None,
+    allow: Sequence[str] | None = None,
+    ask: bool | None = None,
     coordinator: CoordinatorOptions | None = None,
     unattended: RouteOptions | None = None,
     force: bool = False,
     dry_run: bool = False,
 ) -> InstallChanges:
-    """Give Hermes the skills and the read-only tools. What is not passed stays as installed.
+    """Give Hermes the skills and the tools. What is not passed stays as installed.
 
     Args:
         repos: The repositories that Hermes may read; at first, the working directory's.
@@ -57,6 +58,9 @@ def install(
         profile: One of its profiles. Else the active one.
         gjc: GJC's program. At first `GJC_BIN`, else `gjc` on `PATH`.
         transport: How the tools reach GJC, as for `Client`. At first `auto`.
+        allow: The operations that get write tools, such as `turn.prompt`. At first there are
+            none, and an empty list takes them away. No webhook's run gets these tools.
+        ask: Have Hermes put each write to the person. Hermes 0.19 can ask only in its gateway.
         coordinator: Also register GJC's Coordinator, with instructions for it.
         unattended: Also write a webhook route, and the sender's file for it.
         force: Replace what was edited, is foreign or does not parse, and keep copies.
@@ -74,29 +78,25 @@ def install(
         key = old.coordinator
         if coordinator is not None:
             key = coordinator.server_key or key or skills.COORDINATOR_KEY
+        operations = old.allow if allow is None else servers.operations(allow)
+        if ask and not operations:
+            raise UsageError("invalid_argument", "--ask needs --allow, to say which writes.")
+        ask = bool(operations) and (old.ask if ask is None else ask)
+        setup = Installed(allow=operations, ask=ask, coordinator=key, route=route)
         # Whoever comes for the toolkit's route may have no GJC at all.
-        needs_gjc = bool(repos or old.repos or key or not (route and route.toolkit))
-        roots: tuple[str, ...] = ()
-        gjc_options = GjcOptions()
-        if needs_gjc:
-            roots, gjc_options = (
-                _roots(repos, editor),
-                _gjc_options(gjc, agent_dir, transport, old.gjc_options),
-            )
-            trial = _tried(gjc_options, roots[0], transport is not None, editor.plan.notes)
-            # In a thread, so that it also works inside a caller's running event loop.
-            with ThreadPoolExecutor(1) as thread:
-                gjc_options = thread.submit(asyncio.run, trial).result()
-        setup = Installed(repos=roots, gjc_options=gjc_options, coordinator=key, route=route)
+        if repos or old.repos or key or operations or not (route and route.toolkit):
+            roots = _roots(repos, editor)
+            options = _gjc_options(gjc, agent_dir, transport, old.gjc_options)
+            options = servers.run_now(_tried(options, roots[0], transport is not None, plan.notes))
+            setup = attrs.evolve(setup, repos=roots, gjc_options=options)
         entries = _servers(setup, coordinator, editor)
-        if route is not None:
+        if route is None:
+            entries += _webhook_limit(entries, editor)
+        else:
             secret = routes.secret_for(route, editor)
             entries += routes.entries(route, secret, editor)
             routes.place_sender(editor, route, secret)
-        files = skills.skill_files(skill_names(setup), key or skills.COORDINATOR_KEY)
-        for twin in skill_twins(editor, skill_names(setup)):
-            raise UsageError("conflict", f"{twin.message} Nothing was changed.")
-        editor.install(setup, files, entries)
+        editor.install(setup, _skill_files(setup, editor), entries)
         return plan.apply(_advise(setup, editor))
 
 
@@ -122,12 +122,12 @@ def uninstall(
         return plan.apply()
 
 
-def skill_names(setup: Installed) -> list[str]:
-    return [
-        *(skills.BASIC if setup.repos else ()),
-        *([skills.COORDINATOR] if setup.coordinator else []),
-        *([routes.skill_of(setup.route)] if setup.route else []),
-    ]
+def _skill_files(setup: Installed, editor: Editor) -> dict[str, bytes]:
+    names = routes.skill_names(setup)
+    for twin in findings.skill_twins(editor, names):
+        raise UsageError("conflict", f"{twin.message} Nothing was changed.")
+    files = skills.for_home(names, editor.home / "skills", setup.coordinator)
+    return files | (skills.launchers(setup.gjc_options) if setup.repos else {})
 
 
 def _roots(repos: Sequence[StrPath], editor: Editor) -> tuple[str, ...]:
@@ -184,8 +184,8 @@ async def _tried(
             if error.code != "broker_unavailable":
                 raise SetupError(
                     "gjc_incompatible",
-                    f"{excerpt(str(gjc_options.gjc))} gives neither GJC's version nor its sessions, so "
-                    f"nothing was changed. {error.message}",
+                    f"{excerpt(str(gjc_options.gjc))} gives neither GJC's version nor its "
+                    f"sessions, so nothing was changed. {error.message}",
                 ) from error
     return gjc_options
 
@@ -199,8 +199,14 @@ def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Edito
         return entries
     path, route = ("mcp_servers", servers.SERVER), setup.route
     state_dir = route.state_dir if route and not route.toolkit else None
-    ours = servers.entry(setup.repos, setup.gjc_options, state_dir, config.get(path), notes)
+    ours = servers.read_entry(setup.repos, setup.gjc_options, state_dir, config.get(path), notes)
     entries.append(Entry(CONFIG, path, ours))
+    if setup.allow:
+        path = ("mcp_servers", servers.WRITE_SERVER)
+        ours = servers.write_entry(
+            setup.repos, setup.gjc_options, setup.allow, setup.ask, config.get(path), notes
+        )
+        entries.append(Entry(CONFIG, path, ours))
     if setup.coordinator:
         path = ("mcp_servers", setup.coordinator)
         found = config.get(path)
@@ -215,30 +221,46 @@ def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Edito
     return entries
 
 
+def _webhook_limit(entries: list[Entry], editor: Editor) -> list[Entry]:
+    """Keep our write tools from the runs of the user's own routes, present and future."""
+    config = editor.settings(CONFIG).data
+    ours = {entry.path[1]: entry.value for entry in entries if entry.path[0] == "mcp_servers"}
+    writers = [name for name, entry in ours.items() if findings.can_write(entry)]
+    if not writers:
+        return []
+    future = config | {"mcp_servers": object_at(config, "mcp_servers") | ours}
+    listed = toolsets.names_in(lookup(config, *toolsets.WEBHOOK))
+    wanted = toolsets.webhook_list_without(future, writers)
+    if wanted != listed:
+        editor.plan.notes.append(
+            f"{dotted(toolsets.WEBHOOK)} now names the servers that a webhook's run gets, so that "
+            "it gets no write tool. A server that you add later must be named there too."
+        )
+    only_adds = set(listed) <= set(wanted)
+    return [Entry(CONFIG, toolsets.WEBHOOK, wanted, shared=True, takes_over=only_adds)]
+
+
 def _advise(setup: Installed, editor: Editor) -> list[str]:
     """Note what is left to the operator, and return the commands to run next."""
     home, route, notes = editor.home, setup.route, editor.plan.notes
-    root, profile = (home.parents[1], home.name) if is_profile(home) else (home, "default")
-    is_usual = home == effective_home(root) and os.environ.get("HERMES_HOME", "").strip() in (
-        str(root),
-        *([""] if root == absolute("~/.hermes") else []),
-    )
-    hermes = "hermes"
-    check = ["gjc-sdk", "hermes", "check"]
-    if not is_usual:
-        hermes = f"HERMES_HOME={shlex.quote(str(root))} hermes -p {profile}"
-        check += ["--home", str(root), "--profile", profile]
     if setup.repos:
         notes.append(f"Hermes may read the sessions of {', '.join(setup.repos)}.")
-    if shutil.which("gjc-sdk") is None:
-        notes.append("gjc-sdk is not on PATH. The tools work without that, but not the commands.")
+    if setup.allow:
+        tools = ", ".join(servers.write_tools(setup.allow))
+        notes.append(f"It has the write tools {tools}, except in a webhook's run.")
+    if setup.ask:
+        notes.append(
+            "Each write is put to you first. Hermes 0.19 can ask only through its gateway, so in "
+            "its terminal chat every write is declined."
+        )
     notes.append("A Hermes that is running needs a restart.")
-    if route is None:
-        return [shlex.join(check), f"{hermes} chat -q 'What is my GJC session doing?'"]
-    notes += [finding.message for finding in extra_tools(editor)]
-    if route.toolkit:
-        notes.append("The relay needs the toolkit's secret in GJC_SDK_RELAY_SECRET.")
-    return [f"{hermes} gateway run", *_sender_commands(setup, route), shlex.join(check)]
+    notes += [findings.runnable(f.message, home) for f in findings.in_settings(setup, editor)]
+    commands = ["gjc-sdk hermes check", "hermes chat -q 'What are my GJC sessions doing?'"]
+    if route is not None:
+        notes += [toolkit.RELAY_NOTE] if route.toolkit else []
+        notes += [STANDALONE] if is_profile(home) else []
+        commands = [findings.gateway_command(home), *_sender_commands(setup, route), commands[0]]
+    return [findings.runnable(command, home) for command in commands]
 
 
 def _sender_commands(setup: Installed, route: Route) -> list[str]:
@@ -256,11 +278,11 @@ def _leave_route(route: Route, editor: Editor) -> list[tuple[str, ...]]:
     if not (others := routes.other_routes(editor, routes.name_of(route))):
         return []
     config = editor.settings(CONFIG)
-    if config.get(routes.TOOLSETS) == [routes.server_of(route)]:
+    if config.get(toolsets.WEBHOOK) == [routes.server_of(route)]:
         # With no listed server left, Hermes would offer those routes every server.
-        config.set(routes.TOOLSETS, ["no_mcp"])
+        config.set(toolsets.WEBHOOK, [toolsets.NO_SERVERS])
     editor.plan.notes.append(
         f"The webhook listener stays for {', '.join(others)}. "
-        f"Choose their tools in {'.'.join(routes.TOOLSETS)}."
+        f"Choose their tools in {'.'.join(toolsets.WEBHOOK)}."
     )
-    return [routes.ENABLED, routes.HOST_KEY, routes.PORT_KEY, routes.TOOLSETS]
+    return [routes.ENABLED, routes.HOST_KEY, routes.PORT_KEY, toolsets.WEBHOOK]

@@ -49,7 +49,7 @@ class Placed:
 
 @attrs.frozen(kw_only=True)
 class Route:
-    """An installed route. `toolkit` is the command of the toolkit's server, if it is for that."""
+    """An installed route. `toolkit` is the toolkit's command, if the route is for its events."""
 
     deliver: str = attrs.field(repr=False)
     port: int
@@ -62,6 +62,8 @@ class Installed(Document):
     """What was installed into a Hermes home, so that only that is ever changed or removed.
 
     Attributes:
+        allow: The operations that have write tools.
+        ask: Whether each write is put to the person.
         coordinator: The Coordinator's server key, if it is installed.
         files: The digest of each skill's file, by its path from `skills/`.
         created: The settings files and sections that we made, each as a file and keys in it.
@@ -71,6 +73,8 @@ class Installed(Document):
 
     repos: tuple[str, ...] = ()
     gjc_options: GjcOptions = attrs.field(factory=GjcOptions, metadata={"key": "reach"})
+    allow: tuple[str, ...] = ()
+    ask: bool = False
     coordinator: str | None = None
     route: Route | None = None
     files: Mapping[str, Any] = attrs.Factory(dict)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from gjc_sdk._base.files import read_text
 from gjc_sdk._base.json import JsonObject, loads, loads_by_hand, object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes import diffs, servers, skills
+from gjc_sdk.hermes import diffs, servers, skills, toolsets
 from gjc_sdk.hermes.changes import PRIVATE, content_of, mode_of
 from gjc_sdk.hermes.editor import Editor, Entry
-from gjc_sdk.hermes.record import FOLDER, Route
+from gjc_sdk.hermes.record import FOLDER, Installed, Route
 from gjc_sdk.hermes.settings import (
     CONFIG,
     MAX_BYTES,
@@ -39,7 +39,6 @@ HOST = "127.0.0.1"
 ENABLED = ("platforms", "webhook", "enabled")
 HOST_KEY = ("platforms", "webhook", "extra", "host")
 PORT_KEY = ("platforms", "webhook", "extra", "port")
-TOOLSETS = ("platform_toolsets", "webhook")
 
 _DEFAULT_PORT = 8644
 _LEAST_SECRET_CHARS = 32
@@ -81,8 +80,8 @@ class RouteOptions:
             `log` for the gateway's log.
         port: The gateway's webhook port on loopback; by default Hermes's own.
         state_dir: The sender's state directory; by default `gjc-sdk/state` in the home.
-        toolkit: Take the Minecraft Agent Toolkit's events, and not GJC's. This is the command of
-            its MCP server, such as `["mc-bridge", "mcp"]`.
+        toolkit: Take the Minecraft Agent Toolkit's events, and not GJC's. This is its command:
+            `["mc-agent"]` from its version 0.5.0, and before that `["mc-bridge", "mcp"]`.
     """
 
     deliver: str = attrs.field(repr=False)
@@ -131,6 +130,14 @@ def skill_of(route: Route) -> str:
     return toolkit.SKILL if route.toolkit else skills.EVENTS
 
 
+def skill_names(setup: Installed) -> list[str]:
+    return [
+        *(skills.BASIC if setup.repos else ()),
+        *([skills.COORDINATOR] if setup.coordinator else []),
+        *([skill_of(setup.route)] if setup.route else []),
+    ]
+
+
 def url_of(route: Route) -> str:
     return f"http://{HOST}:{route.port}/webhooks/{name_of(route)}"
 
@@ -140,16 +147,27 @@ def is_strong(secret: object) -> bool:
     return isinstance(secret, str) and len(secret) >= _LEAST_SECRET_CHARS and "${" not in secret
 
 
-def other_routes(editor: Editor, ours: str) -> list[str]:
-    """Name the other routes, from every place where Hermes looks for them."""
+def _route_tables(editor: Editor) -> list[JsonObject]:
+    """Return every table in which Hermes looks for routes. The last is the one that we write."""
     config, below = editor.settings(CONFIG).data, ("platforms", "webhook", "extra", "routes")
-    names = [
-        *names_at(config, *below),
-        *names_at(config, "gateway", *below),
-        *names_at(editor.settings("gateway.json").data, *below),
-        *(name for name in editor.settings(ROUTES).data if name != ours),
+    return [
+        object_at(config, *below),
+        object_at(config, "gateway", *below),
+        object_at(editor.settings("gateway.json").data, *below),
+        editor.settings(ROUTES).data,
     ]
-    return [excerpt(name, 60) for name in dict.fromkeys(names)]
+
+
+def all_routes(editor: Editor) -> Iterator[tuple[str, JsonObject]]:
+    for table in _route_tables(editor):
+        yield from ((str(name), object_at(route)) for name, route in table.items())
+
+
+def other_routes(editor: Editor, ours: str) -> list[str]:
+    *configured, subscribed = _route_tables(editor)
+    names = [name for table in configured for name in table]
+    names += [name for name in subscribed if name != ours]
+    return [excerpt(str(name), 60) for name in dict.fromkeys(names)]
 
 
 def forced_port(home: Path) -> int | None:
@@ -188,8 +206,8 @@ def resolve(options: RouteOptions | None, editor: Editor) -> Route | None:
     if others:
         raise UsageError(
             "other_routes",
-            f"{editor.home} has other webhook routes ({', '.join(others)}), and the setting that "
-            "restricts a run's tools governs every route. Nothing was changed. Give this one a "
+            f"{editor.home} has other webhook routes ({', '.join(others)}), and Hermes 0.19 has "
+            "one setting for the tools of all routes. Nothing was changed. Give this one a "
             f"profile of its own: run `hermes profile create {name_of(route)}` and "
             f"`hermes -p {name_of(route)} setup`, then install with --profile {name_of(route)} "
             "and a free --port.",
@@ -209,6 +227,8 @@ def entries(route: Route, secret: str, editor: Editor) -> list[Entry]:
         "description": f"Events from {source}. Written by gjc-sdk.",
         "secret": secret,
         "skills": [skill_of(route)],
+        # Hermes 0.19 ignores this key, and later ones let it replace the platform's list.
+        "toolsets": [server_of(route)],
         "prompt": _PROMPT.format(source=source, skill=skill_of(route)),
         **delivery(route.deliver),
     }
@@ -218,13 +238,16 @@ def entries(route: Route, secret: str, editor: Editor) -> list[Entry]:
         Entry(CONFIG, ENABLED, True, shared=True, takes_over=True),
         Entry(CONFIG, HOST_KEY, HOST, shared=True),
         Entry(CONFIG, PORT_KEY, route.port, shared=True, takes_over=True),
-        Entry(CONFIG, TOOLSETS, [server_of(route)], shared=True),
+        Entry(CONFIG, toolsets.WEBHOOK, [server_of(route)], shared=True),
     ]
     if route.toolkit:
         path = ("mcp_servers", toolkit.SERVER)
         found = editor.settings(CONFIG).get(path)
         timeouts = servers.tuned_timeouts(found, editor.plan.notes)
-        wanted.append(Entry(CONFIG, path, toolkit.server_entry(route.toolkit, found) | timeouts))
+        env = servers.environment(toolkit.variables(found))
+        trial = toolkit.server_command(route.toolkit, servers.OUR_COMMAND, env)
+        entry = toolkit.server_entry(servers.run_now(trial), found)
+        wanted.append(Entry(CONFIG, path, entry | timeouts))
     return wanted
 
 

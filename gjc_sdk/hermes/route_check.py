@@ -11,14 +11,19 @@ from typing import Any
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import route as routes
+from gjc_sdk.hermes import toolsets
 from gjc_sdk.hermes.changes import mode_of
 from gjc_sdk.hermes.editor import Editor
-from gjc_sdk.hermes.findings import REINSTALL, REPAIR, Finding, extra_tools
+from gjc_sdk.hermes.findings import REINSTALL, REPAIR, Finding, gateway_command
 from gjc_sdk.hermes.record import Route
-from gjc_sdk.hermes.settings import CONFIG, ROUTES, is_on, lookup, names_at
+from gjc_sdk.hermes.settings import CONFIG, ROUTES, is_on, is_profile, lookup, names_at
 from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.webhook.settings import is_loopback
 
+STANDALONE = (
+    "A Hermes newer than 0.19 starts a profile's own gateway only if that profile's "
+    f"{CONFIG} sets gateway.standalone to true."
+)
 _PROBE_SECONDS = 5
 
 
@@ -39,10 +44,8 @@ def _port(editor: Editor) -> Any:
 
 def _listener(route: Route, editor: Editor) -> Iterator[Finding]:
     config = editor.settings(CONFIG).data
-    # A top-level `webhook` section has the last word on this.
-    enabled = lookup(config, "webhook", "enabled", default=lookup(config, *routes.ENABLED))
-    if not is_on(enabled, default=False):
-        yield Finding("broken", "listener_off", "The webhook platform is switched off. Enable it.")
+    if not is_on(lookup(config, *routes.ENABLED), default=False):
+        yield Finding("broken", "listener_off", f"The webhook platform is off. {REINSTALL}")
     if not is_loopback(str(lookup(config, *routes.HOST_KEY) or "every interface")):
         message = f"The gateway does not listen on loopback alone. {REPAIR}"
         yield Finding("open", "listener_exposed", message)
@@ -60,8 +63,9 @@ def _listener(route: Route, editor: Editor) -> Iterator[Finding]:
         yield Finding(
             "broken",
             "gateway_down",
-            f"No webhook listener answers at {routes.HOST}:{route.port}. Run `hermes gateway run`. "
-            "If it is running, install aiohttp into Hermes's environment and restart it.",
+            f"No webhook listener answers at {routes.HOST}:{route.port}. "
+            f"Run `{gateway_command(editor.home)}`. If it is running, install aiohttp into "
+            "Hermes's environment and restart it." + f" {STANDALONE}" * is_profile(editor.home),
         )
 
 
@@ -77,8 +81,8 @@ def _answers(port: int) -> bool:
 
 def _tools(route: Route, editor: Editor) -> Iterator[Finding]:
     config, name = editor.settings(CONFIG).data, routes.server_of(route)
-    server, setting = object_at(config, "mcp_servers", name), ".".join(routes.TOOLSETS)
-    listed = list_at(object_at(config, routes.TOOLSETS[0]), routes.TOOLSETS[1])
+    server, setting = object_at(config, "mcp_servers", name), ".".join(toolsets.WEBHOOK)
+    listed = toolsets.names_in(lookup(config, *toolsets.WEBHOOK))
     if "no_mcp" in listed:
         message = f"{setting} has no_mcp, so a run cannot fetch its context. {REPAIR}"
         yield Finding("broken", "toolset_off", message)
@@ -100,7 +104,6 @@ def _tools(route: Route, editor: Editor) -> Iterator[Finding]:
     elif server and f"--state-dir={route.state_dir}" not in list_at(server, "args"):
         message = f"{name} does not read {route.state_dir}, so it finds no context. {REPAIR}"
         yield Finding("broken", "state_dir_differs", message)
-    yield from extra_tools(editor)
 
 
 def _secret(subscription: JsonObject, editor: Editor) -> Iterator[Finding]:
@@ -132,9 +135,19 @@ def _run(route: Route, subscription: JsonObject) -> Iterator[Finding]:
     if keys := [key for key in ("events", "filters", "script") if subscription.get(key)]:
         message = f"The route's {keys[0]} can ignore events. Filter in the sender's file instead."
         yield Finding("warning", "route_filters", message)
-    if "toolsets" in subscription:
-        message = "Hermes ignores a route's toolsets: only platform_toolsets.webhook restricts it."
-        yield Finding("warning", "route_toolsets", message)
+    own, name = toolsets.names_in(subscription.get("toolsets")), routes.server_of(route)
+    if set(own) - {name, toolsets.NO_SERVERS}:
+        message = f"After Hermes 0.19, the route's toolsets give a run more than {name}. {REPAIR}"
+        yield Finding("open", "route_toolsets", message)
+    elif toolsets.NO_SERVERS in own:
+        message = f"After Hermes 0.19, the route's toolsets leave a run no tools. {REPAIR}"
+        yield Finding("broken", "toolset_off", message)
+    if subscription.get("cron_job"):
+        message = f"After Hermes 0.19, the route's cron_job runs with that job's tools. {REPAIR}"
+        yield Finding("open", "route_cron_job", message)
+    if subscription.get("profile", "default") != "default":
+        message = f"After Hermes 0.19, the route's profile moves it to another address. {REPAIR}"
+        yield Finding("broken", "route_profile", message)
 
 
 def _target(subscription: JsonObject) -> Iterator[Finding]:

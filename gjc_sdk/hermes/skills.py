@@ -1,31 +1,37 @@
-"""The skills that ship with the package, as complete folders."""
+"""The skills that ship with the package, as they lie and as they are installed into a home."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
+import shlex
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gjc_sdk._base import package_data
 from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes import diffs
+from gjc_sdk.hermes import diffs, servers
 from gjc_sdk.hermes.changes import InstallChanges, Plan, content_of, file_errors
 from gjc_sdk.hermes.settings import absolute
+from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport.program import StrPath
 
-AUTHOR = "gjc-sdk-author"
-BASIC = ("gjc-sdk-discover", "gjc-sdk-operate", AUTHOR)
+BASIC = ("gjc-sdk-discover", "gjc-sdk-operate", "gjc-sdk-author")
 COORDINATOR = "gjc-sdk-coordinator"
 EVENTS = "gjc-sdk-events"
 ALL = (*BASIC, COORDINATOR, EVENTS, toolkit.SKILL)
 
 COORDINATOR_KEY = "gjc_coordinator"
-_TEMPLATE_VERSION = 1
+_SCRIPTS = "gjc-sdk-discover/scripts"
+LAUNCHER = f"{_SCRIPTS}/gjc-sdk"
+"""The script by which the installed skills run our command, by its path from `skills/`."""
+
+# A program at the start of a line of a shell block, or of a command in backticks.
+_PROGRAM = re.compile(r"(?:^|(?<=`))(gjc-sdk(?= [a-z])|gjc(?= sdk .*--)|python3(?= ))", re.MULTILINE)
 _FRONT_MATTER_BYTES = 4000
 _UNSCANNED = (".archive", ".git", ".hub", ".venv", "node_modules", "site-packages", "venv")
 _NAME = re.compile(rb"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
@@ -47,28 +53,54 @@ def write_skills(
         return plan.apply()
 
 
-def skill_files(names: Collection[str], server_key: str = COORDINATOR_KEY) -> dict[str, bytes]:
-    """Return the files of these skills, by their paths from the folder of skills."""
-    root, files = data_dir("skills"), {}
-    for name in names:
-        if name == COORDINATOR:
-            files[f"{name}/SKILL.md"] = operator_instructions(server_key).encode()
-            continue
-        for path in sorted((root / name).rglob("*.md")):
-            files[path.relative_to(root).as_posix()] = path.read_bytes()
-    for template in package_data.NAMES if AUTHOR in names else ():
-        files[f"{AUTHOR}/templates/{template}"] = package_data.read_template(template).encode()
+def skill_files(names: Collection[str]) -> dict[str, bytes]:
+    """Return the files of these skills as they ship, by their paths from the folder of skills."""
+    root = data_dir("skills")
+    return {
+        path.relative_to(root).as_posix(): path.read_bytes()
+        for name in names
+        for path in sorted((root / name).rglob("*"))
+        if path.suffix in (".md", ".py", ".ts")
+    }
+
+
+def for_home(names: Collection[str], folder: Path, coordinator: str | None) -> dict[str, bytes]:
+    """Return these skills' files, naming the home's launchers and its Coordinator."""
+    key = coordinator or COORDINATOR_KEY
+    files = skill_files(names)
+    for name in [name for name in files if name.endswith(".md")]:
+        text = files[name].decode()
+        if name.startswith(BASIC):
+            text = _PROGRAM.sub(lambda found: shlex.quote(str(folder / _SCRIPTS / found[1])), text)
+        text = text.replace(f"`{COORDINATOR_KEY}`", f"`{key}`")
+        text = text.replace(f"mcp__{COORDINATOR_KEY}__", f"mcp__{key.replace('-', '_')}__")
+        files[name] = text.encode()
     return files
 
 
-def operator_instructions(server_key: str) -> str:
-    template = data_dir("skills") / COORDINATOR / f"operator-instructions.v{_TEMPLATE_VERSION}.md"
-    values = {
-        "TEMPLATE_VERSION": str(_TEMPLATE_VERSION),
-        "SERVER_KEY": server_key,
-        "TOOL_PREFIX": f"mcp__{re.sub('[^A-Za-z0-9_]', '_', server_key)}__",
+def launchers(gjc: GjcOptions) -> dict[str, bytes]:
+    """Return a script for each program that the skills run.
+
+    Hermes's shell may have neither our environment nor GJC on its PATH, and knows nothing of the
+    options that the tools were installed with.
+    """
+    variables = {
+        "GJC_BIN": gjc.gjc,
+        "GJC_CODING_AGENT_DIR": gjc.agent_dir,
+        "GJC_SDK_AGENT_DIR": gjc.agent_dir,
+        "GJC_SDK_TRANSPORT": None if gjc.transport == "auto" else gjc.transport,
     }
-    return re.sub(r"\{\{(\w+)\}\}", lambda hit: values[hit[1]], template.read_text("utf-8"))
+    lines = [
+        "#!/bin/sh",
+        "# Written by `gjc-sdk hermes install`.",
+        f'export PATH="$PATH":{shlex.quote(servers.search_path())}',
+        *(f"export {name}={shlex.quote(value)}" for name, value in variables.items() if value),
+    ]
+    commands = {"gjc-sdk": servers.OUR_COMMAND, "gjc": [str(gjc.gjc)], "python3": [sys.executable]}
+    return {
+        f"{_SCRIPTS}/{name}": os.fsencode("\n".join([*lines, f'exec {shlex.join(argv)} "$@"\n']))
+        for name, argv in commands.items()
+    }
 
 
 def digest(content: bytes) -> str:
@@ -90,12 +122,16 @@ def place(plan: Plan, folder: Path, wanted: Mapping[str, bytes], ours: Mapping[s
                 f"{folder / name} is a link, and what it leads to is not ours to change. "
                 "Nothing was changed. Remove the link and try again.",
             )
+    shipped = skill_files(ALL)
     for name in {**wanted, **ours}:
         path, new = folder / name, wanted.get(name)
         old = content_of(path)
         if old is not None and new is not None and digest(old) == digest(new):
+            if name.startswith(_SCRIPTS):  # A shell needs its very bytes, and its mode.
+                plan.write(path, old, new, mode=0o755)
             continue
-        is_ours = old is not None and digest(old) == ours.get(name)
+        # A copy of the skill as it ships holds nothing of the user's.
+        is_ours = old is not None and digest(old) in (ours.get(name), digest(shipped.get(name, b"")))
         if old is not None and not is_ours:
             cause = "was edited" if name in ours else "differs from the file of this release"
             plan.conflict(path, f"{path} {cause}.")
