@@ -188,7 +188,9 @@ async def _run_all(trials: list[Trial]) -> list[Finding]:
     return list(by_code.values())
 
 
-async def _try_server(name: str, entry: JsonObject, home: Path, deadline: Deadline) -> Finding | None:
+async def _try_server(
+    name: str, entry: JsonObject, home: Path, deadline: Deadline
+) -> Finding | None:
     argv = [entry["command"], *entry["args"], "--check", "--json"]
     try:
         document = await _document(argv, entry["env"], home, deadline, "server_failed")

@@ -20,8 +20,8 @@ from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
-from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes import findings, servers, skills, toolsets
+from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.changes import InstallChanges, file_errors
 from gjc_sdk.hermes.coordinator import CoordinatorOptions
 from gjc_sdk.hermes.editor import Editor, Entry, plan_for

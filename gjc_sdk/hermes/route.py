@@ -27,7 +27,6 @@ from gjc_sdk.hermes.settings import (
     absolute,
     is_on,
     lookup,
-    names_at,
     variables,
 )
 from gjc_sdk.toolkit import setup as toolkit

@@ -31,7 +31,9 @@ LAUNCHER = f"{_SCRIPTS}/gjc-sdk"
 """The script by which the installed skills run our command, by its path from `skills/`."""
 
 # A program at the start of a line of a shell block, or of a command in backticks.
-_PROGRAM = re.compile(r"(?:^|(?<=`))(gjc-sdk(?= [a-z])|gjc(?= sdk .*--)|python3(?= ))", re.MULTILINE)
+_PROGRAM = re.compile(
+    r"(?:^|(?<=`))(gjc-sdk(?= [a-z])|gjc(?= sdk .*--)|python3(?= ))", re.MULTILINE
+)
 _FRONT_MATTER_BYTES = 4000
 _UNSCANNED = (".archive", ".git", ".hub", ".venv", "node_modules", "site-packages", "venv")
 _NAME = re.compile(rb"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
@@ -131,7 +133,10 @@ def place(plan: Plan, folder: Path, wanted: Mapping[str, bytes], ours: Mapping[s
                 plan.write(path, old, new, mode=0o755)
             continue
         # A copy of the skill as it ships holds nothing of the user's.
-        is_ours = old is not None and digest(old) in (ours.get(name), digest(shipped.get(name, b"")))
+        is_ours = old is not None and digest(old) in (
+            ours.get(name),
+            digest(shipped.get(name, b"")),
+        )
         if old is not None and not is_ours:
             cause = "was edited" if name in ours else "differs from the file of this release"
             plan.conflict(path, f"{path} {cause}.")

@@ -1,7 +1,7 @@
 """What Hermes needs to take the toolkit's events: a route's name, a skill and read-only tools.
 
 The toolkit has two generations. Up to 0.4 it brings an MCP server, `mc-bridge mcp`. From 0.5.0 it
-is one program, `mc-agent`, that prints JSON, and `tools.py` serves its reads in that server's place.
+is one program, `mc-agent`, that prints JSON, and `tools.py` serves its reads as tools.
 """
 
 from __future__ import annotations
