@@ -1,6 +1,8 @@
 """Looking into a Hermes home."""
 
-from gjc_sdk.hermes import yaml_text
+from gjc_sdk.hermes import findings, yaml_text
+from gjc_sdk.hermes.editor import Editor, plan_for
+from gjc_sdk.hermes.settings import YamlSettings
 
 LIVED_IN = """\
 # My Hermes. Do not lose this comment.
@@ -32,6 +34,18 @@ def config(home):
 def save(home, text):
     home.mkdir(parents=True, exist_ok=True)
     (home / "config.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def change(home, key, value):
+    settings = YamlSettings(home / "config.yaml")
+    settings.set(tuple(key.split(".")), value)
+    save(home, settings.content)
+
+
+def found_in_settings(home):
+    """What a check finds in the user's settings, without starting a server."""
+    editor = Editor(plan_for(home))
+    return {f"{f.severity} {f.code}" for f in findings.in_settings(editor.installed, editor)}
 
 
 def edit(path, old, new):

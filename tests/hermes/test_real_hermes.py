@@ -1,22 +1,37 @@
 """The installed skills and tools, used by the real Hermes with a scripted model."""
 
 import json
+import os
 import re
+import subprocess
+from itertools import combinations
+from string import Template
 
 import pytest
 
-from gjc_sdk.hermes import CoordinatorOptions, check, install, skills, write_skills
+from gjc_sdk import read_template
+from gjc_sdk.hermes import CoordinatorOptions, check, install, skills, toolsets
 from tests.hermes.homes import LIVED_IN
+from tests.support.docs import ROOT
 from tests.support.hermes import Call, Hermes, Model, briefing
 
 pytestmark = pytest.mark.hermes
 
 SNAPSHOT = "mcp__gjc_sdk__snapshot"
+WRITE = "mcp__gjc_sdk_write__"
+RESOLVE = """
+import json, sys
+from hermes_cli.tools_config import _get_platform_tools
+print(json.dumps([sorted(_get_platform_tools(c, "webhook")) for c in json.loads(sys.argv[1])]))
+"""
 SCAN = """
 import pathlib, sys
 from tools.skills_guard import scan_skill
+from tools.skills_hub import _referenced_support_paths
 for skill in sorted(pathlib.Path(sys.argv[1]).iterdir()):
-    print(skill.name, scan_skill(skill, source="community").verdict)
+    taken = _referenced_support_paths((skill / "SKILL.md").read_text())
+    held = {str(path.relative_to(skill)) for path in skill.glob("*/*.*")}
+    print(skill.name, scan_skill(skill, source="community").verdict, taken == held)
 """
 
 
@@ -54,26 +69,83 @@ def test_from_one_command_to_a_labelled_answer(tmp_path, sim, repo, cli, lived_i
     assert check(home=hermes.home).findings == ()
 
 
-def test_every_skill_loads_and_names_tools_as_hermes_shows_them(tmp_path, sim, repo):
+def test_after_a_plain_copy_every_skill_loads_and_a_template_opens(tmp_path):
     script = [Call("skill_view", {"name": name}) for name in skills.ALL]
-    script.append(Call("mcp__gjc_coordinator__gjc_coordinator_list_sessions"))
-    session = sim.add_session(repo)
-    with Model(script) as model:
+    template = {"name": "gjc-sdk-author", "file_path": "templates/starter.py"}
+    with Model([*script, Call("skill_view", template)]) as model:
         hermes = Hermes(tmp_path, model)
-        write_skills(hermes.home / "skills")
-        install([repo], home=hermes.home, coordinator=CoordinatorOptions())
+        subprocess.run(["cp", "-r", ROOT / "skills", hermes.home], check=True)
         hermes.chat("Look around.")
 
-    *views, listed = model.turns[-1].results
-    assert [json.loads(view)["name"] for view in views] == list(skills.ALL)
-    named = set(re.findall(r"mcp__gjc_\w+__\w+", "".join(views))) - {"mcp__gjc_sdk__context"}
-    assert set() < named <= set(model.turns[-1].tools)
-    assert document(listed)["sessions"][0]["session_id"] == session.id
+    *views, opened = map(json.loads, model.turns[-1].results)
+    assert [view["name"] for view in views] == list(skills.ALL)
+    assert opened["content"] == read_template("starter.py")
 
 
-def test_hermess_scanner_calls_every_skill_safe(tmp_path):
-    write_skills(tmp_path / "skills")
+def test_with_consent_it_answers_and_sends_by_tool_and_by_shell(tmp_path, sim, repo):
+    by_tool, by_shell = sim.add_session(repo), sim.add_session(repo)
+    gate, _ = by_tool.ask("Round half up?"), by_shell.ask("Round half up?")
+    (tmp_path / "prompt").write_text("Go on.")
+    values = {"NAME": by_shell.id[:8], "SESSION": by_shell.id, "REPO": repo, "REF": "mine"}
+    values["TEXT_FILE"] = tmp_path / "prompt"
+
+    def from_the_skill(marker):
+        def step(request):
+            lines = json.loads(request.results[0])["content"].splitlines()
+            (line,) = (line for line in lines if marker in line)
+            return Call("terminal", {"command": Template(line).substitute(values)})
+
+        return step
+
+    script = [
+        Call("skill_view", {"name": "gjc-sdk-operate"}),
+        Call("mcp__gjc_sdk__overview"),
+        Call(f"{WRITE}answer", {"session": by_tool.id, "gate": gate, "choose": ["Yes"]}),
+        Call(f"{WRITE}send", {"session": f"@{by_tool.id[:8]}", "prompt": "Go on."}),
+        from_the_skill('answer "@$NAME"'),
+        from_the_skill('send "$SESSION"'),
+        Call("mcp__gjc_coordinator__gjc_coordinator_list_sessions"),
+    ]
+    with Model(script) as model:
+        hermes = Hermes(tmp_path, model)
+        hermes.env["PATH"] = os.defpath
+        allow = ["workflow.gate_answer", "turn.prompt"]
+        install([repo], home=hermes.home, allow=allow, coordinator=CoordinatorOptions())
+        hermes.chat("Answer them, and tell them to go on.")
+
+    _, overview, answered, sent, *ran, listed = model.turns[-1].results
+    assert by_tool.id in overview
+    assert by_shell.id in overview
+    assert [document(result)["result"]["outcome"] for result in (answered, sent)] == ["applied"] * 2
+    assert [json.loads(result)["exit_code"] for result in ran] == [0, 0]
+    for session in (by_tool, by_shell):
+        assert [call.name for call in session.applied()] == allow
+    assert len(document(listed)["sessions"]) == 2
+    pages = "".join(page.read_text() for page in (hermes.home / "skills").glob("*/SKILL.md"))
+    assert set() < set(re.findall(r"mcp__gjc_\w+__\w+", pages)) <= set(model.turns[-1].tools)
+    assert check(home=hermes.home).findings == ()
+
+
+def test_we_work_out_a_runs_servers_as_hermes_does(tmp_path):
+    names = ["hermes-cli", "a", "b", "off", "no_mcp", "mcp-b"]
+    lists = [None, *(list(some) for n in range(4) for some in combinations(names, n))]
+    servers = {"a": {}, "b": {}, "c": {}, "off": {"enabled": "no"}}
+    configs = [
+        {"mcp_servers": servers, "platform_toolsets": {"webhook": listed}, "agent": agent}
+        for listed in lists
+        for agent in ({}, {"disabled_toolsets": ["a"]})
+    ]
     with Model() as model:
         hermes = Hermes(tmp_path, model)
-        done = hermes.run("-c", SCAN, tmp_path / "skills", program=hermes.python)
-    assert done.stdout.splitlines() == [f"{name} safe" for name in sorted(skills.ALL)], done
+        done = hermes.run("-c", RESOLVE, json.dumps(configs), program=hermes.python)
+
+    for config, theirs in zip(configs, json.loads(done.stdout), strict=True):
+        ours = toolsets.servers_for(config, config["platform_toolsets"]["webhook"])
+        assert ours == {name.removeprefix("mcp-") for name in theirs} & {"a", "b", "c"}, config
+
+
+def test_hermess_installer_would_take_every_skill_whole_and_call_it_safe(tmp_path):
+    with Model() as model:
+        hermes = Hermes(tmp_path, model)
+        done = hermes.run("-c", SCAN, ROOT / "skills", program=hermes.python)
+    assert done.stdout.splitlines() == [f"{name} safe True" for name in sorted(skills.ALL)], done

@@ -11,24 +11,18 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from gjc_sdk.hermes import RouteOptions, check, install
-from gjc_sdk.webhook.signing import TOOLKIT, signed_headers
+from gjc_sdk.hermes import CoordinatorOptions, RouteOptions, check, install
+from gjc_sdk.webhook.signing import HERMES, TOOLKIT, signed_headers
 from tests.hermes.test_real_hermes import document
 from tests.support.checks import GJC_SDK, eventually
 from tests.support.hermes import Call, Hermes, Model, Say, briefing, free_port
+from tests.toolkit.stand_ins import AGENT, BRIDGE, write_program
 from tests.webhook.receiver import chat
 
 pytestmark = pytest.mark.hermes
 
+MC = "mcp__mc_agent_read__mc_"
 TOOLKIT_SECRET = "the-toolkits-own-secret"
-# Stands for the toolkit's server, with one tool that reads and one that does not.
-TOOLKIT_SERVER = """
-from mcp.server.fastmcp import FastMCP
-server = FastMCP("toolkit")
-for name in ("mc_status", "mc_command"):
-    server.add_tool(lambda: "ok", name)
-server.run()
-"""
 
 
 def in_prompt(request, key):
@@ -51,7 +45,7 @@ def running(command, *more, **variables):
             process.terminate()
 
 
-def test_a_question_wakes_hermes_once_with_only_our_tools(tmp_path, sim, session, repo, cli):
+def test_a_question_wakes_hermes_once_with_only_read_tools(tmp_path, sim, session, repo, cli):
     def fetch(request):
         return Call("mcp__gjc_sdk__context", {"context_id": in_prompt(request, "context_id")})
 
@@ -62,12 +56,13 @@ def test_a_question_wakes_hermes_once_with_only_our_tools(tmp_path, sim, session
     port = free_port()
     with Model([fetch, tell]) as model:
         hermes = Hermes(tmp_path, model)
-        other = {"command": str(hermes.python), "args": ["-c", TOOLKIT_SERVER]}
+        other = {"command": str(hermes.python), "args": ["-c", BRIDGE]}
         hermes.config.write_text(
             f"{hermes.model_settings}mcp_servers:\n  other: {json.dumps(other)}\n"
         )
         route = RouteOptions(deliver="log", port=port)
-        _, watch, _ = install([repo], home=hermes.home, unattended=route).commands
+        writes = {"allow": ["turn.prompt"], "coordinator": CoordinatorOptions(mutations="all")}
+        _, watch, _ = install([repo], home=hermes.home, unattended=route, **writes).commands
         with hermes.gateway(port), running(watch, "--interval=0.2", "--json") as watcher:
             assert json.loads(watcher.stdout.readline())["type"] == "session_appeared"
             session.ask("Round half up?")
@@ -75,7 +70,7 @@ def test_a_question_wakes_hermes_once_with_only_our_tools(tmp_path, sim, session
             assert check(home=hermes.home).findings == ()
 
     (run,) = model.runs
-    tools = ("context", "diff", "sessions", "snapshot", "transcript")
+    tools = ("context", "diff", "overview", "sessions", "snapshot", "status", "transcript")
     assert sorted(run.tools) == [f"mcp__gjc_sdk__{name}" for name in tools]
     assert "# Handle a GJC event" in briefing(run)
     assert "Round half up?" not in briefing(run)
@@ -83,12 +78,35 @@ def test_a_question_wakes_hermes_once_with_only_our_tools(tmp_path, sim, session
     assert cli(*shlex.split(command)[1:]).code == 0
 
 
-def test_a_toolkit_event_sent_three_times_makes_one_run(tmp_path):
-    port, body = free_port(), json.dumps(chat(1, "/status")).encode()
-    with Model([Say("Somebody asked for the status.")]) as model:
+def test_a_route_of_the_users_own_gets_no_write_tool(tmp_path, sim, repo):
+    port, secret = free_port(), "the-secret-of-the-users-own-route"
+    extra = {"host": "127.0.0.1", "port": port, "routes": {"ci": {"secret": secret}}}
+    with Model([Say("A build ended.")]) as model:
         hermes = Hermes(tmp_path, model)
-        (tmp_path / "toolkit.py").write_text(TOOLKIT_SERVER)
-        toolkit = [str(hermes.python), str(tmp_path / "toolkit.py")]
+        platforms = json.dumps({"webhook": {"enabled": True, "extra": extra}})
+        hermes.config.write_text(f"{hermes.model_settings}platforms: {platforms}\n")
+        install([repo], home=hermes.home, allow=["turn.prompt"])
+        with hermes.gateway(port):
+            headers = signed_headers(HERMES, secret, b"{}", id="1", type="ci", attempt=1, at=time.time())
+            url = f"http://127.0.0.1:{port}/webhooks/ci"
+            httpx.post(url, content=b"{}", headers=headers, trust_env=False)
+            eventually(lambda: replies(hermes))
+
+    (run,) = model.runs
+    assert {"clarify", "mcp__gjc_sdk__snapshot"} <= set(run.tools)
+    assert not [tool for tool in run.tools if "write" in tool or "send" in tool]
+
+
+@pytest.mark.parametrize(
+    ("source", "tools"),
+    [(BRIDGE, ["status"]), (AGENT, ["context", "player", "status"])],
+    ids=["0.4", "0.5"],
+)
+def test_a_toolkit_event_sent_three_times_makes_one_run(tmp_path, source, tools):
+    port, body = free_port(), json.dumps(chat(1, "/status")).encode()
+    with Model([Call(f"{MC}status"), Say("Somebody asked for the status.")]) as model:
+        hermes = Hermes(tmp_path, model)
+        toolkit = [write_program(tmp_path / "toolkit", source)]
         route = RouteOptions(deliver="log", port=port, toolkit=toolkit)
         _, relay, _ = install(home=hermes.home, unattended=route).commands
         secret = {"GJC_SDK_RELAY_SECRET": TOOLKIT_SECRET}
@@ -103,4 +121,5 @@ def test_a_toolkit_event_sent_three_times_makes_one_run(tmp_path):
 
     assert statuses == ["accepted", "duplicate", "duplicate"]
     assert replies(hermes) == ["Somebody asked for the status."]
-    assert [run.tools for run in model.runs] == [["mcp__mc_agent_read__mc_status"]]
+    assert [sorted(run.tools) for run in model.runs] == [[MC + name for name in tools]]
+    assert "code" not in document(model.turns[-1].results[0])

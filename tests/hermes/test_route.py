@@ -8,9 +8,8 @@ import pytest
 from gjc_sdk import hermes
 from gjc_sdk.hermes import RouteOptions, route_check
 from gjc_sdk.hermes.editor import Editor, plan_for
-from gjc_sdk.hermes.settings import YamlSettings
 from gjc_sdk.webhook import load_settings
-from tests.hermes.homes import LIVED_IN, config, edit, files, save
+from tests.hermes.homes import LIVED_IN, change, config, edit, files, save
 from tests.support.checks import refused
 
 ROUTES = "webhook_subscriptions.json"
@@ -89,18 +88,15 @@ def test_other_routes_are_a_reason_to_use_a_profile(home, repo, port, name, text
         ("platform_toolsets.webhook", ["no_mcp"], {"broken toolset_off"}),
         ("mcp_servers.gjc-sdk.enabled", False, {"open toolset_unrestricted"}),
         ("mcp_servers.gjc-sdk.args", [], {"broken state_dir_differs"}),
-        ("plugins.enabled", ["shell"], {"warning plugins_enabled"}),
     ],
 )
 def test_a_changed_setting_is_found(home, installed, key, value, expected):
-    settings = YamlSettings(home / "config.yaml")
-    settings.set(tuple(key.split(".")), value)
-    save(home, settings.content)
+    change(home, key, value)
     assert found(home) == expected
 
 
 @pytest.mark.parametrize(
-    ("change", "expected"),
+    ("changed", "expected"),
     [
         ({"secret": "${SECRET}" * 5}, {"open weak_secret", "broken sender_signature"}),
         ({"prompt": "{summary}"}, {"open prompt_unguarded"}),
@@ -109,12 +105,15 @@ def test_a_changed_setting_is_found(home, installed, key, value, expected):
         ({"skills": []}, {"broken route_skill"}),
         ({"enabled": False}, {"broken route_disabled"}),
         ({"deliver_only": True}, {"broken deliver_only"}),
-        ({"toolsets": ["x"]}, {"warning route_toolsets"}),
+        ({"toolsets": ["gjc-sdk", "terminal"]}, {"open route_toolsets"}),
+        ({"toolsets": ["no_mcp"]}, {"broken toolset_off"}),
+        ({"cron_job": "nightly"}, {"open route_cron_job"}),
+        ({"profile": "work"}, {"broken route_profile"}),
         ({"events": ["x"]}, {"warning route_filters"}),
     ],
 )
-def test_a_changed_route_is_found(home, installed, change, expected):
-    (home / ROUTES).write_text(json.dumps({"gjc": route(home) | change}))
+def test_a_changed_route_is_found(home, installed, changed, expected):
+    (home / ROUTES).write_text(json.dumps({"gjc": route(home) | changed}))
     assert found(home) == expected
 
 
@@ -130,13 +129,3 @@ def test_a_changed_sender_is_found(home, installed):
 def test_a_gateway_that_is_down_fails_the_check(home, installed, cli):
     ran = cli("hermes", "check", "--json")
     assert (ran.code, [f["code"] for f in ran.json["findings"]]) == (1, ["gateway_down"])
-
-
-def test_the_toolkits_route_gets_only_its_read_tools_and_needs_no_gjc(home, sim, port):
-    sim.program.unlink()
-    hermes.install(unattended=RouteOptions(deliver="log", port=port, toolkit=["true", "mcp"]))
-
-    assert list(config(home)["mcp_servers"]) == config(home)["platform_toolsets"]["webhook"]
-    assert found(home) == set()
-    edit(home / "config.yaml", "mc_wait", "mc_command")
-    assert found(home) == {"open toolkit_can_write"}

@@ -5,31 +5,60 @@ import math
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from gjc_sdk import CommandError, Coordinator
-from gjc_sdk.hermes import skills, write_skills
+from gjc_sdk.hermes import install, skills, write_skills
 from gjc_sdk.testing import Turn
+from tests.hermes.homes import files
 from tests.support.checks import refused
 from tests.support.docs import ROOT, blocks, run_python
 
 PAGES = sorted(path.relative_to(ROOT) for path in (ROOT / "skills").rglob("*.md"))
 
 
-def test_they_are_written_whole_and_portable(tmp_path, cli):
+def test_each_is_whole_as_it_lies_and_is_written_out_unchanged(tmp_path, cli):
     assert cli("skills", tmp_path / "out").code == 0
 
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(skills.ALL)
-    assert len(list((tmp_path / "out/gjc-sdk-author/templates").iterdir())) == 3
-    for page in (tmp_path / "out").glob("*/SKILL.md"):
-        text = page.read_text()
+    shipped = {name: text for name, text in files(ROOT / "skills").items() if ".pyc" not in name}
+    assert files(tmp_path / "out") == shipped
+    assert skills.names_of(shipped) == sorted(skills.ALL)
+    for skill in skills.ALL:
+        text = shipped[f"{skill}/SKILL.md"].decode()
         name, description = re.match(r"---\nname: (.*)\ndescription: (.*)\n---", text).groups()
-        assert (name, len(description) <= 60) == (page.parent.name, True)
-        assert all((page.parent / link).is_file() for link in re.findall(r"\]\((.*?)\)", text))
-        assert str(tmp_path) not in text
+        assert (name, len(description) <= 60) == (skill, True)
+        # `hermes skills install` takes just the files that SKILL.md names.
+        linked = {f"{skill}/{link}" for link in ("SKILL.md", *re.findall(r"\]\((.*?)\)", text))}
+        assert linked == {path for path in shipped if path.startswith(f"{skill}/")}
+
+
+def test_the_author_skill_has_the_same_templates():
+    copies = ROOT / "skills/gjc-sdk-author/templates"
+    assert {path.name: path.read_text() for path in copies.glob("*.*")} == {
+        path.name: path.read_text() for path in (ROOT / "templates").glob("*.*")
+    }
+
+
+def test_installed_over_a_copy_they_run_in_a_shell_that_knows_nothing(tmp_path, session, repo):
+    home = tmp_path / "someone's home"
+    shutil.copytree(ROOT / "skills", home / "skills", ignore=shutil.ignore_patterns("__pycache__"))
+
+    install([repo], home=home)
+
+    pages = [page for name in skills.BASIC for page in (home / "skills" / name).rglob("*.md")]
+    lines = "".join(block for page in pages for block in blocks(page, "sh")).splitlines()
+    programs = {shlex.split(line)[0] for line in lines} - {"export"}
+    assert programs == set(map(str, (home / "skills/gjc-sdk-discover/scripts").iterdir()))
+    env = {"PATH": os.defpath, "REPO": str(repo), "SESSION": session.id, "SCRIPTS": "scripts"}
+    for start in ('list --repo "', "sdk session list --scope", "templates", '"$SCRIPTS'):
+        (line,) = (line for line in lines if line.partition("' ")[2].startswith(start))
+        done = subprocess.run(line, shell=True, env=env, cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done
+        assert start == "templates" or session.id.encode() in done.stdout
 
 
 def test_an_edited_copy_is_not_overwritten(tmp_path):
@@ -40,9 +69,9 @@ def test_an_edited_copy_is_not_overwritten(tmp_path):
 
 
 def test_the_operator_instructions_name_only_tools_that_exist(sim, repo):
-    named = re.findall(
-        r"mcp__my_gjc__gjc_(?:coordinator_)?(\w+)", skills.operator_instructions("my-gjc")
-    )
+    (text,) = skills.for_home([skills.COORDINATOR], repo, "my-gjc").values()
+    named = re.findall(r"mcp__my_gjc__gjc_(?:coordinator_)?(\w+)", text.decode())
+    assert b"mcp__gjc_coordinator" not in text
     with Coordinator(repo) as gjc:
         assert set() < set(named) <= gjc.tools().keys()
 
@@ -53,10 +82,13 @@ def test_every_quoted_command_runs(page, sim, repo, connect, cli, tmp_path):
     sim.fail("session.list", references=200)
     with pytest.raises(CommandError) as overflowing:
         connect().sessions()
+    (tmp_path / "tasks.toml").write_text("".join(blocks(page, "toml")))
     (tmp_path / "text").write_text("Half up.")
     values = {
         "REPO": str(repo),
         "SESSION": session.id,
+        "NAME": session.id[:8],
+        "TASKS": str(tmp_path / "tasks.toml"),
         "REF": "mine",
         "OPTION": "Yes",
         "TEXT_FILE": str(tmp_path / "text"),
@@ -68,7 +100,7 @@ def test_every_quoted_command_runs(page, sim, repo, connect, cli, tmp_path):
     env = os.environ | {"PATH": f"{sim.program.parent}:{os.environ['PATH']}"}
 
     for line in "".join(blocks(page, "sh")).splitlines():
-        if "$GATE" in line:
+        if line.startswith("gjc-sdk answer"):
             values["GATE"] = session.ask("Round half up?")
         if line.startswith("gjc-sdk steer"):
             sim.script(Turn(seconds=math.inf))
