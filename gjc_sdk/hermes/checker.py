@@ -31,6 +31,7 @@ from gjc_sdk.hermes.findings import (
 from gjc_sdk.hermes.record import Installed, Placed, fingerprint
 from gjc_sdk.hermes.route import skill_names
 from gjc_sdk.hermes.settings import CONFIG, dotted, effective_home, is_on, lookup
+from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport import process
@@ -152,7 +153,7 @@ def _asking(entry: JsonObject, advice: str) -> Iterator[Finding]:
 def _is_filtered(name: str, entry: JsonObject, installed: Installed) -> bool:
     include, exclude = (lookup(entry, "tools", key) for key in ("include", "exclude"))
     needed = {
-        servers.WRITE_SERVER: servers.write_tools(installed.allow),
+        servers.WRITE_SERVER: write_tools(installed.allow),
         toolkit.SERVER: toolkit.NEEDED_TOOLS,
     }.get(name)
     if needed is None or not include:

@@ -29,6 +29,7 @@ from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import RouteOptions
 from gjc_sdk.hermes.route_check import STANDALONE
 from gjc_sdk.hermes.settings import CONFIG, absolute, dotted, effective_home, is_profile, lookup
+from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
 from gjc_sdk.mcp.server import require_mcp
 from gjc_sdk.toolkit import setup as toolkit
@@ -246,7 +247,7 @@ def _advise(setup: Installed, editor: Editor) -> list[str]:
     if setup.repos:
         notes.append(f"Hermes may read the sessions of {', '.join(setup.repos)}.")
     if setup.allow:
-        tools = ", ".join(servers.write_tools(setup.allow))
+        tools = ", ".join(write_tools(setup.allow))
         notes.append(f"It has the write tools {tools}, except in a webhook's run.")
     if setup.ask:
         notes.append(
@@ -267,8 +268,9 @@ def _sender_commands(setup: Installed, route: Route) -> list[str]:
     state = ["--state-dir", route.state_dir]
     if route.toolkit:
         return [shlex.join(["gjc-sdk", "relay", *state])]
-    lines = map(setup.gjc_options.command_line, setup.repos)
-    return [line("watch", flags=["--forward", *state]) for line in lines]
+    first, *others = setup.repos
+    more = [word for repo in others for word in ("--repo", repo)]
+    return [setup.gjc_options.command_line(first)("watch", flags=[*more, "--forward", *state])]
 
 
 def _leave_route(route: Route, editor: Editor) -> list[tuple[str, ...]]:

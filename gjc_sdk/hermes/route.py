@@ -31,7 +31,7 @@ from gjc_sdk.hermes.settings import (
 )
 from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport.program import StrPath
-from gjc_sdk.watch import EventType
+from gjc_sdk.watch.events import WORTH_A_MESSAGE
 from gjc_sdk.webhook.settings import FILE_NAME, PREFIX, Settings, file_content, load_settings
 
 HOST = "127.0.0.1"
@@ -49,16 +49,10 @@ _CHAT_PLATFORMS = (
 )
 _PULL_REQUEST = re.compile(r"([\w.-]+/[\w.-]+)#([1-9]\d{0,9})", re.ASCII)
 
-# Each event costs a run of the model and a message, so routine progress is left out at first.
-_WORTH_A_MESSAGE = (
-    EventType.QUESTION_OPENED,
-    EventType.WORK_FINISHED,
-    EventType.NO_PROGRESS,
-    EventType.CONTEXT_NEARLY_FULL,
-    EventType.SESSION_ENDED,
-    EventType.SESSION_RESTARTED,
-    EventType.SIGHT_LOST,
-    EventType.SIGHT_REGAINED,
+# What the first release wrote into the sender's file. An install replaces it by today's default.
+_EARLIER_EVENTS = (
+    *("question_opened", "work_finished", "no_progress", "context_nearly_full"),
+    *("session_ended", "session_restarted", "sight_lost", "sight_regained"),
 )
 
 # Hermes runs a prompt that starts with a slash as a command, so fixed text comes first. It gives
@@ -280,8 +274,10 @@ def place_sender(editor: Editor, route: Route, secret: str) -> None:
     kept = _own_sender(editor, route)
     if before is not None and kept is None:
         editor.plan.conflict(path, f"{path} is another receiver's, unreadable or open to others.")
-    events = () if route.toolkit else tuple(map(str, _WORTH_A_MESSAGE))
+    events = () if route.toolkit else WORTH_A_MESSAGE
     base = kept or Settings(url=url, secret=secret, events=events)
+    if base.events == _EARLIER_EVENTS:
+        base = attrs.evolve(base, events=events)
     wanted = attrs.evolve(base, url=url, secret=secret, signature="hermes", target="webhook")
     if wanted != kept:
         content = file_content(wanted)

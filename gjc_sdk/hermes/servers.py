@@ -10,16 +10,16 @@ import asyncio
 import os
 import shutil
 import sys
-from collections.abc import Collection, Coroutine, Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk.errors import UsageError
+from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.operate.consent import MUTATION_CLASSES, AllowList
-from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.toolkit import setup as toolkit
 
 T = TypeVar("T")
@@ -73,10 +73,6 @@ def operations(allow: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
-def write_tools(allow: Collection[str]) -> list[str]:
-    return [name for name, verb in VERBS.items() if verb.operation in allow]
-
-
 def read_entry(
     repos: Sequence[str],
     gjc: GjcOptions,
@@ -101,7 +97,7 @@ def write_entry(
         timeouts["timeout"] = max(timeouts["timeout"], ASKING_TIMEOUT)
     entry = _entry(repos, gjc, [f"--allow={','.join(allow)}", *(["--ask"] if ask else [])])
     # Its read tools are left out, or the model would be offered each of them twice.
-    return entry | timeouts | {"tools": {"include": write_tools(allow)}}
+    return entry | timeouts | {"tools": {"include": [*write_tools(allow)]}}
 
 
 def _entry(repos: Sequence[str], gjc: GjcOptions, more: Sequence[str]) -> JsonObject:

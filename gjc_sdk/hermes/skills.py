@@ -31,9 +31,7 @@ LAUNCHER = f"{_SCRIPTS}/gjc-sdk"
 """The script by which the installed skills run our command, by its path from `skills/`."""
 
 # A program at the start of a line of a shell block, or of a command in backticks.
-_PROGRAM = re.compile(
-    r"(?:^|(?<=`))(gjc-sdk(?= [a-z])|gjc(?= sdk .*--)|python3(?= ))", re.MULTILINE
-)
+_PROGRAM = re.compile(r"(^ *|`)(gjc-sdk(?= [a-z])|gjc(?= sdk .*--)|python3(?= ))", re.MULTILINE)
 _FRONT_MATTER_BYTES = 4000
 _UNSCANNED = (".archive", ".git", ".hub", ".venv", "node_modules", "site-packages", "venv")
 _NAME = re.compile(rb"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
@@ -69,11 +67,11 @@ def skill_files(names: Collection[str]) -> dict[str, bytes]:
 def for_home(names: Collection[str], folder: Path, coordinator: str | None) -> dict[str, bytes]:
     """Return these skills' files, naming the home's launchers and its Coordinator."""
     key = coordinator or COORDINATOR_KEY
-    files = skill_files(names)
+    files, scripts = skill_files(names), folder / _SCRIPTS
     for name in [name for name in files if name.endswith(".md")]:
         text = files[name].decode()
         if name.startswith(BASIC):
-            text = _PROGRAM.sub(lambda found: shlex.quote(str(folder / _SCRIPTS / found[1])), text)
+            text = _PROGRAM.sub(lambda hit: hit[1] + shlex.quote(str(scripts / hit[2])), text)
         text = text.replace(f"`{COORDINATOR_KEY}`", f"`{key}`")
         text = text.replace(f"mcp__{COORDINATOR_KEY}__", f"mcp__{key.replace('-', '_')}__")
         files[name] = text.encode()

@@ -76,6 +76,7 @@ class _Node:
     text: str | None = None
     flow: bool = False
     pairs: list[tuple[_Node, _Node]] = attrs.Factory(list)
+    items: list[_Node] = attrs.Factory(list)
 
     def index(self, key: str) -> int | None:
         return max((i for i, pair in enumerate(self.pairs) if pair[0].text == key), default=None)
@@ -106,6 +107,8 @@ def _node(event: Any, stream: Iterator[Any], text: str) -> _Node:
         node.end = max(node.end, event.end_mark.index)
         if isinstance(event, events.MappingStartEvent):
             node.pairs = list(zip(children[::2], children[1::2], strict=True))
+        else:
+            node.items = children
     return node
 
 
@@ -127,6 +130,8 @@ def put(text: str, path: Keys, value: Any) -> str:
     index = parent.index(path[depth])
     key, old = parent.pairs[-1 if index is None else index]
     end = _end(text, key, old)
+    if index is not None and (resized := _resized(text, old, value[path[depth]])):
+        return resized
     if parent.flow:
         spelled = _dump(value, flow=True)[1:-1]
         before = text[:end] + ", " if index is None else text[: key.start]
@@ -136,6 +141,20 @@ def put(text: str, path: Keys, value: Any) -> str:
         return text[:line_end] + _newline(text).join(["", *lines]) + text[line_end:]
     lines[0] = lines[0].lstrip(" ") + text[end:line_end]
     return text[: key.start] + _newline(text).join(lines) + text[line_end:]
+
+
+def _resized(text: str, old: _Node, new: Any) -> str | None:
+    """Add to the end of a list or take from it, if that is all that differs, keeping its layout."""
+    shared = min(len(old.items), len(new)) if isinstance(new, list) else 0
+    if not shared or [item.text for item in old.items[:shared]] != new[:shared]:
+        return None
+    kept, last = old.items[shared - 1], old.items[-1]
+    added = [_dump([item], flow=True)[1:-1] for item in new[shared:]]
+    if old.flow:
+        return ", ".join([text[: kept.end], *added]) + text[last.end :]
+    dash = text[kept.start - kept.column : kept.start]
+    lines = [text[: _line_end(text, kept.end)], *(dash + item for item in added)]
+    return _newline(text).join(lines) + text[_line_end(text, last.end) :]
 
 
 def remove(text: str, path: Keys) -> str:

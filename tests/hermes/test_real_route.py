@@ -87,7 +87,9 @@ def test_a_route_of_the_users_own_gets_no_write_tool(tmp_path, sim, repo):
         hermes.config.write_text(f"{hermes.model_settings}platforms: {platforms}\n")
         install([repo], home=hermes.home, allow=["turn.prompt"])
         with hermes.gateway(port):
-            headers = signed_headers(HERMES, secret, b"{}", id="1", type="ci", attempt=1, at=time.time())
+            headers = signed_headers(
+                HERMES, secret, b"{}", id="1", type="ci", attempt=1, at=time.time()
+            )
             url = f"http://127.0.0.1:{port}/webhooks/ci"
             httpx.post(url, content=b"{}", headers=headers, trust_env=False)
             eventually(lambda: replies(hermes))

@@ -47,6 +47,19 @@ def test_both_ends_share_a_private_secret_and_one_state_directory(home, installe
     assert (found(home), hermes.install().files) == (set(), ())
 
 
+def test_the_first_releases_events_are_brought_up_to_date_but_not_the_users(home, installed):
+    def after_an_install(events):
+        sender = json.loads((home / SENDER).read_text())
+        (home / SENDER).write_text(json.dumps(sender | {"events": events}))
+        hermes.install()
+        return load_settings(home / SENDER).events
+
+    earlier = "question_opened work_finished no_progress context_nearly_full session_ended"
+    earlier = f"{earlier} session_restarted sight_lost sight_regained".split()
+    assert {"turn_failed", "session_ended"} & {*after_an_install(earlier)} == {"turn_failed"}
+    assert after_an_install(["session_ended"]) == ("session_ended",)
+
+
 def test_uninstall_takes_the_route_away(home, repo, port):
     save(home, LIVED_IN)
     hermes.install([repo], unattended=RouteOptions(deliver="log", port=port))

@@ -46,14 +46,15 @@ def test_bad_consent_is_refused(home, repo, options):
     ("listed", "expected"),
     [
         (None, {"gjc-sdk", "notes"}),
-        ([], {"gjc-sdk", "notes"}),
-        (["web", "gone"], {"gjc-sdk", "notes"}),
-        (["web", "notes"], {"notes"}),
-        (["no_mcp"], set()),
+        ("[]", {"gjc-sdk", "notes"}),
+        ('["web", gone]  # Mine.', {"gjc-sdk", "notes"}),
+        ("\n  - web  # To search.\n  # More to come.\n  - gone", {"gjc-sdk", "notes"}),
+        ("[web, notes]", {"notes"}),
+        ("[no_mcp]", set()),
     ],
 )
 def test_the_users_own_routes_keep_their_tools_and_gain_no_write(home, repo, listed, expected):
-    text = NOTES + f"platform_toolsets:\n  webhook: {json.dumps(listed)}\n" * (listed is not None)
+    text = NOTES + f"platform_toolsets:\n  webhook: {listed}\n" * (listed is not None)
     save(home, text)
 
     hermes.install([repo], allow=ALLOW, coordinator=CoordinatorOptions(mutations="sessions"))

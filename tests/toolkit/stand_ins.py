@@ -18,7 +18,7 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 """
 
-# From 0.5.0: JSON on stdout, or an error on stderr. Its daemon is down while the file `down` exists.
+# From 0.5.0: JSON on stdout, or an error on stderr. The file `down` stops its daemon.
 AGENT = """
 import json, pathlib, sys
 
