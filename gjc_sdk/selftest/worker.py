@@ -11,13 +11,13 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from gjc_sdk import GjcError, SetupError, TransportName
+from gjc_sdk import Client, GjcError, SetupError, TransportName
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.selftest import recording
@@ -190,9 +190,18 @@ def _work(job: Job, scratch: Scratch) -> None:
         _tell(gjc_version=version, dialect=dialect.name)
         run = _Run(job, scratch, scripts, dialect)
         runs = _supported(runs_of(job.names), dialect)
+        if runs:
+            _start_broker(job, scratch)
         list(pool.map(run.run_series, _series_of([each for each in runs if not each[0].alone])))
         for series in _series_of([each for each in runs if each[0].alone]):
             run.run_series(series)
+
+
+def _start_broker(job: Job, scratch: Scratch) -> None:
+    """Keep the first checks from racing to start it. If it cannot start, they will say so."""
+    client = Client(scratch.home, gjc=job.gjc, start_broker=True, timeout=job.timeout)
+    with client, suppress(GjcError):
+        client.sessions("all")
 
 
 async def _identify(job: Job, scratch: Scratch) -> tuple[str | None, Dialect]:
