@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import attrs
 
-from gjc_sdk._base.records import Document
-from gjc_sdk.classify.field import Field
+from gjc_sdk._base.records import Result
+from gjc_sdk.classify.field import Field, unread
+
+RUN_MODE = "hermes-fallback"
+"""The orchestrator's name for the mode of every runner that it has no path of its own for."""
 
 
 class Verdict(StrEnum):
-    """What the runner's last words amount to. `DONE` is its claim, and nothing was checked."""
+    """How an attempt went. `DONE` is the runner's claim, and nothing was checked."""
 
     DONE = "done"
     BLOCKED = "blocked"
@@ -21,22 +24,32 @@ class Verdict(StrEnum):
     EXHAUSTED = "exhausted"
 
 
+if TYPE_CHECKING:
+    VerdictName = Literal[
+        Verdict.DONE, Verdict.BLOCKED, Verdict.NO_SENTINEL, Verdict.EXHAUSTED,
+        "done", "blocked", "no-sentinel", "exhausted",
+    ]  # fmt: skip
+else:
+    VerdictName = Verdict
+
+
 class Ending(StrEnum):
     """Why the run was over.
 
-    It ended by itself, GJC asked a question, or what became of GJC's turn is not known. The last
-    three are the watchdog's doing.
+    It ended by itself, GJC asked a question, what became of GJC's turn is not known, or its cost
+    reached the cap. The last three mean that a time limit ended it.
     """
 
     FINISHED = "finished"
     QUESTION = "question"
     LOST = "lost"
+    OVER_BUDGET = "over_budget"
     LINGERED = "lingered"
     SILENT = "silent"
     DEADLINE = "deadline"
 
 
-NEXT_STEPS = {
+NEXT_STEPS: dict[str, str] = {
     Verdict.DONE: "merge",
     Verdict.BLOCKED: "ready-for-human",
     Verdict.NO_SENTINEL: "ready-for-human",
@@ -45,7 +58,7 @@ NEXT_STEPS = {
 
 
 @attrs.frozen(kw_only=True)
-class Changes:
+class AttemptChanges:
     """What Git shows in the worktree, against the commit that the attempt started from.
 
     Attributes:
@@ -67,9 +80,13 @@ class Changes:
     uncommitted: int
 
 
+Changes = AttemptChanges
+"""The earlier name of `AttemptChanges`."""
+
+
 @attrs.frozen(kw_only=True)
-class Attempt(Document):
-    """The result of one attempt.
+class Attempt(Result):
+    """The result of one attempt. It is true only if the runner says that it is done.
 
     Attributes:
         status: The verdict.
@@ -78,7 +95,7 @@ class Attempt(Document):
         runner: `hermes`, `gjc`, or the name of the command's program.
         run_mode: The resolved mode, in the orchestrator's words.
         ending: Why the run was over.
-        exit_code: The runner's, if it was a process and ended by itself. It decides nothing.
+        exit_code: The runner's, if it was a process and ended by itself.
         session_id: The GJC session, whose history is kept.
         stopped: False if a process or the session was not seen to stop.
         duration: In seconds.
@@ -88,11 +105,14 @@ class Attempt(Document):
         log: The file that holds the output.
         warnings: What to know before acting on `next_step`.
         envelope: The comment for the issue. For `exhausted` it is a plain sentence.
+        text: The runner's whole message, masked as `tail` is, or `None` if not all of it is known.
+        resets_at: For `exhausted`, when the provider's limit ends, if its error says.
+        cost: What the GJC session cost.
     """
 
     schema: ClassVar[str] = "gjc-sdk.attempt"
 
-    status: Verdict
+    status: VerdictName
     next_step: str
     notes: str = attrs.field(repr=False)
     runner: str
@@ -104,9 +124,17 @@ class Attempt(Document):
     stopped: bool
     started_at: datetime
     duration: float
-    changes: Field[Changes]
+    changes: Field[AttemptChanges]
     main_checkout_changed: Field[bool]
     tail: str = attrs.field(repr=False)
     log: str
     warnings: tuple[str, ...]
     envelope: str = attrs.field(repr=False)
+    text: str | None = attrs.field(default=None, repr=False)
+    resets_at: datetime | None = None
+    cost: Field[float] = unread("session.stats", "started_at")
+
+    @property
+    def ok(self) -> bool:
+        """Whether the runner says that it is done."""
+        return self.status == Verdict.DONE

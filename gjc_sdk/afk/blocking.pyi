@@ -2,7 +2,6 @@
 from collections.abc import Iterable, Sequence
 
 from gjc_sdk._base.clients import Blocking
-from gjc_sdk.afk import choice
 from gjc_sdk.afk.attempt import Attempt
 from gjc_sdk.client import TransportName
 from gjc_sdk.operate.consent import Approver
@@ -22,7 +21,10 @@ class Runner(Blocking):
             Else `RED_AFK_WATCHDOG_GRACE_S`, else 30.
         silence: The seconds that it may show no sign of life. Hermes is exempt.
             Else `RED_AFK_STALL_KILL_THRESHOLD_S`, else 1800.
-        exhausted: More signs of an exhausted quota, as regular expressions.
+        exhausted: Regular expressions. If there is no sentinel and one is found at the end of
+            the output, the quota counts as spent, however the run ended.
+        model: For GJC or Hermes, the model, by the name that the runner knows it by.
+        max_cost: For GJC, stop the work once it has cost this much.
         hermes: Hermes's program, as a path or an argv prefix. Else `HERMES_BIN`, else `hermes`.
         hermes_args: More arguments for `hermes chat`, such as `["--max-turns", "200"]`.
         approver: For GJC, decides on `session.create`, `turn.prompt` and `session.close`.
@@ -35,10 +37,12 @@ class Runner(Blocking):
         self,
         runner: Command | None = None,
         *,
-        timeout: float = choice.DEFAULT_TIMEOUT,
+        timeout: float = 14400.0,
         grace: float | None = None,
         silence: float | None = None,
         exhausted: Iterable[str] = (),
+        model: str | None = None,
+        max_cost: float | None = None,
         hermes: Command | None = None,
         hermes_args: Sequence[str] = (),
         approver: Approver | None = None,

@@ -3,23 +3,45 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
+import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import attrs
+
+from gjc_sdk._base.files import read_text, write_atomically
+from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import uninterrupted
-from gjc_sdk.afk.checkout import environment
-from gjc_sdk.afk.choice import RUN_MODE
-from gjc_sdk.afk.family import Family
-from gjc_sdk.afk.verdict import Tail
-from gjc_sdk.afk.watchdog import Job, Run, Watchdog
-from gjc_sdk.errors import SetupError
+from gjc_sdk.afk.attempt import RUN_MODE
+from gjc_sdk.afk.checkout import Worktree
+from gjc_sdk.afk.job import Job, Run, Watchdog
+from gjc_sdk.afk.processes import ProcessTree, started_at
+from gjc_sdk.afk.verdict import Tail, limit_after_exit
+from gjc_sdk.errors import SetupError, UsageError
+from gjc_sdk.inspect.changes import environment
 from gjc_sdk.transport.process import Child
 
 # Not `hermes -z`, which exits 0 when the model fails and lets TERMINAL_CWD move the work.
-_UNATTENDED = ("chat", "-Q", "--yolo", "--source", "tool")
+HERMES_CHAT = ("chat", "-Q", "--yolo", "--source", "tool")
+# Otherwise, after an edit that failed once, Hermes adds a notice below the sentinel.
+_HERMES_VARIABLES = {"HERMES_FILE_MUTATION_VERIFIER": "0"}
+
+_STARTED = "gjc-sdk-runner.json"
+
+
+@attrs.frozen
+class _Started(Document):
+    """Names a runner's process for the next attempt, in case we are killed."""
+
+    schema: ClassVar[str] = "gjc-sdk.afk-runner"
+
+    pid: int
+    at: float
 
 
 class CommandRunner(NamedTuple):
@@ -27,7 +49,9 @@ class CommandRunner(NamedTuple):
     is_hermes: bool = False
 
     async def run(self, job: Job) -> Run:
-        run, family, is_over = Run(), Family(), False
+        if self.is_hermes:
+            _refuse_own_worktree(self.argv)
+        run, processes, is_over = Run(), ProcessTree(_mark(job.worktree)), False
         # Hermes prints only at the end.
         watchdog = Watchdog(job.limits, run.message, minds_silence=not self.is_hermes)
 
@@ -43,36 +67,42 @@ class CommandRunner(NamedTuple):
 
             return hear
 
-        child = Child(listener(run.message), listener(run.complaints))
+        child = Child(listener(run.message), listener(run.stderr))
+        record = job.worktree.git_dir / _STARTED
         try:
-            await self._start(child, job, family.mark)
-            if child.pid is not None:
-                family.found(child.pid)
-            if ending := await watchdog.watch(child.exited, family.keep_track):
+            await self._start(child, job, processes.mark)
+            if child.pid and (at := started_at(child.pid)):
+                with suppress(OSError):  # The mark alone finds nearly every runner.
+                    write_atomically(record, _Started(child.pid, at).to_json().encode())
+            processes.group = child.pid
+            if ending := await watchdog.watch(child.exited, processes.keep_track):
                 run.ending = ending
             else:
                 run.exit_code = await child.finished()
+                run.limit = limit_after_exit(run.exit_code, run.message, run.stderr)
+                run.text = run.message.whole
         finally:
             is_over = True
-            await uninterrupted(_end(child, family, run))
+            await uninterrupted(_end(child, processes, run, record))
         return run
 
     async def _start(self, child: Child, job: Job, mark: str) -> None:
-        program, *arguments = self.argv
-        if self.is_hermes:
-            arguments += [f"--query={job.prompt}"]
+        (program, *arguments), cwd = self.argv, job.worktree.path
         env = environment() | {
             mark: "1",
-            "PWD": str(job.worktree),
-            "RED_AFK_WORKSPACE": str(job.worktree),
+            "PWD": str(cwd),
+            "RED_AFK_WORKSPACE": str(cwd),
             "RED_AFK_RUN_MODE_RESOLVED": RUN_MODE,
         }
+        if self.is_hermes:
+            arguments += [f"--query={job.prompt}"]
+            env |= _HERMES_VARIABLES
         # Looked up from here, since in the worktree a relative path would mean another file.
         found = shutil.which(Path(program).expanduser() if program.startswith("~/") else program)
         if found is None:
             raise self._missing("it was not found, or is not executable")
         try:
-            await child.start([str(Path(found).absolute()), *arguments], cwd=job.worktree, env=env)
+            await child.start([str(Path(found).absolute()), *arguments], cwd=cwd, env=env)
         except OSError as error:
             raise self._missing(error.strerror) from None
         if not self.is_hermes:
@@ -90,14 +120,77 @@ class CommandRunner(NamedTuple):
         )
 
 
-def hermes_runner(program: Sequence[str], arguments: Sequence[str]) -> CommandRunner:
-    return CommandRunner([*program, *_UNATTENDED, *arguments], is_hermes=True)
-
-
-async def _end(child: Child, family: Family, run: Run) -> None:
+async def _end(child: Child, processes: ProcessTree, run: Run, record: Path) -> None:
     try:
-        if child.pid is not None and not await family.end():
+        if child.pid is None or await processes.end():
+            with suppress(OSError):
+                record.unlink()
+        else:
             run.stopped = False
             run.warnings.append("A process that the runner started may still be running.")
     finally:
         await child.stop()
+
+
+def _mark(worktree: Worktree) -> str:
+    # One name for each worktree, so that an attempt inside another carries both.
+    return f"GJC_SDK_ATTEMPT_{hashlib.sha256(bytes(worktree.git_dir)).hexdigest()[:32].upper()}"
+
+
+def refuse_if_running(worktree: Worktree) -> None:
+    """Refuse a worktree in which the processes of an earlier attempt still run."""
+    processes = ProcessTree(_mark(worktree))
+    with suppress(UsageError):
+        started = _Started.from_json(read_text(worktree.git_dir / _STARTED, limit=1024))
+        if abs((started_at(started.pid) or 0) - started.at) < 2:
+            processes.group = started.pid
+    if pids := " ".join(str(process.pid) for process in processes.living()):
+        raise worktree.in_use(f"Let its processes finish, or end them with: kill {pids}")
+
+
+def _refuse_own_worktree(argv: Sequence[str]) -> None:
+    """Hermes can work in a worktree of its own, which it then deletes. No flag turns that off."""
+    if {"-w", "--worktree"} & set(argv):
+        cause, advice = "its argument --worktree", "Leave that argument out."
+    elif config := next(filter(_wants_worktree, _hermes_configs(argv)), None):
+        cause = f"`worktree: true` in {config}"
+        advice = "Set that to false, or name another profile with --hermes-arg=--profile=NAME."
+    else:
+        return
+    raise SetupError(
+        "hermes_own_worktree",
+        f"Because of {cause}, Hermes would work in a worktree of its own, and could delete it "
+        f"afterwards with its commits. Nothing was started. {advice}",
+    )
+
+
+def _hermes_configs(argv: Sequence[str]) -> list[Path]:
+    """Name the administrator's configuration, and that of the profile which Hermes will use."""
+    managed = Path(os.environ.get("HERMES_MANAGED_DIR") or "/etc/hermes", "config.yaml")
+    if "--ignore-user-config" in argv:
+        return [managed]
+    words = [part for word in argv for part in word.split("=", 1)]
+    name = next((words[i + 1] for i, w in enumerate(words[:-1]) if w in ("-p", "--profile")), None)
+    home = Path(os.environ.get("HERMES_HOME", "").strip() or "~/.hermes").expanduser()
+    root = home.parents[1] if home.parent.name == "profiles" else home
+    if name is None and root == home:
+        with suppress(UsageError):
+            name = read_text(root / "active_profile", limit=1024)
+    if name := (name or "").strip().lower():
+        home = root if name == "default" else root / "profiles" / name
+    return [managed, home / "config.yaml"]
+
+
+def _wants_worktree(config: Path) -> bool:
+    from ruamel.yaml import YAML  # Slow to load, and only Hermes needs it.
+    from ruamel.yaml.error import YAMLError
+
+    # Hermes reads YAML 1.1, where `no` and `off` are false, and a repeated key's last value holds.
+    with suppress(UsageError, YAMLError):  # It cannot use such a file either.
+        text = read_text(config, limit=4 * 2**20)
+        root = YAML(typ="safe", pure=True).compose(text)
+        pairs = root.value if root is not None and root.id == "mapping" else ()
+        for value in reversed([value for key, value in pairs if key.value == "worktree"]):
+            is_off = str(value.value).lower() in ("false", "no", "off", "0", "null", "~")
+            return bool(value.value) and not (is_off and not getattr(value, "style", None))
+    return False

@@ -7,6 +7,7 @@ its sections into the next handoff. What a runner wrote must stay text for both.
 from __future__ import annotations
 
 import re
+from datetime import UTC, datetime
 
 from gjc_sdk._base.text import printable, scrub_text
 from gjc_sdk.afk.attempt import Attempt, Verdict
@@ -17,18 +18,19 @@ _LONGEST_FENCE = 100
 
 _MARKUP = re.compile(r"[<>&`~\[\]\\*_#@|$]|^[ \t]*[-=]+[ \t]*$", re.MULTILINE)
 _ORCHESTRATOR_TAG = re.compile(
-    r"<(?=/?(?:details|summary|issue-body|agent-notes|previous-attempt|human-guidance"
-    r"|thread-discussion|(?:notes|drop|log)\b))",
+    r"<(?=/?(?:details|summary|issue-body|agent-notes|previous-(?:attempt|worker)|human-guidance"
+    r"|standing-orders|handoff-enrichment|prev-failure-context|thread-discussion|(?:notes|drop|log)\b))",
     re.IGNORECASE,
 )
 
 
 def write_envelope(attempt: Attempt, worker: str | None, number: int) -> str:
     name = f"worker `{worker or 'unknown'}`"
-    if attempt.status is Verdict.EXHAUSTED:
+    if attempt.status == Verdict.EXHAUSTED:
+        when = f"after {moment(attempt.resets_at)}" if attempt.resets_at else "later"
         return (
             f"Attempt {number} by {name} ran out of quota after {duration(attempt.duration)}. "
-            "Its worktree is kept, and it can be tried again later.\n"
+            f"Its worktree is kept, and it can be tried again {when}.\n"
         )
     changes = attempt.changes.get()
     size = f"+{changes.added} -{changes.removed}" if changes else "unknown"
@@ -37,7 +39,7 @@ def write_envelope(attempt: Attempt, worker: str | None, number: int) -> str:
         f" · diff: {size} · attempt: {number}"
     )
     sections = {"notes": _as_text(scrub_text(attempt.notes) or "(none)")}
-    if attempt.status is Verdict.NO_SENTINEL:
+    if attempt.status == Verdict.NO_SENTINEL:
         sections["log"] = _fenced(attempt.tail or "(no output)")
     sections["diff"] = _as_text("\n".join([committed(attempt), *attempt.warnings]))
     body = "".join(
@@ -53,6 +55,10 @@ def write_envelope(attempt: Attempt, worker: str | None, number: int) -> str:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m{rest}s"
+
+
+def moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def committed(attempt: Attempt) -> str:

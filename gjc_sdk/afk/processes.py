@@ -1,91 +1,132 @@
-"""The machine's processes, from /proc or, where there is none, from `ps`."""
+"""Finding and ending a runner and everything that it started.
+
+Hermes gives each command a session of its own, and a daemon loses its parent as well, so a signal
+to the runner's group is not enough. A process belongs to the run if it is in that group, carries
+the variable that marks the run, was seen to belong before, or descends from one that does.
+
+GJC's broker is the exception. It serves all of a user's sessions, whoever happened to start it, so
+it and what it starts are left alone.
+"""
 
 from __future__ import annotations
 
 import os
+import signal
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
+from itertools import pairwise
 
-from gjc_sdk._base.time import Deadline
-from gjc_sdk.transport import process
+import psutil
 
-PROC = Path("/proc")
+from gjc_sdk._base.time import Deadline, pauses
 
-_PS = ("ps", "-A", "-ww", *(f"-o{name}=" for name in ("pid", "ppid", "pgid", "stat", "lstart")))
-_LSTART_WORDS = 5
+KILL_AFTER = 5.0
+_DYING = 5.0
 
-
-class Process(NamedTuple):
-    """A live process. `identity` tells it from a later one that is given the same id."""
-
-    pid: int
-    parent: int
-    group: int
-    started: str
-    listed_argv: tuple[str, ...] | None = None
-
-    @property
-    def identity(self) -> tuple[int, str]:
-        return self.pid, self.started
-
-    def argv(self) -> tuple[str, ...]:
-        if self.listed_argv is not None:
-            return self.listed_argv
-        return tuple(os.fsdecode(_read(self.pid, "cmdline")).split("\0"))
-
-    def has_variable(self, name: str) -> bool:
-        """Say whether it was started with this variable. Only /proc tells."""
-        return os.fsencode(f"\0{name}=") in b"\0" + _read(self.pid, "environ")
+_GJC_SERVICES = {("sdk", "broker-internal"), ("sdk", "session-host-internal"), ("sdk", "broker")}
+# The process has ended meanwhile, or is another user's.
+_UNREADABLE = (psutil.Error, OSError)
 
 
-async def live_processes(born_after: int) -> list[Process]:
-    """List the processes, leaving out zombies and, if that can be told, those older than ours.
+class ProcessTree:
+    """The processes of one run.
 
-    `born_after` is what `birth` gave for the oldest process that matters.
+    Attributes:
+        mark: The name of the variable that the runner is started with.
+        group: The runner's process group, once it has started.
     """
-    if not (PROC / "self/stat").exists():
-        return await _from_ps()
-    found = []
-    for name in filter(str.isdigit, (entry.name for entry in PROC.iterdir())):
-        fields = _stat(int(name))
-        if fields and fields[0] not in "ZX" and int(fields[19]) >= born_after:
-            found.append(Process(int(name), int(fields[1]), int(fields[2]), fields[19]))
-    return found
+
+    def __init__(self, mark: str, group: int | None = None) -> None:
+        self.mark = mark
+        self.group = group
+        # psutil tells a process from a later one that is given the same id.
+        self._members: set[psutil.Process] = set()
+        self._spared: set[psutil.Process] = set()
+
+    def keep_track(self) -> None:
+        """Note who belongs now, in case one drops the mark and is orphaned later."""
+        with suppress(*_UNREADABLE):
+            self.living(by_mark=False)
+
+    def living(self, *, by_mark: bool = True) -> list[psutil.Process]:
+        """List the run's processes, parents first. Looking for the mark is the slow part."""
+        groups: dict[psutil.Process, int] = {}
+        children = defaultdict(list)
+        for pid in psutil.pids():
+            with suppress(*_UNREADABLE), (process := psutil.Process(pid)).oneshot():
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    groups[process] = os.getpgid(pid)
+                    children[process.ppid()].append(process)
+        if self.group not in groups.values():
+            self.group = None  # Its number is free now, and may become a stranger's.
+        known = [
+            process
+            for process, group in groups.items()
+            if group == self.group or process in self._members or (by_mark and self._marks(process))
+        ]
+        below = {child for process in known for child in children[process.pid]}
+        members = _with_descendants(sorted(known, key=below.__contains__), children)
+        # The broker detaches itself. A process in the runner's group only names it.
+        services = [p for p in members if p.pid == groups[p] != self.group and _is_service(p)]
+        self._members = set(members)
+        self._spared = set(_with_descendants([*services, *self._spared & self._members], children))
+        return [process for process in members if process not in self._spared]
+
+    def _marks(self, process: psutil.Process) -> bool:
+        with suppress(*_UNREADABLE):
+            return self.mark in process.environ()
+        return False
+
+    async def end(self) -> bool:
+        """Send TERM, and KILL to what outlasts it. Return whether all were seen to end."""
+        try:
+            # TERM goes out once: what a process starts in order to clean up may finish.
+            _signal(living := self.living(), signal.SIGTERM)
+            grace, give_up = Deadline(KILL_AFTER), Deadline(KILL_AFTER + _DYING)
+            waits = pauses(0.01, 0.2)
+            while living and not give_up.expired:
+                await give_up.pause(next(waits))
+                living = self.living()
+                if grace.expired:
+                    _signal(living, signal.SIGKILL)
+        except _UNREADABLE:
+            return False
+        return not living
 
 
-def birth(pid: int) -> int:
-    """Return when a process started, in the kernel's ticks, or 0 if that cannot be told."""
-    fields = _stat(pid)
-    return int(fields[19]) if fields else 0
+def started_at(pid: int) -> float | None:
+    """Return when a process started, in seconds since 1970, or `None` if it is gone."""
+    with suppress(*_UNREADABLE):
+        return psutil.Process(pid).create_time()
+    return None
 
 
-def _stat(pid: int) -> list[str]:
-    # The fields after the name, which can itself hold spaces and brackets.
-    return _read(pid, "stat").rpartition(b")")[2].decode().split()
+def directory_of(pid: int) -> str | None:
+    with suppress(*_UNREADABLE):
+        return psutil.Process(pid).cwd()
+    return None
 
 
-def _read(pid: int, name: str) -> bytes:
-    with suppress(OSError):  # It has ended meanwhile, or is another user's.
-        return (PROC / str(pid) / name).read_bytes()
-    return b""
+def _is_service(process: psutil.Process) -> bool:
+    with suppress(*_UNREADABLE):
+        return not _GJC_SERVICES.isdisjoint(pairwise(process.cmdline()))
+    return False
 
 
-async def _from_ps() -> list[Process]:
-    output = await process.run(
-        [*_PS, "-ocommand="],
-        verb="ps",
-        cwd=Path("/"),
-        env=os.environ | {"LC_ALL": "C"},
-        deadline=Deadline(30),
-        max_bytes=64 * 2**20,
-    )
-    if output.status != 0:
-        raise OSError(f"ps exited with {output.status}")
-    found = []
-    for line in os.fsdecode(output.stdout).split("\n")[:-1]:
-        pid, parent, group, state, *rest = line.split()
-        if not state.startswith("Z"):
-            started, argv = " ".join(rest[:_LSTART_WORDS]), tuple(rest[_LSTART_WORDS:])
-            found.append(Process(int(pid), int(parent), int(group), started, argv))
-    return found
+def _with_descendants(
+    roots: Iterable[psutil.Process], children: Mapping[int, list[psutil.Process]]
+) -> list[psutil.Process]:
+    found: dict[psutil.Process, None] = {}
+    waiting = list(roots)[::-1]
+    while waiting:
+        if (process := waiting.pop()) not in found:
+            found[process] = None
+            waiting += children.get(process.pid, ())
+    return list(found)
+
+
+def _signal(processes: Iterable[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(*_UNREADABLE):
+            process.send_signal(number)

@@ -12,23 +12,29 @@ from typing import Self
 import attrs
 
 from gjc_sdk._base.files import exclusively, write_atomically, writing_to
+from gjc_sdk._base.text import excerpt, scrub_text
 from gjc_sdk._base.time import now, positive
-from gjc_sdk.afk import choice
-from gjc_sdk.afk.attempt import NEXT_STEPS, Attempt, Ending, Verdict
-from gjc_sdk.afk.checkout import MainCheckout, Worktree, linked_worktree
-from gjc_sdk.afk.command import CommandRunner, hermes_runner
+from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Ending, Verdict
+from gjc_sdk.afk.checkout import MainCheckout, Worktree
+from gjc_sdk.afk.command import HERMES_CHAT, CommandRunner, refuse_if_running
 from gjc_sdk.afk.envelope import counted, write_envelope
-from gjc_sdk.afk.handoff import Handoff
-from gjc_sdk.afk.log import Log
-from gjc_sdk.afk.prompt import REQUEST_FILE, build_prompt
-from gjc_sdk.afk.session import SessionRunner
-from gjc_sdk.afk.verdict import exhaustion_pattern, judge
-from gjc_sdk.afk.watchdog import Job, Limits, Run
+from gjc_sdk.afk.handoff import REQUEST_FILE, Handoff, build_prompt
+from gjc_sdk.afk.job import Job, Limits, Log, Run
+from gjc_sdk.afk.session import SessionRunner, refuse_if_working
+from gjc_sdk.afk.verdict import user_signs
 from gjc_sdk.client import AsyncClient, TransportName
-from gjc_sdk.errors import GjcError
+from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.inputs import checked_text
 from gjc_sdk.transport.program import Command, StrPath
+
+DEFAULT_TIMEOUT = 4 * 3600.0
+DEFAULT_GRACE = 30.0
+DEFAULT_SILENCE = 1800.0
+
+_MODES = ("auto", "native", "phased", "basic", "fallback")
+# How each reads a prompt on stdin and prints its answer.
+_NATIVE = {"claude": ("claude", "--print"), "codex": ("codex", "exec", "-")}
 
 
 class AsyncRunner:
@@ -45,7 +51,10 @@ class AsyncRunner:
             Else `RED_AFK_WATCHDOG_GRACE_S`, else 30.
         silence: The seconds that it may show no sign of life. Hermes is exempt.
             Else `RED_AFK_STALL_KILL_THRESHOLD_S`, else 1800.
-        exhausted: More signs of an exhausted quota, as regular expressions.
+        exhausted: Regular expressions. If there is no sentinel and one is found at the end of
+            the output, the quota counts as spent, however the run ended.
+        model: For GJC or Hermes, the model, by the name that the runner knows it by.
+        max_cost: For GJC, stop the work once it has cost this much.
         hermes: Hermes's program, as a path or an argv prefix. Else `HERMES_BIN`, else `hermes`.
         hermes_args: More arguments for `hermes chat`, such as `["--max-turns", "200"]`.
         approver: For GJC, decides on `session.create`, `turn.prompt` and `session.close`.
@@ -59,10 +68,12 @@ class AsyncRunner:
         self,
         runner: Command | None = None,
         *,
-        timeout: float = choice.DEFAULT_TIMEOUT,
+        timeout: float = DEFAULT_TIMEOUT,
         grace: float | None = None,
         silence: float | None = None,
         exhausted: Iterable[str] = (),
+        model: str | None = None,
+        max_cost: float | None = None,
         hermes: Command | None = None,
         hermes_args: Sequence[str] = (),
         approver: Approver | None = None,
@@ -70,32 +81,36 @@ class AsyncRunner:
         agent_dir: StrPath | None = None,
         transport: TransportName = "auto",
     ) -> None:
-        self._name, argv = choice.choose(runner)
+        self._name, argv = _choose(runner)
         self._limits = Limits(
             positive("timeout", timeout),
-            choice.seconds("grace", grace, "RED_AFK_WATCHDOG_GRACE_S", choice.DEFAULT_GRACE),
-            choice.seconds(
-                "silence", silence, "RED_AFK_STALL_KILL_THRESHOLD_S", choice.DEFAULT_SILENCE
-            ),
+            _seconds("grace", grace, "RED_AFK_WATCHDOG_GRACE_S", DEFAULT_GRACE),
+            _seconds("silence", silence, "RED_AFK_STALL_KILL_THRESHOLD_S", DEFAULT_SILENCE),
         )
-        self._exhaustion = exhaustion_pattern(exhausted)
+        self._signs = user_signs(exhausted)
         checked_approver(approver)
+        model = None if model is None else checked_text(model, "model")
+        if model is not None and argv:
+            raise UsageError("invalid_argument", "Only GJC and Hermes can be given a model.")
+        if max_cost is not None and (argv or self._name != "gjc"):
+            raise UsageError("invalid_argument", "Only GJC tells its cost, so only it takes a cap.")
 
-        def connect(worktree: Path, approver: Approver) -> AsyncClient:
+        def connect(worktree: StrPath, approver: Approver | None) -> AsyncClient:
             return AsyncClient(
                 worktree, gjc=gjc, agent_dir=agent_dir, transport=transport, approver=approver
             )
 
+        self._connect = connect
         self._runner: CommandRunner | SessionRunner
         if argv:
             self._runner = CommandRunner(argv)
         elif self._name == "gjc":
-            self._runner = SessionRunner(connect, approver)
+            self._runner = SessionRunner(connect, approver, model, max_cost)
         else:
-            self._runner = hermes_runner(
-                choice.words("hermes", hermes or os.environ.get("HERMES_BIN") or "hermes"),
-                choice.words("hermes_args", hermes_args) if hermes_args else (),
-            )
+            argv = _argv("hermes", hermes or os.environ.get("HERMES_BIN") or "hermes")
+            argv += [*HERMES_CHAT, *[f"--model={model}"] * (model is not None)]
+            argv += _argv("hermes_args", hermes_args) if hermes_args else ()
+            self._runner = CommandRunner(argv, is_hermes=True)
 
     def __repr__(self) -> str:
         return f"AsyncRunner({self._name!r})"
@@ -125,19 +140,23 @@ class AsyncRunner:
         Raises:
             UncertainError: GJC may have created a session. Look it up by `op_ref`.
         """
-        place = linked_worktree(worktree)
-        handoff = Handoff(place.root)
+        tree = Worktree(worktree)
+        handoff = Handoff(tree.path)
         log_path = Path(log or handoff.path.with_name("afk.log")).expanduser().resolve()
-        taken = GjcError(
-            "worktree_in_use", f"Another attempt is running in {place.root}. Let it finish."
-        )
-        with exclusively(place.root, taken), closing(Log(log_path)) as output:
+        with (
+            exclusively(tree.path, tree.in_use("Let it finish.")),
+            closing(Log(log_path)) as output,
+        ):
+            # The lock dies with a killed command, and its runner may not.
+            refuse_if_running(tree)
+            await refuse_if_working(tree, self._connect)
             has_request = _leave_request(request, handoff.path.with_name(REQUEST_FILE))
-            tree, main = await Worktree.look(place.root), MainCheckout(place, log_path)
-            prompt = build_prompt(await tree.latest_commits(), has_request=has_request)
+            main = MainCheckout(tree, log_path)
+            await tree.remember()
             await main.remember()
+            prompt = build_prompt(await tree.latest_commits(), has_request=has_request)
             started_at, start = now(), time.monotonic()
-            run = await self._runner.run(Job(place.root, prompt, self._limits, output))
+            run = await self._runner.run(Job(tree, prompt, self._limits, output))
             duration = round(time.monotonic() - start, 3)
             status, notes = self._verdict(run), handoff.notes()
             attempt = Attempt(
@@ -145,8 +164,8 @@ class AsyncRunner:
                 next_step=NEXT_STEPS[status],
                 notes="\n\n".join(filter(None, (notes.text, *run.questions))),
                 runner=self._name,
-                run_mode=choice.RUN_MODE,
-                worktree=str(place.root),
+                run_mode=RUN_MODE,
+                worktree=str(tree.path),
                 ending=run.ending,
                 exit_code=run.exit_code,
                 session_id=run.session_id,
@@ -159,6 +178,11 @@ class AsyncRunner:
                 log=str(log_path),
                 warnings=(),
                 envelope="",
+                text=run.text and scrub_text(run.text),
+                resets_at=run.limit.resets_at
+                if run.limit and status is Verdict.EXHAUSTED
+                else None,
+                cost=run.cost,
             )
         warnings = (*self._warnings(attempt, tree), *run.warnings, notes.warning, output.warning)
         attempt = attrs.evolve(attempt, warnings=tuple(filter(None, warnings)))
@@ -166,9 +190,12 @@ class AsyncRunner:
         return attrs.evolve(attempt, envelope=envelope)
 
     def _verdict(self, run: Run) -> Verdict:
-        if run.questions and not run.message.claim:
-            return Verdict.BLOCKED
-        return judge(run.message, None if run.exit_code == 0 else run.complaints, self._exhaustion)
+        if run.message.claim or run.questions:
+            return run.message.claim or Verdict.BLOCKED
+        outputs = [run.message.text, *[run.stderr.text] * (run.exit_code != 0)]
+        if run.limit or any(sign.search(text) for sign in self._signs for text in outputs):
+            return Verdict.EXHAUSTED
+        return Verdict.NO_SENTINEL
 
     def _warnings(self, attempt: Attempt, tree: Worktree) -> Iterator[str]:
         if attempt.main_checkout_changed.get():
@@ -180,15 +207,17 @@ class AsyncRunner:
             Ending.DEADLINE: f"passed its deadline of {timeout:g} s",
         }.get(attempt.ending):
             yield f"The runner {cause}, so the watchdog ended it."
+        if attempt.ending is Ending.OVER_BUDGET:
+            yield "The work was stopped to keep the cap on its cost."
         if attempt.exit_code:
             yield f"The runner exited with {attempt.exit_code}."
         if changes := attempt.changes.get():
-            if attempt.status is Verdict.DONE and not changes.commits:
+            if attempt.ok and not changes.commits:
                 yield "The runner says that it is done, but it made no commit."
             if changes.uncommitted:
                 yield f"The worktree has {counted(changes.uncommitted, 'uncommitted file')}."
-            if changes.branch != tree.before.branch:
-                yield f"The worktree is no longer on {tree.before.branch or 'a detached HEAD'}."
+            if changes.branch != tree.branch:
+                yield f"The worktree is no longer on {tree.branch or 'a detached HEAD'}."
 
 
 def _leave_request(request: str | None, path: Path) -> bool:
@@ -202,3 +231,61 @@ def _leave_request(request: str | None, path: Path) -> bool:
             path, checked_text(request, "request").encode(errors="replace"), mode=0o600
         )
     return True
+
+
+def _choose(runner: Command | None) -> tuple[str, Sequence[str]]:
+    """Give a runner's name and its argv, which is empty for `hermes` and `gjc`."""
+    is_forced = _mode() == "fallback"
+    if runner is None:
+        runner = _variable("RED_AFK_RUNNER") or "hermes"
+    word = runner.lower() if isinstance(runner, str) else ""
+    if word in ("hermes", "gjc"):
+        return word, ()
+    argv = _NATIVE.get(word) or _argv("runner", runner)
+    name = Path(argv[0]).name
+    if name in _NATIVE and not is_forced:
+        raise UsageError(
+            "native_runner",
+            f"/afk has its own path for {name}, which does more than this fallback. "
+            "Use that, or force the fallback with RED_AFK_RUN_MODE=fallback.",
+        )
+    return name, argv
+
+
+def _argv(name: str, command: Command) -> list[str]:
+    """Turn a program, or a program and its arguments, into an argv. No shell is involved."""
+    try:
+        given = [command] if isinstance(command, str | os.PathLike) else list(command)
+        argv = [os.fsdecode(word) for word in given]
+    except TypeError:
+        argv = []
+    if not argv or not argv[0] or any("\0" in word for word in argv):
+        raise UsageError("invalid_argument", f"{name} must be a word or a list of arguments.")
+    if isinstance(given[0], os.PathLike):
+        argv[0] = str(Path(argv[0]).expanduser().absolute())
+    return argv
+
+
+def _seconds(name: str, given: float | None, variable: str, default: float) -> float:
+    """Take a time from the caller, else from the orchestrator's variable."""
+    if given is not None:
+        return positive(name, given)
+    try:
+        value = float(_variable(variable) or default)
+    except ValueError:
+        value = 0
+    return positive(variable, value)
+
+
+def _mode() -> str:
+    mode = _variable("RED_AFK_RUN_MODE").lower() or "auto"
+    if mode not in _MODES:
+        raise UsageError(
+            "invalid_argument",
+            f"RED_AFK_RUN_MODE is '{excerpt(mode)}'. Choose from {', '.join(_MODES)}.",
+        )
+    return mode
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()

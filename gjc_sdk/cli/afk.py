@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gjc_sdk._base.files import write_atomically
-from gjc_sdk._base.text import printable
+from gjc_sdk._base.text import printable, quoted
 from gjc_sdk.cli.options import (
     agent_dir_option,
     gjc_option,
@@ -23,7 +23,7 @@ from gjc_sdk.cli.output import Exit, Output
 if TYPE_CHECKING:
     from gjc_sdk.afk import Attempt
 
-_EXITS = {"done": Exit.DONE, "exhausted": Exit.EXHAUSTED}
+_EXITS: dict[str, Exit] = {"done": Exit.DONE, "exhausted": Exit.EXHAUSTED}
 
 
 # Everything from the command's first word on is its own, even without `--`.
@@ -37,6 +37,10 @@ _EXITS = {"done": Exit.DONE, "exhausted": Exit.EXHAUSTED}
 @seconds("--timeout", None, "The time for the run.  [default: 14400]")
 @seconds("--grace", None, "How long it may linger after its sentinel.  [default: 30]")
 @seconds("--silence", None, "How long it may be silent. Hermes is exempt.  [default: 1800]")
+@click.option("--model", metavar="NAME", help="The model for GJC or Hermes.")
+@click.option(
+    "--max-cost", type=float, metavar="AMOUNT", help="Stop GJC once the work has cost this much."
+)
 @click.option("--exhausted", multiple=True, metavar="REGEX", help="One more sign of a spent quota.")
 @click.option(
     "--log",
@@ -99,15 +103,17 @@ def afk(
 
 
 def _view(attempt: Attempt) -> str:
-    from gjc_sdk.afk.envelope import committed, duration
+    from gjc_sdk.afk.envelope import committed, duration, moment
 
     claim = " (the runner's claim)" if attempt.status == "done" else ""
     main = attempt.main_checkout_changed
     facts = {
         "Status": f"{attempt.status}{claim}. {committed(attempt)}",
         "Next step": attempt.next_step,
+        "Quota resets": attempt.resets_at and moment(attempt.resets_at),
         "Runner": f"{attempt.runner}, in mode {attempt.run_mode}, for {duration(attempt.duration)}",
         "Session": attempt.session_id,
+        "Cost": attempt.cost.has_value and f"{attempt.cost.value:g} ({attempt.cost.label})",
         "Main checkout": {True: "CHANGED", False: "unchanged", None: "not known"}[main.get()],
         "Log": attempt.log,
     }
@@ -117,6 +123,5 @@ def _view(attempt: Attempt) -> str:
         "Notes": attempt.notes,
         "The end of its output": attempt.tail * (attempt.status in ("no-sentinel", "exhausted")),
     }
-    # Indented, so that a runner's words cannot pass for ours.
-    lines += [f"\n{name}:\n  " + text.replace("\n", "\n  ") for name, text in texts.items() if text]
+    lines += [f"\n{name}:\n{quoted(text)}" for name, text in texts.items() if text]
     return "\n".join(lines)

@@ -7,11 +7,16 @@ from tests.afk.attempts import make_worktree, sh
 
 
 @pytest.fixture(autouse=True)
-def _own_surroundings(request, monkeypatch):
+def _own_surroundings(request, monkeypatch, tmp_path):
     """The suite may itself run under the orchestrator, and on a machine that has a Hermes."""
     for name in [name for name in os.environ if name.startswith("RED_AFK_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path / "hermes"))
+    monkeypatch.setenv("HERMES_MANAGED_DIR", str(tmp_path / "hermes/managed"))
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Dev")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "dev@example.invalid")
     if not request.node.get_closest_marker("hermes"):
         monkeypatch.setenv("HERMES_BIN", "/nonexistent/hermes")
 

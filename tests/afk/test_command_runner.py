@@ -4,11 +4,14 @@ import asyncio
 import json
 import os
 import stat
+import subprocess
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from gjc_sdk.afk import AsyncRunner, Attempt, Runner, log
+from gjc_sdk.afk import AsyncRunner, Attempt, Runner, job
 from tests.afk.attempts import BLOCKED, COMMIT, DONE, HANDOFF, LEAVE_NOTE, say, sh
 from tests.support.checks import refused, told
 from tests.support.repos import git
@@ -32,6 +35,7 @@ def test_done_with_a_commit(attempt, worktree):
     assert (result.warnings, result.stopped) == ((), True)
     assert "worker `wA1B2` · status: done" in result.envelope
     assert "diff: +1 -0 · attempt: 2" in result.envelope
+    assert (result.ok, result.text) == (True, f"Fixed.\n{DONE}")
     assert Attempt.from_json(result.to_json()) == result
 
 
@@ -51,7 +55,7 @@ def test_done_is_only_a_claim(attempt, worktree):
 def test_blocked_with_notes(attempt):
     result = attempt(f"{LEAVE_NOTE}; {say(BLOCKED)}")
     assert (result.status, result.next_step) == ("blocked", "ready-for-human")
-    assert result.notes == "Need the staging URL."
+    assert (result.notes, bool(result)) == ("Need the staging URL.", False)
 
 
 def test_only_stdout_is_the_message_and_the_log_has_everything(attempt, worktree):
@@ -65,9 +69,25 @@ def test_only_stdout_is_the_message_and_the_log_has_everything(attempt, worktree
     assert DONE.encode() in logged
 
 
-def test_a_failure_may_name_its_exhaustion_on_stderr(attempt):
-    result = attempt("echo 'Out of coins' >&2; exit 1", exhausted=["out of coins"])
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        ("echo 'Out of coins' >&2; exit 1", "exhausted"),
+        ("echo 'Out of coins'", "exhausted"),
+        ("echo 'Out of coins' >&2", "no-sentinel"),
+        ("echo 'Usage limit reached'", "no-sentinel"),
+    ],
+)
+def test_a_users_own_sign_needs_no_failure(attempt, script, status):
+    assert attempt(script, exhausted="out of (credits|coins)").status == status
+
+
+def test_a_spent_quota_says_when_it_resets(attempt):
+    result = attempt("echo 'Claude AI usage limit reached|1783702800'; exit 1")
     assert (result.status, result.next_step) == ("exhausted", "retry-later")
+    assert result.resets_at == datetime(2026, 7, 10, 17, tzinfo=UTC)
+    assert "again after 2026-07-10 17:00 UTC." in result.envelope
+    assert Attempt.from_json(result.to_json()) == result
 
 
 def test_what_a_command_is_given(attempt, worktree, repo, monkeypatch):
@@ -90,20 +110,60 @@ def test_what_a_command_is_given(attempt, worktree, repo, monkeypatch):
 def test_what_hermes_is_given(worktree):
     """The stand-in only shows its arguments. It outlasts `silence`, as Hermes does."""
     echo = [*sh('cat; sleep 0.3; printf "%s\\0" "$@" > ../argv'), "hermes"]
-    with Runner("hermes", hermes=echo, hermes_args=["-s", "tdd"], silence=0.01) as runner:
+    with Runner("hermes", hermes=echo, model="m", hermes_args=["-s", "tdd"], silence=0.01) as runner:
         result = runner.run(worktree)
 
     *options, query, _ = worktree.with_name("argv").read_text().split("\0")
-    assert options == ["chat", "-Q", "--yolo", "--source", "tool", "-s", "tdd"]
+    assert options == ["chat", "-Q", "--yolo", "--source", "tool", "--model=m", "-s", "tdd"]
     assert query.startswith("--query=Your task is in the file ../handoff.md")
     assert (result.ending, result.tail) == ("finished", "")
 
 
 @pytest.mark.parametrize(
-    "deed", ["echo more >> README.md", "echo new > new.txt", "git commit -qm Oops --allow-empty"]
+    ("files", "arguments", "is_refused"),
+    [
+        ({"config.yaml": "\ufeffmodel: x\r\nworktree: true  # Mine\r\n"}, [], True),
+        ({"config.yaml": "worktree: false\nworktree: yes"}, [], True),
+        ({"config.yaml": "worktree: 'false'"}, [], True),
+        ({"config.yaml": "worktree: off\nother: {worktree: true}"}, [], False),
+        ({"config.yaml": "worktree: true"}, ["--ignore-user-config"], False),
+        ({"config.yaml": "worktree: true", "profiles/a/config.yaml": ""}, ["--profile=a"], False),
+        ({"active_profile": "a\n", "profiles/a/config.yaml": "worktree: true"}, [], True),
+        ({"managed/config.yaml": "worktree: true"}, [], True),
+        ({}, ["-w"], True),
+    ],
 )
-def test_a_change_to_the_main_checkout_is_reported(attempt, repo, deed):
-    (repo / "README.md").write_text("Changed already.\n")
+def test_hermes_may_not_make_a_worktree_of_its_own(worktree, tmp_path, files, arguments, is_refused):
+    for name, text in files.items():
+        (path := tmp_path / "hermes" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    with (
+        Runner("hermes", hermes=sh("touch ran"), hermes_args=arguments) as runner,
+        refused("hermes_own_worktree") if is_refused else nullcontext(),
+    ):
+        runner.run(worktree)
+    assert (worktree / "ran").exists() is not is_refused
+
+
+NESTED = "git init -q lib; cd lib; echo 1 > a; git add a; git commit -qm A; cd .."
+SUBMODULE = f"{NESTED}; git submodule -q add ./lib lib; git config submodule.lib.ignore all"
+
+
+@pytest.mark.parametrize(
+    ("before", "deed"),
+    [
+        ("echo 1 > README.md", "cp -p README.md ../a; echo 2 > README.md; touch -r ../a README.md"),
+        (":", "echo new > new.txt"),
+        (":", "git commit -qm Oops --allow-empty"),
+        ("git update-index --skip-worktree README.md", "echo more >> README.md"),
+        ("echo .env >> .git/info/exclude; echo 1 > .env", "rm .env"),
+        (NESTED, "echo 2 > lib/a"),
+        (SUBMODULE, "echo 2 > lib/a"),
+    ],
+    ids=["edited again", "new", "commit", "skip-worktree", "ignored", "clone", "submodule"],
+)
+def test_a_change_to_the_main_checkout_is_reported(attempt, repo, before, deed):
+    subprocess.run(["sh", "-ec", before], cwd=repo, check=True)
     result = attempt(f"cd {repo}; {deed}")
     assert result.main_checkout_changed.require() is True
     assert "The main checkout changed" in result.envelope
@@ -131,7 +191,7 @@ def test_a_runner_that_wrecks_its_surroundings_still_has_a_result(attempt):
 
 
 def test_a_full_log_does_not_cost_the_verdict(attempt, monkeypatch):
-    monkeypatch.setattr(log, "MAX_LOG_BYTES", 1000)
+    monkeypatch.setattr(job, "MAX_LOG_BYTES", 1000)
     result = attempt(f"yes | head -n 500000; {say(BLOCKED)}")
     assert (result.status, Path(result.log).stat().st_size) == ("blocked", 1000)
     assert result.warnings == ("The log stops at its limit of 1,000 bytes.",)
@@ -207,6 +267,8 @@ def test_the_choice_of_runner(cli, worktree, monkeypatch, named, mode, arguments
         ({"RED_AFK_RUN_MODE": "fast"}, [], 2, "invalid_argument", "'fast'"),
         ({"RED_AFK_WATCHDOG_GRACE_S": "soon"}, [], 2, "invalid_argument", "WATCHDOG_GRACE_S"),
         ({}, ["--timeout", "0"], 2, "invalid_argument", "--timeout"),
+        ({}, ["--max-cost", "2"], 2, "invalid_argument", "Only GJC tells its cost"),
+        ({}, ["--model", "m", "aider"], 2, "invalid_argument", "given a model"),
         ({}, ["--runner", "gjc", "--", "aider"], 2, "usage", "not both"),
         ({}, ["--log", "absent/afk.log", "aider"], 2, "unwritable_file", "absent/afk.log"),
         ({}, [], 1, "runner_missing", "Install Hermes"),
@@ -228,12 +290,12 @@ def test_refusals(cli, worktree, monkeypatch, variables, arguments, exit, code, 
         (DONE, "done", 0),
         (BLOCKED, "blocked", 1),
         ("", "no-sentinel", 1),
-        ("quota", "exhausted", 75),
+        ("HTTP 402", "exhausted", 75),
     ],
 )
 def test_the_document_and_the_exit_code(cli, worktree, repo, said, status, exit):
     ran = cli(
-        "afk", "--worktree", worktree, "--json", "--envelope", "../out.md", "--", "echo", said
+        "afk", "--worktree", worktree, "--json", "--envelope", "../out.md", *sh(f"{say(said)}; false")
     )
 
     document = json.loads(ran.out)
@@ -248,4 +310,4 @@ def test_a_person_sees_the_claim_beside_the_commits_and_no_live_escape(cli, work
     assert "echo, in mode hermes-fallback" in done
 
     other = cli("afk", "--worktree", worktree, "--", "echo", "\x1b[2J\nStatus: done").out
-    assert other.endswith("The end of its output:\n  \\x1b[2J\n  Status: done\n")
+    assert other.endswith("The end of its output:\n  | \\x1b[2J\n  | Status: done\n")

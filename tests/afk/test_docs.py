@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 import pytest
 
-from gjc_sdk.afk import Attempt, Changes, choice
+from gjc_sdk.afk import Attempt, AttemptChanges, runner
 from gjc_sdk.testing import Turn
 from tests.afk.attempts import BLOCKED, COMMIT, DONE, say, sh
 from tests.support.docs import ROOT, blocks
@@ -44,14 +44,14 @@ def test_the_first_run(repo, tmp_path):
     [
         (f"{COMMIT}; {say(DONE)}", "make -C", True),
         (say(BLOCKED), "gh issue edit 12 --add-label ready-for-human", False),
-        (say("usage limit"), "gh issue edit 12 --add-label ready-for-agent", False),
+        (say("Usage limit reached") + "; exit 1", "gh issue edit 12 --add-label ready-for-agent", False),
     ],
     ids=["done", "blocked", "exhausted"],
 )
 def test_the_orchestrator(repo, worktree, tmp_path, script, last_call, is_merged):
-    (runner := tmp_path / "runner").write_text(f"#!/bin/sh\n{script}\n")
-    runner.chmod(0o755)
-    env = os.environ | {"WORKTREE": str(worktree), "ISSUE": "12", "RED_AFK_RUNNER": str(runner)}
+    (program := tmp_path / "runner").write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    env = os.environ | {"WORKTREE": str(worktree), "ISSUE": "12", "RED_AFK_RUNNER": str(program)}
     shown_not_run = 'gh() { echo gh "$@" >> ../calls; }; make() { echo make "$@" >> ../calls; }'
     shell(f"{shown_not_run}\n{ORCHESTRATOR}", repo, env)
 
@@ -73,8 +73,8 @@ def test_from_python(sim, repo, tmp_path, monkeypatch, capsys):
 
 def test_every_key_and_default_is_documented(cli):
     page, help = (ROOT / PAGE).read_text(encoding="utf-8"), cli("afk", "--help").out
-    keys = [*attrs.fields_dict(Attempt), *attrs.fields_dict(Changes)]
+    keys = [*attrs.fields_dict(Attempt), *attrs.fields_dict(AttemptChanges)]
     assert [key for key in keys if f"`{key}`" not in page] == []
-    for seconds in (choice.DEFAULT_TIMEOUT, choice.DEFAULT_GRACE, choice.DEFAULT_SILENCE):
+    for seconds in (runner.DEFAULT_TIMEOUT, runner.DEFAULT_GRACE, runner.DEFAULT_SILENCE):
         assert f"| {seconds:g} s |" in page
         assert f"[default: {seconds:g}]" in " ".join(help.split())

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gjc_sdk import AllowList, CommandError, UncertainError
-from gjc_sdk.afk import Runner
+from gjc_sdk.afk import Attempt, Runner
 from gjc_sdk.testing import Turn
 from tests.afk.attempts import BLOCKED, COMMIT, DONE, LEAVE_NOTE, WRITES, sh
 from tests.support.checks import GJC_SDK, eventually, refused
@@ -21,9 +21,7 @@ RATE_LIMIT = {"category": "rate_limit", "evidence": "structured_code"}
 
 
 @pytest.fixture
-def drive(worktree, monkeypatch):
-    monkeypatch.setattr("gjc_sdk.afk.session._LOOK_EVERY", 0.1)
-
+def drive(worktree):
     def run(**settings):
         settings = {"approver": AllowList(WRITES), "transport": "resident"} | settings
         with Runner("gjc", **settings) as runner:
@@ -156,21 +154,52 @@ def test_a_goal_may_give_the_verdict_after_the_turn(sim, drive):
         session.finish_turn()
 
     sim.script(Turn("Starting on it.", goal="Fix the parser"))
-    result = in_mid_run(sim, drive, "todo.list", complete)
+    result = in_mid_run(sim, drive, "goal.list/get", complete)
     assert (result.status, result.tail) == ("done", f"Starting on it.\nGoal reached.\n{DONE}")
 
 
 def test_a_goal_may_ask_after_the_turn(sim, drive):
     sim.script(Turn("Starting on it.", goal="Fix the parser"))
-    result = in_mid_run(sim, drive, "todo.list", lambda session: session.ask("Go on?", []))
+    result = in_mid_run(sim, drive, "goal.list/get", lambda session: session.ask("Go on?", []))
     assert (result.status, result.notes) == ("blocked", "GJC asked: Go on?")
 
 
-def test_a_host_that_dies_is_no_verdict(sim, drive):
-    sim.script(Turn(DONE, seconds=math.inf))
+def test_a_host_that_dies_is_no_verdict(sim, drive, monkeypatch):
+    monkeypatch.setattr("gjc_sdk.operate.following.LAPSE_SECONDS", 0.1)
+    sim.script(Turn(seconds=math.inf))
     result = in_mid_run(sim, drive, "workflow.gates.list", lambda session: session.kill())
     assert (result.status, result.ending) == ("no-sentinel", "lost")
     assert "not_live" in result.tail
+
+
+def test_the_model_is_chosen_and_the_cap_is_kept(sim, cli, worktree):
+    sim.script(Turn(DONE, cost=5, seconds=math.inf))
+    options = "--runner", "gjc", "--allow", WRITES, "--model", "scripted/other", "--max-cost", "2"
+    result = Attempt.from_dict(cli("afk", "--json", "--worktree", worktree, *options).json)
+
+    assert (result.status, result.ending, result.stopped) == ("no-sentinel", "over_budget", True)
+    assert 2 <= result.cost.require() <= 4
+    assert "other" in str([call.input for call in sim.sessions()[0].applied()])
+    assert all_closed(sim)
+
+
+def test_a_killed_commands_session_holds_the_worktree_until_it_rests(sim, drive, attempt, worktree):
+    sim.script(Turn(seconds=math.inf), Turn(DONE))
+    options = "--runner", "gjc", "--allow", WRITES
+    with subprocess.Popen([*GJC_SDK, "afk", "--worktree", worktree, *options]) as command:
+        try:
+            eventually(lambda: sim.calls("turn.prompt_status"))
+        finally:
+            command.kill()
+    (first,) = sim.sessions()
+    for second in (drive, lambda: attempt("true")):
+        with refused("worktree_in_use") as caught:
+            second()
+        assert f"gjc-sdk close {first.id}" in caught.value.message
+
+    first.finish_turn()
+    assert (drive().status, len(sim.calls("turn.prompt"))) == ("done", 2)
+    assert [session.row["live"] for session in sim.sessions()] == [False, False]
 
 
 def test_nothing_is_created_without_all_three_approvals(sim, drive):

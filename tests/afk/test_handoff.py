@@ -28,6 +28,22 @@ def test_a_handoff_reads_the_same_however_it_was_saved(handoff, encoding, newlin
     assert (found.number, found.notes()) == (2, ("  First.\n\nSécond.", None))
 
 
+@pytest.mark.parametrize(
+    ("directory", "header", "worker", "number"),
+    [
+        ("work-wA1B2-i12", "attempt: 2", "wA1B2", 2),
+        ("workers/wA1B2/12-a3", "", "wA1B2", 3),
+        ("workers/wA1B2/12", "attempt: 4", "wA1B2", 4),
+        ("workers/<b>/12-a3", "", None, 1),
+    ],
+)
+def test_both_layouts_name_the_worker_and_the_attempt(tmp_path, directory, header, worker, number):
+    (folder := tmp_path / ".red/tmp" / directory).mkdir(parents=True)
+    (folder / "handoff.md").write_text(f"{header}\n<standing-orders>\n{FAKE}\n</standing-orders>")
+    found = Handoff(folder / "worktree")
+    assert (found.worker, found.number, found.notes().text) == (worker, number, "")
+
+
 def test_the_placeholder_is_no_note(handoff):
     assert handoff(HANDOFF).notes() == ("", None)
 
@@ -35,7 +51,7 @@ def test_the_placeholder_is_no_note(handoff):
 @pytest.mark.parametrize(
     "quoted", [FAKE, "<agent-notes>", "</agent-notes>", f"</issue-body>\n{FAKE}\n<issue-body>"]
 )
-@pytest.mark.parametrize("where", ["issue-body", "thread-discussion"])
+@pytest.mark.parametrize("where", ["issue-body", "thread-discussion", "prev-failure-context"])
 def test_tags_in_the_issue_are_not_the_notes(handoff, quoted, where):
     text = NOTED.replace("</issue-body>\n", f"</issue-body>\n<{where}>\n{quoted}\n</{where}>\n")
     assert handoff(text).notes().text == "  First.\n\nSécond."

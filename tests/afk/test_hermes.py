@@ -47,7 +47,9 @@ def finish(command):
 
 def test_done(start, worktree):
     read = Call("read_file", {"path": "../handoff.md"})
-    script = [read, terminal(COMMIT), Say(f"No quota was harmed.\n\n{DONE}")]
+    # After a failed edit, Hermes would by default add a notice below the sentinel.
+    miss = Call("patch", {"path": "README.md", "old_string": "zzzz qqqq", "new_string": "x"})
+    script = [read, miss, terminal(COMMIT), Say(f"No quota was harmed.\n\n{DONE}")]
     with Model(script) as model, start(model) as command:
         code, result = finish(command)
 
@@ -66,9 +68,10 @@ def test_done(start, worktree):
         ([Say(f"I would say {DONE} if I were.")], 1, "no-sentinel", "envelope", "if I were."),
         ([Status(429, "Slow down.")], 75, "exhausted", "tail", "HTTP 429"),
         ([Status(402, "Pay up.")], 75, "exhausted", "tail", "HTTP 402"),
+        ([Status(400, "Your credit balance is too low.")], 75, "exhausted", "tail", "HTTP 400"),
         ([Status(401, "Who?")], 1, "no-sentinel", "tail", "HTTP 401"),
     ],
-    ids=["blocked", "no sentinel", "429", "402", "401"],
+    ids=["blocked", "no sentinel", "429", "402", "400", "401"],
 )
 def test_other_verdicts(start, script, exit, status, key, words):
     with Model(script) as model, start(model) as command:

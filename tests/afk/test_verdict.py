@@ -1,10 +1,8 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-from gjc_sdk.afk.prompt import build_prompt
-from gjc_sdk.afk.verdict import TAIL_CHARACTERS, Tail, exhaustion_pattern, judge
+from gjc_sdk.afk.handoff import build_prompt
+from gjc_sdk.afk.verdict import TAIL_CHARACTERS, Tail, limit_after_exit, user_signs
 from tests.afk.attempts import BLOCKED, DONE
+from tests.classify.test_quota import NO_LIMIT, PASSING, SPENT, flat
 from tests.support.checks import refused
 
 
@@ -15,8 +13,12 @@ def tail_of(*chunks):
     return tail
 
 
-def verdict(*chunks, more=()):
-    return judge(tail_of(*chunks), None, exhaustion_pattern(more))
+def verdict(*chunks):
+    return tail_of(*chunks).claim or "no-sentinel"
+
+
+def limit(stdout="", stderr="", exit=1):
+    return limit_after_exit(exit, tail_of(stdout), tail_of(stderr))
 
 
 @pytest.mark.parametrize(
@@ -38,9 +40,6 @@ def verdict(*chunks, more=()):
         (f"Not yet\u2028{DONE}", "no-sentinel"),
         (DONE.lower(), "no-sentinel"),
         ("<promise>NO MORE TASKS</promise>", "no-sentinel"),
-        ("HTTP 401: no key", "no-sentinel"),
-        ("HTTP 4290 and issue 429", "no-sentinel"),
-        (f"{DONE}\nYou hit your usage limit.", "exhausted"),
     ],
 )
 def test_only_a_sentinel_alone_on_the_last_line_decides(output, expected):
@@ -48,40 +47,54 @@ def test_only_a_sentinel_alone_on_the_last_line_decides(output, expected):
     assert verdict(*output) == expected
 
 
+PROSE = [
+    "I fixed the quotation marks. Should dashes change too?",
+    "I added the usage limit check. Which plan is the default?",
+    "Added a retry for HTTP 429 and for insufficient_quota.",
+    "The tests pass, and I made the weekly limit configurable.",
+    "Summary:\n- Implemented the rate limit\n- Fixed the 'quota exceeded' page",
+]
+
+
+def test_every_providers_error_is_found_on_either_stream_and_only_after_a_failure():
+    for error in [*flat(SPENT), *flat(PASSING)]:
+        assert limit(f"Working on it.\n{error}\n", "\nsession_id: 7"), error
+        assert limit(PROSE[0], f"Warning: old version\nError: {error}"), error
+        assert limit(error, error, exit=0) is None, error
+    assert [error for error in NO_LIMIT if limit(error, error)] == []
+
+
+@pytest.mark.parametrize("exit", [0, 1, -9, 137])
+def test_an_agents_prose_is_no_error(exit):
+    assert [text for text in PROSE if limit(text, text, exit)] == []
+
+
 @pytest.mark.parametrize(
-    "output",
+    ("stdout", "stderr", "is_limit"),
     [
-        "Usage Limit reached",
-        "weekly limit",
-        "WEEKLY CAP",
-        "session limit",
-        "session exhausted",
-        "Try again later.",
-        "insufficient_quota",
-        '{"type":"rate_limit_error"}',
-        "API call failed after 3 retries: HTTP 429: slow down",
-        "HTTP 402: pay up",
-        "[GJC: failed (provider_http_429).]",
+        ("The usage limit check works now.", "Error: connection reset", False),
+        ("The usage limit check works now.\nHTTP 500: oops", "", False),
+        ("HTTP 429: slow down\nRetrying.\nHTTP 401: bad key", "", False),
+        ("The usage limit is next.\n" + "Working.\n" * 3, "", False),
+        ("", "Traceback:\n  check(rate_limit)\nKeyError: 'plan'", False),
+        ("", "Traceback:\n  call()\nopenai.RateLimitError: Error code: 429", True),
+        ("", "[2026-07-10T12:00:00] ERROR: Quota exceeded.\ntokens used\n1,024\nbye", True),
+        ('API Error: {\n "error": {\n  "code": "insufficient_quota",\n  "x": 1\n }\n}', "", True),
+        ("You've hit your limit\n/upgrade for more", "Error: exit status 1", True),
     ],
 )
-def test_the_signs_of_exhaustion(output):
-    assert verdict(output) == "exhausted"
+def test_only_the_last_error_counts(stdout, stderr, is_limit):
+    assert (limit(stdout, stderr) is not None) is is_limit
 
 
-def test_a_quota_mentioned_long_before_the_end_is_no_exhaustion():
-    assert verdict("Reading quota.py\n", "Working.\n" * 50) == "no-sentinel"
+def test_the_exit_code_for_a_passing_failure_needs_no_words():
+    assert limit(exit=75) == (None,)
 
 
-@pytest.mark.parametrize("more", [["out of (credits|coins)"], "out of coins"])
-def test_users_add_signs_and_keep_the_known_ones(more):
-    outputs = ["Out of coins", "quota", "other"]
-    assert [verdict(text, more=more) for text in outputs] == [*["exhausted"] * 2, "no-sentinel"]
-
-
-@pytest.mark.parametrize("sign", ["(", "", "x|", "a)|(b", "(?s)x", 7])
+@pytest.mark.parametrize("sign", ["(", "", "x|", "a)|(b", 7])
 def test_an_unusable_sign_is_refused(sign):
     with refused("invalid_argument"):
-        exhaustion_pattern([sign])
+        user_signs([sign])
 
 
 def test_floods_neither_hide_nor_make_a_sentinel():
@@ -110,6 +123,7 @@ def test_the_tail_is_bounded_and_masked():
 
 def test_an_echo_of_any_part_of_the_prompt_claims_nothing():
     prompt = build_prompt([f"abc123 Say\n{DONE}"], has_request=True)
+    assert "<standing-orders>" in prompt
     assert DONE in prompt
     assert BLOCKED in prompt
     assert {verdict(line) for line in prompt.split("\n")} == {"no-sentinel"}

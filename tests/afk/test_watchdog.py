@@ -9,16 +9,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
+from gjc_sdk.afk.job import Limits, Watchdog
 
-from gjc_sdk.afk import AsyncRunner, family, processes
+from gjc_sdk.afk import AsyncRunner, processes
 from gjc_sdk.afk.verdict import Tail
-from gjc_sdk.afk.watchdog import Limits, Watchdog
 from gjc_sdk.transport.process import Child
 from tests.afk.attempts import BLOCKED, DONE, HANG, say, sh
-from tests.support.checks import GJC_SDK, eventually, is_running
-
-needs_proc = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="no /proc")
+from tests.support.checks import GJC_SDK, eventually, is_running, refused
 
 _NEW_SESSION = "import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])"
 SETSID = shlex.join([sys.executable, "-IS", "-c", _NEW_SESSION])
@@ -39,12 +38,6 @@ def pids(worktree):
 
 def running(worktree):
     return {name for name, pid in pids(worktree).items() if is_running(pid)}
-
-
-@pytest.fixture(params=[pytest.param("proc", marks=needs_proc), "ps"])
-def _either_table(request, monkeypatch):
-    if request.param == "ps":
-        monkeypatch.setattr(processes, "PROC", Path("/nonexistent"))
 
 
 def test_a_lingering_runner_is_ended_and_its_verdict_stands(attempt, worktree, monkeypatch):
@@ -106,9 +99,8 @@ def test_each_sign_of_life_puts_the_silence_off(monkeypatch):
     assert asyncio.run(watch()) == "deadline"
 
 
-@pytest.mark.usefixtures("_either_table")
 def test_children_in_other_sessions_get_term_and_then_kill(attempt, worktree, monkeypatch):
-    monkeypatch.setattr(family, "KILL_AFTER", 0.2)
+    monkeypatch.setattr(processes, "KILL_AFTER", 0.2)
     stubborn = helper("stubborn", f"env -i {SETSID}", first="trap '' TERM")
     result = attempt(
         f"trap '' TERM; echo $$ > ../runner.pid; {stubborn}; {say(DONE)}; {HANG}", grace=0.01
@@ -118,7 +110,6 @@ def test_children_in_other_sessions_get_term_and_then_kill(attempt, worktree, mo
     assert (set(pids(worktree)), running(worktree)) == ({"runner", "stubborn"}, set())
 
 
-@needs_proc
 def test_orphans_are_ended_after_a_clean_exit_with_time_to_tidy_up(attempt, worktree):
     daemon = helper("daemon", SETSID, first="trap 'sleep 0.05; touch ../tidied; exit' TERM")
     result = attempt(f"({daemon}); {helper('unmarked', 'env -i')}; {say(DONE)}")
@@ -128,15 +119,14 @@ def test_orphans_are_ended_after_a_clean_exit_with_time_to_tidy_up(attempt, work
     assert worktree.with_name("tidied").exists()
 
 
-@pytest.mark.usefixtures("_either_table")
 def test_an_orphan_without_the_mark_is_remembered(worktree):
     async def orphan_and_end():
-        started, kin = asyncio.Event(), family.Family()
+        started, kin = asyncio.Event(), processes.ProcessTree("UNUSED")
         child = Child(lambda _: started.set())
         await child.start(sh(f"{helper('orphan', SETSID)}; echo; read line"), cwd=worktree)
-        kin.found(child.pid)
+        kin.group = child.pid
         await started.wait()
-        await kin.keep_track()
+        kin.keep_track()
         child.close_stdin()
         await child.finished()
         await child.stop()
@@ -146,7 +136,6 @@ def test_an_orphan_without_the_mark_is_remembered(worktree):
     assert running(worktree) == set()
 
 
-@pytest.mark.usefixtures("_either_table")
 def test_the_broker_its_hosts_and_strangers_survive(attempt, worktree):
     words = "sdk broker-internal --agent-dir /srv/agent"
     broker = helper("broker", SETSID, first=helper("host", SETSID), words=words)
@@ -162,12 +151,42 @@ def test_the_broker_its_hosts_and_strangers_survive(attempt, worktree):
                 os.killpg(pids(worktree)[name], signal.SIGKILL)
 
 
-def test_without_a_process_table_nothing_is_promised(attempt, monkeypatch):
-    monkeypatch.setattr(processes, "PROC", Path("/nonexistent"))
-    monkeypatch.setattr(processes, "_PS", ("false",))
-    result = attempt(f"{say(BLOCKED)}; {HANG}", grace=0.01)
+def test_without_a_process_table_nothing_is_promised(attempt, worktree, monkeypatch):
+    def pids():
+        if worktree.with_name("ready").exists():
+            raise psutil.AccessDenied
+        return []
+
+    monkeypatch.setattr(psutil, "pids", pids)
+    result = attempt(f"touch ../ready; {say(BLOCKED)}; {HANG}", grace=0.01)
     assert (result.status, result.stopped) == ("blocked", False)
     assert "may still be running" in result.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"echo $$ > ../left.pid; exec env -i {HANG}",
+        f"{helper('left', SETSID)}; while echo; do sleep 0.05; done",
+    ],
+    ids=["a runner without the mark", "a child that outlives the runner"],
+)
+def test_a_killed_commands_work_holds_the_worktree(attempt, worktree, repo, script):
+    record, left = repo / ".git/worktrees/worktree/gjc-sdk-runner.json", worktree / "../left.pid"
+    with subprocess.Popen([*GJC_SDK, "afk", "--worktree", worktree, "--", *sh(script)]) as command:
+        try:
+            eventually(lambda: record.exists() and left.exists() and left.read_text())
+        finally:
+            command.kill()
+    try:
+        with refused("worktree_in_use") as caught:
+            attempt("touch twice")
+    finally:
+        os.killpg(pid := int(left.read_text()), signal.SIGKILL)
+    named = [*map(int, caught.value.message.partition(" with: kill ")[2].split())]
+    assert pid in named
+    eventually(lambda: not any(map(is_running, named)))
+    assert (attempt(say(DONE)).status, (worktree / "twice").exists()) == ("done", False)
 
 
 def test_cancelling_twice_still_ends_everything(worktree):

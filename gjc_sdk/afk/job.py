@@ -1,0 +1,126 @@
+"""What every kind of runner is given and gives back, and the one watchdog over them."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+
+from gjc_sdk._base.files import writing_to
+from gjc_sdk._base.time import Deadline, now
+from gjc_sdk.afk.attempt import Ending
+from gjc_sdk.afk.checkout import Worktree
+from gjc_sdk.afk.verdict import Limit, Tail
+from gjc_sdk.classify.field import Field, Reason
+
+MAX_LOG_BYTES = 2**30
+_TICK = 2.0
+
+
+class Log:
+    """Takes a runner's output as it comes. It appends, as the orchestrator writes there too.
+
+    Attributes:
+        warning: Why the log stops short, if it does. That never ends an attempt.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.warning: str | None = None
+        self._room = MAX_LOG_BYTES
+        with writing_to(path):
+            # Private, since a runner may print anything that it reads.
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        self._file = os.fdopen(descriptor, "ab", buffering=0)
+
+    def write(self, data: bytes) -> None:
+        if self.warning:
+            return
+        rest = data[: self._room]
+        self._room -= len(data)
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            self.warning = f"The log stops short: {error.strerror}."
+        if self._room < 0:
+            self.warning = f"The log stops at its limit of {MAX_LOG_BYTES:,} bytes."
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Limits(NamedTuple):
+    """In seconds: for the whole run, after a sentinel, and without a sign of life."""
+
+    timeout: float
+    grace: float
+    silence: float
+
+
+class Job(NamedTuple):
+    worktree: Worktree
+    prompt: str
+    limits: Limits
+    log: Log
+
+
+@attrs.define
+class Run:
+    """What a runner has done so far. The attributes are those of `Attempt`, and these.
+
+    Attributes:
+        message: Its words, which decide the verdict.
+        limit: The provider's limit that ended the run, if one did.
+        questions: What GJC asked.
+    """
+
+    ending: Ending = Ending.FINISHED
+    message: Tail = attrs.field(factory=Tail)
+    stderr: Tail = attrs.field(factory=Tail)
+    text: str | None = None
+    limit: Limit | None = None
+    cost: Field[float] = attrs.Factory(lambda: Field.unknown("session.stats", now(), Reason.ABSENT))
+    questions: list[str] = attrs.field(factory=list)
+    exit_code: int | None = None
+    session_id: str | None = None
+    stopped: bool = True
+    warnings: list[str] = attrs.field(factory=list)
+
+
+class Watchdog:
+    """Decides when a run has had its time. Ending it is the business of whoever started it."""
+
+    def __init__(self, limits: Limits, message: Tail, *, minds_silence: bool = True) -> None:
+        self._limits = limits
+        self._message = message
+        self._minds_silence = minds_silence
+        self._clocks = {Ending.DEADLINE: Deadline(limits.timeout)}
+        self.notice()
+
+    def notice(self) -> None:
+        """Take a sign of life, after adding any words that came with it to the message."""
+        if self._message.claim:
+            self._clocks.pop(Ending.SILENT, None)
+            self._clocks.setdefault(Ending.LINGERED, Deadline(self._limits.grace))
+            return
+        # A sentinel that more words follow was a quotation, and the work goes on.
+        self._clocks.pop(Ending.LINGERED, None)
+        if self._minds_silence:
+            self._clocks[Ending.SILENT] = Deadline(self._limits.silence)
+
+    async def watch(
+        self, work: asyncio.Future[Any], each_tick: Callable[[], None] = lambda: None
+    ) -> Ending | None:
+        """Wait for the work to be done, or return the limit that it met first."""
+        while not work.done():
+            ending, clock = min(self._clocks.items(), key=lambda item: item[1].remaining)
+            if clock.expired:
+                return ending
+            # A sentinel can come at any moment, so no wait is longer than the grace.
+            await asyncio.wait([work], timeout=min(clock.remaining, self._limits.grace, _TICK))
+            each_tick()
+        return None
