@@ -110,7 +110,9 @@ def test_what_a_command_is_given(attempt, worktree, repo, monkeypatch):
 def test_what_hermes_is_given(worktree):
     """The stand-in only shows its arguments. It outlasts `silence`, as Hermes does."""
     echo = [*sh('cat; sleep 0.3; printf "%s\\0" "$@" > ../argv'), "hermes"]
-    with Runner("hermes", hermes=echo, model="m", hermes_args=["-s", "tdd"], silence=0.01) as runner:
+    with Runner(
+        "hermes", hermes=echo, model="m", hermes_args=["-s", "tdd"], silence=0.01
+    ) as runner:
         result = runner.run(worktree)
 
     *options, query, _ = worktree.with_name("argv").read_text().split("\0")
@@ -133,7 +135,9 @@ def test_what_hermes_is_given(worktree):
         ({}, ["-w"], True),
     ],
 )
-def test_hermes_may_not_make_a_worktree_of_its_own(worktree, tmp_path, files, arguments, is_refused):
+def test_hermes_may_not_make_a_worktree_of_its_own(
+    worktree, tmp_path, files, arguments, is_refused
+):
     for name, text in files.items():
         (path := tmp_path / "hermes" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
@@ -295,7 +299,13 @@ def test_refusals(cli, worktree, monkeypatch, variables, arguments, exit, code, 
 )
 def test_the_document_and_the_exit_code(cli, worktree, repo, said, status, exit):
     ran = cli(
-        "afk", "--worktree", worktree, "--json", "--envelope", "../out.md", *sh(f"{say(said)}; false")
+        "afk",
+        "--worktree",
+        worktree,
+        "--json",
+        "--envelope",
+        "../out.md",
+        *sh(f"{say(said)}; false"),
     )
 
     document = json.loads(ran.out)

@@ -44,7 +44,11 @@ def test_the_first_run(repo, tmp_path):
     [
         (f"{COMMIT}; {say(DONE)}", "make -C", True),
         (say(BLOCKED), "gh issue edit 12 --add-label ready-for-human", False),
-        (say("Usage limit reached") + "; exit 1", "gh issue edit 12 --add-label ready-for-agent", False),
+        (
+            say("Usage limit reached") + "; exit 1",
+            "gh issue edit 12 --add-label ready-for-agent",
+            False,
+        ),
     ],
     ids=["done", "blocked", "exhausted"],
 )

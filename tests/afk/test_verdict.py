@@ -1,4 +1,7 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 from gjc_sdk.afk.handoff import build_prompt
 from gjc_sdk.afk.verdict import TAIL_CHARACTERS, Tail, limit_after_exit, user_signs
 from tests.afk.attempts import BLOCKED, DONE

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from gjc_sdk.afk.job import Limits, Watchdog
 
 from gjc_sdk.afk import AsyncRunner, processes
+from gjc_sdk.afk.job import Limits, Watchdog
 from gjc_sdk.afk.verdict import Tail
 from gjc_sdk.transport.process import Child
 from tests.afk.attempts import BLOCKED, DONE, HANG, say, sh
