@@ -23,6 +23,7 @@ from gjc_sdk.afk.job import Job, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
 from gjc_sdk.errors import SetupError, UsageError
+from gjc_sdk.hermes.home import effective_home
 from gjc_sdk.inspect.changes import environment
 from gjc_sdk.transport.process import Child
 
@@ -171,14 +172,7 @@ def _hermes_configs(argv: Sequence[str]) -> list[Path]:
         return [managed]
     words = [part for word in argv for part in word.split("=", 1)]
     name = next((words[i + 1] for i, w in enumerate(words[:-1]) if w in ("-p", "--profile")), None)
-    home = Path(os.environ.get("HERMES_HOME", "").strip() or "~/.hermes").expanduser()
-    root = home.parents[1] if home.parent.name == "profiles" else home
-    if name is None and root == home:
-        with suppress(UsageError):
-            name = read_text(root / "active_profile", limit=1024)
-    if name := (name or "").strip().lower():
-        home = root if name == "default" else root / "profiles" / name
-    return [managed, home / "config.yaml"]
+    return [managed, effective_home(profile=name) / "config.yaml"]
 
 
 def _wants_worktree(config: Path) -> bool:

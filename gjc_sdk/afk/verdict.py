@@ -35,7 +35,7 @@ _ERROR = re.compile(
 )
 # How an agent reports on its work.
 _PROSE = re.compile(
-    r"(?:^|[.!?:,] )I\b"
+    r"(?<!\S)I[ '\u2019]"
     r"|^\W*(?:Let me|Done\b|(?:Add|Chang|Fix|Implement|Remov|Renam|Updat)(?:ed|ing) )"
 )
 _LAST_LINES = 3
