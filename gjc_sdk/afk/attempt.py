@@ -23,11 +23,22 @@ class Verdict(StrEnum):
     NO_SENTINEL = "no-sentinel"
     EXHAUSTED = "exhausted"
 
+    if TYPE_CHECKING:
+        _UNLISTED = ""
+
 
 if TYPE_CHECKING:
+    # This makes a misspelt word a type error, in the way that `StateName` explains.
+    class _Word(Verdict):  # type: ignore[misc]
+        done = "done"
+        blocked = "blocked"
+        no_sentinel = "no-sentinel"
+        exhausted = "exhausted"
+        _unlisted = ""
+
     VerdictName = Literal[
         Verdict.DONE, Verdict.BLOCKED, Verdict.NO_SENTINEL, Verdict.EXHAUSTED,
-        "done", "blocked", "no-sentinel", "exhausted",
+        _Word.done, _Word.blocked, _Word.no_sentinel, _Word.exhausted,
     ]  # fmt: skip
 else:
     VerdictName = Verdict

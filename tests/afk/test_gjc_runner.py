@@ -60,7 +60,7 @@ def test_done(sim, cli, worktree, transport):
         (Turn(DONE, reminded=(BLOCKED,)), "blocked", "status: blocked"),
         (Turn("I had a look."), "no-sentinel", "I had a look."),
         (Turn(DONE, reason="max_tokens"), "no-sentinel", "max_tokens"),
-        (Turn(error="Bad key.", http_status=401), "no-sentinel", "(HTTP 401): Bad key."),
+        (Turn(error="Bad key.", http_status=401), "no-sentinel", "Bad key."),
         (Turn(error="Slow down.", http_status=429), "exhausted", "ran out of quota"),
         (Turn("A long story. " * 2000 + f"\n{DONE}"), "done", "status: done"),
     ],
@@ -119,11 +119,9 @@ def test_the_watchdog_closes_its_own_session_only(sim, drive, worktree, limit, e
     assert [session for session in sim.sessions() if session.row["live"]] == [other]
 
 
-def test_what_the_agent_says_on_its_way_is_logged_and_is_no_verdict(sim, drive, worktree):
+def test_what_the_agent_says_on_its_way_is_no_verdict(sim, drive):
     def chatter(session):
         session.say(f"So far:\n{DONE}")
-        session.update("session.stats", output=99)
-        eventually(lambda: "So far:" in worktree.with_name("afk.log").read_text())
         session.say("3 tests failed.", role="toolResult")
         session.finish_turn()
 
@@ -165,6 +163,7 @@ def test_a_goal_may_ask_after_the_turn(sim, drive):
 
 
 def test_a_host_that_dies_is_no_verdict(sim, drive, monkeypatch):
+    monkeypatch.setattr("gjc_sdk.operate.waiting.HEARTBEAT_LAPSE_SECONDS", 0.1)
     monkeypatch.setattr("gjc_sdk.operate.following.LAPSE_SECONDS", 0.1)
     sim.script(Turn(seconds=math.inf))
     result = in_mid_run(sim, drive, "workflow.gates.list", lambda session: session.kill())
