@@ -221,8 +221,8 @@ def _of_result(result: Handle | Receipt) -> dict[str, Any]:
 
 def _told(record: WriteRecord, *, repeated: bool) -> JsonObject:
     told = {
-        "outcome": record.outcome,
         "repeated": repeated,
+        "outcome": record.outcome,
         "write_id": record.write_id,
         "at": to_plain(record.at),
         "session_id": record.session_id and Exact(record.session_id),
@@ -236,7 +236,11 @@ def _told(record: WriteRecord, *, repeated: bool) -> JsonObject:
 
 
 def _advice(record: WriteRecord, repeated: bool) -> list[str]:
-    advice = ["This same call was made before, so nothing was sent now."] * repeated
+    seconds = max(0, round((now() - record.at).total_seconds()))
+    advice = [
+        f"Nothing was sent now, because this same call was made {seconds:,} seconds ago. The "
+        "outcome is that call's, and the session may have changed since."
+    ] * repeated
     if record.outcome == "uncertain":
         if record.has_turn:
             look = "Call status with this session_id and op_ref"
@@ -250,5 +254,5 @@ def _advice(record: WriteRecord, repeated: bool) -> list[str]:
     if record.has_turn:
         advice.append("For the reply, call status with this session_id and op_ref, and wait.")
     if repeated:
-        advice.append("If the user wants it done a second time, set repeat_of to this write_id.")
+        advice.append("If you mean to do it a second time, set repeat_of to this write_id.")
     return advice

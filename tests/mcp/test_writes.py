@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import mcp
 import pytest
@@ -12,14 +14,14 @@ from jsonschema import Draft202012Validator
 from mcp import types
 from mcp.client.stdio import stdio_client
 
-from gjc_sdk.mcp import ledger
+from gjc_sdk.mcp import asking, ledger
 from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.mcp.toolbox import Toolbox
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.testing import Turn
-from tests.support.checks import refused
+from tests.support.checks import GJC_SDK, refused
 from tests.support.repos import make_repo
 from tests.support.schemas import conforming
 
@@ -178,6 +180,71 @@ def test_no_write_leaves_the_roots_or_guesses_a_target(serve, sim, repo, tmp_pat
 def test_a_client_that_cannot_ask_is_told_so(serve, session):
     told = serve(lambda call: call("send", session=session.id, prompt="Go."), ask_timeout=60)
     assert (told["code"], told["certainty"], prompts(session)) == ("cannot_ask", "not-applied", [])
+
+
+def test_a_call_that_is_given_up_while_the_user_decides_sends_nothing(serve, session):
+    async def scenario(call):
+        asked, approved = asyncio.Event(), asyncio.Event()
+
+        async def ask(_message, _seconds):
+            asked.set()
+            await approved.wait()
+
+        waiting = asyncio.create_task(call("send", ask, session=session.id, prompt="Go."))
+        await asked.wait()
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        approved.set()
+
+    serve(scenario, ask_timeout=60)
+    assert prompts(session) == []
+
+
+def test_an_acceptance_counts_once_in_time_and_for_what_was_shown():
+    questions = asking.OpenQuestions()
+
+    def ask(message, state=None, seconds=60):
+        replies = state and {"approval": types.ElicitResult(action="accept")}
+        call = SimpleNamespace(request_state=state, input_responses=replies)
+        try:
+            asyncio.run(questions.by_result(call)(message, seconds))
+        except asking.InputNeededError as needed:
+            return needed.result["requestState"]
+        return "accepted"
+
+    assert ask("Close it?", ask("Rename it?")) != "accepted"
+    assert ask("Close it?", state := ask("Close it?")) == "accepted"
+    assert ask("Close it?", state) != "accepted"
+    with refused("not_approved"):
+        ask("Close it?", ask("Close it?", seconds=0))
+
+
+def test_a_server_that_is_killed_in_a_write_leaves_it_uncertain(serve, sim, session, repo):
+    sim.hang("turn.steer", when="after")
+    arguments = {"session": session.id, "text": "Use cents."}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    messages = [
+        {
+            "id": 1,
+            "method": "initialize",
+            "params": hello | {"clientInfo": {"name": "t", "version": "1"}},
+        },
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "steer", "arguments": arguments}},
+    ]
+    command = [*GJC_SDK, "mcp", "--repo", repo, "--allow=turn.steer", "--transport=resident"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        for message in messages:
+            server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        server.stdin.flush()
+        sim.wait_for("turn.steer", timeout=60)
+        meanwhile = serve(lambda call: call("steer", **arguments), timeout=0.1)
+        server.kill()
+    afterwards = serve(lambda call: call("steer", **arguments))
+
+    assert (meanwhile["outcome"], meanwhile["code"]) == ("uncertain", "in_progress")
+    assert (afterwards["outcome"], afterwards["repeated"]) == ("uncertain", True)
+    assert len(sim.calls("turn.steer")) == 1
 
 
 @asynccontextmanager
