@@ -11,6 +11,7 @@ nav:
       - tasks.md
       - The Coordinator: coordinator.md
       - hermes.md
+      - mcp.md
       - unattended.md
       - The fallback runner: afk.md
       - testing.md

@@ -155,9 +155,7 @@ def faults(night, options):
             task["text"]
         ]
 
-    unproven = {
-        p for p, t in zip(night.prompts, tasks, strict=True) if t["status"] == "unknown"
-    }
+    unproven = {p for p, t in zip(night.prompts, tasks, strict=True) if t["status"] == "unknown"}
     problems = {
         "kills that found no run": options.kills - kills,
         "sent twice": sum(count > 1 for count in sent.values()),

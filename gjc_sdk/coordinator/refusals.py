@@ -98,7 +98,11 @@ START_FAILURES: dict[str, tuple[Actor, str]] = {
     "readiness_timeout": ("caller", _START_AGAIN),
     "startup_admission_timeout": ("caller", _START_AGAIN),
     "startup_admission_refused": ("operator", ""),
-    "spawn_failed": ("operator", "Check that `gjc` starts in this repository."),
+    "spawn_failed": (
+        "operator",
+        "Check that `gjc` starts in this repository. On a busy machine it can also be too slow: "
+        "then try again with a new reference.",
+    ),
     "broker_request_unavailable": ("operator", "Check GJC with `gjc-sdk doctor`."),
     "incarnation_unavailable": ("operator", "GJC could not identify the session's process."),
 }
@@ -155,6 +159,13 @@ def refuse(
     )
     error.who_acts = actor
     return error
+
+
+def is_about_the_start(error: RefusalError) -> bool:
+    """Say whether an uncertain failure is the broker's, which comes before any task is sent."""
+    # The same code can also be about a prompt. Only the broker's words tell the two apart.
+    said = text_at(object_at(error.details, "error"), "message") or ""
+    return error.code == "terminal_uncertain" and said.startswith("Lifecycle terminal evidence")
 
 
 def successful(reply: JsonObject, verb: str, *, starting: bool = False) -> JsonObject:

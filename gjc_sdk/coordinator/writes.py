@@ -14,7 +14,12 @@ from gjc_sdk._base.time import Deadline, now
 from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator.hosts import Hosts
-from gjc_sdk.coordinator.refusals import START_FAILURES, RefusalError, without_secrets
+from gjc_sdk.coordinator.refusals import (
+    START_FAILURES,
+    RefusalError,
+    is_about_the_start,
+    without_secrets,
+)
 from gjc_sdk.coordinator.server import Server, full_name, present
 from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.errors import GjcError, UncertainError
@@ -106,6 +111,14 @@ class Mutator:
             if last.certainty == "not-applied" and last.code in START_FAILURES:
                 # The broker starts one session for a key, so this is the first attempt's end.
                 raise last._about(write.session_id, write.op_ref) from None
+            if tool.startswith("delegate_") and not write.session_id and is_about_the_start(last):
+                last.certainty, last.who_acts = "not-applied", "caller"
+                last.message += (
+                    " GJC cannot tell whether the session started, so it did not send the task. "
+                    "Try again with a new reference. An idle session may be left, which this "
+                    f"shows: {self._where_to_look(None)}"
+                )
+                raise last._about(None, write.op_ref) from None
             if last.certainty == "unknown" and last.code not in _UNSETTLED_CODES:
                 # GJC itself gave this failure, and the same reference would only give it again.
                 advice = self._where_to_look(write.session_id)

@@ -79,9 +79,7 @@ class TaskState:
     def status(self) -> RunStatusName:
         if self.damage is not None:
             return RunStatus.UNKNOWN
-        return (
-            RunStatus.NOT_STARTED if (result := self.result) is None else result.status
-        )
+        return RunStatus.NOT_STARTED if (result := self.result) is None else result.status
 
     @property
     def is_blank(self) -> bool:

@@ -110,6 +110,24 @@ def test_a_callback_is_cancelled_when_its_question_is_answered_elsewhere(
     assert (cancelled, len(sim.calls(SUBMIT))) == (["Drop the table?"], 1)
 
 
+@pytest.mark.parametrize(
+    ("words", "code", "certainty"),
+    [
+        ("Lifecycle terminal evidence could not be verified", "terminal_uncertain", "not-applied"),
+        ("The prompt's end is not known", "outcome_unknown", "unknown"),
+    ],
+)
+def test_a_task_is_not_uncertain_when_only_its_sessions_start_is(
+    sim, coordinate, tmp_path, words, code, certainty
+):
+    error = {"code": "terminal_uncertain", "message": words}
+    sim.reply("delegate_execute", {"ok": False, "error": error}, times=None)
+    with refused(code) as caught:
+        coordinate().run("Go.", save_to=tmp_path / "task.json")
+    assert caught.value.certainty == certainty
+    assert (tmp_path / "task.json").exists() == (certainty == "unknown")
+
+
 def test_a_full_disk_does_not_deny_the_task(sim, coordinate, tmp_path, monkeypatch):
     def write(path, data, mode):
         if sim.sessions():
