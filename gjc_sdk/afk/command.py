@@ -23,7 +23,7 @@ from gjc_sdk.afk.job import Job, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
 from gjc_sdk.errors import SetupError, UsageError
-from gjc_sdk.hermes.home import effective_home
+from gjc_sdk.hermes.settings import effective_home
 from gjc_sdk.inspect.changes import environment
 from gjc_sdk.transport.process import Child
 
