@@ -20,8 +20,8 @@ CLOSE_CLIENT = signal.SIGUSR1
 CRASHED = 70
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_COMMANDS = {"send_and_wait": "send", "replace_todos": "todos"}
-_KEYED = ("send", "send_and_wait", "invoke_skill")
+_COMMANDS = {"send_and_wait": "send", "stream": "send", "replace_todos": "todos"}
+_KEYED = ("send", "send_and_wait", "stream", "invoke_skill")
 
 
 def start(actor, sim, session, gate, output):
@@ -119,6 +119,7 @@ def _command_line(actor, session_id, gate):
     verb = actor.verb
     own = {
         "send_and_wait": [session_id, "--wait"],
+        "stream": [session_id, "--follow"],
         "answer": [session_id, gate, "--choose", actor.choice],
         "rename": [session_id, actor.text],
         "invoke_skill": [session_id, "team"],
@@ -140,14 +141,20 @@ def _script(actor, session_id, gate):
         "replace_todos": [session_id, _todos(actor)],
         "invoke_skill": [session_id, "team", actor.text],
         "create_session": [],
+        "run": [actor.text],
         **{verb: [session_id] for verb in ("abort", "close_session", "resume_session")},
     }.get(actor.verb, [session_id, actor.text])
     options = {"op_ref": actor.op_ref} if has_reference(actor) else {}
     approver = gjc_sdk.AllowList(actor.operation)
+    if actor.verb == "run":
+        options, approver = {"session": session_id}, gjc_sdk.AllowList("turn.prompt", "turn.abort")
     with gjc_sdk.Client(".", approver=approver, transport=actor.transport) as gjc:
         signal.signal(CLOSE_CLIENT, lambda *_: threading.Thread(target=gjc.close).start())
         try:
             result = getattr(gjc, actor.verb)(*arguments, timeout=actor.timeout, **options)
+            for update in result if actor.verb == "stream" else ():
+                print(update.to_json(), flush=True)
+                result = update
         except gjc_sdk.GjcError as error:
             result = error
         print(json.dumps(result.to_dict()), flush=True)

@@ -36,31 +36,50 @@ def claim_of(ending):
         return certainties.get(document.get("certainty"), NOT_DONE)
     if document["schema"] == "gjc-sdk.receipt":
         return {True: DONE, False: NOT_DONE}.get(document["applied"].get("value"), UNCERTAIN)
+    if document["schema"] == "gjc-sdk.run":
+        if document["status"] == "not_started":
+            return NOT_DONE
+        return UNCERTAIN if (document["outcome"] or document)["status"] == "unknown" else DONE
     return DONE  # A handle, or the outcome of its turn.
 
 
-def violations(endings, applied, *, host_changed):
+def violations(schedule, endings, applied, *, host_changed):
     """Yield a sentence for each broken promise. `applied` has everybody's writes."""
     for number, ending in enumerate(endings):
-        for words in _broken(ending, applied, host_changed):
+        same = [call for call in applied if call.name == ending.actor.operation]
+        found = [
+            *_repeats(ending, host_changed),
+            *_false_claims(schedule, ending, same),
+            *_bad_endings(ending),
+            *(_exit_code(ending) if ending.actor.kind == "command" else ()),
+        ]
+        for words in found:
             yield f"actor {number} ({ending.actor.kind} {ending.actor.verb}): {words}"
 
 
-def _broken(ending, applied, host_changed):
-    actor, claim, code = ending.actor, claim_of(ending), ending.code
-    document, happened = ending.document or {}, bool(ending.applied)
-    same = [call for call in applied if call.name == actor.operation]
+def _repeats(ending, host_changed):
     # Sending a key again is how such a write is looked up. And the resident adapter passes nothing
     # on to a host that it has not found, so it may be asked again.
+    actor = ending.actor
     may_resend = actor.operation in _IDEMPOTENT or (host_changed and actor.transport == "resident")
     if len(ending.applied if may_resend else ending.received) > 1:
         yield "repeated its write"
-    if claim == DONE and not (happened or _is_replay(ending, same)):
+
+
+def _false_claims(schedule, ending, same):
+    actor, claim, happened = ending.actor, claim_of(ending), bool(ending.applied)
+    if claim == DONE and not (happened or _is_replay(schedule, ending, same)):
         yield "reported a write that was not applied"
     if claim == NOT_DONE and happened:
         yield "denied a write that was applied"
-    if claim == UNCERTAIN and not (ending.received or actor.interruption or same):
+    # A child that is ended early may have had the write, although the simulator has not logged it.
+    cut_off = actor.interruption or "timeout" in str(ending.document)
+    if claim == UNCERTAIN and not (ending.received or cut_off or same):
         yield "was uncertain of a write that it never sent"
+
+
+def _bad_endings(ending):
+    actor, code, document = ending.actor, ending.code, ending.document or {}
     if "Traceback" in ending.stderr and code >= 0:
         yield "crashed"
     if code < 0 and not (actor.interruption or "").startswith("SIG"):
@@ -69,29 +88,28 @@ def _broken(ending, applied, host_changed):
         yield "left a child running"
     if code >= 0 and not document and actor.interruption not in ("closed pipe", "full disk"):
         yield "did not print exactly one document"
-    if document.get("schema") == "gjc-sdk.error" and happened and not document.get("op_ref"):
+    if document.get("schema") == "gjc-sdk.error" and ending.applied and not document.get("op_ref"):
         yield "gave no reference"
-    if actor.kind == "command":
-        yield from _exit_code(ending, claim)
 
 
-def _is_replay(ending, same):
+def _is_replay(schedule, ending, same):
     """Whether GJC itself said yes, because exactly what the actor asked for had been done."""
     actor = ending.actor
     if actor.verb == "answer":
-        return any(call.input["response"]["selected"] == [actor.choice] for call in same)
-    reused = (ending.document or {}).get("result", {}).get("reused")
-    return actor.operation in _IDEMPOTENT and (
-        same or reused or (actor.verb == "resume_session" and not ending.document)
-    )
+        equal = any(call.input["response"]["selected"] == [actor.choice] for call in same)
+        return equal and ending.received
+    if actor.verb == "resume_session" and schedule.state != "closed":
+        return True
+    return actor.operation in _IDEMPOTENT and same
 
 
-def _exit_code(ending, claim):
+def _exit_code(ending):
+    claim = claim_of(ending)
     actor, code, document = ending.actor, ending.code, ending.document or {}
     if code >= 0 and code not in (0, 1, 2, 3, 4, 130):
         yield f"exited with {code}"
-    # With --wait, the code is about the turn.
-    if document.get("schema") != "gjc-sdk.outcome" and document:
+    # With --wait or --follow, the code is about the turn.
+    if document and document["schema"] not in ("gjc-sdk.outcome", "gjc-sdk.update"):
         if ending.applied and code in (1, 2, 130):
             yield f"exited with {code} after a write that was applied"
         if code == 0 and claim != DONE and document.get("still_running") is not False:

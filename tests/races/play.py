@@ -78,7 +78,7 @@ def _play(schedule):
             judge.Ending(
                 actor=actor,
                 code=codes[pid],
-                document=_document(output.with_suffix(".out").read_text()),
+                document=_document(actor, output.with_suffix(".out").read_text()),
                 stderr=_text(output.with_suffix(".err")),
                 received=[c for c in calls if (c.caller, c.name) == (pid, actor.operation)],
                 applied=[call for call in applied if call.caller == pid],
@@ -87,7 +87,9 @@ def _play(schedule):
             for (pid, actor), output in zip(cast.items(), outputs, strict=True)
         ]
         changed = (session.row["live"], session.row["endpointGeneration"]) != (True, 1)
-    return Played(schedule, endings, [*judge.violations(endings, applied, host_changed=changed)])
+    return Played(
+        schedule, endings, [*judge.violations(schedule, endings, applied, host_changed=changed)]
+    )
 
 
 def _set_up(sim, schedule):
@@ -110,7 +112,7 @@ def _direct(sim, cast):
     due = {pid: math.inf for pid, actor in cast.items() if actor.interruption in numbers}
     codes, give_up = {}, time.monotonic() + _GIVE_UP_SECONDS
     while len(codes) < len(cast):
-        time.sleep(_POLL_SECONDS)
+        time.sleep(_POLL_SECONDS if due else 10 * _POLL_SECONDS)
         calls, now = sim.calls() if math.inf in due.values() else [], time.monotonic()
         for pid in cast.keys() - codes.keys():
             actor, names = cast[pid], [call.name for call in calls if call.caller == pid]
@@ -148,7 +150,8 @@ def _text(path):
     return path.read_text() if path.exists() else ""
 
 
-def _document(text):
-    with suppress(ValueError):
-        return json.loads(text)
+def _document(actor, text):
+    """The one document that was printed, or a stream's last."""
+    with suppress(ValueError, IndexError):
+        return json.loads(text.splitlines()[-1] if actor.verb == "stream" else text)
     return None

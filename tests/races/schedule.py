@@ -12,6 +12,8 @@ from tests.support.versions import CURRENT, DIALECTS, OLDEST
 OPERATIONS = {
     "send": "turn.prompt",
     "send_and_wait": "turn.prompt",
+    "stream": "turn.prompt",
+    "run": "turn.prompt",
     "answer": "workflow.gate_answer",
     "steer": "turn.steer",
     "follow_up": "turn.follow_up",
@@ -27,7 +29,15 @@ OPERATIONS = {
 }
 # For each state of the session: the verbs that collide in it, and then any others.
 _VERBS = {
-    "idle": ["send", "send", "send_and_wait", "create_goal", "invoke_skill", "create_session"],
+    "idle": [
+        "send",
+        "send_and_wait",
+        "stream",
+        "run",
+        "create_goal",
+        "invoke_skill",
+        "create_session",
+    ],
     "asking": ["answer", "answer", "answer", "abort", "close_session"],
     "running": ["steer", "follow_up", "abort", "abort_and_prompt", "close_session"],
     "closed": ["resume_session"],
@@ -122,6 +132,7 @@ def make(seed):
 def _actor(chance, number, version, state, common, hangs):
     kind = chance.choice(["command", "library"])
     verb = common if chance.random() < 0.75 else chance.choice([*_VERBS[state], *OPERATIONS])
+    kind = "library" if verb == "run" else kind
     return Actor(
         kind=kind,
         verb=verb,
@@ -129,7 +140,7 @@ def _actor(chance, number, version, state, common, hangs):
         text=f"Words of actor {number}",
         op_ref=chance.choice(["shared", f"own-{number}", None]),
         choice=chance.choice(["Yes", "No"]),
-        timeout=2 if hangs else 60,
+        timeout=2 if hangs else 20,
         interruption=chance.choice(_INTERRUPTIONS[kind]) if chance.random() < 0.4 else None,
         after_calls=chance.choice([None, None, None, 1, 2, 3, 4]),
         lag=chance.choice([0, 0, 0.002, 0.01, 0.05]),
