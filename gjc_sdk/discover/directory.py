@@ -20,6 +20,8 @@ from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.router import Router
 
+_TITLE_SECONDS = 2.0
+
 
 class NamesSession(Protocol):
     """A result that says which session it is about, such as a `Receipt` or a `Snapshot`."""
@@ -99,6 +101,9 @@ class Directory:
         listed = [row for row in listing if not row.deleted]
         live = [row for row in listed if row.live is not False and row.endpoint_generation != 0]
         reading = deadline.share(0.5)
+        if any(names.starts_id(name, row.id) for row in listed):
+            # A title that cannot be read does not stop that match, so a hung host must not either.
+            reading = reading.within(self.router.allowing_for_load(_TITLE_SECONDS))
 
         async def title(row: Session) -> Field[str]:
             query = "session.metadata"

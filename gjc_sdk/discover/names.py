@@ -23,6 +23,11 @@ def is_name(session: str | None) -> bool:
     return session is not None and session.startswith("@")
 
 
+def starts_id(name: str, session_id: str) -> bool:
+    wanted = name.removeprefix("@").casefold()
+    return bool(wanted) and session_id.casefold().startswith(wanted)
+
+
 def slug(title: str) -> str:
     """Spell a title so that a shell needs no quotes: "Fix tax!" is `fix-tax`."""
     return "-".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", title).casefold()))
@@ -31,7 +36,7 @@ def slug(title: str) -> str:
 def resolve(name: str, ids: Iterable[str], titles: Titles) -> str:
     """Return the id of the one session that an `@name` fits."""
     wanted, shown = name.removeprefix("@"), excerpt(name)
-    by_id = [id for id in ids if wanted and id.casefold().startswith(wanted.casefold())]
+    by_id = [id for id in ids if starts_id(name, id)]
     by_title = [id for id, title in titles.items() if _fits(wanted, title.get(""))]
     found = tuple(dict.fromkeys(by_id + by_title))
     unread = tuple(id for id, title in titles.items() if _is_unread(title) and id not in found)

@@ -2,7 +2,8 @@
 
 The transcript does not say why the model stopped, and a prompt's record hides the provider's error.
 The session's tree of entries has both, but it is one item, so it can be read only while it fits
-into one page. After that we have the transcript, and the host's recent events.
+into one page and is not nested too deeply, which is for about 60 messages. After that we have the
+transcript, and the host's recent events.
 """
 
 from __future__ import annotations

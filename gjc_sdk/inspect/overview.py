@@ -12,7 +12,7 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Result, from_plain
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Label, Reason
-from gjc_sdk.classify.rules import State, derive
+from gjc_sdk.classify.rules import State, carry_over, derive
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover import names
 from gjc_sdk.discover.repository import Place, branch_of, locate
@@ -39,7 +39,7 @@ _COPIED = {
 }
 _HEAD = "git HEAD"
 # A session that is this slow counts as unreadable, so that a glance stays a glance.
-_RESIDENT_SECONDS = 10.0
+_ANSWER_SECONDS = 5.0
 
 
 @attrs.frozen(kw_only=True)
@@ -130,7 +130,8 @@ async def read_overview(
     dialect = await router.program.dialect(Deadline(default))
     resting = _resting(previous, claims) if dialect.hosts_exit else {}
     if timeout is None:
-        timeout = min(default, _RESIDENT_SECONDS) if router.way is router.resident else default
+        glance = 2 * router.allowing_for_load(_ANSWER_SECONDS)  # The activity gets as much again.
+        timeout = min(default, glance) if router.way is router.resident else default
     snapshots, errors = await reader.snapshots_of(
         [claims[id] for id in ids if id not in resting],
         started_at,
@@ -143,6 +144,10 @@ async def read_overview(
     problems = {id: error.message for id, error in errors.items()}
     problems |= {s.session_id: _problem(s) for s in snapshots if not s.state.has_value}
     titles = {id: _last_known(cells[id]["title"]) for id in ids}
+    for row in () if previous is None else previous.sessions:
+        if row.session_id in problems:  # A person still wants to know which one hangs.
+            cell = cells[row.session_id]
+            cell["title"] = carry_over(cell["title"], row.fields["title"])
     named = names.names_for((s.id for s in everything if not s.deleted), titles)
     rows = [_row(claims[id][0], named[id], cells[id], problems.get(id)) for id in ids]
     rows.sort(key=lambda row: (get_args(Group).index(row.group), row.repo, row.name))

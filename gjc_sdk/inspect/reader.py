@@ -111,10 +111,10 @@ class Reader(Directory):
                 errors[matches[0].id] = error
         # One adapter can wait for many sessions at no cost, so a few that hang hold up no others.
         is_shared = self.router.way is self.router.resident and self.concurrency > 1
+        each = self.concurrency if is_shared else max(1, self.concurrency // max(1, len(rows)))
         if is_shared and len({row.cwd for row in rows}) > self.concurrency:
             is_shared = (await self.router.program.dialect(Deadline(timeout))).reaches_every_session
         at_once = self.concurrency * (_SHARED_FACTOR if is_shared else 1)
-        each = max(1, at_once // max(1, len(rows)))
         readings = await bounded_map(
             lambda row: self.gather(row, recipe.QUERIES, Deadline(timeout), options.activity, each),
             rows,

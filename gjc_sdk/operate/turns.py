@@ -307,7 +307,7 @@ def _judged(
     if (cause := failure.get()) is not None:
         message = str(cause)
     elif status is Status.FAILED and not failure.has_value:
-        message = f"{message or ''} The provider's own error could not be read.".lstrip()
+        message = f"{message or ''} If the provider failed, its error could not be read.".lstrip()
     return attrs.evolve(
         outcome,
         status=status,

@@ -7,6 +7,8 @@ command and the MCP tool all follow from it. After adding one, run `make generat
 
 from __future__ import annotations
 
+import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -44,6 +46,18 @@ class Verb:
     command: str
     stdin: str | None
     disruptive: bool
+
+    @property
+    def description(self) -> str:
+        """Its docstring, up to the first section."""
+        return re.split(r"\n\n[A-Z]\w+:\n", inspect.getdoc(self.method) or "")[0]
+
+    @property
+    def helps(self) -> dict[str, str]:
+        """What its docstring says of each parameter."""
+        section = (inspect.getdoc(self.method) or "").partition("\nArgs:\n")[2].partition("\n\n")[0]
+        entries = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", section, re.MULTILINE)
+        return {name: " ".join(text.split()) for name, text in entries}
 
 
 VERBS: dict[str, Verb] = {}

@@ -18,6 +18,7 @@ class Dialect:
         has_lookup: Its CLI can look a create up by its key.
         has_goal_answer: It answers "no goal". Older hosts give the error `resource_gone`.
         lists_terminals: Its broker lists sessions that were started in a terminal.
+        keeps_closed_rows: A closed session stays listed. Otherwise only a dead one does.
         reaches_every_session: A session answers from any directory, not only from its own.
         attaches_late: Its resident adapter finds a new session only after a few seconds.
         waits_for_broker: Its resident adapter waits as long as a session takes to start.
@@ -37,6 +38,7 @@ class Dialect:
     has_lookup: bool = True
     has_goal_answer: bool = True
     lists_terminals: bool = True
+    keeps_closed_rows: bool = True
     reaches_every_session: bool = True
     attaches_late: bool = True
     waits_for_broker: bool = True
@@ -66,6 +68,7 @@ _V12 = attrs.evolve(
     name="0.12",
     has_cli=False,
     lists_terminals=False,
+    keeps_closed_rows=False,
     reaches_every_session=False,
     attaches_late=False,
     waits_for_broker=False,

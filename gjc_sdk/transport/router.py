@@ -118,12 +118,15 @@ class Router:
         stream = self.stream
         return stream if stream and stream.usable and stream.session_id == target.id else None
 
+    def allowing_for_load(self, seconds: float) -> float:
+        """Stretch a host's time to answer. Where even a listing is slow, the machine is."""
+        return max(seconds, 3 * self._listing_seconds)
+
     async def answered(
         self, verb: str, read: Callable[[Deadline], Awaitable[T]], deadline: Deadline
     ) -> T:
         """Make one read of a host, and tell a host that does not answer from a lack of time."""
-        # Where even a listing is slow, the launcher or the machine is, and not the host.
-        seconds = max(ANSWER_SECONDS, 3 * self._listing_seconds)
+        seconds = self.allowing_for_load(ANSWER_SECONDS)
         if deadline.remaining <= seconds:
             return await read(deadline)
         try:
