@@ -17,6 +17,7 @@ nav:
       - testing.md
       - selftest.md
       - relay.md
+      - toolkit.md
   - Reference:
       - commands.md
       - API:
