@@ -62,7 +62,9 @@ def write(directory: Path, scratch: Scratch, report: Selftest, gjc: Sequence[str
     """Write the report, and a folder of calls for each check that ran."""
     places = {str(scratch.home): _HOME, str(scratch.root): _HOME, gjc[0]: "gjc"}
     places |= {sys.executable: "python"}
-    _save(directory / REPORT, Cleaner(places).clean(report.to_dict()))
+    # One by one, or the list of checks would be shortened as any other is.
+    whole, clean = report.to_dict(), Cleaner(places).clean
+    _save(directory / REPORT, clean(whole) | {"checks": list(map(clean, whole["checks"]))})
     for logs in scratch.taps.glob("*"):
         marks = [json.loads(line) for line in (logs / _MARKS).read_text().splitlines()]
         timed = [call for log in logs.glob("*.log") for call in _calls(log, len(gjc))]

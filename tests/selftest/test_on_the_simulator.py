@@ -1,5 +1,6 @@
 """The checks that a real GJC passes, run on the simulator."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def test_the_simulator_says_what_the_real_gjc_said(sim, gjc_version, tmp_path):
     code, report = run(tmp_path, sim.program, "--record", "record")
 
     assert (code, failures(report)) == (0, [])
+    assert json.loads((tmp_path / "record/selftest.json").read_text()) == report
     assert differences(RECORDS / gjc_version, tmp_path / "record") == []
 
 
