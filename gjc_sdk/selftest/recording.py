@@ -131,7 +131,7 @@ class Cleaner:
     def _walk(self, value: Any, text: Callable[[str], str]) -> Any:
         if isinstance(value, dict):
             return {
-                self._text(key): self._walk(item, _hidden if _PRIVATE_KEY.search(key) else text)
+                self._text(key): self._walk(item, _hidden if _is_private(key, value) else text)
                 for key, item in value.items()
             }
         if isinstance(value, list):
@@ -159,6 +159,12 @@ class Cleaner:
         if len(text) > _MAX_TEXT:
             self.shortened, text = True, text[:_MAX_TEXT]
         return "<host>" if text == socket.gethostname() else _hide_paths(scrub_text(text))
+
+
+def _is_private(key: str, parent: Mapping[str, Any]) -> bool:
+    # A message that GJC shows only to the model counts as part of its system prompt.
+    is_reminder = key == "content" and parent.get("display") is False
+    return is_reminder or _PRIVATE_KEY.search(key) is not None
 
 
 def _hidden(_: str) -> str:

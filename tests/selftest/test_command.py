@@ -114,6 +114,10 @@ def test_a_record_keeps_shapes_and_loses_what_is_private():
         "stack": "at /path:3",
         "q": "goal.list/get",
     }
+    assert Cleaner({}).clean([{"content": "Hi", "display": shown} for shown in (True, False)]) == [
+        {"content": "Hi", "display": True},
+        {"content": "<removed>", "display": False},
+    ]
 
 
 def test_a_long_list_keeps_its_start_and_every_item_of_a_new_shape():
