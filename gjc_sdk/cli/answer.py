@@ -26,7 +26,7 @@ from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.writes import show_written
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.inspect.records import AnyQuestion, Gate
 from gjc_sdk.operate.answers import Answer, response_for
 from gjc_sdk.operate.controls import ANSWER
 
@@ -116,7 +116,7 @@ def _pending(gjc: Client, session: str, gate_id: str | None, timeout: float) -> 
     raise GjcError(code, f"{cause} Nothing was sent.", certainty="not-applied")
 
 
-def _chosen(gate: Gate, choices: tuple[str, ...]) -> Answer:
+def _chosen(gate: AnyQuestion, choices: tuple[str, ...]) -> Answer:
     """Take each choice as a label, or as an option's number where no label could be meant."""
     labels = [option.label or str(option.value) for option in gate.options]
     names = {*labels, *(str(option.value) for option in gate.options)}
@@ -153,14 +153,15 @@ def _ask(out: Output, gate: Gate) -> Answer:
         if not (typed := sys.stdin.readline().strip()):
             raise GjcError("not_answered", "No answer was given.", certainty="not-applied")
         try:
-            response_for(gate, given := _typed(gate, typed))
+            response_for(gate, given := typed_answer(gate, typed))
         except UsageError as error:
             out.note(error.message)
         else:
             return given
 
 
-def _typed(gate: Gate, typed: str) -> Answer:
+def typed_answer(gate: AnyQuestion, typed: str) -> Answer:
+    """Read what a person typed: options, a question back after `?`, or their own words."""
     if any((o.label or str(o.value)).casefold() == typed.casefold() for o in gate.options):
         return Answer.choose(typed)
     if typed.startswith("?"):

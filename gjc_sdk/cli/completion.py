@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 PROGRAM = "gjc-sdk"
 COMPLETE_VARIABLE = "_GJC_SDK_COMPLETE"
 
-_SECONDS = 5.0
-
 
 def operations(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     """Complete the last name of a comma-separated list."""
@@ -37,10 +35,10 @@ def directories(
 def sessions(gjc: Client, typed: str, *, anywhere: bool) -> list[CompletionItem]:
     """Complete the `@name` of a live session, or any id of the repository's once one is begun."""
     if typed and not is_name(typed):
-        found = {row.id: row.cwd for row in gjc.sessions(timeout=_SECONDS) if not row.deleted}
+        found = {row.id: row.cwd for row in gjc.sessions() if not row.deleted}
     else:
-        rows = gjc.overview("all" if anywhere else "repo", timeout=_SECONDS)
-        found = {row.name: f"{row.group.replace('_', ' ')}, in {row.cwd}" for row in rows}
+        rows = gjc.overview("all" if anywhere else "repo")
+        found = {row.name: f"{row.group.replace('_', ' ')} in {row.cwd}" for row in rows}
     # A shell would run or split anything else.
     return [
         CompletionItem(word, help=printable(about))

@@ -23,7 +23,7 @@ _MORE = {
     "Turns": ("abort-and-prompt", "invoke-skill", "approve-plan", "answer-ask"),
     "Goals": ("create-goal", "pause-goal", "resume-goal", "drop-goal", "todos"),
     "Events": ("relay", "outbox"),
-    "Setup": ("completion", "skills", "templates"),
+    "Setup": ("completion", "skills", "templates", "toolkit-mcp"),
 }
 _EXITS = (
     ("0", "Done."),

@@ -120,4 +120,6 @@ def completion(out: Output, shell: str) -> None:
 
     kind, root = get_completion_class(shell), click.get_current_context().find_root().command
     assert kind is not None
-    out.write(kind(root, {}, PROGRAM, COMPLETE_VARIABLE).source())
+    script = kind(root, {}, PROGRAM, COMPLETE_VARIABLE).source()
+    # Click's script for fish would cut a list of operations off at its first comma.
+    out.write(script.replace('string split ","', 'string split --max 1 ","'))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
 import types
 import typing
 from collections.abc import Callable, Iterable
@@ -52,7 +51,7 @@ def command_for(name: str) -> click.Command:
 
 def with_parameters_of(verb: Verb) -> Decorator:
     """Declare a verb's parameters, except `timeout`. `arguments_for` takes their values."""
-    hints, helps = typing.get_type_hints(verb.method), _described(verb)
+    hints, helps = typing.get_type_hints(verb.method), verb.helps
     parameters = inspect.signature(verb.method).parameters.values()
     declarations = [
         _declare(verb, parameter, hints[parameter.name], helps.get(parameter.name))
@@ -127,17 +126,9 @@ def _type_of(kind: Any) -> Any:
     return {int: click.IntRange(min=0), float: float}.get(kind, str)
 
 
-def _described(verb: Verb) -> dict[str, str]:
-    """Read the `Args:` section of a verb's docstring."""
-    section = (inspect.getdoc(verb.method) or "").partition("\nArgs:\n")[2].partition("\n\n")[0]
-    entries = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", section, re.MULTILINE)
-    return {name: " ".join(text.split()) for name, text in entries}
-
-
 def _help(verb: Verb) -> str:
-    text = re.split(r"\n\n[A-Z]\w+:\n", inspect.getdoc(verb.method) or "")[0]
-    summary, *paragraphs = text.split("\n\n")
-    hints, helps = typing.get_type_hints(verb.method), _described(verb)
+    summary, *paragraphs = verb.description.split("\n\n")
+    hints, helps = typing.get_type_hints(verb.method), verb.helps
     for name, parameter in inspect.signature(verb.method).parameters.items():
         if name == verb.stdin:
             form = "" if _without_none(hints[name]) is str else ", as JSON"
