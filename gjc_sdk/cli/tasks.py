@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ from gjc_sdk.cli.options import (
     agent_dir_option,
     free_text,
     gjc_option,
+    here,
     repo_option,
     transport_option,
     verbose_option,
@@ -153,7 +155,7 @@ def run(
         check(key, value)
     if file is not None and name is not None:
         raise click.UsageError("--name is for a prompt on stdin. A file names its own tasks.")
-    tasks = resolve(file or [_from_stdin(name, defaults)], repo, defaults)
+    tasks = resolve(file or [_from_stdin(name, repo, defaults)], repo, defaults)
     times = [options.pop("timeout"), options.pop("until")]
     options["timeout"] = min(filter(None, times), default=None)
     if options["wait_for_answers"] is None:
@@ -179,11 +181,11 @@ def run(
     return _exit_for(result)
 
 
-def _from_stdin(name: str | None, settings: dict[str, Any]) -> TaskSpec:
+def _from_stdin(name: str | None, repo: Path | None, settings: dict[str, Any]) -> TaskSpec:
     prompt = free_text(None, "prompt")
     if name is not None:
         return TaskSpec(name, prompt, **settings)
-    digest = hashlib.sha256(prompt.encode()).hexdigest()
+    digest = hashlib.sha256(os.fsencode((repo or here()).resolve()) + prompt.encode()).hexdigest()
     return TaskSpec(f"prompt-{digest[:10]}", prompt, worktree=False, **settings)
 
 

@@ -33,8 +33,10 @@ async def attempt(
     allowance: Callable[[], float] | None,
     deadline: Deadline,
     on_question: OnQuestion | None,
-) -> None:
+) -> bool:
     """Start a task or follow it further, until it ends or waits for an answer.
+
+    Returns `False` if its session could not be closed, and its agent may still be at work.
 
     Args:
         after_quota: Tell a task that a spent quota has ended to go on, in its old session.
@@ -44,7 +46,7 @@ async def attempt(
         state = folder.load()
         goes_on = after_quota and state.can_go_on
         if not (goes_on or state.is_open or state.status == RunStatus.NOT_STARTED):
-            return  # Another process has finished it.
+            return True  # Another process has finished it.
         spec, saved = state.spec, await _to_save(state, goes_on)
         if saved != state.saved:
             folder.save(saved)
@@ -76,6 +78,7 @@ async def attempt(
             if await is_live(client, session):
                 await client.close_session(session)
             folder.save(attrs.evolve(saved, reopened=False))
+        return result.finished or result.status == RunStatus.WAITING_FOR_ANSWER
 
 
 async def _to_save(state: TaskState, goes_on: bool) -> SavedTask:

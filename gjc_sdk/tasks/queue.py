@@ -29,10 +29,6 @@ from gjc_sdk.transport.router import TransportName
 
 DEFAULT_PARALLEL = 3
 
-_NOT_FOLLOWED = GjcError(
-    "not_followed",
-    "No run is following it, so no cap is kept, and it may have ended. Run it again to go on.",
-)
 
 
 class AsyncTaskQueue(ClientBase):
@@ -195,12 +191,18 @@ class AsyncTaskQueue(ClientBase):
     def _task_report(
         self, folder: TaskFolder, error: GjcError | None = None, hold: StoppedBy | None = None
     ) -> TaskReport:
-        state = folder.load()
+        state, spell = folder.load(), command_line(self._client(folder.spec.repo))
         if error is None and state.status == RunStatus.RUNNING and not folder.is_followed():
-            error = _NOT_FOLLOWED
+            assert state.last is not None
+            close = spell("close", str(state.last.session_id), flags=["--allow", "session.close"])
+            error = GjcError(
+                "not_followed",
+                "No run is following it, so no cap is kept, and it may have ended. Run it again "
+                f"to go on, or stop it with: {close}",
+            )
         if error is None and state.status == RunStatus.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
-        return report_on(state, command_line(self._client(folder.spec.repo)), error)
+        return report_on(state, spell, error)
 
 
 def resolve(

@@ -24,6 +24,9 @@ from gjc_sdk.transport.program import CommandLine
 
 StoppedBy = Literal["quota", "max_total_cost", "timeout"]
 
+STARTING = "starting"
+"""The `reason` of a task that has a slot, and whose session is being started."""
+
 STOPPED_BY: dict[StoppedBy, str] = {
     "quota": "The provider's quota is spent.",
     "max_total_cost": "The cap on all tasks together was reached.",
@@ -161,6 +164,8 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
     reason, message = result.reason, result.message
     if error is not None:
         reason, message = error.code, error.message
+    elif state.status == RunStatus.RUNNING:
+        reason = message = None  # They would be those of an earlier try to start it.
     elif reason == "max_cost" and result.cost.get(0) < (spec.max_cost or float("inf")):
         reason, message = "max_total_cost", STOPPED_BY["max_total_cost"]
     return TaskReport(
@@ -195,7 +200,7 @@ COLUMNS = ("Task", "Status", "Commits", "Uncommitted", "Cost", "Time")
 
 def cells(task: TaskReport) -> tuple[str, ...]:
     if task.status == RunStatus.NOT_STARTED:
-        return task.name, task.status, "", "", "", ""
+        return task.name, STARTING if task.reason == STARTING else task.status, "", "", "", ""
     counts = ["", ""] if task.changes.reason == Reason.NOT_REQUESTED else ["unknown", "unknown"]
     if task.changes.has_value:
         changes = task.changes.value
@@ -217,12 +222,14 @@ def remarks(task: TaskReport) -> list[str]:
     lines = [task.message] if task.message else []
     if task.resets_at is not None:
         lines.append(f"The quota returns at {task.resets_at.astimezone():%Y-%m-%d %H:%M %Z}.")
+    if task.status == RunStatus.EXHAUSTED:
+        lines.append("A run with --wait-for-quota has it go on when the quota is back.")
     if task.status in (RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT) and task.ended_at:
         lines.append(f"The work was {'' if task.stopped.get() else 'not '}seen to stop.")
     if task.changed:
         lines.append(
-            f"Its {' and '.join(task.changed)} changed after it had started, and it is not "
-            "repeated. To run it as it is now, give it a new name."
+            f"It has changed: it was started with another {' and '.join(task.changed)}, and is "
+            "not repeated. To run it as it is now, give it a new name."
         )
     return lines
 

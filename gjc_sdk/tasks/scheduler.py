@@ -38,7 +38,7 @@ from gjc_sdk.operate.following import Sight, sight_of
 from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.operate.run_result import RunStatus
 from gjc_sdk.tasks.attempt import attempt
-from gjc_sdk.tasks.report import StoppedBy, TaskReport, report_on
+from gjc_sdk.tasks.report import STARTING, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.store import IN_PROGRESS, TaskFolder, TaskState
 from gjc_sdk.transport.program import command_line
 
@@ -96,7 +96,7 @@ class Scheduler:
         """Run until nothing more can be done, and say what held the queue, if anything did."""
         try:
             for folder in folders:
-                self._place(folder)
+                await self._place(folder)
             while True:
                 await self._take_stock()
                 while self._pending and len(self._busy) < self.parallel and not self._hold():
@@ -111,7 +111,7 @@ class Scheduler:
                 worker.cancel()
             await uninterrupted(asyncio.gather(*workers, return_exceptions=True))
 
-    def _place(self, folder: TaskFolder) -> None:
+    async def _place(self, folder: TaskFolder) -> None:
         state = folder.load()
         self._costs[folder] = _counted_cost(state)
         if state.is_open:
@@ -121,6 +121,7 @@ class Scheduler:
         elif state.can_go_on and self.wait_for_quota:
             self._note_quota(state)
             self._pending.append(folder)
+            await self._tell(folder, state, is_done=True)
 
     def _start(self, folder: TaskFolder) -> None:
         self._busy[folder] = asyncio.create_task(self._work(folder))
@@ -161,10 +162,13 @@ class Scheduler:
 
     async def _tell(self, folder: TaskFolder, state: TaskState, is_done: bool) -> None:
         # A task's end is told once its call has returned, when its changes are known too.
-        if self.on_change is None or not (is_done or state.status == RunStatus.RUNNING):
+        is_early = state.status in (RunStatus.NOT_STARTED, RunStatus.RUNNING)
+        if self.on_change is None or not (is_done or is_early):
             return
         spell = command_line(self.clients(folder.spec.repo))
         task = report_on(state, spell, self.errors.get(folder))
+        if task.status == RunStatus.NOT_STARTED and not is_done:
+            task = attrs.evolve(task, reason=STARTING, message=None)
         news = task.status, task.cost.get(), task.answer_with, task.message
         if news != self._told.get(folder):
             self._told[folder] = news
@@ -207,7 +211,7 @@ class Scheduler:
         after_quota = self.wait_for_quota and folder.load().can_go_on
         for pause in (*_RETRY_PAUSES, None):
             try:
-                await attempt(
+                is_settled = await attempt(
                     folder,
                     self.clients,
                     after_quota=after_quota,
@@ -222,9 +226,10 @@ class Scheduler:
                     # A new one, since the traceback would keep the whole call in memory.
                     self.errors[folder] = GjcError(error.code, error.message)
                     return
-                await self.deadline.pause(pause)
-            else:
+                is_settled = False
+            if is_settled or pause is None:
                 return
+            await asyncio.sleep(pause)
 
     def _allowance(self, folder: TaskFolder, total: float) -> float:
         return total - sum(cost for other, cost in self._costs.items() if other is not folder)

@@ -29,7 +29,7 @@ D = TypeVar("D", bound=Document)
 
 IN_PROGRESS = "run_in_progress"
 
-_LIMITS = ("max_cost", "deadline")
+_LIMITS = {"max_cost": RunStatus.OVER_BUDGET, "deadline": RunStatus.TIMED_OUT}
 
 
 @attrs.frozen(kw_only=True)
@@ -118,7 +118,9 @@ class TaskState:
     def changed(self) -> tuple[str, ...]:
         """The keys whose values were changed too late to take effect."""
         used = attrs.asdict(self.spec)
-        asked = attrs.asdict(self.wanted) | {"repo": None}
+        # A new limit matters only to a task that the old one stopped.
+        unmet = (key for key, status in _LIMITS.items() if status != self.status)
+        asked = attrs.asdict(self.wanted) | dict.fromkeys(("repo", *unmet))
         return tuple(key for key, value in asked.items() if value not in (None, used[key]))
 
 

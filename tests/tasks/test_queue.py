@@ -1,5 +1,6 @@
 """The queue on the simulator: slots, questions, caps, quotas, and going on after a crash."""
 
+import asyncio
 import math
 import shlex
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import pytest
 
 from gjc_sdk import Answer, ConsentError, UsageError
-from gjc_sdk.tasks import Report, TaskSpec
+from gjc_sdk.tasks import AsyncTaskQueue, Report, TaskSpec
 from gjc_sdk.tasks.attempt import GO_ON
 from gjc_sdk.testing import Turn
 from tests.support.docs import ROOT
@@ -55,7 +56,7 @@ def test_a_new_task_runs_and_a_changed_one_is_pointed_out(sim, cli, tasks_file):
     cart, taxes = Report.from_dict(ran.json).tasks
     assert (ran.code, prompts(sim)) == (1, ["Do taxes.", "Do cart."])
     assert (cart.status, taxes.status, taxes.changed) == ("failed", "succeeded", ("prompt",))
-    assert "taxes: Its prompt changed" in ran.err
+    assert "taxes: It has changed: it was started with another prompt" in ran.err
     assert taxes.cost.require() == pytest.approx(1.5)
     assert [commit.subject for commit in taxes.changes.require().commits] == ["List the rules"]
     assert cli("report", path, "--json").json == ran.json
@@ -96,7 +97,7 @@ def test_a_killed_run_goes_on_where_it_was(sim, repo, cli, tasks_file):
     path = tasks_file("a", "b")
     argv = [sys.executable, "-m", "gjc_sdk", "run", path, "--parallel=1"]
     with subprocess.Popen(argv, cwd=repo, stderr=subprocess.PIPE, text=True) as child:
-        assert "a: running" in child.stderr.readline()
+        assert any("a: running" in line for line in child.stderr)
         sim.wait_for("turn.prompt", timeout=60)
         assert "run_in_progress" in cli("run", path).err
         child.kill()
@@ -133,6 +134,21 @@ def test_each_task_keeps_its_own_limits_and_repository(sim, queue_of, tmp_path):
     assert (dear.status, dear.reason, slow.status) == ("over_budget", "max_cost", "timed_out")
     assert slow.cwd.startswith(str(other))
     assert not any(session.row["live"] for session in sim.sessions())
+
+
+def test_the_end_of_the_time_stops_the_work_even_if_a_close_fails(sim, repo):
+    sim.script(Turn(seconds=math.inf))
+    sim.fail("session.close", "unavailable")
+    tasks = [TaskSpec("a", "Go on for ever."), TaskSpec("b", "Later.")]
+
+    async def main():
+        async with AsyncTaskQueue(tasks, repo=repo, approver=lambda request: True) as queue:
+            return await queue.run(parallel=1, timeout=1)
+
+    report = asyncio.run(main())
+
+    assert (statuses(report), report.stopped_by) == (["timed_out", "not_started"], "timeout")
+    assert [session.row["live"] for session in sim.sessions()] == [False]
 
 
 def test_a_spent_quota_stops_the_queue_with_exit_75(sim, cli, tasks_file):

@@ -19,8 +19,14 @@ from gjc_sdk.cli.views.parts import plain, table
 from gjc_sdk.tasks import Report, TaskReport
 from gjc_sdk.tasks.report import COLUMNS, amount, cells, duration, remarks, summary, work
 
-_ACTIVE = ("running", "waiting_for_answer")
-_COLOURS = {"succeeded": "green", "running": "cyan", "waiting_for_answer": "yellow"}
+_ACTIVE = ("starting", "running", "waiting_for_answer")
+_COLOURS = {
+    "not_started": "dim",
+    "starting": "cyan",
+    "running": "cyan",
+    "waiting_for_answer": "yellow",
+    "succeeded": "green",
+}
 _REPLY_LINES = 6
 
 
@@ -58,9 +64,8 @@ def cleanup(report: Report, verb: str) -> str:
     lines = []
     for task in report.tasks:
         assert task.cleanup is not None
-        names = {"session": f"session {task.session_id}", "worktree": f"worktree {task.cwd}"}
-        parts = [names.get(part, part) for part in task.cleanup.removes]
-        lines += [f"{task.name}: {verb} its {', '.join(parts)}"] * bool(parts)
+        parts, where = task.cleanup.removes, f" ({task.cwd})" * task.cleanup.worktree
+        lines += [f"{task.name}: {verb} its {' and '.join(parts)}{where}"] * bool(parts)
         lines += [f"{task.name}: kept. {task.cleanup.kept}"] * bool(task.cleanup.kept)
     return "\n".join(map(printable, lines)) or "There is nothing to remove."
 
@@ -112,7 +117,8 @@ class _Board:
             return
         self._said[task.name] = news
         facts = f" after {duration(task.seconds)}, cost {amount(task.cost)}" * bool(task.ended_at)
-        head = f"{now().astimezone():%H:%M:%S} {task.name}: {task.status.replace('_', ' ')}{facts}"
+        status = cells(task)[1].replace("_", " ")
+        head = f"{now().astimezone():%H:%M:%S} {task.name}: {status}{facts}"
         self.say("\n".join([head, *_news(task)]))
 
     def draw(self, height: int) -> RenderableType:
@@ -129,8 +135,7 @@ class _Board:
 def _table(rows: Iterable[tuple[str, ...]]) -> Table:
     drawn = table(*COLUMNS)
     for name, status, *rest in rows:
-        colour = "dim" if status == "not_started" else _COLOURS.get(status, "red")
-        drawn.add_row(plain(name), plain(status, colour), *map(plain, rest))
+        drawn.add_row(plain(name), plain(status, _COLOURS.get(status, "red")), *map(plain, rest))
     return drawn
 
 
