@@ -30,7 +30,6 @@ from gjc_sdk.transport.router import TransportName
 DEFAULT_PARALLEL = 3
 
 
-
 class AsyncTaskQueue(ClientBase):
     """Runs a list of tasks, a few at a time and each in its own worktree. Use it in `async with`.
 
