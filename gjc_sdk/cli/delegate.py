@@ -200,6 +200,8 @@ async def _line_from(terminal: BinaryIO) -> str:
 
 
 def _answer_of(typed: str, question: Question) -> Answer:
+    if any(option.label.casefold() == typed.casefold() for option in question.options):
+        return Answer.choose(typed)
     if typed.startswith("?"):
         return Answer.ask_back(typed[1:].strip())
     if typed == "-":
@@ -210,6 +212,4 @@ def _answer_of(typed: str, question: Question) -> Answer:
         if not by_number.keys() >= set(numbers):
             raise UsageError("invalid_answer", f"The options are 1 to {len(by_number)}.")
         return Answer.choose(*(by_number[number] for number in numbers))
-    if any(option.label.casefold() == typed.casefold() for option in question.options):
-        return Answer.choose(typed)
     return Answer.text(typed)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from gjc_sdk._base.json import JsonObject, dumps, list_at, object_at, text_at
 from gjc_sdk._base.text import REDACTED, excerpt, scrub, scrub_text
-from gjc_sdk.errors import Certainty, CommandError
+from gjc_sdk.errors import Certainty, CommandError, GjcError
 from gjc_sdk.transport.envelope import details_in, malformed
 
 Actor = Literal["caller", "operator"]
@@ -161,11 +161,22 @@ def refuse(
     return error
 
 
-def is_about_the_start(error: RefusalError) -> bool:
-    """Say whether an uncertain failure is the broker's, which comes before any task is sent."""
-    # The same code can also be about a prompt. Only the broker's words tell the two apart.
+def task_not_sent(error: GjcError, list_command: str) -> RefusalError | None:
+    """Make a failure definite if it is the broker's, which comes before any task is sent."""
+    if not isinstance(error, RefusalError):
+        return None
+    # This code can also be about a prompt. Only the broker's words tell the two apart.
     said = text_at(object_at(error.details, "error"), "message") or ""
-    return error.code == "terminal_uncertain" and said.startswith("Lifecycle terminal evidence")
+    is_start = error.code == "terminal_uncertain" and said.startswith("Lifecycle terminal evidence")
+    if not is_start and error.code != "broker_bootstrap_failed":
+        return None
+    message = (
+        f"{error.message} GJC did not see the session start, so it did not send the task. Try "
+        f"again with a new reference. An idle session may be left, which this shows: {list_command}"
+    )
+    definite = RefusalError(error.code, message, certainty="not-applied", details=error.details)
+    definite.who_acts = "caller"
+    return definite
 
 
 def successful(reply: JsonObject, verb: str, *, starting: bool = False) -> JsonObject:

@@ -17,7 +17,7 @@ from gjc_sdk.coordinator.hosts import Hosts
 from gjc_sdk.coordinator.refusals import (
     START_FAILURES,
     RefusalError,
-    is_about_the_start,
+    task_not_sent,
     without_secrets,
 )
 from gjc_sdk.coordinator.server import Server, full_name, present
@@ -95,12 +95,21 @@ class Mutator:
                 errors.append(error)
                 raise
 
-        async def look_up(within: Deadline) -> T | str | None:
+        async def look_up(within: Deadline) -> T | GjcError | str | None:
             if _key_settles(tool, errors[-1]):
                 # A refusal now says nothing of the first attempt.
                 with suppress(GjcError):
                     return await send(within.share(_REPLAY_SHARE if evidence else 1))
-            return await evidence(errors[-1], within) if evidence else None
+            last = errors[-1]
+            if last.certainty == "not-applied" and last.code in START_FAILURES:
+                # The broker starts one session for a key, so this is the first attempt's end.
+                return last
+            if evidence is None:
+                return None
+            found = await evidence(last, within)
+            if found is None and write.session_id is None:
+                return task_not_sent(last, self._where_to_look(None))
+            return found
 
         try:
             return await write_once(write, send, look_up, deadline, retries=_RETRIES_WHEN_BUSY)
@@ -108,17 +117,6 @@ class Mutator:
             last = errors[-1]
             if not isinstance(last, RefusalError):
                 raise
-            if last.certainty == "not-applied" and last.code in START_FAILURES:
-                # The broker starts one session for a key, so this is the first attempt's end.
-                raise last._about(write.session_id, write.op_ref) from None
-            if tool.startswith("delegate_") and not write.session_id and is_about_the_start(last):
-                last.certainty, last.who_acts = "not-applied", "caller"
-                last.message += (
-                    " GJC cannot tell whether the session started, so it did not send the task. "
-                    "Try again with a new reference. An idle session may be left, which this "
-                    f"shows: {self._where_to_look(None)}"
-                )
-                raise last._about(None, write.op_ref) from None
             if last.certainty == "unknown" and last.code not in _UNSETTLED_CODES:
                 # GJC itself gave this failure, and the same reference would only give it again.
                 advice = self._where_to_look(write.session_id)

@@ -111,21 +111,23 @@ def test_a_callback_is_cancelled_when_its_question_is_answered_elsewhere(
 
 
 @pytest.mark.parametrize(
-    ("words", "code", "certainty"),
+    ("code", "words", "exit_code", "certainty"),
     [
-        ("Lifecycle terminal evidence could not be verified", "terminal_uncertain", "not-applied"),
-        ("The prompt's end is not known", "outcome_unknown", "unknown"),
+        ("terminal_uncertain", "Lifecycle terminal evidence could not be", 1, "not-applied"),
+        ("broker_bootstrap_failed", "SDK broker bootstrap failed", 1, "not-applied"),
+        ("terminal_uncertain", "The prompt's end is not known", 3, "unknown"),
     ],
 )
 def test_a_task_is_not_uncertain_when_only_its_sessions_start_is(
-    sim, coordinate, tmp_path, words, code, certainty
+    sim, cli, tmp_path, code, words, exit_code, certainty
 ):
-    error = {"code": "terminal_uncertain", "message": words}
+    file, error = tmp_path / "task.json", {"code": code, "message": words}
     sim.reply("delegate_execute", {"ok": False, "error": error}, times=None)
-    with refused(code) as caught:
-        coordinate().run("Go.", save_to=tmp_path / "task.json")
-    assert caught.value.certainty == certainty
-    assert (tmp_path / "task.json").exists() == (certainty == "unknown")
+
+    ran = cli("delegate", "execute", "--allow=sessions", "--json", "--save", file, stdin="Go.")
+
+    assert (ran.code, ran.json["certainty"]) == (exit_code, certainty)
+    assert file.exists() == (certainty == "unknown")
 
 
 def test_a_full_disk_does_not_deny_the_task(sim, coordinate, tmp_path, monkeypatch):
