@@ -29,7 +29,7 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.directory import SessionRef, id_of
-from gjc_sdk.errors import GjcError, UncertainError, UsageError
+from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
 from gjc_sdk.inspect.changes import head_of, read_changes
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
@@ -191,6 +191,12 @@ class Run:
         def before() -> None:
             if self.max_cost is not None and not turn.cost_before.has_value:
                 raise _cost_unreadable(turn.cost_before)
+            if self.max_cost is not None and self.session is not None and not turn.can_abort:
+                raise SetupError(
+                    "unsupported",
+                    "The session's stream could not be opened, and this GJC can stop a turn in no "
+                    "other way, so a cap could not be kept. Nothing was sent.",
+                )
             self._save(status=RunStatus.RUNNING, cost_before=turn.cost_before)
 
         try:

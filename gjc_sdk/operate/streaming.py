@@ -23,7 +23,7 @@ from gjc_sdk.classify.rules import State, derive, derive_state
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.directory import SessionRef, id_of
 from gjc_sdk.discover.rows import Session
-from gjc_sdk.errors import GjcError
+from gjc_sdk.errors import DeadlineError, GjcError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.history import past_turn, read_history, split_turns, with_replayed_end
 from gjc_sdk.inspect.labelling import Fields
@@ -60,17 +60,23 @@ class _Attached:
         self._attachments = 0
         self._leaving = False
 
-    async def _attach(self, row: Session, deadline: Deadline) -> None:
-        """Attach to a session that has just been seen live. If that fails, we poll."""
+    async def _attach(self, row: Session, deadline: Deadline, *, answers: bool = False) -> bool:
+        """Attach to a session that has just been seen live, and say whether that was too slow.
+
+        If it fails, we poll. A host that `answers` is not frozen, so it gets all the time there is.
+        """
         self.updates.session_id = row.id
         if self.router.stream_to(row) or self._attachments >= _ATTACHMENTS:
-            return
+            return False
         self._attachments += 1
         stream = self.router.stream = await self.router.attach(row, deadline, self._on_frame)
+        own = deadline.share(0.5)
         try:
-            await self.router.answered(RELAY, stream.open, deadline.share(0.5))
-        except GjcError:
+            await (stream.open(own) if answers else self.router.answered(RELAY, stream.open, own))
+        except GjcError as error:
             await stream.aclose()
+            return isinstance(error, DeadlineError)
+        return False
 
     async def _detach(self) -> None:
         self._leaving = True
@@ -150,16 +156,26 @@ class LiveTurn(_Attached):
 
         async def ready(row: Session, own: Deadline) -> None:
             self._row = row
-            await self._attach(row, own)
+            was_slow = await self._attach(row, own)
             self.cost_before = (await self.reader.fields(row, recipe.STATS, own))["stats.cost"]
-            before()
+            if was_slow and self.cost_before.has_value:
+                await self._attach(row, own, answers=True)
             self._heard_all = self.router.stream_to(row) is not None
+            if not self._heard_all:
+                self.updates.add(UpdateKind.GAP, RELAY)
+            before()
             self._started = time.monotonic()
 
         handle = await prompts.send(self.writer, session, input, op_ref, deadline, ready=ready)
         if self._heard_all and self.router.stream is not None and not self._turn_is_over:
             self.router.owners[handle.session_id] = self.router.stream
         return handle
+
+    @property
+    def can_abort(self) -> bool:
+        """Whether a turn that is sent now could be stopped without closing its session."""
+        in_terminal = self._row is not None and self._row.in_terminal
+        return self._heard_all or in_terminal or self.router.program.dialect_so_far.operator_abort
 
     def follow(
         self, handle: Handle, deadline: Deadline, limits: Limits, *, to_rest: bool = False
@@ -226,7 +242,7 @@ class LiveTurn(_Attached):
         if frame is None or frame["type"] in _ENDS:
             self._let_go()
         if frame is None:
-            if not (self._leaving or self._turn_is_over):
+            if self._heard_all and not (self._leaving or self._turn_is_over):
                 self._heard_all = False
                 self.updates.add(UpdateKind.GAP, RELAY)
             self.wake()

@@ -132,6 +132,16 @@ def test_a_capped_run_does_not_start_if_its_cost_cannot_be_read(gjc, sim):
     assert applied(*sim.sessions()) == ["session.create", "session.close"]
 
 
+@on(OLDEST)
+def test_a_capped_run_does_not_start_if_it_could_not_be_stopped(gjc, sim, session):
+    sim.crash("attach", times=None)
+
+    with refused("unsupported"):
+        gjc.run("Go", session=session.id, max_cost=1.0)
+
+    assert applied(session) == []
+
+
 def test_missing_consent_is_refused_before_anything_starts(sim, connect):
     with pytest.raises(ConsentError, match=r"session\.close"):
         connect(approver=AllowList("session.create", "turn.prompt")).run("Go")

@@ -120,7 +120,7 @@ def test_a_stream_that_cannot_attach_polls(gjc, sim, session):
     updates = list(gjc.stream(session.id, "Go"))
 
     assert (text_of(updates), updates[-1].outcome.ok) == (REPLY, True)
-    assert "tool_finished" in kinds(updates)
+    assert kinds(updates) == ["gap", "tool_started", "tool_finished", "text", "ended"]
 
 
 @on(RESIDENT)
