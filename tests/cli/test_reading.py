@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from gjc_sdk import Snapshots
+from gjc_sdk.cli.main import gjc_sdk as root
 from gjc_sdk.inspect.recipe import QUERIES
 from tests.support.checks import GJC_SDK
 
@@ -156,3 +157,30 @@ def test_doctor_says_what_works_and_what_to_fix(cli, old_sim):
     assert (report.code, report.json["gjc_version"]["value"]) == (0, "0.12.16")
     assert checks == {"cli": "gjc_too_old", "resident": None}
     assert (missing.code, "Install GJC" in missing.out) == (1, True)
+
+
+def test_the_lists(cli, sim, session):
+    def lines(command):
+        return cli(command, "--transport=resident").out.splitlines()
+
+    assert ["scripted/scripted", "yes,"] in [line.split()[:2] for line in lines("models")]
+    assert "ralplan" in [line.split()[0] for line in lines("list-skills")]
+    assert lines("jobs") == ["Jobs: 0; confirmed, from runtime.jobs.list."]
+    sim.fail("queue.messages.list")
+    assert lines("queue")[0].startswith("Queued messages: not read; unavailable")
+
+
+def test_diff_names_what_git_sees(cli, session, repo):
+    (repo / "new\nfile").write_text("x")
+    (repo / "staged.py").write_text("x")
+    subprocess.run(["git", "add", "staged.py"], cwd=repo, check=True)
+
+    lines = cli("diff", "--transport=resident").out.splitlines()
+
+    assert lines[-2:] == ["  | staged   staged.py", "  | new      new\\nfile"]
+
+
+def test_help_names_every_command(cli):
+    shown = cli("--help").out
+
+    assert set(root.list_commands(None)) <= set(shown.replace(",", " ").split())

@@ -199,7 +199,7 @@ def test_a_new_row_of_the_table_is_a_command(monkeypatch):
 
     assert (given["colour"], given["coats"], given["glossy"]) == ("red", 2, True)
     assert given["samples"] == (Path("a"), Path("b"))
-    assert "Paint it. Needs --allow x.paint. It reads the note from stdin" in help
+    assert "Paint it. It reads the note from stdin or --file. It needs --allow x.paint." in help
     assert "--coats N How many there are." in help
 
 
