@@ -10,14 +10,14 @@ from gjc_sdk.testing import Simulator
 
 def look(sim, gjc, state):
     sim.clear_calls()
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), time.process_time()
     events = list(gjc.watch(state_dir=state, once=True, settle=0.001))
-    seconds = time.perf_counter() - start
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     names = [call.name for call in sim.calls()]
     listings = names.count("session.list") + names.count("session.inspect")
     return (
         f"{listings} listings, {len(names) - listings} other calls, "
-        f"{len(events)} events, {seconds:.1f} s"
+        f"{len(events)} events, {seconds:.1f} s, of which {cpu:.1f} s is our own CPU time"
     )
 
 

@@ -135,18 +135,20 @@ def run(gjc, repo, options):
     psutil.Process(pid).kill()
     watcher.wait_for(2, "session_ended")
     watcher.kill()
-    return report(watcher, truth, ended, sessions, options.long)
+    return report(watcher, truth, ended, sessions)
 
 
-def report(watcher, truth, ended, sessions, is_long):
+def is_right(event, kind):
+    """GJC gives a failure's cause only while the history is short, so that may be unknown."""
+    told = event["type"], event["status"], event["http_status"], event["quota_spent"]
+    return kind is not None and told in (EXPECTED[kind], (*EXPECTED[kind][:2], None, None))
+
+
+def report(watcher, truth, ended, sessions):
     ends = watcher.events("work_finished", "turn_failed")
-    keys = ("type", "status", "http_status", "quota_spent")[: 2 if is_long else 4]
-    wrong = [
-        (truth.get(event["turn_id"]), [event[key] for key in keys])
-        for event in ends
-        if tuple(event[key] for key in keys)
-        != EXPECTED.get(truth.get(event["turn_id"]), ())[: len(keys)]
-    ]
+    wrong = [event for event in ends if not is_right(event, truth.get(event["turn_id"]))]
+    failed = watcher.events("turn_failed")
+    explained = sum(event["http_status"] is not None for event in failed)
     counts = Counter(event["turn_id"] for event in ends)
     once = sum(counts[id] == 1 for id in truth)
     delays = [
@@ -157,6 +159,7 @@ def report(watcher, truth, ended, sessions, is_long):
     reasons = {event["session_id"]: event["reason"] for event in watcher.events("session_ended")}
     print(f"Sent: {dict(Counter(truth.values()))}")
     print(f"Reported exactly once: {once} of {len(truth)}. Wrong or extra: {len(wrong)} {wrong}")
+    print(f"Failures with their cause: {explained} of {len(failed)}")
     print(f"Events: {dict(Counter(event['type'] for event in watcher.events()))}")
     print(f"Lines repeated under the same id: {len(watcher.lines()) - len(watcher.events())}")
     print(f"Delay: median {statistics.median(delays):.1f} s, longest {max(delays):.1f} s")

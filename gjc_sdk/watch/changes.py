@@ -34,7 +34,7 @@ _OF_SIGHT = (EventType.SIGHT_LOST, EventType.SIGHT_REGAINED, EventType.TURNS_MIS
 _REARM_FRACTION = 0.9
 
 # The broker renews a row that has not changed for a minute, within a few seconds.
-_RENEWAL_SECONDS = (60, 75)
+_RENEWAL_SOONEST, _RENEWAL_LATEST = 60, 75
 # A long history takes an attachment to read, so without a sign of change it is read less often.
 _LONG_HISTORY_SECONDS = 60
 # A tool whose output we cannot see may be hard at work. GJC itself allows a silent one an hour.
@@ -103,6 +103,8 @@ def is_due(seen: Seen, row: Session, at: datetime, limits: Thresholds) -> bool:
     # A GJC whose `activity` is not dependable never says `idle`, so the word is its own proof.
     if row.activity != "idle" or _is_new_host(seen, row) or _shows_a_turn(seen, row):
         return True
+    if _RENEWAL_SOONEST <= _since_last_beat(seen, row) <= _RENEWAL_LATEST:
+        seen.false_alarm = False
     seen.heartbeat_at = row.last_heartbeat_at
     return not 0 <= _seconds(seen.read_at, at) < limits.idle_interval
 
@@ -115,15 +117,22 @@ def is_settled(seen: Seen, limits: Thresholds) -> bool:
 
 def _shows_a_turn(seen: Seen, row: Session) -> bool:
     """Say whether an idle row has been active since the last read. A host marks each change."""
-    marked, beat, before = row.activity_at, row.last_heartbeat_at, seen.heartbeat_at
+    marked, beat = row.activity_at, row.last_heartbeat_at
     if marked == seen.activity_at:
         return False
-    if marked is None or beat is None or before is None or abs(_seconds(marked, beat)) > 1:
+    if marked is None or beat is None or not seen.heartbeat_at or abs(_seconds(marked, beat)) > 1:
         return True
-    # A routine renewal can move the mark too. A turn that hides behind one is found at the next
-    # read, or when the session ends.
-    soonest, latest = _RENEWAL_SECONDS
-    return beat != before and not soonest <= _seconds(before, beat) <= latest
+    # A routine renewal may move the mark too. A turn that hides behind one is found at the next
+    # read, or when the session ends. After a pause we cannot tell the two apart, so we read, but
+    # not in vain each time: a watcher that runs only now and then would keep every host alive.
+    seconds = _since_last_beat(seen, row)
+    is_routine = seconds >= _RENEWAL_SOONEST and (seconds <= _RENEWAL_LATEST or seen.false_alarm)
+    return seconds != 0 and not is_routine
+
+
+def _since_last_beat(seen: Seen, row: Session) -> float:
+    before, beat = seen.heartbeat_at, row.last_heartbeat_at
+    return _seconds(before, beat) if before and beat else 0
 
 
 def wants_history(seen: Seen, row: Session, fields: Mapping[str, Field[Any]], at: datetime) -> bool:
@@ -202,6 +211,8 @@ def of_snapshot(
     ]
     moved = seen.open_entry != open_entry or any(c.type not in _OF_SIGHT for c in changes)
     changes += _of_progress(seen, snap, moved, heard, limits.no_progress_after)
+    if history is not None and history.news is not None and row.activity_at != seen.activity_at:
+        seen.false_alarm = not work and _since_last_beat(seen, row) > _RENEWAL_LATEST
     seen.read_at = at
     seen.activity_at, seen.heartbeat_at = row.activity_at, row.last_heartbeat_at
     return changes

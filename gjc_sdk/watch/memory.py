@@ -100,6 +100,7 @@ class Seen:
         goal: A digest, as `todos` is. The file holds none of a session's prose.
         counters: The numbers that move while it works.
         activity_at: When its row last changed between active and idle, as of the last read.
+        false_alarm: Its row changed while nobody looked, and there had been no turn.
         position: The id of the last message whose turn has been reported.
         position_at: That message's time. Before the first reading, from when on turns are new.
         open_entry: The id of the newest message of a turn that has not been reported.
@@ -127,6 +128,7 @@ class Seen:
     nearly_full: bool = False
     activity_at: datetime | None = None
     heartbeat_at: datetime | None = None
+    false_alarm: bool = False
     position: str | None = None
     position_at: datetime | None = None
     open_entry: str | None = None

@@ -16,7 +16,7 @@ from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session, host_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.history import past_turn, read_history, replayed_ends
+from gjc_sdk.inspect.history import past_turn, read_tree, replayed_ends
 from gjc_sdk.inspect.labelling import Fields, Reading
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
@@ -94,7 +94,7 @@ class SessionReader(Reader):
         return stale_reason(host_of(self.row), host_of(later[0]) if later else None)
 
     async def _read_history(self, pager: Pager, fields: Fields) -> HistoryRead:
-        history = await read_history(pager)
+        history = await _read_messages(pager)
         ends: list[JsonObject] = []
         is_long = history.source == recipe.HISTORY and bool(history.get(()))
         if is_long and self._backlog(history, fields).turns:
@@ -124,6 +124,17 @@ class SessionReader(Reader):
             return False
         again = await self.fields(self.row, recipe.CONTEXT, deadline)
         return again["context.streaming"].get() is False
+
+
+async def _read_messages(pager: Pager) -> History:
+    """Read the tree, or else the transcript. A host can fail to send a deep tree in any way."""
+    async with Pager(pager.router, pager.target, pager.deadline.share(0.5)) as brief:
+        if (tree := await read_tree(brief)).has_value:
+            return tree
+    try:
+        return await read_entries(pager)
+    except GjcError as error:
+        return Field.unavailable(recipe.HISTORY, now(), error.code)
 
 
 async def _with_ends(pager: Pager, history: History) -> tuple[History, list[JsonObject]]:

@@ -166,6 +166,9 @@ def test_the_brokers_routine_renewal_wakes_no_host(sim, session, look):
     assert not is_queried(562_000, 562_000)
     assert not is_queried(562_000, 562_000)
     assert is_queried(570_000, 570_000)
+    # A watcher that looks every five minutes reads once in vain, and then lets the host exit.
+    assert [is_queried(at, at) for at in (870_000, 1_170_000, 1_470_000)] == [True, False, False]
+    assert [is_queried(at, at) for at in (1_532_000, 1_832_000)] == [False, True]
 
 
 def test_the_oldest_gjc_tells_a_close_from_a_crash_by_its_list(old_sim, repo, connect, state):
