@@ -23,7 +23,7 @@ from gjc_sdk.afk.job import Job, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
 from gjc_sdk.errors import SetupError, UsageError
-from gjc_sdk.hermes.settings import effective_home
+from gjc_sdk.hermes.settings import YamlSettings, effective_home
 from gjc_sdk.inspect.changes import environment
 from gjc_sdk.transport.process import Child
 
@@ -153,7 +153,7 @@ def _refuse_own_worktree(argv: Sequence[str]) -> None:
     """Hermes can work in a worktree of its own, which it then deletes. No flag turns that off."""
     if {"-w", "--worktree"} & set(argv):
         cause, advice = "its argument --worktree", "Leave that argument out."
-    elif config := next(filter(_wants_worktree, _hermes_configs(argv)), None):
+    elif config := next((c for c in _configs(argv) if YamlSettings(c).data.get("worktree")), None):
         cause = f"`worktree: true` in {config}"
         advice = "Set that to false, or name another profile with --hermes-arg=--profile=NAME."
     else:
@@ -165,7 +165,7 @@ def _refuse_own_worktree(argv: Sequence[str]) -> None:
     )
 
 
-def _hermes_configs(argv: Sequence[str]) -> list[Path]:
+def _configs(argv: Sequence[str]) -> list[Path]:
     """Name the administrator's configuration, and that of the profile which Hermes will use."""
     managed = Path(os.environ.get("HERMES_MANAGED_DIR") or "/etc/hermes", "config.yaml")
     if "--ignore-user-config" in argv:
@@ -173,18 +173,3 @@ def _hermes_configs(argv: Sequence[str]) -> list[Path]:
     words = [part for word in argv for part in word.split("=", 1)]
     name = next((words[i + 1] for i, w in enumerate(words[:-1]) if w in ("-p", "--profile")), None)
     return [managed, effective_home(profile=name) / "config.yaml"]
-
-
-def _wants_worktree(config: Path) -> bool:
-    from ruamel.yaml import YAML  # Slow to load, and only Hermes needs it.
-    from ruamel.yaml.error import YAMLError
-
-    # Hermes reads YAML 1.1, where `no` and `off` are false, and a repeated key's last value holds.
-    with suppress(UsageError, YAMLError):  # It cannot use such a file either.
-        text = read_text(config, limit=4 * 2**20)
-        root = YAML(typ="safe", pure=True).compose(text)
-        pairs = root.value if root is not None and root.id == "mapping" else ()
-        for value in reversed([value for key, value in pairs if key.value == "worktree"]):
-            is_off = str(value.value).lower() in ("false", "no", "off", "0", "null", "~")
-            return bool(value.value) and not (is_off and not getattr(value, "style", None))
-    return False

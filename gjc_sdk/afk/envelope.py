@@ -80,18 +80,14 @@ def counted(number: int, noun: str) -> str:
 
 def _as_text(text: str) -> str:
     """Leave plain prose as it is, and fence whatever Markdown would act on."""
-    is_plain = len(text) <= _SECTION_CHARACTERS and not _MARKUP.search(shown := _shown(text))
-    return shown if is_plain else _fenced(text)
+    shown = printable(text, multiline=True)
+    return _fenced(text) if len(shown) > _SECTION_CHARACTERS or _MARKUP.search(shown) else shown
 
 
 def _fenced(text: str) -> str:
-    text = _ORCHESTRATOR_TAG.sub("&lt;", _shown(text))
+    text = _ORCHESTRATOR_TAG.sub("&lt;", printable(text, multiline=True))
     text = re.sub(f"`{{{_LONGEST_FENCE - 1}}}(?=`)", r"\g<0> ", text)
     if len(text) > _SECTION_CHARACTERS:
         text = f"(cut)\n{text[-_SECTION_CHARACTERS:]}"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
-
-
-def _shown(text: str) -> str:
-    return printable(text, multiline=True)

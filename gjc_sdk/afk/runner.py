@@ -235,7 +235,9 @@ def _leave_request(request: str | None, path: Path) -> bool:
 
 def _choose(runner: Command | None) -> tuple[str, Sequence[str]]:
     """Give a runner's name and its argv, which is empty for `hermes` and `gjc`."""
-    is_forced = _mode() == "fallback"
+    if (mode := _variable("RED_AFK_RUN_MODE").lower() or "auto") not in _MODES:
+        message = f"RED_AFK_RUN_MODE is '{excerpt(mode)}'. Choose from {', '.join(_MODES)}."
+        raise UsageError("invalid_argument", message)
     if runner is None:
         runner = _variable("RED_AFK_RUNNER") or "hermes"
     word = runner.lower() if isinstance(runner, str) else ""
@@ -243,7 +245,7 @@ def _choose(runner: Command | None) -> tuple[str, Sequence[str]]:
         return word, ()
     argv = _NATIVE.get(word) or _argv("runner", runner)
     name = Path(argv[0]).name
-    if name in _NATIVE and not is_forced:
+    if name in _NATIVE and mode != "fallback":
         raise UsageError(
             "native_runner",
             f"/afk has its own path for {name}, which does more than this fallback. "
@@ -275,16 +277,6 @@ def _seconds(name: str, given: float | None, variable: str, default: float) -> f
     except ValueError:
         value = 0
     return positive(variable, value)
-
-
-def _mode() -> str:
-    mode = _variable("RED_AFK_RUN_MODE").lower() or "auto"
-    if mode not in _MODES:
-        raise UsageError(
-            "invalid_argument",
-            f"RED_AFK_RUN_MODE is '{excerpt(mode)}'. Choose from {', '.join(_MODES)}.",
-        )
-    return mode
 
 
 def _variable(name: str) -> str:

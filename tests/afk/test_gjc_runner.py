@@ -23,7 +23,11 @@ RATE_LIMIT = {"category": "rate_limit", "evidence": "structured_code"}
 @pytest.fixture
 def drive(worktree):
     def run(**settings):
-        settings = {"approver": AllowList(WRITES), "transport": "resident"} | settings
+        settings = {
+            "approver": AllowList(WRITES),
+            "transport": "resident",
+            "timeout": 120,
+        } | settings
         with Runner("gjc", **settings) as runner:
             return runner.run(worktree)
 
@@ -76,8 +80,13 @@ def test_other_verdicts(sim, drive, turn, status, words):
 def test_a_rate_limit_that_only_gjcs_class_shows(sim, drive):
     outcome = {"kind": "failed", "code": "prompt_failed", "providerDiagnostic": RATE_LIMIT}
     record = {"status": "failed", "receiptState": "missing", "outcome": outcome}
-    sim.reply("turn.prompt_status", {"ok": True, "result": record}, times=None)
-    assert drive().status == "exhausted"
+    sim.script(Turn(seconds=math.inf))
+
+    def fail(_):
+        sim.reply("turn.prompt_status", {"ok": True, "result": record}, times=None)
+        sim.sessions()[0].finish_turn()
+
+    assert in_mid_run(sim, drive, "workflow.gates.list", fail).status == "exhausted"
 
 
 def test_a_429_on_the_cli_transport(sim, drive):
@@ -139,7 +148,7 @@ def test_a_goal_that_runs_on_after_the_sentinel_is_lingering(sim, drive):
 def in_mid_run(sim, drive, call, deed):
     """Make an attempt, and do something to its session once GJC has had this call."""
     with ThreadPoolExecutor() as pool:
-        result = pool.submit(drive, timeout=60)
+        result = pool.submit(drive)
         sim.wait_for(call, timeout=60)
         deed(sim.sessions()[0])
         return result.result()
@@ -187,7 +196,7 @@ def test_a_killed_commands_session_holds_the_worktree_until_it_rests(sim, drive,
     options = "--runner", "gjc", "--allow", WRITES
     with subprocess.Popen([*GJC_SDK, "afk", "--worktree", worktree, *options]) as command:
         try:
-            eventually(lambda: sim.calls("turn.prompt_status"))
+            eventually(lambda: any(session.applied("turn.prompt") for session in sim.sessions()))
         finally:
             command.kill()
     (first,) = sim.sessions()
@@ -239,7 +248,7 @@ def test_a_refused_close_is_never_stopped(sim, drive):
     assert f"gjc-sdk close {result.session_id}" in result.warnings[0]
 
 
-@pytest.mark.parametrize("during", ["session.create", "turn.prompt_status"])
+@pytest.mark.parametrize("during", ["session.create", "turn.prompt"])
 def test_an_interrupt_closes_the_session(sim, worktree, during):
     sim.script(Turn(seconds=math.inf))
     sim.delay("session.create", 0.2 * (during == "session.create"))
