@@ -177,6 +177,19 @@ def test_0_12_has_the_providers_error_only_in_a_tree_that_outgrows_its_page(old,
     assert not page["complete"]
 
 
+def test_the_tree_is_refused_from_the_twentieth_turn(old, attach, shop):
+    session = old.add_session(shop)
+    stream, replies = attach(old, session), []
+    for turns in (19, 1):
+        for role in ("user", "assistant") * turns:
+            session.say("Hello.", role)
+        replies.append(stream.query("session.branch_candidates"))
+    assert [(r["type"], r["ok"]) for r in replies] == [
+        ("query_response", True),
+        ("reverse_response", False),
+    ]
+
+
 def test_cursors_outlive_their_connections_until_a_session_has_no_more(sim, cli, attach, session):
     session.set("todo.list", ["x" * 300_000])
     for count in (32, 32, 32, 30):

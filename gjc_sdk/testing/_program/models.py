@@ -115,6 +115,7 @@ def listing(session: Session) -> list[Json]:
 def catalogue() -> list[Json]:
     """GJC lists every model that it knows of, usable or not, and they fill more than a page."""
     recorded = recording("stream/controls")["frames"][2]["out"]["page"]["items"][0]
+    recorded["thinking"]["defaultLevel"] = "high"
     return [recorded | {"id": f"{recorded['id']}-{number}"} for number in range(_CATALOGUE_SIZE)]
 
 

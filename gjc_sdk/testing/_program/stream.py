@@ -56,6 +56,11 @@ class _Response(Wire):
     def render(self, reply: object) -> bytes:
         return encode(self._address | as_object(reply) | self._address)
 
+    def refuse(self, error: GjcError) -> None:
+        if error.code == "GenericFailure":  # A reply that the host could not send has this type.
+            self._address = self._address | {"type": "reverse_response"}
+        super().refuse(error)
+
     def send(self, text: bytes, status: int) -> None:
         if not text.startswith(encode(self._address)[:-1]):
             try:  # A test's own reply cannot know the request's id.
