@@ -1,4 +1,4 @@
-"""What a shell offers for a session or an operation. A failure offers nothing."""
+"""What a shell offers when Tab is pressed. A failure offers nothing."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 import click
-from click.shell_completion import CompletionItem
+from click.shell_completion import BashComplete, CompletionItem, add_completion_class
 
 from gjc_sdk._base.text import printable
 from gjc_sdk.discover.names import is_name
@@ -17,6 +17,18 @@ if TYPE_CHECKING:
 
 PROGRAM = "gjc-sdk"
 COMPLETE_VARIABLE = "_GJC_SDK_COMPLETE"
+
+
+@add_completion_class
+class _Bash(BashComplete):
+    """Bash hands `@name` and `--flag=value` over in pieces, which Click does not expect."""
+
+    def get_completion_args(self) -> tuple[list[str], str]:
+        before, typed = super().get_completion_args()
+        words: list[str] = []
+        for word in [*(word for word in before if word != "="), typed]:
+            words.append(words.pop() + word if words[-1:] == ["@"] else word)
+        return words[:-1], words[-1]
 
 
 def operations(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:

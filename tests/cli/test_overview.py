@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import attrs
 import pytest
-from click.shell_completion import ShellComplete
+from click.shell_completion import get_completion_class
 from rich.cells import cell_len
 from rich.console import Console
 
@@ -181,12 +181,14 @@ def test_with_no_broker_nothing_is_running(cli, sim):
     assert ran == (0, "Nothing is running (inferred: GJC's broker is not running).\n", "")
 
 
-def test_completion(elsewhere, tmp_path):
+def test_completion(elsewhere, monkeypatch):
     def offered(*words):
-        completer = ShellComplete(root, {}, "gjc-sdk", "_")
-        return [item.value for item in completer.get_completions([*words[:-1]], words[-1])]
+        monkeypatch.setenv("COMP_WORDS", " ".join(["gjc-sdk", *words]))
+        monkeypatch.setenv("COMP_CWORD", str(len(words)))
+        lines = get_completion_class("bash")(root, {}, "gjc-sdk", "_").complete().splitlines()
+        return [line.removeprefix("plain,") for line in lines]
 
-    assert offered("tail", FAST, "@f") == ["@fix-tax"]
-    assert offered("resume", FAST, "--repo=billing", elsewhere.id[:30]) == [elsewhere.id]
+    assert offered("tail", FAST, "@f") == offered("tail", FAST, "@", "f") == ["@fix-tax"]
+    assert offered("resume", FAST, "--repo", "=", "billing", elsewhere.id[:30]) == [elsewhere.id]
     assert offered("tail", "--gjc=/no/gjc", "@") == []
     assert offered("send", "--allow", "turn.steer,session.cl") == ["turn.steer,session.close"]
