@@ -2,7 +2,7 @@
 
 For docs/top.svg, run `gjc-sdk top` in tmux over a few real sessions, and then:
 
-    tmux capture-pane -ep | python docs/_generate/picture.py "gjc-sdk top" > docs/top.svg
+    tmux capture-pane -ep | python docs/_generate/picture.py > docs/top.svg
 """
 
 import re
@@ -16,7 +16,7 @@ from rich.style import Style
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
-CELL, LINE, MARGIN, BAR = 8.4, 20, 16, 32
+CELL, LINE, MARGIN, TOP = 8.4, 20, 16, 8
 FONTS = "ui-monospace, SFMono-Regular, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 COLOURS = [
     (30, 33, 39),
@@ -46,23 +46,22 @@ def words(line, y):
             column += cell_len(word)
 
 
-def picture(screen, title):
+def picture(screen):
     lines = list(Text.from_ansi(screen).split("\n"))
     while not lines[-1].plain.strip():
         lines.pop()
     width = round(max(cell_len(line.plain.rstrip()) for line in lines) * CELL) + 2 * MARGIN
-    height = BAR + len(lines) * LINE + MARGIN
+    height = TOP + len(lines) * LINE + MARGIN
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
             f'width="{width}" height="{height}" font-family="{FONTS}" font-size="14">',
             f'<rect width="100%" height="100%" rx="8" fill="{THEME.background_color.hex}"/>',
-            f'<text x="50%" y="21" text-anchor="middle" fill="#9a9da3">{escape(title)}</text>',
-            *("".join(words(line, BAR + n * LINE)) for n, line in enumerate(lines, 1)),
+            *("".join(words(line, TOP + n * LINE)) for n, line in enumerate(lines, 1)),
             "</svg>\n",
         ]
     )
 
 
 if __name__ == "__main__":
-    sys.stdout.write(picture(sys.stdin.read(), sys.argv[1]))
+    sys.stdout.write(picture(sys.stdin.read()))
