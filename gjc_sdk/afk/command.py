@@ -23,7 +23,6 @@ from gjc_sdk.afk.job import Job, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
 from gjc_sdk.errors import SetupError, UsageError
-from gjc_sdk.hermes.settings import YamlSettings, effective_home
 from gjc_sdk.inspect.changes import environment
 from gjc_sdk.transport.process import Child
 
@@ -153,7 +152,7 @@ def _refuse_own_worktree(argv: Sequence[str]) -> None:
     """Hermes can work in a worktree of its own, which it then deletes. No flag turns that off."""
     if {"-w", "--worktree"} & set(argv):
         cause, advice = "its argument --worktree", "Leave that argument out."
-    elif config := next((c for c in _configs(argv) if YamlSettings(c).data.get("worktree")), None):
+    elif config := _config_with_worktree(argv):
         cause = f"`worktree: true` in {config}"
         advice = "Set that to false, or name another profile with --hermes-arg=--profile=NAME."
     else:
@@ -165,11 +164,13 @@ def _refuse_own_worktree(argv: Sequence[str]) -> None:
     )
 
 
-def _configs(argv: Sequence[str]) -> list[Path]:
-    """Name the administrator's configuration, and that of the profile which Hermes will use."""
-    managed = Path(os.environ.get("HERMES_MANAGED_DIR") or "/etc/hermes", "config.yaml")
-    if "--ignore-user-config" in argv:
-        return [managed]
+def _config_with_worktree(argv: Sequence[str]) -> Path | None:
+    """Look in the administrator's configuration, and in that of the profile in use."""
+    from gjc_sdk.hermes.settings import YamlSettings, effective_home  # Slow to load.
+
+    configs = [Path(os.environ.get("HERMES_MANAGED_DIR") or "/etc/hermes", "config.yaml")]
     words = [part for word in argv for part in word.split("=", 1)]
     name = next((words[i + 1] for i, w in enumerate(words[:-1]) if w in ("-p", "--profile")), None)
-    return [managed, effective_home(profile=name) / "config.yaml"]
+    if "--ignore-user-config" not in argv:
+        configs.append(effective_home(profile=name) / "config.yaml")
+    return next((path for path in configs if YamlSettings(path).data.get("worktree")), None)
