@@ -38,9 +38,10 @@ from gjc_sdk.inspect.transcript import read_entries
 from gjc_sdk.operate import controls, lifecycle, models
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.following import Limits
-from gjc_sdk.operate.inputs import reference
+from gjc_sdk.operate.inputs import NewReference, reference
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.output import Output
+from gjc_sdk.operate.prompts import PROMPT
 from gjc_sdk.operate.run_result import RunResult, RunStatus
 from gjc_sdk.operate.streaming import LiveTurn, cost_since
 from gjc_sdk.operate.turns import read_record
@@ -62,6 +63,7 @@ UNREAD_COST_SECONDS = 5.0
 """For how long a capped run goes on while its cost cannot be read."""
 
 _CREATE_SECONDS = 90.0
+_NOT_CLOSED = "Its session was not seen to close. Close it with:"
 _OPEN = (RunStatus.NOT_STARTED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER)
 _NOT_LIVE = ("not_live", "no_such_session", "broker_unavailable")
 
@@ -178,29 +180,28 @@ class Run:
                 if self._state.status == RunStatus.NOT_STARTED and error.certainty != "unknown":
                     await uninterrupted(self._undo(error))
                 raise
-            await self._follow(turn)
+            if self._state.status in _OPEN:
+                await self._follow(turn)
 
     async def _start(self, turn: LiveTurn) -> None:
-        state = self._state
+        state, op_ref = self._state, self._state.op_ref
         if state.status == RunStatus.NOT_STARTED:
             await self._prepare()
+            op_ref = NewReference(op_ref)
+            if self.deadline.expired:
+                stopped = Field.inferred(True, PROMPT, now(), Reason.DERIVED)
+                message = "The time ran out before the prompt was sent."
+                self._save(
+                    status=RunStatus.TIMED_OUT, reason="timeout", message=message, stopped=stopped
+                )
+                return
         elif state.outcome is not None or await self._has_arrived():
             turn.cost_before = state.cost_before
             return
 
-        def before() -> None:
-            if self.max_cost is not None and not turn.cost_before.has_value:
-                raise _cost_unreadable(turn.cost_before)
-            if self.max_cost is not None and self.session is not None and not turn.can_abort:
-                raise SetupError(
-                    "unsupported",
-                    "The session's stream could not be opened, and this GJC can stop a turn in no "
-                    "other way, so a cap could not be kept. Nothing was sent.",
-                )
-            self._save(status=RunStatus.RUNNING, cost_before=turn.cost_before)
-
         try:
-            await turn.send(self._state.session_id, self.input, state.op_ref, self._step(), before)
+            session_id = self._state.session_id
+            await turn.send(session_id, self.input, op_ref, self._step(), lambda: self._ready(turn))
         except UncertainError as error:
             # It may still be on its way, so it is not sent again now.
             if not await self._has_arrived():
@@ -211,6 +212,26 @@ class Run:
                 self._save(status=RunStatus.NOT_STARTED)
                 raise
             turn.cost_before = state.cost_before
+
+    def _ready(self, turn: LiveTurn) -> None:
+        """Refuse to send a prompt whose cap could not be kept, or else note that it is going out."""
+        if (cap := self._cap()) is not None:
+            if cap <= 0:
+                raise GjcError("over_budget", "Nothing is left of the cap, so nothing was sent.")
+            if not turn.cost_before.has_value:
+                raise _cost_unreadable(turn.cost_before)
+            if self.session is not None and not turn.can_abort:
+                raise SetupError(
+                    "unsupported",
+                    "The session's stream could not be opened, and this GJC can stop a turn in no "
+                    "other way, so a cap could not be kept. Nothing was sent.",
+                )
+        self._save(
+            status=RunStatus.RUNNING, reason=None, message=None, cost_before=turn.cost_before
+        )
+
+    def _cap(self) -> float | None:
+        return self.max_cost() if callable(self.max_cost) else self.max_cost
 
     async def _prepare(self) -> None:
         writer = self.writer
@@ -322,9 +343,8 @@ class Run:
             cost = spent.value
             if cost != self._state.cost.get():
                 self._save(cost=spent)
-        if self.max_cost is None:
+        if (cap := self._cap()) is None:
             return self._cut is not None
-        cap = self.max_cost() if callable(self.max_cost) else self.max_cost
         if cost is not None:
             self._cost_unread = None
             if cost >= cap:
@@ -403,6 +423,8 @@ class Run:
         changes = await read_changes(
             Path(str(state.cwd)), self._step(), base=state.base, since=state.started_at
         )
+        if not changes.has_value and state.changes.has_value:
+            changes = state.changes  # An earlier call read them, and the worktree has gone since.
         finished = self._state.closed or not state.made_session
         self._save(changes=changes, finished=finished, ended_at=state.ended_at or now())
 
@@ -420,16 +442,14 @@ class Run:
             closed = Field.unavailable("session.close", now(), error.code)
             if await self._is_gone():
                 closed = Field.inferred(True, "session.list", now(), Reason.DERIVED)
+        message = (state.message or "").partition(_NOT_CLOSED)[0].strip()
         if closed.get():
-            self._save(closed=True)
+            self._save(closed=True, message=message or None)
         else:
             command = self.writer.reader.command(
                 "close", str(state.session_id), flags=["--allow", "session.close"]
             )
-            advice = f"Its session was not seen to close. Close it with: {command}"
-            self._save(
-                message=f"{(state.message or '').removesuffix(advice).strip()} {advice}".strip()
-            )
+            self._save(message=f"{message} {_NOT_CLOSED} {command}".strip())
         return closed
 
     async def _is_gone(self) -> bool:

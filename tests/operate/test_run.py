@@ -102,12 +102,24 @@ def test_the_cap_stops_the_work_itself(gjc, sim, session, is_given):
 
 
 @on(RESIDENT)
-def test_the_deadline_stops_the_work_itself(gjc, sim):
-    sim.script(Turn(seconds=math.inf))
+def test_the_deadline_stops_the_work_itself(gjc, sim, tmp_path):
+    sim.script(Turn(question="Sure?", seconds=math.inf))
+    waiting = gjc.run("Go", save_to=tmp_path / "task.json")
+    gjc.answer(waiting, waiting.pending.require()[0], Answer.choose("Yes"))
 
-    result = gjc.run("Go", timeout=0.5)
+    result = gjc.run("Go", save_to=tmp_path / "task.json", timeout=0.3)
 
     assert (result.status, result.stopped.require(), result.closed) == ("timed_out", True, True)
+
+
+@on(RESIDENT)
+def test_no_prompt_is_sent_once_the_time_or_the_money_is_gone(gjc, sim):
+    late = gjc.run("Go", timeout=0.001)
+    with refused("over_budget"):
+        gjc.run("Go", max_cost=lambda: 0.0)
+
+    assert (late.status, late.closed) == ("timed_out", True)
+    assert [applied(each) for each in sim.sessions()] == [["session.create", "session.close"]] * 2
 
 
 @on(RESIDENT)
