@@ -18,6 +18,7 @@ from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator, route_check, servers, skills
 from gjc_sdk.hermes.changes import content_of, file_errors
+from gjc_sdk.hermes.commands import runnable
 from gjc_sdk.hermes.editor import Editor, plan_for
 from gjc_sdk.hermes.findings import (
     REINSTALL,
@@ -25,7 +26,6 @@ from gjc_sdk.hermes.findings import (
     Finding,
     Report,
     in_settings,
-    runnable,
     skill_twins,
 )
 from gjc_sdk.hermes.record import Installed, Placed, fingerprint

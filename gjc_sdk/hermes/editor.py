@@ -121,6 +121,13 @@ class Editor:
                 self.plan.conflict(self.home / name, cause)
         return self._files[name]
 
+    def peek(self, name: str) -> dict[str, Any]:
+        """Read a JSON file that we may not have to change. Hermes skips one that does not parse."""
+        try:
+            return (self._files.get(name) or JsonSettings(self.home / name)).data
+        except UsageError:
+            return {}
+
     def install(
         self, setup: Installed, files: Mapping[str, bytes], entries: Iterable[Entry]
     ) -> None:

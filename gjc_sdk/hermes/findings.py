@@ -7,12 +7,7 @@ them. No message quotes a value from the user's settings.
 from __future__ import annotations
 
 import os
-import re
-import shlex
-import shutil
-import sys
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -21,23 +16,18 @@ import attrs
 from gjc_sdk._base.json import JsonObject, list_at, object_at
 from gjc_sdk._base.records import Result
 from gjc_sdk._base.text import excerpt
-from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import coordinator, servers, skills, toolsets
 from gjc_sdk.hermes import route as routes
+from gjc_sdk.hermes.commands import gateway_command, is_multiplexed
 from gjc_sdk.hermes.editor import Editor
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.settings import (
     CONFIG,
     Keys,
-    YamlSettings,
-    absolute,
     dotted,
-    effective_home,
     is_on,
-    is_profile,
     lookup,
     names_at,
-    root_of,
     variables,
 )
 from gjc_sdk.toolkit import setup as toolkit
@@ -75,30 +65,6 @@ class Report(Result):
     home: str
     ok: bool
     findings: tuple[Finding, ...]
-
-
-def runnable(advice: str, home: Path) -> str:
-    """Write the commands in a text so that they run in the user's shell, and act on this home."""
-    root, profile = root_of(home), home.name if is_profile(home) else "default"
-    usual = absolute(os.environ.get("HERMES_HOME", "").strip() or "~/.hermes")
-    hermes, place = "hermes", ""
-    if root != usual or home != effective_home(root):
-        hermes = f"HERMES_HOME={shlex.quote(str(root))} hermes -p {profile}"
-        place = f" --home {shlex.quote(str(root))} --profile {profile}"
-
-    def spelled(found: re.Match[str]) -> str:
-        if found[0] == "hermes":
-            return hermes
-        return _our_program() + (found[1] + place if found[1] else "")
-
-    return re.sub(r"(?:^|(?<=`))(?:gjc-sdk( hermes \w+|(?= \w+ --))|hermes(?= ))", spelled, advice)
-
-
-def _our_program() -> str:
-    script, found = Path(sys.executable).with_name("gjc-sdk"), shutil.which("gjc-sdk")
-    if not script.exists():
-        return "gjc-sdk" if found else shlex.join(servers.OUR_COMMAND)
-    return "gjc-sdk" if found and script.samefile(found) else shlex.quote(str(script))
 
 
 def in_settings(setup: Installed, editor: Editor) -> Iterator[Finding]:
@@ -251,21 +217,6 @@ def _platforms_off(route: Route, config: JsonObject) -> Iterator[Finding]:
         if not is_on(lookup(config, *place), default=True):
             message = f"The route cannot work while {dotted(place)} is off. Set it to true."
             yield Finding("broken", code, message)
-
-
-def is_multiplexed(home: Path) -> bool:
-    """Say whether this is a profile, and the default profile's gateway serves all profiles."""
-    if is_profile(home):
-        with suppress(UsageError):
-            config = YamlSettings(root_of(home) / CONFIG).data
-            nested = lookup(config, "gateway", "multiplex_profiles")
-            is_set = is_on(config.get("multiplex_profiles", nested), default=False)
-            return is_on(variables(root_of(home)).get("GATEWAY_MULTIPLEX_PROFILES"), default=is_set)
-    return False
-
-
-def gateway_command(home: Path) -> str:
-    return "hermes gateway run --force" if is_multiplexed(home) else "hermes gateway run"
 
 
 def skill_twins(editor: Editor, names: Collection[str]) -> Iterator[Finding]:

@@ -23,11 +23,11 @@ from gjc_sdk.hermes import coordinator as coordinators
 from gjc_sdk.hermes import findings, servers, skills, toolsets
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.changes import InstallChanges, file_errors
+from gjc_sdk.hermes.commands import STANDALONE, gateway_command, runnable
 from gjc_sdk.hermes.coordinator import CoordinatorOptions
 from gjc_sdk.hermes.editor import Editor, Entry, plan_for
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import RouteOptions
-from gjc_sdk.hermes.route_check import STANDALONE
 from gjc_sdk.hermes.settings import CONFIG, absolute, dotted, effective_home, is_profile, lookup
 from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
@@ -255,13 +255,13 @@ def _advise(setup: Installed, editor: Editor) -> list[str]:
             "its terminal chat every write is declined."
         )
     notes.append("A Hermes that is running needs a restart.")
-    notes += [findings.runnable(f.message, home) for f in findings.in_settings(setup, editor)]
+    notes += [runnable(f.message, home) for f in findings.in_settings(setup, editor)]
     commands = ["gjc-sdk hermes check", "hermes chat -q 'What are my GJC sessions doing?'"]
     if route is not None:
         notes += [toolkit.RELAY_NOTE] if route.toolkit else []
         notes += [STANDALONE] if is_profile(home) else []
-        commands = [findings.gateway_command(home), *_sender_commands(setup, route), commands[0]]
-    return [findings.runnable(command, home) for command in commands]
+        commands = [gateway_command(home), *_sender_commands(setup, route), commands[0]]
+    return [runnable(command, home) for command in commands]
 
 
 def _sender_commands(setup: Installed, route: Route) -> list[str]:

@@ -18,6 +18,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import diffs, servers, skills, toolsets
 from gjc_sdk.hermes.changes import PRIVATE, content_of, mode_of
+from gjc_sdk.hermes.commands import runnable
 from gjc_sdk.hermes.editor import Editor, Entry
 from gjc_sdk.hermes.record import FOLDER, Installed, Route
 from gjc_sdk.hermes.settings import (
@@ -27,6 +28,7 @@ from gjc_sdk.hermes.settings import (
     absolute,
     is_on,
     lookup,
+    root_of,
     variables,
 )
 from gjc_sdk.toolkit import setup as toolkit
@@ -146,8 +148,8 @@ def _route_tables(editor: Editor) -> list[JsonObject]:
     return [
         object_at(config, *below),
         object_at(config, "gateway", *below),
-        object_at(editor.settings("gateway.json").data, *below),
-        editor.settings(ROUTES).data,
+        object_at(editor.peek("gateway.json"), *below),
+        editor.peek(ROUTES),
     ]
 
 
@@ -195,15 +197,16 @@ def resolve(options: RouteOptions | None, editor: Editor) -> Route | None:
     route = Route(
         deliver=options.deliver, port=port, state_dir=str(absolute(state_dir)), toolkit=command
     )
-    others = other_routes(editor, name_of(route))
-    if others:
+    if others := other_routes(editor, name := name_of(route)):
+        root = root_of(editor.home)
+        create = runnable(f"hermes profile create {name}", root)
+        set_up = runnable("hermes setup", root / "profiles" / name)
         raise UsageError(
             "other_routes",
             f"{editor.home} has other webhook routes ({', '.join(others)}), and Hermes 0.19 has "
             "one setting for the tools of all routes. Nothing was changed. Give this one a "
-            f"profile of its own: run `hermes profile create {name_of(route)}` and "
-            f"`hermes -p {name_of(route)} setup`, then install with --profile {name_of(route)} "
-            "and a free --port.",
+            f"profile of its own: run `{create}` and `{set_up}`, then install with "
+            f"--profile {name} and a free --port.",
         )
     return route
 

@@ -13,17 +13,14 @@ from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes import toolsets
 from gjc_sdk.hermes.changes import mode_of
+from gjc_sdk.hermes.commands import STANDALONE, gateway_command
 from gjc_sdk.hermes.editor import Editor
-from gjc_sdk.hermes.findings import REINSTALL, REPAIR, Finding, gateway_command
+from gjc_sdk.hermes.findings import REINSTALL, REPAIR, Finding
 from gjc_sdk.hermes.record import Route
 from gjc_sdk.hermes.settings import CONFIG, ROUTES, is_on, is_profile, lookup, names_at
 from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.webhook.settings import is_loopback
 
-STANDALONE = (
-    "A Hermes newer than 0.19 starts a profile's own gateway only if that profile's "
-    f"{CONFIG} sets gateway.standalone to true."
-)
 _PROBE_SECONDS = 5
 
 

@@ -69,7 +69,11 @@ def root_of(home: Path) -> Path:
 def variables(home: Path) -> dict[str, str]:
     """Read the switches and numbers in a home's `.env`, which beat Hermes's other settings."""
     path = home / ".env"
-    return dict(_ENV_LINE.findall(read_text(path, limit=MAX_BYTES))) if path.is_file() else {}
+    try:
+        text = read_text(path, limit=MAX_BYTES) if path.is_file() else ""
+    except UsageError:
+        text = path.read_text("latin-1")  # As Hermes does with one that is not UTF-8.
+    return dict(_ENV_LINE.findall(text))
 
 
 def dotted(path: Keys) -> str:

@@ -42,10 +42,12 @@ def test_a_setting_of_the_users_is_noticed_by_both(home, repo, port, text, expec
     assert found_in_settings(home) == {expected}
 
 
-def test_safe_mode_is_noticed(home, repo):
-    hermes.install([repo])
-    (home / ".env").write_bytes(b'\xef\xbb\xbfexport HERMES_SAFE_MODE="1"\r\n')
-    assert found_in_settings(home) == {"broken safe_mode"}
+def test_safe_mode_is_noticed_however_the_files_were_saved(home, repo):
+    hermes.install([repo], allow=["turn.prompt"])
+    (home / "webhook_subscriptions.json").write_text("{")
+    for saved in (b'\xef\xbb\xbfexport HERMES_SAFE_MODE="1"\r\n', b"# \xe9\nHERMES_SAFE_MODE=on"):
+        (home / ".env").write_bytes(saved)
+        assert found_in_settings(home) == {"broken safe_mode"}
 
 
 def test_a_profile_under_one_gateway_for_all_is_told_to_start_its_own(home, repo, port):
@@ -54,7 +56,7 @@ def test_a_profile_under_one_gateway_for_all_is_told_to_start_its_own(home, repo
 
     done = hermes.install([repo], profile="gjc", unattended=RouteOptions(deliver="log", port=port))
 
-    assert done.commands[0] == f"HERMES_HOME={home} hermes -p gjc gateway run --force"
+    assert done.commands[0] == "hermes -p gjc gateway run --force"
     assert found_in_settings(profile) == {"warning profile_skipped"}
 
 

@@ -14,7 +14,7 @@ import pytest
 from gjc_sdk.hermes import CoordinatorOptions, RouteOptions, check, install
 from gjc_sdk.webhook.signing import HERMES, TOOLKIT, signed_headers
 from tests.hermes.test_real_hermes import document
-from tests.support.checks import GJC_SDK, eventually
+from tests.support.checks import GJC_SDK
 from tests.support.hermes import Call, Hermes, Model, Say, briefing, free_port
 from tests.toolkit.stand_ins import AGENT, BRIDGE, write_program
 from tests.webhook.receiver import chat
@@ -30,8 +30,12 @@ def in_prompt(request, key):
 
 
 def replies(hermes):
-    log = (hermes.home / "logs/gateway.log").read_text()
-    return re.findall(r"Response for webhook:\S+ (.*)", log)
+    """Wait for the gateway's first reply, and return all. The limit only prevents a hang."""
+    log, give_up = hermes.home / "logs/gateway.log", time.monotonic() + 300
+    while not (found := re.findall(r"Response for webhook:\S+ (.*)", log.read_text())):
+        assert time.monotonic() < give_up, log.read_text()
+        time.sleep(0.05)
+    return found
 
 
 @contextmanager
@@ -66,7 +70,7 @@ def test_a_question_wakes_hermes_once_with_only_read_tools(tmp_path, sim, sessio
         with hermes.gateway(port), running(watch, "--interval=0.2", "--json") as watcher:
             assert json.loads(watcher.stdout.readline())["type"] == "session_appeared"
             session.ask("Round half up?")
-            assert eventually(lambda: replies(hermes)) == ["It asks: Round half up?"]
+            assert replies(hermes) == ["It asks: Round half up?"]
             assert check(home=hermes.home).findings == ()
 
     (run,) = model.runs
@@ -92,7 +96,7 @@ def test_a_route_of_the_users_own_gets_no_write_tool(tmp_path, sim, repo):
             )
             url = f"http://127.0.0.1:{port}/webhooks/ci"
             httpx.post(url, content=b"{}", headers=headers, trust_env=False)
-            eventually(lambda: replies(hermes))
+            replies(hermes)
 
     (run,) = model.runs
     assert {"clarify", "mcp__gjc_sdk__snapshot"} <= set(run.tools)
@@ -119,7 +123,7 @@ def test_a_toolkit_event_sent_three_times_makes_one_run(tmp_path, source, tools)
                 headers = signed_headers(TOOLKIT, TOOLKIT_SECRET, body, **about)
                 answer = httpx.post(url, content=body, headers=headers, trust_env=False)
                 statuses.append(answer.json()["status"])
-                eventually(lambda: replies(hermes))
+                replies(hermes)
 
     assert statuses == ["accepted", "duplicate", "duplicate"]
     assert replies(hermes) == ["Somebody asked for the status."]
