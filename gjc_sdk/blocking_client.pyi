@@ -21,7 +21,8 @@ from gjc_sdk.operate.inputs import Images
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.output import OutputType
 from gjc_sdk.operate.run_result import RunResult
-from gjc_sdk.operate.running import OnQuestion, OnUpdate
+from gjc_sdk.operate.running import OnUpdate
+from gjc_sdk.operate.supervising import OnQuestion
 from gjc_sdk.operate.updates import Update
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt

@@ -32,8 +32,9 @@ from gjc_sdk.operate.inputs import Images, checked_text, prompt_input
 from gjc_sdk.operate.outcome import Handle, Outcome, Status
 from gjc_sdk.operate.output import Output, OutputType
 from gjc_sdk.operate.run_result import RunResult
-from gjc_sdk.operate.running import OnQuestion, OnUpdate, Run
+from gjc_sdk.operate.running import OnUpdate, Run
 from gjc_sdk.operate.streaming import LiveTurn, Tail
+from gjc_sdk.operate.supervising import OnQuestion
 from gjc_sdk.operate.turns import TurnFollower
 from gjc_sdk.operate.updates import Update
 from gjc_sdk.operate.verbs import Verbs

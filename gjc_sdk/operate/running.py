@@ -10,11 +10,10 @@ Each step is saved before it is taken, so the same call can go on after a crash 
 
 from __future__ import annotations
 
-import asyncio
 import hashlib
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, aclosing
 from datetime import datetime
 from pathlib import Path
@@ -27,16 +26,13 @@ from gjc_sdk._base.files import exclusively, read_text, write_atomically, writin
 from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.directory import SessionRef, id_of
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
 from gjc_sdk.inspect.changes import head_of, read_changes
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.transcript import read_entries
 from gjc_sdk.operate import controls, lifecycle, models
-from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import NewReference, reference
 from gjc_sdk.operate.outcome import Handle, Outcome
@@ -44,6 +40,7 @@ from gjc_sdk.operate.output import Output
 from gjc_sdk.operate.prompts import PROMPT
 from gjc_sdk.operate.run_result import RunResult, RunStatus
 from gjc_sdk.operate.streaming import LiveTurn, cost_since
+from gjc_sdk.operate.supervising import OnQuestion, Supervisor
 from gjc_sdk.operate.turns import read_record
 from gjc_sdk.operate.updates import Update, UpdateKind
 from gjc_sdk.operate.waiting import is_running
@@ -51,16 +48,8 @@ from gjc_sdk.operate.writer import Writer
 from gjc_sdk.transport.program import MAX_REPLY_BYTES
 from gjc_sdk.transport.stream import check_size
 
-OnQuestion = Callable[
-    [Gate], Answer | Mapping[str, Any] | Awaitable[Answer | Mapping[str, Any] | None] | None
-]
-"""Answers a question, or gives `None` to leave it waiting."""
-
 OnUpdate = Callable[[Update], object]
 """Is told of each update."""
-
-UNREAD_COST_SECONDS = 5.0
-"""For how long a capped run goes on while its cost cannot be read."""
 
 _CREATE_SECONDS = 90.0
 _NOT_CLOSED = "Its session was not seen to close. Close it with:"
@@ -88,11 +77,6 @@ class Run:
     step_seconds: float
     _state: RunResult = attrs.field(init=False)
     _clock: float = attrs.field(init=False, factory=time.monotonic)
-    _cut: tuple[RunStatus, str | None, str | None] | None = attrs.field(init=False, default=None)
-    _cost_unread: Deadline | None = attrs.field(init=False, default=None)
-    _asking: dict[str, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
-    _answering: set[str] = attrs.field(init=False, factory=set)
-    _mistake: BaseException | None = attrs.field(init=False, default=None)
 
     async def perform(self) -> RunResult:
         self._check()
@@ -205,7 +189,7 @@ class Run:
         except UncertainError as error:
             # It may still be on its way, so it is not sent again now.
             if not await self._has_arrived():
-                raise error if self.path is None else _unsettled(error, state) from None
+                raise error if self.path is None else _unsettled(error, self._state) from None
         except GjcError:
             # A prompt of the process before us can arrive just as we send.
             if state.status == RunStatus.NOT_STARTED or not await self._has_arrived():
@@ -214,7 +198,7 @@ class Run:
             turn.cost_before = state.cost_before
 
     def _ready(self, turn: LiveTurn) -> None:
-        """Refuse to send a prompt whose cap could not be kept, or else note that it is going out."""
+        """Refuse a prompt whose cap could not be kept, or else note that it is going out."""
         if (cap := self._cap()) is not None:
             if cap <= 0:
                 raise GjcError("over_budget", "Nothing is left of the cap, so nothing was sent.")
@@ -292,75 +276,37 @@ class Run:
     async def _follow(self, turn: LiveTurn) -> None:
         handle = Handle(str(self._state.session_id), self._state.op_ref)
         limits = Limits(look=self.step_seconds, stall=self.stall_after)
-        turn.should_stop = lambda fields: self._should_stop(turn, fields)
-        try:
-            async with aclosing(turn.follow(handle, self.deadline, limits, to_rest=True)) as steps:
-                async for update in steps:
-                    if update.question is not None:
-                        asking = self._ask(turn, update.question)
-                        self._asking[update.question.id] = asyncio.create_task(asking)
-                    if update.kind == UpdateKind.ENDED:
-                        await uninterrupted(self._conclude(turn, update))
-                    if self.on_update is not None:
-                        await call_back(self.on_update, update)
-        finally:
-            for task in self._asking.values():
-                task.cancel()
-            await uninterrupted(asyncio.gather(*self._asking.values(), return_exceptions=True))
-        if self._mistake is not None:
-            raise self._mistake
+        supervisor = Supervisor(turn, self.on_question, self.step_seconds)
+        turn.should_stop = lambda fields: self._should_stop(supervisor, fields)
+        steps = turn.follow(handle, self.deadline, limits, to_rest=True)
+        async with supervisor, aclosing(steps):
+            async for update in steps:
+                if update.question is not None:
+                    supervisor.ask(handle.session_id, update.question)
+                if update.kind == UpdateKind.ENDED:
+                    await uninterrupted(self._conclude(supervisor, turn, update))
+                if self.on_update is not None:
+                    await call_back(self.on_update, update)
 
-    async def _ask(self, turn: LiveTurn, gate: Gate) -> None:
-        try:
-            answer = None
-            if self.on_question is not None:
-                answer = await call_back(self.on_question, gate, may_block=True)
-            if answer is not None:
-                self._answering.add(gate.id)
-                await controls.answer_gate(
-                    turn.writer, self._state.session_id, gate, answer, self._step()
-                )
-                turn.wake()
-                return
-        except Exception as error:  # noqa: BLE001 - raised again by `_follow`
-            if isinstance(error, GjcError) and error.code == "gate_not_pending":
-                return
-            self._mistake = None if isinstance(error, UncertainError) else error
-        self._cut = (RunStatus.WAITING_FOR_ANSWER, gate.id, None)
-        turn.wake()
-
-    def _should_stop(self, turn: LiveTurn, fields: Fields) -> bool:
-        if (pending := fields["gates.pending"].get() if fields else None) is not None:
-            waiting = {gate.id for gate in pending}
-            for gate_id in self._asking.keys() - waiting - self._answering:
-                self._asking[gate_id].cancel()  # It was answered elsewhere.
-            if self._cut and self._cut[0] in _OPEN and self._cut[1] not in waiting:
-                self._cut = None
-            if not waiting and self._state.status == RunStatus.WAITING_FOR_ANSWER:
-                self._save(status=RunStatus.RUNNING)
+    def _should_stop(self, supervisor: Supervisor, fields: Fields) -> bool:
+        """Take in one look. Its fields are empty if it failed."""
         cost = None
-        if fields and (spent := cost_since(turn.cost_before, fields["stats.cost"])).has_value:
-            cost = spent.value
-            if cost != self._state.cost.get():
+        if fields:
+            if (pending := fields["gates.pending"].get()) is not None:
+                supervisor.see_pending(pending)
+            if pending == () and self._state.status == RunStatus.WAITING_FOR_ANSWER:
+                self._save(status=RunStatus.RUNNING)
+            spent = cost_since(self._state.cost_before, fields["stats.cost"])
+            if (cost := spent.get()) not in (None, self._state.cost.get()):
                 self._save(cost=spent)
-        if (cap := self._cap()) is None:
-            return self._cut is not None
-        if cost is not None:
-            self._cost_unread = None
-            if cost >= cap:
-                message = f"It had cost {cost:g}, and its cap was {cap:g}."
-                self._cut = (RunStatus.OVER_BUDGET, "max_cost", message)
-        elif self._cost_unread is None:
-            self._cost_unread = Deadline(UNREAD_COST_SECONDS)
-        elif self._cost_unread.expired:
-            message = "Its cost could not be read, so its cap could not be kept."
-            self._cut = (RunStatus.OVER_BUDGET, "cost_unreadable", message)
-        return self._cut is not None
+        if (cap := self._cap()) is not None:
+            supervisor.see_cost(cost, cap)
+        return supervisor.must_stop
 
-    async def _conclude(self, turn: LiveTurn, end: Update) -> None:
+    async def _conclude(self, supervisor: Supervisor, turn: LiveTurn, end: Update) -> None:
         assert end.outcome is not None
         assert end.cost is not None
-        status, reason, message = self._judge(end.outcome)
+        status, reason, message = supervisor.judge(end.outcome, is_late=self.deadline.expired)
         data = None
         if status is RunStatus.SUCCEEDED and self.output is not None:
             try:
@@ -376,28 +322,6 @@ class Run:
         )
         if status in (RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT) and not self._state.made_session:
             await self._abort(turn.writer)
-
-    def _judge(self, outcome: Outcome) -> tuple[RunStatus, str | None, str | None]:
-        is_over = outcome.ended and outcome.working.get() is False and not outcome.questions
-        if self._cut is not None and not is_over:
-            status, reason, message = self._cut
-            return status, None if status is RunStatus.WAITING_FOR_ANSWER else reason, message
-        if not is_over and self.deadline.expired:
-            return (
-                RunStatus.TIMED_OUT,
-                "timeout",
-                f"The time ran out. {outcome.message or ''}".strip(),
-            )
-        failure = outcome.failure.get()
-        if failure is not None and failure.quota_spent:
-            return RunStatus.EXHAUSTED, outcome.reason, outcome.message
-        if outcome.reason == "stalled" or (outcome.status == Status.SUCCEEDED and not is_over):
-            message = (
-                outcome.message or "Its turn ended, but the agent was not seen to come to rest."
-            )
-            return RunStatus.UNKNOWN, outcome.working.reason or "stalled", message
-        reason = None if outcome.ok else outcome.reason
-        return RunStatus(outcome.status), reason, outcome.message
 
     async def _abort(self, writer: Writer) -> None:
         try:
@@ -484,7 +408,7 @@ def _cost_unreadable(cost: Field[float]) -> GjcError:
 def _unsettled(error: GjcError, state: RunResult) -> UncertainError:
     return UncertainError(
         "outcome_unknown",
-        f"An earlier call may have sent the prompt, and that cannot be read now ({error.code}). "
+        f"The prompt may have been sent, and that cannot be told now ({error.code}). "
         "Make the same call again: it sends nothing twice.",
         certainty="unknown",
         op_ref=state.op_ref,

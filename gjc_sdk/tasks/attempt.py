@@ -14,7 +14,7 @@ from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.changes import git
 from gjc_sdk.operate.run_result import RunStatus
-from gjc_sdk.operate.running import OnQuestion
+from gjc_sdk.operate.supervising import OnQuestion
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE
 from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState
 

@@ -1,5 +1,6 @@
 """`run` does one task from start to rest, within its limits, and never sends it twice."""
 
+import asyncio
 import math
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import attrs
 import pytest
 
 from gjc_sdk import AllowList, Answer, ConsentError, RunResult, UncertainError
-from gjc_sdk.operate import running
+from gjc_sdk.operate import supervising
 from gjc_sdk.testing import Turn
 from tests.support.checks import eventually, refused
 from tests.support.schemas import conforming
@@ -51,6 +52,33 @@ def test_a_given_session_stays_open_and_its_questions_are_passed_on(gjc, sim, se
 
     assert (result.output, result.data) == (Rules(["VAT"]), {"rules": ["VAT"]})
     assert applied(session) == ["turn.prompt", "workflow.gate_answer"]
+
+
+@on(RESIDENT)
+def test_a_question_that_is_answered_elsewhere_is_withdrawn(gjc, sim, session, connect, anything):
+    sim.script(Turn("Done.", question="Sure?"))
+    other, withdrawn = connect(transport="resident", approver=anything), []
+
+    async def never_answers(gate):
+        try:
+            await asyncio.to_thread(other.answer, session.id, gate, Answer.choose("Yes"))
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            withdrawn.append(gate.prompt)
+            raise
+
+    assert gjc.run("Go", session=session.id, on_question=never_answers).text == "Done."
+    assert withdrawn == ["Sure?"]
+
+
+@on(RESIDENT)
+def test_a_mistake_in_on_question_is_raised_and_the_session_is_closed(gjc, sim):
+    sim.script(Turn(question="Sure?"))
+
+    with pytest.raises(ZeroDivisionError):
+        gjc.run("Go", on_question=lambda _: 1 / 0)
+
+    assert applied(*sim.sessions())[-1] == "session.close"
 
 
 @on(RESIDENT)
@@ -124,7 +152,7 @@ def test_no_prompt_is_sent_once_the_time_or_the_money_is_gone(gjc, sim):
 
 @on(RESIDENT)
 def test_a_capped_run_stops_when_its_cost_cannot_be_read(gjc, sim, monkeypatch):
-    monkeypatch.setattr(running, "UNREAD_COST_SECONDS", 0.01)
+    monkeypatch.setattr(supervising, "UNREAD_COST_SECONDS", 0.01)
     sim.script(Turn(seconds=math.inf))
     sim.fail("session.stats", skip=1, times=None)
 
