@@ -85,6 +85,11 @@ def new_session(gjc):
     return gjc.create_session().session_id
 
 
+def transcript(gjc, session, after=None):
+    # A long one takes a second process, which can be too slow to start on a busy machine.
+    return next(filter(None, (gjc.transcript(session, after=after) for _ in range(10))))
+
+
 def take_turn(gjc, session, kind, pause=0):
     handle = gjc.send(session, f"{kind} please")
     while (outcome := gjc.wait(handle)).status == "waiting_for_answer":
@@ -104,7 +109,7 @@ def run(gjc, repo, options):
     if options.long:
         for session in sessions:
             take_turn(gjc, session, "long")
-    positions = [gjc.transcript(session).position for session in sessions]
+    positions = [transcript(gjc, session).position for session in sessions]
     watcher = Watcher(repo)
     watcher.wait_for(2, "session_appeared")
 
@@ -126,7 +131,7 @@ def run(gjc, repo, options):
 
     truth, ended = {}, {}
     for session, position, plan in zip(sessions, positions, plans, strict=True):
-        entries = gjc.transcript(session, after=position).entries.require()
+        entries = transcript(gjc, session, position).entries.require()
         prompts = [entry for entry in entries if entry.role == "user"]
         truth |= {prompt.id: kind for prompt, (kind, *_) in zip(prompts, plan, strict=True)}
         ended |= {turn[0].id: turn[-1].at for turn in split_turns(entries)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple
 import attrs
 
 from gjc_sdk._base.files import exclusively, storing, write_atomically
+from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
 from gjc_sdk.discover.repository import Place, repository
@@ -164,14 +165,40 @@ class Memory(Document):
     listed_at: datetime | None = None
 
 
+class Keeper:
+    """A memory, and the file that it is kept in, if there is one."""
+
+    def __init__(self, memory: Memory, path: Path | None) -> None:
+        self.memory = memory
+        self._path = path
+        self._saved = memory.to_dict()
+
+    def save(self) -> None:
+        if self._path is None:
+            return
+        document = self.memory.to_dict()
+        # The time of a look that found nothing new is not worth a write.
+        earlier = self._saved["listed_at"] or document["listed_at"]
+        if document | {"listed_at": earlier} != self._saved:
+            self._write(self._path, document)
+
+    def mark_handled(self) -> None:
+        """Forget the first unhandled event. All else is saved, and is not converted again."""
+        self.memory.unhandled = self.memory.unhandled[1:]
+        if self._path is not None:
+            self._write(self._path, self._saved | {"unhandled": self._saved["unhandled"][1:]})
+
+    def _write(self, path: Path, document: JsonObject) -> None:
+        write_private(path, dumps(document))
+        self._saved = document
+
+
 @contextmanager
-def remembered(
-    state_dir: Path | None, area: Area, name: str
-) -> Iterator[tuple[Memory, Callable[[], None]]]:
-    """Give a watcher its memory, for it alone, and the function that saves it."""
+def remembered(state_dir: Path | None, area: Area, name: str) -> Iterator[Keeper]:
+    """Give a watcher its memory, for it alone."""
     memory = Memory(repo=str(area.place.root))
     if state_dir is None:
-        yield memory, lambda: None
+        yield Keeper(memory, None)
         return
     key = hashlib.sha256(os.fsencode(f"{area.key}\0{name}")).hexdigest()[:16]
     path = state_dir / "watchers" / f"{key}.json"
@@ -187,20 +214,7 @@ def remembered(
             stack.enter_context(exclusively(path.with_suffix(".lock"), taken))
             if path.exists():
                 memory = _load(path)
-        saved = _essence(memory)
-
-        def save() -> None:
-            nonlocal saved
-            if (essence := _essence(memory)) != saved:
-                write_private(path, memory.to_json().encode())
-                saved = essence
-
-        yield memory, save
-
-
-def _essence(memory: Memory) -> object:
-    """Leave out the time of a look that found nothing new, which is not worth a write."""
-    return memory.to_dict() | {"listed_at": memory.listed_at is not None}
+        yield Keeper(memory, path)
 
 
 def _load(path: Path) -> Memory:

@@ -70,16 +70,15 @@ async def watch(
             area: stack.enter_context(remembered(state_dir, area, name))
             for area in areas_of(places, scope)
         }
-        memories = {area: memory for area, (memory, _) in held.items()}
+        memories = {area: keeper.memory for area, keeper in held.items()}
         watcher = Watcher(reader, places, new_deadline, limits, memories, contexts, once=once)
         turn: Deadline | None = None
         try:
             while True:
-                for memory, save in held.values():
-                    while memory.unhandled:
-                        yield memory.unhandled[0]
-                        memory.unhandled = memory.unhandled[1:]
-                        save()
+                for keeper in held.values():
+                    while keeper.memory.unhandled:
+                        yield keeper.memory.unhandled[0]
+                        keeper.mark_handled()
                 if turn is None or (turn.expired and not once):
                     await watcher.look()
                     turn = Deadline(limits.interval)
@@ -87,8 +86,8 @@ async def watch(
                     return
                 else:
                     await watcher.collect(None if once else turn.remaining)
-                for _, save in held.values():
-                    save()
+                for keeper in held.values():
+                    keeper.save()
         finally:
             await uninterrupted(watcher.aclose())
 
@@ -306,7 +305,10 @@ class Watcher:
         seen, observer = self._seen(session_id), self._observers.get(session_id)
         # The broker's own rows say whether the host took its leave. The `cli` transport drops that.
         took_leave = rows[0].extra.get("terminal") if len(rows) == 1 else None
-        if seen.pid is not None and not self._reader.router.program.dialect_so_far.has_cli:
+        if (
+            seen.pid is not None
+            and not self._reader.router.program.dialect_so_far.keeps_closed_rows
+        ):
             took_leave = not rows  # This broker forgets a closed session, and keeps a dead one.
         seen.closed |= took_leave is True or (observer is not None and observer.heard_close)
         if reason == "deleted":

@@ -188,7 +188,7 @@ def test_the_oldest_gjc_tells_a_close_from_a_crash_by_its_list(old_sim, repo, co
 
 def test_a_few_working_sessions_are_listened_to_until_they_settle(sim, repo, client):
     sessions = {s.id: s for s in (sim.add_session(repo, "streaming") for _ in range(MAX_HELD + 1))}
-    with closing(client.watch(interval=0.01, settle=INSTANT)) as events:
+    with closing(client.watch(interval=0.1, settle=INSTANT)) as events:
         list(islice(events, len(sessions)))
         for session in sessions.values():
             session.ask("Round?")
@@ -240,7 +240,7 @@ def test_a_look_lists_twice_however_many_sessions_there_are(sim, repo, gjc):
 @versions(NEWEST)
 def test_a_tool_is_a_stall_only_once_its_output_has_stopped(sim, session, client, play, repo):
     ticks = "for n in $(seq 600); do [ -e quiet ] || echo $n; [ -e end ] && exit; sleep 0.05; done"
-    with closing(client.watch(interval=0.01, no_progress_after=1)) as events:
+    with closing(client.watch(interval=0.1, no_progress_after=1)) as events:
         next(events)
         play(sim, session, Turn(run=["sh", "-c", ticks]))
         assert next(events).type == "work_started"
