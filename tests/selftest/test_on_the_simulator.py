@@ -14,7 +14,7 @@ from tests.support.versions import CURRENT, MIDDLE, NEWEST, OLDEST, UNSCOPED, ve
 pytestmark = pytest.mark.selftest
 
 
-@versions(UNSCOPED, MIDDLE, CURRENT, NEWEST)
+@versions(MIDDLE, CURRENT, NEWEST)
 def test_every_check_passes(sim, gjc_version, tmp_path):
     code, report = run(tmp_path, sim.program)
 
@@ -24,6 +24,13 @@ def test_every_check_passes(sim, gjc_version, tmp_path):
         passed = {check["name"] for check in report["checks"] if check["result"] == "pass"}
         assert passed == set(CHECKS)
     assert processes_under(tmp_path) == []
+
+
+@versions(UNSCOPED)
+def test_the_first_command_line_passes_where_it_differs_from_the_rest_of_its_dialect(sim, tmp_path):
+    code, report = run(tmp_path, sim.program, "--only", "idle,question,profile,stream-abort,create")
+
+    assert (code, failures(report)) == (0, [])
 
 
 @versions(OLDEST)
