@@ -10,13 +10,14 @@ from typing import Any, Literal, TypeVar
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from gjc_sdk._base.time import Deadline, positive
+from gjc_sdk._base.writes import after_sending
 from gjc_sdk.classify.field import Field
 from gjc_sdk.discover import doctor
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.repository import repositories, repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
-from gjc_sdk.errors import CommandError, GjcError, UsageError
+from gjc_sdk.errors import CommandError, UsageError
 from gjc_sdk.inspect import diff, history, lists, raw, replies, transcript
 from gjc_sdk.inspect.diff import Diff
 from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
@@ -440,11 +441,8 @@ class AsyncClient(Verbs):
         )
         if not deadline.expired:
             follower = TurnFollower(self._reader, handle, to_rest=until_rest)
-            try:
+            with after_sending(handle.session_id, handle.op_ref, "applied"):
                 outcome = await follower.wait(deadline, Limits(look=self._timeout, seen_live=True))
-            except GjcError as error:
-                error.certainty = "applied"
-                raise error._about(handle.session_id, handle.op_ref) from None
             if (outcome.status, outcome.reason) != (Status.UNKNOWN, "timeout"):
                 return outcome
         message = "GJC accepted the prompt. No time was left to see how its turn stands."
@@ -480,9 +478,10 @@ class AsyncClient(Verbs):
         async with LiveTurn(self._writer) as turn:
             handle = await turn.send(session, input, op_ref, deadline)
             steps = turn.follow(handle, deadline, Limits(look=self._timeout), to_rest=until_rest)
-            async with aclosing(steps):
-                async for update in steps:
-                    yield update
+            with after_sending(handle.session_id, handle.op_ref, "applied"):
+                async with aclosing(steps):
+                    async for update in steps:
+                        yield update
 
     async def tail(
         self, session: SessionRef = None, *, until_rest: bool = False, timeout: float | None = None

@@ -23,7 +23,7 @@ from queue import SimpleQueue
 from typing import Any, Protocol, Self, TypeVar
 
 from gjc_sdk._base.time import Deadline, positive
-from gjc_sdk._base.writes import writes_sent
+from gjc_sdk._base.writes import Write, writes_sent
 from gjc_sdk.errors import UsageError
 
 B = TypeVar("B", bound="Blocking")
@@ -99,20 +99,25 @@ class _Portal:
         # A fork copies no thread, and the children of the loop's owner stay its parent's.
         return self._pid not in (None, os.getpid())
 
-    def call(self, work: Callable[[], Awaitable[T]]) -> T:
+    def call(self, work: Callable[[], Awaitable[T]], earlier: list[Write] | None = None) -> T:
+        """Run one call. The steps of one iteration share the list of their `earlier` writes."""
         if self._is_inherited:
             raise forked_error()
+        sent = [] if earlier is None else earlier
+        if self.closed and sent:
+            raise sent[-1].uncertain("client_closed", "the client was closed")
         with writes_sent() as writes:
             try:
                 task = self._run(work)
             except KeyboardInterrupt as interrupt:
-                for write in writes[-1:]:
+                for write in [*sent, *writes][-1:]:
                     interrupt.add_note(write.uncertain("interrupted", "interrupted").message)
                 raise
+        sent += writes
         if not task.cancelled():
             return task.result()
-        if writes:
-            raise writes[-1].uncertain("client_closed", "the client was closed")
+        if sent:
+            raise sent[-1].uncertain("client_closed", "the client was closed")
         message = "The client was closed during this call. Nothing was sent."
         raise UsageError("client_closed", message, certainty="not-applied")
 
@@ -233,8 +238,9 @@ def _blocking(member: Any) -> object:
         async def step() -> Any:
             return await anext(items, _END)
 
+        sent: list[Write] = []
         try:
-            while (item := self._portal.call(step)) is not _END:
+            while (item := self._portal.call(step, sent)) is not _END:
                 yield item
         finally:
             if not self._portal.closed:

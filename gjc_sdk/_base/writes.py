@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from gjc_sdk.errors import GjcError, UncertainError
+from gjc_sdk.errors import Certainty, GjcError, UncertainError
 
 
 class Write(NamedTuple):
@@ -63,6 +63,16 @@ def writes_sent() -> Iterator[list[Write]]:
         yield writes
     finally:
         _LISTENERS.reset(token)
+
+
+@contextmanager
+def after_sending(session_id: str | None, op_ref: str, certainty: Certainty) -> Iterator[None]:
+    """Mark the failures of the steps after a write: whatever they say, it did go out."""
+    try:
+        yield
+    except GjcError as error:
+        error.certainty = certainty
+        raise error._about(session_id, op_ref) from error.__cause__
 
 
 @contextmanager

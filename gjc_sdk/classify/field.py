@@ -108,7 +108,7 @@ class Field(Document, Generic[T_co]):
 
     @staticmethod
     def unknown(source: str, at: datetime, reason: str, inputs: tuple[str, ...] = ()) -> Field[Any]:
-        """Make a field whose source answered, but not with this."""
+        """Make a field whose source answered without a usable value for it."""
         return Field(Label.UNKNOWN, source, at, (), str(reason), inputs)
 
     def as_stale(self, reason: str) -> Field[T_co]:

@@ -14,7 +14,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, aclosing
+from contextlib import AbstractContextManager, ExitStack, aclosing
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.files import exclusively, read_text, write_atomically, writing_to
 from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.time import Deadline, now, uninterrupted
+from gjc_sdk._base.writes import after_sending
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.discover.directory import SessionRef, id_of
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
@@ -76,6 +77,7 @@ class Run:
     stall_after: float
     step_seconds: float
     _state: RunResult = attrs.field(init=False)
+    _was_taken: bool = attrs.field(init=False, default=False)
     _clock: float = attrs.field(init=False, factory=time.monotonic)
 
     async def perform(self) -> RunResult:
@@ -96,7 +98,8 @@ class Run:
                     await uninterrupted(self._close())
                 raise
             if self._state.status not in _OPEN and not self._state.finished:
-                await uninterrupted(self._finish())
+                with self._after_sending():
+                    await uninterrupted(self._finish())
         if self.output is None or not self._state.ok:
             return self._state
         return attrs.evolve(self._state, output=self.output.build(self._state.data))
@@ -153,6 +156,11 @@ class Run:
             with writing_to(self.path):
                 write_atomically(self.path, self._state.to_json().encode(), mode=0o600)
 
+    def _after_sending(self) -> AbstractContextManager[None]:
+        state = self._state
+        is_taken = self._was_taken or (state.outcome is not None and state.outcome.accepted_at)
+        return after_sending(state.session_id, state.op_ref, "applied" if is_taken else "unknown")
+
     def _step(self) -> Deadline:
         return Deadline(self.step_seconds)
 
@@ -165,7 +173,8 @@ class Run:
                     await uninterrupted(self._undo(error))
                 raise
             if self._state.status in _OPEN:
-                await self._follow(turn)
+                with self._after_sending():
+                    await self._follow(turn)
 
     async def _start(self, turn: LiveTurn) -> None:
         state, op_ref = self._state, self._state.op_ref
@@ -186,6 +195,7 @@ class Run:
         try:
             session_id = self._state.session_id
             await turn.send(session_id, self.input, op_ref, self._step(), lambda: self._ready(turn))
+            self._was_taken = True
         except UncertainError as error:
             # It may still be on its way, so it is not sent again now.
             if not await self._has_arrived():

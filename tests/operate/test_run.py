@@ -216,6 +216,23 @@ def test_a_prompt_that_never_arrived_is_sent_by_the_next_call(gjc, sim, tmp_path
     assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
 
 
+@on(RESIDENT)
+def test_a_file_that_cannot_be_written_later_does_not_deny_the_prompt(gjc, sim, tmp_path):
+    path = tmp_path / "task.json"
+    sim.script(Turn(run=["true"], question="Sure?"))
+
+    def spoil(_update):
+        if path.is_file():
+            path.unlink()
+            path.mkdir()
+
+    with refused("unwritable_file") as caught:
+        gjc.run("Go", save_to=path, on_update=spoil)
+
+    (call,) = sim.calls("turn.prompt")
+    assert (caught.value.certainty, caught.value.op_ref) == ("applied", call.input["clientRef"])
+
+
 PROGRAM = """
 import sys, gjc_sdk
 allowed = gjc_sdk.AllowList("session.create", "turn.prompt", "session.close")

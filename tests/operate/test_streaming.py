@@ -135,6 +135,19 @@ def test_nothing_attaches_without_consent_or_to_a_stopped_session(gjc, sim, sess
     assert sim.calls("attach") == sim.calls("turn.prompt") == []
 
 
+@on(RESIDENT)
+def test_closing_the_client_in_the_loop_does_not_deny_the_prompt(gjc, sim, session):
+    sim.script(Turn(run=["true"], seconds=math.inf))
+    updates = gjc.stream(session.id, "Go", op_ref="mine")
+    next(updates)
+
+    gjc.close()
+    with refused("client_closed") as caught:
+        next(updates)
+
+    assert (caught.value.certainty, caught.value.op_ref) == ("applied", "mine")
+
+
 def test_the_async_stream_is_the_same(sim, session, repo, anything):
     sim.script(Turn(REPLY))
 
