@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import re
 import select
 import sys
 import termios
@@ -17,6 +16,7 @@ import click
 
 from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.cli import options
+from gjc_sdk.cli.answer import typed_answer
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import delegation as view
 from gjc_sdk.discover.repository import git_root
@@ -184,7 +184,8 @@ class _Live(ExitStack):
                 if not typed:
                     return None
                 try:
-                    form_for(question, answer := _answer_of(typed, question))
+                    answer = Answer.choose() if typed == "-" else typed_answer(question, typed)
+                    form_for(question, answer)
                 except UsageError as error:
                     self.out.note(error.message)
                 else:
@@ -197,19 +198,3 @@ async def _line_from(terminal: BinaryIO) -> str:
     while not select.select([terminal], [], [], 0)[0]:
         await asyncio.sleep(_KEYBOARD_POLL)
     return terminal.readline().decode(errors="replace").strip()
-
-
-def _answer_of(typed: str, question: Question) -> Answer:
-    if any(option.label.casefold() == typed.casefold() for option in question.options):
-        return Answer.choose(typed)
-    if typed.startswith("?"):
-        return Answer.ask_back(typed[1:].strip())
-    if typed == "-":
-        return Answer.choose()
-    if question.options and re.fullmatch(r"[0-9]+(?:[,\s]+[0-9]+)*", typed):
-        by_number = {str(number): option.id for number, option in enumerate(question.options, 1)}
-        numbers = re.findall(r"[0-9]+", typed)
-        if not by_number.keys() >= set(numbers):
-            raise UsageError("invalid_answer", f"The options are 1 to {len(by_number)}.")
-        return Answer.choose(*(by_number[number] for number in numbers))
-    return Answer.text(typed)

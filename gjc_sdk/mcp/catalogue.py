@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 import typing
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -173,9 +172,8 @@ def write_tools(operations: Iterable[str]) -> dict[str, Tool]:
 
 def _tool_of(name: str, verb: Verb) -> Tool:
     """A tool's description is its method's docstring, and its parameters are the method's."""
-    hints, docstring = typing.get_type_hints(verb.method), inspect.getdoc(verb.method) or ""
-    entries = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", docstring, re.MULTILINE)
-    helps = {key: {"description": " ".join(text.split())} for key, text in entries}
+    hints = typing.get_type_hints(verb.method)
+    helps = {key: {"description": text} for key, text in verb.helps.items()}
     parameters: dict[str, JsonObject] = {}
     required = []
     for key, parameter in inspect.signature(verb.method).parameters.items():
@@ -189,7 +187,7 @@ def _tool_of(name: str, verb: Verb) -> Tool:
         if parameter.default is inspect.Parameter.empty:
             required.append(key)
     parameters |= _REPO | {"repeat_of": _text("Only to do the same thing again: its write_id")}
-    summary = " ".join(docstring.partition("\n\n")[0].split())
+    summary = " ".join(verb.description.partition("\n\n")[0].split())
     return Tool(name, f"GJC: {summary}", parameters, tuple(required), verb)
 
 
