@@ -6,6 +6,7 @@ nav:
   - Five programs: programs.md
   - Labels and fields: labels.md
   - Guides:
+      - shell.md
       - reading.md
       - operating.md
       - tasks.md

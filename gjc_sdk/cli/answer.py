@@ -147,7 +147,7 @@ def _ask(out: Output, gate: Gate) -> Answer:
         "your own answer" * gate.other_allowed,
         "? and a question back" * gate.clarification_allowed,
     ]
-    out.note(f"Type {', or '.join(filter(None, ways)) or 'an answer'}. An empty line cancels.")
+    out.note(f"Type {', or '.join(filter(None, ways)) or 'an answer'}.\nAn empty line cancels.")
     while True:
         out.note("> ", end="")
         if not (typed := sys.stdin.readline().strip()):

@@ -267,12 +267,19 @@ def open_client(repo: Path | None, options: dict[str, Any]) -> Iterator[Client]:
             if own is not None and ours is not None and own.common_dir != ours.common_dir:
                 gjc.close()
                 gjc = stack.enter_context(connect(own.main_checkout))
-            out.note(printable(f"{name} is session {found.id} in {found.cwd}"))
+            out.note(printable(f"{name} is session {found.id} in {_from_home(found.cwd)}"))
             options["session"] = found.id
             if timeout is not None:
                 options["timeout"] = max(timeout - (time.monotonic() - started), 0.001)
         yield gjc
         out.finished = True
+
+
+def _from_home(directory: str) -> str:
+    """Shorten a path in the home directory with `~`."""
+    with suppress(ValueError, RuntimeError):
+        return str("~" / Path(directory).relative_to(Path.home()))
+    return directory
 
 
 def with_client(command: Callback) -> Callback:

@@ -41,7 +41,7 @@ models = _list_command(
     "models",
     "models",
     listing.models,
-    "List the models that GJC knows, and mark the session's own.\n\n"
+    "List the models that GJC knows, and say which the session uses.\n\n"
     "GJC may list a model for which you have no credential.",
 )
 skills = _list_command(

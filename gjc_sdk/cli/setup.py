@@ -113,7 +113,7 @@ def completion(out: Output, shell: str) -> None:
 
     \b
     bash, in ~/.bashrc:  eval "$(gjc-sdk completion bash)"
-    zsh, in ~/.zshrc:    eval "$(gjc-sdk completion zsh)"
+    zsh, in ~/.zshrc:    eval "$(gjc-sdk completion zsh)"  (after compinit)
     fish, once:          gjc-sdk completion fish > ~/.config/fish/completions/gjc-sdk.fish
     """
     from click.shell_completion import get_completion_class

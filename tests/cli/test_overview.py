@@ -123,7 +123,7 @@ def elsewhere(sim, session, tmp_path, monkeypatch):
     return other
 
 
-def test_the_command_that_ps_prints_answers_from_anywhere(cli, sim, elsewhere, tmp_path):
+def test_the_command_that_ps_prints_answers_from_anywhere(cli, sim, elsewhere):
     elsewhere.ask("Round up?", ["Up", "Down"])
 
     shown = cli("ps", FAST).out
@@ -135,7 +135,7 @@ def test_the_command_that_ps_prints_answers_from_anywhere(cli, sim, elsewhere, t
         *("gjc-sdk", "answer", "@fix-tax", "--transport", "resident"),
         *("--allow", "workflow.gate_answer"),
     ]
-    assert answered.err.startswith(f"@fix-tax is session {elsewhere.id} in {tmp_path}")
+    assert answered.err.startswith(f"@fix-tax is session {elsewhere.id} in ")
     assert sim.calls("workflow.gate_answer")[0].input["response"] == {"selected": ["Down"]}
 
 

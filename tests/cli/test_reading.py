@@ -163,7 +163,7 @@ def test_the_lists(cli, sim, session):
     def lines(command):
         return cli(command, "--transport=resident").out.splitlines()
 
-    assert ["scripted/scripted", "yes,"] in [line.split()[:2] for line in lines("models")]
+    assert lines("models")[-1].startswith("In use: scripted/scripted")
     assert "ralplan" in [line.split()[0] for line in lines("list-skills")]
     assert lines("jobs") == ["Jobs: 0; confirmed, from runtime.jobs.list."]
     sim.fail("queue.messages.list")

@@ -266,7 +266,7 @@ def test_at_a_terminal_the_question_is_shown_and_asked(sim, session, repo):
     with at_a_terminal(repo, "answer", session.id, *ANSWER) as (process, shown, type_in):
         type_in(b"7\n2\n")
 
-    assert shown == "  | Which?\n  |   1. Up\n  |   2. Down\n"
+    assert shown.startswith("  | Which?\n  |   1. Up\n  |   2. Down\nType a number")
     assert (process.returncode, answers(sim)) == (0, [{"selected": ["Down"]}])
 
 

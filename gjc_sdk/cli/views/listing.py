@@ -54,13 +54,18 @@ def models(field: Field[tuple[Model, ...]]) -> RenderableType:
     rows = [
         (
             model.selector,
-            f"yes, thinking {model.thinking or '?'}" if model.current else "",
             f"{model.context_window:,}" if model.context_window else "?",
             ", ".join(model.thinking_levels),
         )
         for model in items_of(field)
     ]
-    return _list("Models", field, ("model", "in use", "context", "thinking levels"), rows)
+    # Last, since GJC knows thousands.
+    in_use = (
+        plain(f"In use: {model.selector}, thinking {model.thinking or 'unknown'}.")
+        for model in items_of(field)
+        if model.current
+    )
+    return Group(_list("Models", field, ("model", "context", "thinking levels"), rows), *in_use)
 
 
 def skills(field: Field[tuple[Skill, ...]]) -> RenderableType:
@@ -119,10 +124,12 @@ def diagnosis(report: Diagnosis, file: Path) -> RenderableType:
         drawn.add_row("Note", plain(note))
     drawn.add_row("Settings", plain(f"{file}{'' if file.exists() else ' (there is none)'}"))
     origins = table("setting", "value", "from")
+    origins.columns[1].max_width = 60
     for setting in report.settings:
         key, value, origin = setting.key, setting.value, setting.origin
         text = ", ".join(value) if isinstance(value, list) else value
         text = str(value).lower() if isinstance(value, bool) else text
+        text = f"{value:g}" if isinstance(value, float) else text
         style = "dim" if origin == "default" else ""
         origins.add_row(key, plain(text or "none"), plain(origin), style=style)
     return Group(drawn, "", origins)

@@ -22,6 +22,7 @@ _Line = tuple[str, Field[Any], Text]
 
 _STATE_STYLES = {State.WAITING_FOR_ANSWER: "bold yellow", State.WORKING: "bold cyan"}
 _TASK_MARKS = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]", "abandoned": "[-]"}
+_SHORT_TITLE = 42
 _SHOWN_TASKS = 12
 _SHOWN_CHARACTERS = 400
 _MAY_HAVE_FAILED = "To see whether its last turn failed, use `snapshot --activity`."
@@ -29,22 +30,26 @@ _MAY_HAVE_FAILED = "To see whether its last turn failed, use `snapshot --activit
 
 def snapshot(snap: Snapshot) -> RenderableType:
     name = snap.metadata.name
-    title = Text.assemble(
-        plain(f'"{name.value}"  ' if name.has_value else "", "bold"),
-        plain(snap.session_id, "dim" if name.has_value else "bold"),
-    )
+    title = plain(f'"{name.value}"' if name.has_value else "", "bold")
+    heading = [plain(snap.session_id, "dim" if name.has_value else "bold")]
+    if title.cell_len > _SHORT_TITLE:
+        # Never wrapped, or its rest would start a line, as only our own words do.
+        title.no_wrap, title.overflow = True, "ellipsis"
+        heading.insert(0, title)
+    elif title:
+        heading = [Text.assemble(title, "  ", *heading)]
     place = plain(snap.session.cwd.value if snap.session.cwd.has_value else snap.repo, "dim")
     drawn = table("", "value", "label", "source")
     drawn.columns[0].style, drawn.columns[0].no_wrap = "bold", True
     drawn.columns[1].max_width = 56
     drawn.columns[3].style, drawn.columns[3].no_wrap = "dim", True
-    for heading, field, value in _lines(snap):
-        drawn.add_row(heading, value, label(field), plain(field.source))
+    for topic, field, value in _lines(snap):
+        drawn.add_row(topic, value, label(field), plain(field.source))
     notes = [error["message"] for error in snap.errors.values()] + list(snap.warnings)
     lines = [plain(f"! {note}", "dim") for note in notes]
     if snap.state.get() == State.IDLE and not _has_activity(snap):
         lines.append(Text(_MAY_HAVE_FAILED, "dim"))
-    return Group(title, place, drawn, *lines)
+    return Group(*heading, place, drawn, *lines)
 
 
 def snapshots(every: Snapshots) -> RenderableType:

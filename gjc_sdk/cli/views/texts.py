@@ -118,7 +118,7 @@ def outcome(result: Outcome, command: CommandLine, *, with_reply: bool = True) -
     ]
     if result.goal_continues.get(False):
         lines.append("An active goal keeps the agent running after this turn.")
-    if result.status == "running" or (result.ended and result.working.get()):
+    if result.ended and result.working.get():
         lines += filter(None, [signs_of_work(result.working.get(), result.unchanged_since)])
     lines += [asking(result.session_id, gate, command) for gate in result.questions]
     if with_reply and result.reply.has_value and result.reply.value:

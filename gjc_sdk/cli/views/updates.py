@@ -54,9 +54,9 @@ class UpdateView:
         elif update.turn is not None:
             lines.append(texts.past_turn(update.turn))
         self._has_text = False
-        time = "not known" if update.seconds is None else duration(update.seconds)
-        cost = "not known"
+        time = "unknown" if update.seconds is None else duration(update.seconds)
+        cost = "unknown"
         if update.cost is not None:
-            amount = f"{update.cost.value:,.4f}" if update.cost.has_value else cost
-            cost = f"{amount} ({update.cost.label})"
+            label = update.cost.label
+            cost = f"{update.cost.value:,.4f} ({label})" if update.cost.has_value else label
         return "\n".join([*lines, f"Time: {time}. Cost: {cost}."])
