@@ -15,7 +15,7 @@ import os
 import threading
 import typing
 import weakref
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
@@ -87,6 +87,7 @@ class _Portal:
         self._thread = threading.Thread(target=self._serve, name="gjc-sdk", daemon=True)
         self._stop = asyncio.Event()
         self._calls: set[asyncio.Task[Any]] = set()
+        self.iterations: set[AsyncGenerator[Any, None]] = set()
         self._closed = False
         self._pid: int | None = None
 
@@ -178,6 +179,8 @@ class _Portal:
         for task in self._calls:
             task.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
+        # The loop would close them all at once with those that they read from, which collides.
+        await asyncio.gather(*(i.aclose() for i in tuple(self.iterations)), return_exceptions=True)
         await self._owner.aclose()
 
 
@@ -239,12 +242,14 @@ def _blocking(member: Any) -> object:
             return await anext(items, _END)
 
         sent: list[Write] = []
+        self._portal.iterations.add(items)
         try:
             while (item := self._portal.call(step, sent)) is not _END:
                 yield item
         finally:
             if not self._portal.closed:
                 self._portal.call(items.aclose)
+                self._portal.iterations.discard(items)
 
     if not inspect.isasyncgenfunction(member):
         return functools.wraps(member)(call)

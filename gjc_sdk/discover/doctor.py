@@ -66,7 +66,7 @@ class Diagnosis(Result):
         gjc_version: The version of that program. A running broker or session may be older.
         dialect: The range of versions that it is served as.
         transport: The transport that calls take, or `None` if that one does not work.
-        notes: Advice that is no failure.
+        notes: Advice that does not stop anything from working.
         settings: The command's settings. The library reads none, so it leaves this empty.
     """
 

@@ -1,4 +1,4 @@
-"""Choosing one session. Every doubt is a refusal, made before any query."""
+"""Choosing one session. If the choice is not certain, it is refused before any query."""
 
 from __future__ import annotations
 

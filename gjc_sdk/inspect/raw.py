@@ -27,7 +27,9 @@ async def read_raw(
     deadline: Deadline,
 ) -> Field[Any]:
     if not _NAME.fullmatch(name):
-        raise UsageError("invalid_argument", "A query's name looks like runtime.jobs.list.")
+        raise UsageError(
+            "invalid_argument", "That is not a query's name, such as runtime.jobs.list."
+        )
     input = copy_of(input)
 
     async def read(pager: Pager) -> Field[Any]:

@@ -66,7 +66,9 @@ class Reader(Directory):
             if is_name(session_id):
                 session_id = (await self.select(session_id, deadline)).id
             if session_id not in (None, options.previous.session_id):
-                raise UsageError("invalid_argument", "previous is a snapshot of another session.")
+                raise UsageError(
+                    "invalid_argument", "previous must be a snapshot of the same session."
+                )
             session_id = options.previous.session_id
         started_at = now()
         row = await self.select(session_id, deadline)

@@ -33,7 +33,9 @@ class Answer(Argument):
     def choose(cls, *options: str) -> Answer:
         """Pick options by their labels or values; several only if the question allows it."""
         if not all(isinstance(option, str) for option in options):
-            raise UsageError("invalid_argument", "Choose options by their labels, one an argument.")
+            raise UsageError(
+                "invalid_argument", "Choose options by their labels, each as its own argument."
+            )
         return cls("choose", choices=options)
 
     @classmethod

@@ -62,7 +62,7 @@ class AllowList:
 
     def __init__(self, *names: str) -> None:
         if not all(isinstance(name, str) for name in names):
-            raise UsageError("invalid_argument", "AllowList takes names, one an argument.")
+            raise UsageError("invalid_argument", "AllowList takes names, each as its own argument.")
         self.names = frozenset(",".join(names).replace(",", " ").lower().split())
         if strangers := sorted(self.names - {*OPERATIONS, *MUTATION_CLASSES}):
             raise UsageError(

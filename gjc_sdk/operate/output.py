@@ -84,7 +84,7 @@ def _object(pairs: list[tuple[str, Any]]) -> JsonObject:
 
 
 def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is no number")
+    raise ValueError(f"{constant} is not a number")
 
 
 def _unusable(cause: object) -> UsageError:

@@ -209,7 +209,7 @@ class Channel:
 
     def _skip(self, line: bytearray) -> None:
         if len(self._noise) + len(line) >= envelope.MAX_NOISE_BYTES:
-            cause = f"over {envelope.MAX_NOISE_BYTES:,} bytes of output are no reply"
+            cause = f"over {envelope.MAX_NOISE_BYTES:,} bytes of output are not a reply"
             self._end(envelope.malformed(self._name, cause))
             return
         self._noise += line + b"\n"

@@ -136,7 +136,7 @@ def test_nothing_attaches_without_consent_or_to_a_stopped_session(gjc, sim, sess
 
 
 @on(RESIDENT)
-def test_closing_the_client_in_the_loop_does_not_deny_the_prompt(gjc, sim, session):
+def test_closing_the_client_in_the_loop_does_not_deny_the_prompt(gjc, sim, session, caplog):
     sim.script(Turn(run=["true"], seconds=math.inf))
     updates = gjc.stream(session.id, "Go", op_ref="mine")
     next(updates)
@@ -146,6 +146,7 @@ def test_closing_the_client_in_the_loop_does_not_deny_the_prompt(gjc, sim, sessi
         next(updates)
 
     assert (caught.value.certainty, caught.value.op_ref) == ("applied", "mine")
+    assert caplog.records == []
 
 
 def test_the_async_stream_is_the_same(sim, session, repo, anything):
