@@ -99,7 +99,7 @@ def test_a_person_attaches_from_anywhere_and_answers(sim, cli, tmp_path, monkeyp
     done = cli(*shlex.split(left.out.rpartition("Go on with: ")[2])[1:])
 
     assert (done.code, done.out.splitlines()[-1]) == (0, "  | Noted.")
-    assert "The options are 1 to 2." in done.err
+    assert "The question has 2 options." in done.err
     assert "\x1b" not in left.out + done.err
     assert sim.calls("submit_question_answer")[0].input["answer"] == {"selected": ["opt_1"]}
 
