@@ -166,7 +166,9 @@ class Sender:
 def _describe(error: BaseException) -> str:
     """Name a failure without its own message, which may quote the URL or a header."""
     cause: BaseException | None = error
-    while cause is not None:
+    passed: set[int] = set()
+    while cause is not None and id(cause) not in passed:  # A chain of causes can be a circle.
+        passed.add(id(cause))
         if isinstance(cause, ssl.SSLCertVerificationError):
             return f"the receiver's certificate is not trusted: {cause.reason}"
         cause = cause.__cause__ or cause.__context__
