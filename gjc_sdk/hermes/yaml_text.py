@@ -138,9 +138,9 @@ def put(text: str, path: Keys, value: Any) -> str:
         return before + spelled + text[end:]
     lines, line_end = _block(value, key.column), _line_end(text, end)
     if index is None:
-        return text[:line_end] + _newline(text).join(["", *lines]) + text[line_end:]
+        return text[:line_end] + _newline(text, end).join(["", *lines]) + text[line_end:]
     lines[0] = lines[0].lstrip(" ") + text[end:line_end]
-    return text[: key.start] + _newline(text).join(lines) + text[line_end:]
+    return text[: key.start] + _newline(text, end).join(lines) + text[line_end:]
 
 
 def _resized(text: str, old: _Node, new: Any) -> str | None:
@@ -154,7 +154,7 @@ def _resized(text: str, old: _Node, new: Any) -> str | None:
         return ", ".join([text[: kept.end], *added]) + text[last.end :]
     dash = text[kept.start - kept.column : kept.start]
     lines = [text[: _line_end(text, kept.end)], *(dash + item for item in added)]
-    return _newline(text).join(lines) + text[_line_end(text, last.end) :]
+    return _newline(text, last.end).join(lines) + text[_line_end(text, last.end) :]
 
 
 def remove(text: str, path: Keys) -> str:
@@ -201,8 +201,10 @@ def _line_end(text: str, position: int) -> int:
     return found.start() if (found := _BREAK.search(text, position)) else len(text)
 
 
-def _newline(text: str) -> str:
-    return found[0] if (found := _BREAK.search(text)) else "\n"
+def _newline(text: str, position: int = 0) -> str:
+    """Return the line ending in use at a position. A file may mix them."""
+    found = _BREAK.search(text, position) or _BREAK.search(text)
+    return found[0] if found else "\n"
 
 
 def _block(value: Any, column: int) -> list[str]:
