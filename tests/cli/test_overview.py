@@ -188,7 +188,7 @@ def test_completion(elsewhere, monkeypatch):
         lines = get_completion_class("bash")(root, {}, "gjc-sdk", "_").complete().splitlines()
         return [line.removeprefix("plain,") for line in lines]
 
-    assert offered("tail", FAST, "@f") == offered("tail", FAST, "@", "f") == ["@fix-tax"]
+    assert offered("tail", FAST, "@fi") == offered("tail", FAST, "@", "fi") == ["@fix-tax"]
     assert offered("resume", FAST, "--repo", "=", "billing", elsewhere.id[:30]) == [elsewhere.id]
     assert offered("tail", "--gjc=/no/gjc", "@") == []
     assert offered("send", "--allow", "turn.steer,session.cl") == ["turn.steer,session.close"]
