@@ -22,7 +22,6 @@ from gjc_sdk._base.files import read_stream, read_text
 from gjc_sdk._base.json import loads_by_hand
 from gjc_sdk._base.text import printable
 from gjc_sdk._base.time import positive
-from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli import completion
 from gjc_sdk.cli.config import Settings, read_settings
@@ -31,7 +30,7 @@ from gjc_sdk.cli.output import Output
 from gjc_sdk.discover.doctor import Setting
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import git_root, locate
-from gjc_sdk.errors import GjcError, UncertainError, UsageError
+from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.operate.consent import AllowList, TypedChallenge
 from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, CommandLine
@@ -347,24 +346,3 @@ def parse_json(text: str, name: str) -> Any:
         return loads_by_hand(text)
     except ValueError as error:
         raise UsageError("invalid_json", f"{name} is not JSON: {error}.") from None
-
-
-@contextmanager
-def writing(
-    session_id: str | None, op_ref: str | None, look_up: str | Callable[[], str]
-) -> Iterator[None]:
-    """Give advice of the command's own on Ctrl-C, if a write may have gone out by then."""
-    try:
-        with writes_sent() as writes:
-            yield
-    except KeyboardInterrupt:
-        if not writes:
-            raise
-        raise UncertainError(
-            "interrupted",
-            "Interrupted, so the write may or may not have happened. Do not repeat it. "
-            f"Look it up with: {look_up() if callable(look_up) else look_up}",
-            certainty="unknown",
-            op_ref=op_ref,
-            session_id=session_id,
-        ) from None

@@ -34,6 +34,7 @@ from gjc_sdk.transport.program import command_line
 
 Decorator = Callable[[Callback], Callback]
 
+_EXITS = "After exit 3 or 4 the write may have happened, so do not repeat it."
 _REFERENCE = "Your own reference for this write, to look it up by.  [default: a new one]"
 
 
@@ -128,6 +129,8 @@ def _type_of(kind: Any) -> Any:
 
 def _help(verb: Verb) -> str:
     summary, *paragraphs = verb.description.split("\n\n")
+    # What the method returns means nothing at a shell.
+    paragraphs = [text for text in paragraphs if "receipt's" not in text]
     hints, helps = typing.get_type_hints(verb.method), verb.helps
     for name, parameter in inspect.signature(verb.method).parameters.items():
         if name == verb.stdin:
@@ -137,7 +140,7 @@ def _help(verb: Verb) -> str:
             paragraphs.append(f"It reads the {name} from {source}{form}. {helps.get(name, '')}")
         elif name in helps and parameter.kind is not inspect.Parameter.KEYWORD_ONLY:
             paragraphs.append(f"{name.upper()}: {helps[name]}")
-    return "\n\n".join([summary, *paragraphs, f"It needs --allow {verb.operation}."])
+    return "\n\n".join([summary, *paragraphs, f"It needs --allow {verb.operation}. {_EXITS}"])
 
 
 def show_written(out: Output, gjc: Client, result: Receipt | Handle) -> Exit:

@@ -143,3 +143,4 @@ def test_no_option_keeps_only_its_last_value(cli):
     for words, flag in found:
         ran = cli(*words, flag, "1", f"{flag}=2")
         assert (ran.code, f"{flag} takes one value" in ran.err) == (2, True), (words, flag)
+    assert "not both" in cli("run", "--wait-for-answers", "--no-wait-for-answers").err
