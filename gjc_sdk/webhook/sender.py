@@ -165,13 +165,11 @@ class Sender:
 
 def _describe(error: BaseException) -> str:
     """Name a failure without its own message, which may quote the URL or a header."""
-    cause: BaseException | None = error
-    passed: set[int] = set()
-    while cause is not None and id(cause) not in passed:  # A chain of causes can be a circle.
-        passed.add(id(cause))
+    causes = [error]
+    for cause in causes:  # It grows as we go, and the links can form a circle.
         if isinstance(cause, ssl.SSLCertVerificationError):
             return f"the receiver's certificate is not trusted: {cause.reason}"
-        cause = cause.__cause__ or cause.__context__
+        causes += [c for c in (cause.__cause__, cause.__context__) if c and c not in causes]
     if isinstance(error, httpx.ConnectError):
         return "cannot connect"
     return f"the connection broke: {type(error).__name__}"
