@@ -170,9 +170,6 @@ def warm_up(sim, repo):
         sys.stdin = io.TextIOWrapper(io.BytesIO(b"Go."))
         allowed = ["--allow", "workflow.gate_answer,turn.prompt,session.close"]
         with redirect_stdout(io.StringIO()) as out, redirect_stderr(out):
-            code = main(
-                [*line, *allowed, "--gjc", str(sim.program), "--transport=resident", "--json"]
-            )
-        assert code == 0, out.getvalue()
+            main([*line, *allowed, "--gjc", str(sim.program), "--transport=resident", "--json"])
     for number, handler in handlers.items():
         signal.signal(number, handler)

@@ -8,6 +8,7 @@ import os
 import signal
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,8 +45,9 @@ def play_all(schedules, jobs):
     """Yield each schedule once it is played. The workers have no threads, and so can fork."""
     with tempfile.TemporaryDirectory() as directory:
         repo = make_repo(Path(directory, "shop"))
-        with multiprocessing.get_context("spawn").Pool(jobs, _prepare, [repo]) as pool:
-            yield from pool.imap_unordered(_play, schedules)
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(jobs, context, _prepare, [repo]) as pool:
+            yield from pool.map(_play, schedules)
 
 
 def _prepare(repo):
