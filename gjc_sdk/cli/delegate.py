@@ -80,6 +80,8 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
                 on_question=live.ask if may_answer else None,
                 **given,
             )
+        # Only now, since a command that is saved in the file must work from any directory.
+        options.leave_out_defaults()
         out.show(result, lambda _: view.delegation(result, command_line(gjc)))
         if result.ok:
             return Exit.DONE

@@ -88,13 +88,14 @@ def test_the_command_needs_consent(sim, cli):
     assert (ran.code, ran.json["code"], sim.calls()) == (1, "no_approver", [])
 
 
-def test_a_person_attaches_from_anywhere_and_answers(sim, cli, tmp_path, monkeypatch):
+def test_a_person_attaches_from_anywhere_and_answers(sim, cli, repo, tmp_path, monkeypatch):
     sim.script(ASKS)
-    left = cli("delegate", "plan", "--allow", "sessions", "--worktree", "totals", stdin="Go.")
+    monkeypatch.chdir(tmp_path)
+    flags = ("--allow=sessions", "--worktree=totals", f"--repo={repo}")
+    left = cli("delegate", "plan", *flags, stdin="Go.")
     assert "Branch: totals" in left.out
     (tmp_path / "tty").write_text("7\n2\n")
     monkeypatch.setattr(delegate, "_TERMINAL", tmp_path / "tty")
-    monkeypatch.chdir(tmp_path)
 
     done = cli(*shlex.split(left.out.rpartition("Go on with: ")[2])[1:])
 
