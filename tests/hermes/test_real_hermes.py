@@ -7,13 +7,14 @@ import subprocess
 from itertools import combinations
 from string import Template
 
+import httpx
 import pytest
 
 from gjc_sdk import read_template
 from gjc_sdk.hermes import CoordinatorOptions, check, install, skills, toolsets
 from tests.hermes.homes import LIVED_IN
 from tests.support.docs import ROOT
-from tests.support.hermes import Call, Hermes, Model, briefing
+from tests.support.hermes import Call, Hermes, Model, briefing, free_port
 
 pytestmark = pytest.mark.hermes
 
@@ -124,6 +125,37 @@ def test_with_consent_it_answers_and_sends_by_tool_and_by_shell(tmp_path, sim, r
     pages = "".join(page.read_text() for page in (hermes.home / "skills").glob("*/SKILL.md"))
     assert set() < set(re.findall(r"mcp__gjc_\w+__\w+", pages)) <= set(model.turns[-1].tools)
     assert check(home=hermes.home).findings == ()
+
+
+def test_the_gateway_puts_each_write_to_the_person(tmp_path, session, repo):
+    port, key = free_port(), "the-key-of-this-test-and-no-other"
+    api = {"enabled": True, "extra": {"host": "127.0.0.1", "port": port, "key": key}}
+    client = httpx.Client(
+        base_url=f"http://127.0.0.1:{port}/v1",
+        headers={"Authorization": f"Bearer {key}"},
+        timeout=300,
+        trust_env=False,
+    )
+
+    def run_and_reply(choice):
+        run = client.post("/runs", json={"input": "Tell it to go on."}).json()["run_id"]
+        with client.stream("GET", f"/runs/{run}/events") as events:
+            for line in events.iter_lines():
+                if '"approval.request"' in line:
+                    assert session.id in line
+                    assert "Round the totals." in line
+                    client.post(f"/runs/{run}/approval", json={"choice": choice})
+        return len(session.applied("turn.prompt"))
+
+    send = Call(f"{WRITE}send", {"session": session.id, "prompt": "Round the totals."})
+    with Model([send]) as model, client:
+        hermes = Hermes(tmp_path, model)
+        hermes.config.write_text(
+            f"{hermes.model_settings}platforms:\n  api_server: {json.dumps(api)}"
+        )
+        install([repo], home=hermes.home, allow=["turn.prompt"], ask=True)
+        with hermes.gateway(port):
+            assert [run_and_reply("deny"), run_and_reply("once")] == [0, 1]
 
 
 def test_we_work_out_a_runs_servers_as_hermes_does(tmp_path):
