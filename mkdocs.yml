@@ -1,38 +1,62 @@
 site_name: gjc-sdk
 site_description: Find, inspect and drive local GJC sessions, and know how well each fact is known.
 
+# A page has no name here, so that its title is its name in the navigation.
 nav:
-  - Quick start: index.md
-  - Five programs: programs.md
-  - Labels and fields: labels.md
-  - Guides:
-      - shell.md
+  - index.md
+  - glossary.md
+  - From Python:
       - reading.md
+      - labels.md
       - operating.md
-      - tasks.md
-      - The Coordinator: coordinator.md
+      - following.md
+      - controls.md
+      - programs.md
+      - testing.md
+  - From Hermes:
       - hermes.md
       - mcp.md
-      - unattended.md
-      - The fallback runner: afk.md
-      - testing.md
+      - skills.md
+  - From a shell:
+      - shell.md
       - selftest.md
+  - Longer work:
+      - tasks.md
+      - coordinator.md
+      - unattended.md
+  - Special setups:
       - relay.md
       - toolkit.md
+      - afk.md
   - Reference:
-      - commands.md
-      - API:
+      - Python API:
           - api/client.md
-          - api/records.md
+          - api/labels.md
+          - api/reading.md
+          - api/writing.md
+          - api/errors.md
+          - api/tasks.md
           - api/coordinator.md
           - api/hermes.md
           - api/watch.md
           - api/webhook.md
-          - api/tasks.md
           - api/afk.md
           - api/testing.md
-      - documents.md
+      - commands.md
+      - fields.md
       - errors.md
+      - reasons.md
+      - documents.md
+      - connecting.md
+      - limits.md
+      - The skills' text:
+          - skills/gjc-sdk-discover.md
+          - skills/gjc-sdk-operate.md
+          - skills/gjc-sdk-author.md
+          - skills/gjc-sdk-coordinator.md
+          - skills/gjc-sdk-events.md
+          - skills/gjc-sdk-mc-events.md
+      - templates.md
   - The project:
       - figures.md
       - verified.md
@@ -42,12 +66,13 @@ exclude_docs: |
   _generate/
   examples/
 
-hooks: [docs/_generate/tables.py]
+hooks: [docs/_generate/hooks.py]
 extra_css: [style.css]
 
 validation:
   omitted_files: warn
   anchors: warn
+  unrecognized_links: warn
 
 theme:
   name: material
@@ -56,39 +81,23 @@ theme:
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
-      primary: teal
+      primary: custom
+      accent: custom
       toggle: {icon: material/weather-night, name: Switch to dark}
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
-      primary: teal
+      primary: custom
+      accent: custom
       toggle: {icon: material/weather-sunny, name: Switch to light}
 
 markdown_extensions:
+  - attr_list
+  - def_list
   - toc: {permalink: true}
   - pymdownx.highlight
-  - pymdownx.snippets: {base_path: docs/examples, check_paths: true}
-  - pymdownx.superfences:
-      custom_fences:
-        - name: mermaid
-          class: mermaid
-          format: !!python/name:pymdownx.superfences.fence_code_format
+  - pymdownx.superfences
 
 plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            docstring_options: {warn_missing_types: false}
-            docstring_section_style: list
-            filters: ["!^_"]
-            inherited_members: true
-            members_order: source
-            merge_init_into_class: true
-            separate_signature: true
-            show_bases: false
-            show_root_full_path: false
-            show_root_heading: true
-            show_signature_annotations: true
-            show_source: false
+  - search:
+      # A dot and an underscore do not part words, so `Client.send` and `not_live` are one each.
+      separator: '[\s\-,;:!?=()\[\]"`/|]+|\.(?!\w)'

@@ -1,21 +1,21 @@
-"""An MkDocs hook that replaces each `<!-- generated: NAME -->` by text made from the code."""
+"""The manual's tables of fields, events, documents, writes and commands, made from the code."""
 
+import inspect
 import json
 import re
-from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
 import click
 
+from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.main import gjc_sdk as root_command
 from gjc_sdk.inspect import recipe
+from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.watch.events import SUMMARIES
 
 SCHEMAS = Path(__file__).parents[1] / "schemas"
-DOCUMENTED_ELSEWHERE = {"gjc_sdk": {"Client", "AsyncClient", "Coordinator", "AsyncCoordinator"}}
-# These have only the members of another class.
-BARE = re.compile(r"Coordinator|Runner|(?!Gjc)\w+Error")
+LANGUAGES = {".py": "python", ".ts": "typescript"}
 
 
 def table(head, rows):
@@ -23,32 +23,26 @@ def table(head, rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + "\n"
 
 
-def type_name(kind):
-    text = kind.__name__ if isinstance(kind, type) else str(kind)
-    return re.sub(r"\b(\w+\.)+(?=\w)", "", text)
-
-
-def field_row(row):
-    if row.derived:
-        rule = "Derived."
-    elif row.paths:
-        rule = f"From {' or '.join(f'`{path}`' for path in row.paths)}."
-    else:
-        rule = "From the list's items."
-    if row.omitted is not None:
-        rule += f" `{row.omitted}` if GJC leaves it out."
-    best = "inferred" if row.derived or row.estimate else "confirmed"
-    return [f"`{row.name}`", f"`{type_name(row.kind)}`", best, f"{row.doc}. {rule}"]
+def listing(path):
+    return f'````{LANGUAGES[path.suffix]} title="{path.name}"\n{path.read_text("utf-8")}````\n'
 
 
 def fields():
-    sources = [recipe.ROW, *recipe.QUERIES]
-    rows = sorted(recipe.table().values(), key=lambda row: sources.index(row.source))
-    return "\n".join(
-        f"### From `{source}`\n\n"
-        + table(["Field", "Type", "At best", "Meaning"], map(field_row, group))
-        for source, group in groupby(rows, lambda row: row.source)
-    )
+    from api_pages import type_of
+
+    def row(field):
+        rule = f" It is `{field.omitted}` if GJC leaves it out." * (field.omitted is not None)
+        best = "inferred" if field.derived or field.estimate else "confirmed"
+        return [f"`{field.name}`", type_of(field.kind, "api/"), best, f"{field.doc}.{rule}"]
+
+    by_group = groupby(recipe.table().values(), lambda field: field.name.partition(".")[0])
+    sections = []
+    for name, group in by_group:
+        members = list(group)
+        source = f"These come from GJC's `{members[0].source}`.\n\n" * (len(members) > 1)
+        rows = table(["Field", "Type", "Best label", "Meaning"], map(row, members))
+        sections.append(f"## {name}\n\n{source}{rows}")
+    return "\n".join(sections)
 
 
 def events():
@@ -70,29 +64,64 @@ def documents():
     )
 
 
-def commands(parent=None):
-    parent = parent or click.Context(root_command, info_name="gjc-sdk", terminal_width=88)
-    sections = []
+def writes():
+    return table(
+        ["Method", "Command", "Operation to allow"],
+        (
+            [
+                f"[`{name}`](api/client.md#Client.{name})",
+                f"[`{verb.command}`](commands.md#{verb.command})",
+                f"`{verb.operation}`",
+            ]
+            for name, verb in VERBS.items()
+        ),
+    )
+
+
+def leaves(parent=None):
+    """Yield the context of every command that can be run."""
+    parent = parent or click.Context(root_command, info_name="gjc-sdk")
     for name in parent.command.list_commands(parent):
         context = click.Context(parent.command.get_command(parent, name), parent, name)
-        if isinstance(context.command, click.Group):
-            sections.append(commands(context))
-        else:
-            title = context.command_path.removeprefix("gjc-sdk ")
-            sections.append(f"## {title}\n\n```text\n{context.get_help()}\n```\n")
-    return "\n".join(sections)
+        yield from leaves(context) if isinstance(context.command, click.Group) else [context]
 
 
-def api(module):
-    names = set(import_module(module).__all__) - DOCUMENTED_ELSEWHERE.get(module, set())
-    bare = "\n    options:\n      members: false\n      inherited_members: false"
-    return "\n".join(
-        f"::: {module}.{name}{bare * bool(BARE.fullmatch(name))}" for name in sorted(names)
-    )
+def commands():
+    contexts = list(leaves())
+    (sample,) = (context for context in contexts if context.info_name == "snapshot")
+    shared = _options(sample, lambda option: isinstance(option, ConnectionOption))
+    head = "## Connection options\n\nThese say how GJC is reached. Few users need them.\n\n"
+    return "\n".join([head + table(["Option", "Meaning"], shared), *map(_command, contexts)])
 
 
-def on_page_markdown(markdown, **_):
-    makers = {make.__name__: make for make in (fields, events, documents, commands, api)}
-    return re.sub(
-        r"<!-- generated: (\w+)(.*?) -->", lambda hit: makers[hit[1]](*hit[2].split()), markdown
-    )
+def _command(context):
+    command = context.command
+    usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+    parts = [f"## {context.command_path.removeprefix('gjc-sdk ')}", f"```text\n{usage}\n```"]
+    for paragraph in inspect.cleandoc(command.help).partition("\f")[0].split("\n\n"):
+        is_verbatim = paragraph.startswith("\b")
+        parts.append(f"```text{paragraph[1:]}\n```" if is_verbatim else _prose(paragraph))
+    own = _options(context, lambda option: not isinstance(option, ConnectionOption))
+    parts += [table(["Option", "Meaning"], own)] if own else []
+    notes = {
+        SessionArgument: "`SESSION` is [an id or an `@name`](reading.md#naming-a-session).",
+        ConnectionOption: "It also takes [connection options](#connection-options).",
+    }
+    kinds = {type(parameter) for parameter in command.params}
+    parts.append(" ".join(note for kind, note in notes.items() if kind in kinds))
+    return "\n\n".join(parts) + "\n"
+
+
+def _options(context, is_wanted):
+    options = [p for p in context.command.params if isinstance(p, click.Option) and is_wanted(p)]
+    records = filter(None, (option.get_help_record(context) for option in options))
+    return [[f"`{flags}`", _prose(meaning).replace("|", "&#124;")] for flags, meaning in records]
+
+
+def _prose(text):
+    """Turn help text into Markdown, with each option as code and nothing else as markup."""
+    pieces = " ".join(text.split()).split("`")
+    for index in range(0, len(pieces), 2):
+        plain = re.sub(r"[*\[\]]", r"\\\g<0>", pieces[index]).replace("<", "&lt;")
+        pieces[index] = re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"`\g<0>`", plain)
+    return "`".join(pieces)

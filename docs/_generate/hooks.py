@@ -1,0 +1,66 @@
+"""MkDocs's hooks. They put what the code knows into the pages, as the site is built.
+
+A line `<!-- generated: NAME ARGUMENT -->` becomes what the function of that name returns. A line
+that holds only a link to a file in `examples/` becomes that file's text. Neither is inside a code
+block, where a formatter would rewrite it.
+"""
+
+import re
+from pathlib import Path
+
+import api_pages
+import codes
+import skill_pages
+import tables
+from mkdocs.structure.files import File
+
+DOCS = Path(__file__).parents[1]
+MAKERS = {
+    "api": api_pages.page,
+    "commands": tables.commands,
+    "documents": tables.documents,
+    "events": tables.events,
+    "fields": tables.fields,
+    "writes": tables.writes,
+    "codes": codes.sections,
+    "skills": skill_pages.overview,
+    "templates": skill_pages.templates,
+}
+# The search engine reads a leading dash as "without this word", so no option could be found.
+IGNORE_DASHES = r"""addEventListener("message", ({data: message}) => {
+  if (typeof message.data === "string") message.data = message.data.replace(/(^|\s)-+/g, "$1");
+});
+"""
+
+
+def on_files(files, config):
+    for path, text in skill_pages.pages():
+        files.append(File.generated(config, path, content=text))
+
+
+def on_page_markdown(markdown, **_):
+    markdown = re.sub(
+        r"^\[[^\]]+\]\((examples/[\w.]+)\)$",
+        lambda hit: tables.listing(DOCS / hit[1]),
+        markdown,
+        flags=re.MULTILINE,
+    )
+    return re.sub(
+        r"<!-- generated: (\w+)(.*?) -->", lambda hit: MAKERS[hit[1]](*hit[2].split()), markdown
+    )
+
+
+def on_page_content(html, **_):
+    return re.sub(r"<table>.*?</table>", lambda hit: _labelled(hit[0]), html, flags=re.DOTALL)
+
+
+def _labelled(table):
+    """Give each cell its column's heading, which a narrow screen shows beside it."""
+    heads = [re.sub(r'<.*?>|"', "", head) for head in re.findall(r"<th\b.*?>(.*?)</th>", table)]
+    labels = iter(heads * table.count("<tr>"))
+    return re.sub(r"<td\b", lambda _: f'<td data-label="{next(labels)}"', table)
+
+
+def on_post_build(config):
+    (worker,) = Path(config.site_dir).glob("assets/javascripts/workers/search.*.js")
+    worker.write_text(IGNORE_DASHES + worker.read_text("utf-8"), "utf-8")
