@@ -94,7 +94,7 @@ markdown_extensions:
   - attr_list
   - def_list
   - toc: {permalink: true}
-  - pymdownx.highlight
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
 
 plugins:

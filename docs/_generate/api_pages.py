@@ -12,6 +12,7 @@ import sys
 import typing
 from enum import Enum
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from textwrap import dedent
 from types import UnionType
@@ -19,7 +20,8 @@ from types import UnionType
 import attrs
 from tables import table
 
-from gjc_sdk.inspect.recipe import Spec
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.recipe import Group, Spec
 
 DOCS = Path(__file__).parents[1]
 ADD_ONS = ("tasks", "coordinator", "hermes", "watch", "webhook", "afk", "testing")
@@ -104,12 +106,9 @@ def _linked(annotation, module):
     """Link the public names in an annotation, and spell out the private aliases."""
 
     def replace(hit):
-        first, *rest = hit[0].split(".")
-        thing = (
-            functools.reduce(getattr, rest, vars(sys.modules[module]).get(first, MISSING))
-            if first in vars(sys.modules[module])
-            else MISSING
-        )
+        thing = sys.modules[module]
+        for name in hit[0].split("."):
+            thing = getattr(thing, name, MISSING)
         if link := _link(thing):
             return link
         if _is_alias(thing) and typing.get_args(thing):
@@ -142,7 +141,7 @@ def _as_html(code):
     return "".join(pieces)
 
 
-def type_of(kind, prefix):
+def _type_of(kind, prefix):
     return f'<span class="type">{_as_html(_spelled(kind, prefix))}</span>'
 
 
@@ -163,15 +162,14 @@ def _signature(name, function, *, blocking=False):
             word += f": {_linked(parameter.annotation, module)}"
         if parameter.default is not MISSING:
             shown = repr(parameter.default)
-            word += (
-                f" = {'...' if len(shown) > 40 or '<' in shown or shown == 'NOTHING' else shown}"
-            )
+            is_plain = len(shown) <= 40 and "<" not in shown and shown != "NOTHING"
+            word += f" = {shown if is_plain else '...'}"
         words.append(word)
     returns = signature.return_annotation
     if blocking and inspect.isasyncgenfunction(function):
         returns = returns.removeprefix("Async").replace(", None]", "]")
-    is_plain = returns is MISSING or function.__name__ == "__init__"
-    arrow = "" if is_plain else f" -> {_linked(returns, module)}"
+    has_result = returns is not MISSING and function.__name__ != "__init__"
+    arrow = f" -> {_linked(returns, module)}" if has_result else ""
     if inspect.iscoroutinefunction(function) and not blocking:
         name = f"async {name}"
     line = f"{name}({', '.join(words)}){arrow}"
@@ -264,25 +262,21 @@ def _enum(cls):
     return [inspect.getdoc(cls), table(["Member", "Value"], rows)]
 
 
+def _is_made_by_users(cls):
+    """Results and errors are made by the package, so their constructors would only distract."""
+    if attrs.has(cls):
+        is_result = any(field.kw_only or field.name[0] == "_" for field in attrs.fields(cls))
+        return not is_result or cls.__name__.endswith(("Options", "Settings", "Spec"))
+    takes_arguments = inspect.isfunction(cls.__init__) and cls.__init__.__module__[:7] == "gjc_sdk"
+    return takes_arguments and not issubclass(cls, Exception | Group)
+
+
 def _class(name, cls):
     twin = _twin(cls)
     source, doc = twin or cls, inspect.cleandoc(cls.__doc__ or "")
     if twin:
         doc = inspect.getdoc(twin).replace("`async with`", "`with`")
-    parts = []
-    # Users make the classes that take arguments in order, or that are not records.
-    is_made = not attrs.has(cls) or not all(field.kw_only for field in attrs.fields(cls))
-    is_made = is_made or name.endswith(("Options", "Settings"))
-    if (
-        is_made and source.__init__.__module__.startswith("gjc_sdk")
-        if inspect.isfunction(source.__init__)
-        else False
-    ):
-        parts += (
-            []
-            if issubclass(cls, Exception) or name == "Field"
-            else [_signature(name, source.__init__)]
-        )
+    parts = [_signature(name, source.__init__)] if _is_made_by_users(source) else []
     parts += _described(doc)
     if bases := list(filter(None, map(_link, cls.__bases__))):
         parts.append(f"It is a kind of {bases[0]}.")
@@ -326,3 +320,19 @@ def page(name):
             parts.append(f"## {export.name} {{ #{export.name} }}")
             parts += [f"`from {export.module} import {export.name}`", *_section(export)]
     return "\n\n".join(filter(None, parts))
+
+
+def fields():
+    def row(field):
+        rule = f" It is `{field.omitted}` if GJC leaves it out." * (field.omitted is not None)
+        best = "inferred" if field.derived or field.estimate else "confirmed"
+        return [f"`{field.name}`", _type_of(field.kind, "api/"), best, f"{field.doc}.{rule}"]
+
+    by_group = groupby(recipe.table().values(), lambda field: field.name.partition(".")[0])
+    sections = []
+    for name, group in by_group:
+        members = list(group)
+        source = f"These come from GJC's `{members[0].source}`.\n\n" * (len(members) > 1)
+        rows = table(["Field", "Type", "Best label", "Meaning"], map(row, members))
+        sections.append(f"## {name}\n\n{source}{rows}")
+    return "\n".join(sections)

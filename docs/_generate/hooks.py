@@ -20,7 +20,7 @@ MAKERS = {
     "commands": tables.commands,
     "documents": tables.documents,
     "events": tables.events,
-    "fields": tables.fields,
+    "fields": api_pages.fields,
     "writes": tables.writes,
     "codes": codes.sections,
     "skills": skill_pages.overview,

@@ -1,16 +1,14 @@
-"""The manual's tables of fields, events, documents, writes and commands, made from the code."""
+"""The manual's tables of events, documents, writes and commands, made from the code."""
 
 import inspect
 import json
 import re
-from itertools import groupby
 from pathlib import Path
 
 import click
 
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.main import gjc_sdk as root_command
-from gjc_sdk.inspect import recipe
 from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.watch.events import SUMMARIES
 
@@ -25,24 +23,6 @@ def table(head, rows):
 
 def listing(path):
     return f'````{LANGUAGES[path.suffix]} title="{path.name}"\n{path.read_text("utf-8")}````\n'
-
-
-def fields():
-    from api_pages import type_of
-
-    def row(field):
-        rule = f" It is `{field.omitted}` if GJC leaves it out." * (field.omitted is not None)
-        best = "inferred" if field.derived or field.estimate else "confirmed"
-        return [f"`{field.name}`", type_of(field.kind, "api/"), best, f"{field.doc}.{rule}"]
-
-    by_group = groupby(recipe.table().values(), lambda field: field.name.partition(".")[0])
-    sections = []
-    for name, group in by_group:
-        members = list(group)
-        source = f"These come from GJC's `{members[0].source}`.\n\n" * (len(members) > 1)
-        rows = table(["Field", "Type", "Best label", "Meaning"], map(row, members))
-        sections.append(f"## {name}\n\n{source}{rows}")
-    return "\n".join(sections)
 
 
 def events():

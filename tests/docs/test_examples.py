@@ -1,4 +1,4 @@
-"""The five programs of the manual, each as a real process."""
+"""The programs of the manual, each as a real process."""
 
 import math
 import subprocess
@@ -24,7 +24,6 @@ def run(repo, sim):
 
 def test_none_needs_more_than_twenty_lines():
     lengths = [len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")]
-    assert len(lengths) == 5
     assert max(lengths) <= 20
 
 
@@ -76,3 +75,10 @@ def test_follow_gives_everything_and_then_only_what_is_new(run, session):
 
     session.say("One more thing.")
     assert run("follow")[: -len(files)] == ["assistant 'One more thing.'"]
+
+
+def test_converse_sends_waits_and_answers(run, sim, session):
+    sim.script(Turn("Rounded down.", question="Up or down?", options=["Up", "Down"]))
+
+    assert run("converse", stdin="down\n") == ["Up or down? ['Up', 'Down'] succeeded Rounded down."]
+    assert len(sim.calls("turn.prompt")) == len(sim.calls("workflow.gate_answer")) == 1

@@ -1,90 +1,168 @@
-"""The manual's examples, and its tables where the code has the truth.
-
-The pages on the Coordinator and the runner are run with those parts' own tests.
-"""
+"""The manual's examples, run on the simulator. The other pages are run with their parts' tests."""
 
 import configparser
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
 import time
 from pathlib import Path
+from string import Template
+from textwrap import dedent
 
 import attrs
 import pytest
 
-from gjc_sdk import Status
-from gjc_sdk.classify.field import Reason
+from gjc_sdk import AllowList, AsyncClient, Status, UpdateKind
 from gjc_sdk.operate.consent import OPERATIONS
+from gjc_sdk.testing import Turn
 from gjc_sdk.webhook import Settings, Verifier
 from gjc_sdk.webhook.signing import HERMES, signed_headers
-from tests.support.docs import ROOT, blocks, run_python
+from tests.support.docs import ROOT, blocks
 
-GUIDES = ["index", "labels", "reading", "operating", "hermes", "unattended", "documents"]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in GUIDES)]
-# CI itself runs the first, and the packaging tests the second.
-SETTING_UP = ("make ", "pip install ")
+# CI itself runs the first, and the packaging tests install the package.
+SETTING_UP = ("make ", "pip install ", "uv tool ", "pipx ", "python3 -m http.server")
 
 
-@pytest.fixture
-def session(sim, repo, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def _user(repo, tmp_path, monkeypatch):
     monkeypatch.chdir(repo)
     monkeypatch.setenv("HERMES_HOME", str(tmp_path / "hermes"))
     monkeypatch.setenv("GJC_SDK_STATE_DIR", str(tmp_path / "state"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+
+@pytest.fixture
+def session(sim, repo):
     return sim.add_session(repo, "after-turn")
 
 
+@pytest.fixture
+def run_page(capsys, monkeypatch):
+    """Run a page's Python, and return what it printed. `before` prepares for a line of it."""
+    monkeypatch.setitem(AsyncClient.__init__.__kwdefaults__, "transport", "resident")  # For speed.
+    names = {"__name__": "__main__"}
+
+    def run(page, before=None):
+        steps = dict(before or {})
+        for code in blocks(page, "python"):
+            for text in [text for text in steps if text in code]:
+                steps.pop(text)(names)
+            exec(compile(code, page, "exec"), names)
+        assert not steps
+        return capsys.readouterr().out.splitlines()
+
+    run.names = names
+    yield run
+    if "gjc" in names:
+        names["gjc"].close()
+
+
+@pytest.fixture
+def run_commands(cli, monkeypatch):
+    def run(page, values):
+        for line in "".join(blocks(page, "sh")).splitlines():
+            if line.startswith(SETTING_UP):
+                continue
+            *echo, command = Template(line).substitute(values).split(" | ")
+            program, *words = shlex.split(command)
+            if program == "cd":
+                monkeypatch.chdir(*words)
+            elif program == "gjc-sdk":
+                ran = cli(*words, stdin=shlex.split(echo[0])[1] if echo else "")
+                assert ran.code == 0, f"{line}\n{ran}"
+                if words[0] == "ps":
+                    values["SESSION"] = next(word for word in ran.out.split() if word[0] == "@")
+            else:
+                subprocess.run([program, *words], check=True, capture_output=True)
+
+    return run
+
+
 @pytest.mark.parametrize(
-    ("page", "line"),
+    ("page", "lines"),
     [
-        ("README.md", "succeeded Done."),
-        ("docs/index.md", "Support percentage discounts in the cart"),
-        ("docs/reading.md", "cart.py [1]"),
-        ("docs/operating.md", "succeeded Done. True"),
-        ("docs/unattended.md", "session_appeared {id} None"),
+        ("README.md", ["succeeded Done."]),
+        ("docs/index.md", ["idle"]),
+        ("docs/reading.md", ["{id} idle", "succeeded None", "['scripted/scripted']"]),
+        ("docs/labels.md", ["()", "confirmed session.stats"]),
+        ("docs/errors.md", ["no_such_session"]),
+        ("docs/unattended.md", ["session_appeared {id} None"]),
     ],
 )
-def test_the_python_prints_what_it_should(page, line, session, capsys):
-    run_python(page)
-    assert line.format(id=session.id) in capsys.readouterr().out.splitlines()
+def test_the_python_prints_what_it_should(page, lines, session, run_page):
+    assert set(run_page(page)) >= {line.format(id=session.id) for line in lines}
 
 
-@pytest.mark.parametrize("page", ["docs/labels.md", "docs/documents.md"])
-def test_the_python_takes_a_snapshot(page, session):
-    assert run_python(page)["snap"].session_id == session.id
+def test_the_page_on_documents_prints_a_field(session, run_page):
+    assert "'label': 'confirmed'" in run_page("docs/documents.md")[0]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES[1:] if blocks(page, "sh")])
-def test_the_commands_succeed(page, session, cli):
-    values = {"SESSION": session.id}
-    for line in "".join(blocks(page, "sh")).splitlines():
-        if line.startswith(SETTING_UP):
-            continue
-        if "$GATE" in line:
-            values["GATE"] = session.ask("Round half up?")
-        *echo, command = re.sub(r"\$(\w+)", lambda hit: values[hit[1]], line).split(" | ")
-        program, *words = shlex.split(command)
-        if program == "gjc-sdk":
-            ran = cli(*words, stdin=shlex.split(echo[0])[1] if echo else "")
-            assert ran.code == 0, f"{line}\n{ran}"
-        else:
-            subprocess.run([program, *words], check=True, capture_output=True)
+def test_the_page_on_connecting_shows_a_failure(sim, run_page):
+    sim.fail("session.list", "broker_restarting")
+    assert run_page("docs/connecting.md")[0].startswith("broker_restarting")
 
 
-def test_the_tests_on_the_simulators_page_pass(sim, tmp_path_factory):
-    tests = [test for name, test in run_python("docs/testing.md").items() if "test_" in name]
-    assert len(tests) == 2
-    for test in tests:
-        sim.clear_calls()
-        test(sim, tmp_path_factory.mktemp("example"))
+def test_the_page_on_sending_sends_each_prompt_once(sim, session, repo, run_page):
+    (repo / "receipt.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    sim.script(Turn("Rounded."), Turn(error="Bad request.", http_status=400))
+    printed = run_page("docs/operating.md", {"Answer.choose": lambda _: session.ask("Sure?")})
+
+    assert printed[:2] == ["Rounded.", "failed"]
+    assert printed[2].startswith("400 ")
+    assert printed[3:] == ["succeeded False", "Sure? ['Yes', 'No']", "True", "succeeded"]
+    assert len(session.applied("turn.prompt")) == 4
 
 
-def test_the_receiver_handles_an_event_once(session, tmp_path, capsys):
-    respond = run_python("docs/unattended.md")["respond"]
+def test_the_page_on_following_answers_and_sees_the_end(sim, session, run_page):
+    sim.script(Turn("Rounded.", run=["true"], question="Up?"))
+    printed = run_page("docs/following.md")
+
+    assert {"[bash]", "Rounded.", "succeeded"} <= set(printed)
+    assert len(session.applied("workflow.gate_answer")) == 1
+
+
+def test_the_page_on_controls_makes_its_writes(sim, run_page):
+    printed = run_page("docs/controls.md")
+
+    assert printed[0] == "idle"
+    for operation in (
+        "session.fork",
+        "model.set",
+        "turn.follow_up",
+        "skill.invoke",
+        "todo.replace",
+    ):
+        assert len(sim.calls(operation)) == 1
+
+
+def test_the_examples_in_the_clients_docstrings_run(session, connect, capsys):
+    gjc = connect(approver=AllowList(*OPERATIONS), transport="resident")
+    docs = [getattr(AsyncClient, name).__doc__ or "" for name in dir(AsyncClient)]
+    for doc in [doc for doc in docs if "```python" in doc]:
+        exec(dedent(doc.split("```python")[1].split("```")[0]), {"gjc": gjc})
+        assert capsys.readouterr().out
+
+
+def test_the_quick_starts_commands_work_from_an_empty_directory(
+    sim, tmp_path, monkeypatch, run_commands
+):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    run_commands("docs/index.md", {})
+
+    assert len(sim.calls("turn.prompt")) == len(sim.calls("session.close")) == 1
+
+
+@pytest.mark.parametrize("page", ["hermes", "unattended", "templates"])
+def test_the_commands_succeed(page, session, run_commands):
+    run_commands(f"docs/{page}.md", {"SESSION_ID": session.id})
+
+
+def test_the_receiver_handles_an_event_once(session, tmp_path, capsys, run_page):
+    run_page("docs/unattended.md")
+    respond = run_page.names["respond"]
     body = json.dumps({"event_id": "1", "type": "ping"}).encode()
     headers = signed_headers(HERMES, "key", body, id="1", type="ping", attempt=1, at=time.time())
     with Verifier("key", tmp_path) as verifier:
@@ -108,8 +186,8 @@ def test_the_service_starts_what_the_installer_prints(session, cli, repo, tmp_pa
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("labels", list(Reason)),
-        ("operating", [*Status, *OPERATIONS]),
+        ("operating", list(Status)),
+        ("following", list(UpdateKind)),
         ("unattended", list(attrs.fields_dict(Settings))),
     ],
 )

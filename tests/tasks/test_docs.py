@@ -17,7 +17,7 @@ def test_the_python_runs_one_task(sim, repo, monkeypatch, capsys):
     sim.script(Turn("Two rules."), Turn('{"rate": 0.2, "exempt": []}'), Turn(question="Up?"))
     names = {"__name__": "__main__"}
 
-    for code in blocks(PAGE, "python")[:-1]:  # The last is night.py, which has its own test.
+    for code in blocks(PAGE, "python"):
         exec(code, names)
 
     first, second = capsys.readouterr().out.splitlines()
