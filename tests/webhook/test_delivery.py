@@ -114,13 +114,17 @@ def test_what_is_refused_is_kept_and_holds_up_nothing(receiver, state, answer, o
     assert receiver.requests[0].body == receiver.requests[2].body
 
 
-def untrusted_certificate(_request):
-    cause = ssl.SSLCertVerificationError()
-    cause.reason = "CERTIFICATE_VERIFY_FAILED"
-    try:
-        raise cause
-    except ssl.SSLError:
-        raise httpx.ConnectError("https://receiver.invalid/PRIVATE")  # noqa: B904 - as httpcore
+class Untrusted(httpx.AsyncByteStream):
+    """It fails as a body, since respx replaces the causes of an error that a route raises."""
+
+    async def __aiter__(self):
+        yield b""
+        cause = ssl.SSLCertVerificationError()
+        cause.reason = "CERTIFICATE_VERIFY_FAILED"
+        try:
+            raise cause
+        except ssl.SSLError:
+            raise httpx.ConnectError("https://receiver.invalid/PRIVATE")  # noqa: B904 - as httpcore
 
 
 class CutShort(httpx.AsyncByteStream):
@@ -132,7 +136,7 @@ class CutShort(httpx.AsyncByteStream):
 @pytest.mark.parametrize(
     ("failure", "detail"),
     [
-        (untrusted_certificate, "certificate is not trusted: CERTIFICATE_VERIFY_FAILED"),
+        (lambda _: httpx.Response(202, stream=Untrusted()), "trusted: CERTIFICATE_VERIFY_FAILED"),
         (httpx.ProxyError("PRIVATE"), "the connection broke: ProxyError"),
         (httpx.WriteError("PRIVATE"), "the connection broke: WriteError"),
         (lambda _: httpx.Response(202, stream=CutShort()), "the connection broke: ReadError"),

@@ -75,7 +75,7 @@ def test_a_file_as_people_save_it(saved, data):
         (CLEAN[:-9].encode(), "is not JSON"),
         ([BOTH], "one JSON object"),
         (BOTH | {"event": []}, "Did you mean events?"),
-        (BOTH | {"URL": URL}, "two spellings"),
+        (BOTH | {"URL": URL}, "the same key twice"),
         (BOTH | {"schema": "other"}, "is not a gjc-sdk.webhook-settings"),
         (BOTH | {"secret": 7}, "secret must be one line"),
         (BOTH | {"secret": "PRIVATE\n"}, "secret must be one line"),
