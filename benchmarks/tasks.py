@@ -145,7 +145,8 @@ def faults(night, options):
 
     tasks, sessions = night.report(), {session.id: session for session in sim.sessions()}
     sent = Counter(c.input["text"] for s in sessions.values() for c in s.applied("turn.prompt"))
-    asked = {id for id, s in sessions.items() if s.items("workflow.gates.list")} - killed
+    asking = {f"Reply {n}." for n, question in enumerate(questions) if question}
+    asked = {t["session_id"] for t in tasks if t["text"] in asking or t["questions"]}
 
     def is_true(task):
         if task["session_id"] in killed and task["status"] == "unknown":
@@ -174,19 +175,22 @@ def faults(night, options):
 
 
 def speed(night, options):
-    count = options.tasks
+    count, chance = options.tasks, random.Random(options.seed)
+    lengths = [chance.uniform(0.5, 1.5) * options.seconds for _ in range(count)]
     # Replies of 20 KB, so that keeping them would show.
-    night.sim.script(*(Turn(f"{n:9} " * 2000, seconds=options.seconds) for n in range(count)))
+    night.sim.script(*(Turn(f"{n:9} " * 2000, seconds=s) for n, s in enumerate(lengths)))
     began, child, sizes = time.monotonic(), night.start(), {}
     process = psutil.Process(child.pid)
     while child.poll() is None:
         if (ended := night.log.read_text().count(": succeeded")) < count:
             sizes.setdefault(ended, process.memory_info().rss / 2**20)
         time.sleep(0.2)
-    took, ideal = time.monotonic() - began, -(-count // options.slots) * options.seconds
+    took, ideal = time.monotonic() - began, sum(lengths) / options.slots
     early = min(n for n in sizes if n >= count // 10)
     late = max(sizes)
-    print(f"{count} tasks of {options.seconds:g} s in {options.slots} slots: exit {child.wait()}")
+    print(
+        f"{count} tasks of about {options.seconds:g} s, {options.slots} slots: exit {child.wait()}"
+    )
     print(f"{took:.1f} s, against an ideal {ideal:.1f} s: {took / ideal:.3f} times")
     print(f"memory: {sizes[early]:.1f} MiB after {early} tasks, {sizes[late]:.1f} MiB after {late}")
     is_flat = sizes[late] - sizes[early] <= MAX_GROWTH_MIB

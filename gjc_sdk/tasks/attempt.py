@@ -78,6 +78,9 @@ async def attempt(
             if await is_live(client, session):
                 await client.close_session(session)
             folder.save(attrs.evolve(saved, reopened=False))
+        if result.finished and result.outcome is None and deadline.expired:
+            # The whole run's time ended before the prompt was sent, so the next run can start it.
+            folder.run_file(saved.attempt).unlink()
         return result.finished or result.status == RunStatus.WAITING_FOR_ANSWER
 
 
@@ -88,8 +91,8 @@ async def _to_save(state: TaskState, goes_on: bool) -> SavedTask:
         is_new = not await git(checkout_of(spec.repo), Deadline(GIT_SECONDS), *wanted)
         return SavedTask(spec=spec, created_at=now(), new_branch=is_new)
     if goes_on and last is not None and last.finished:
-        saved = attrs.evolve(saved, attempt=saved.attempt + 1, earlier=state.result, reopened=True)
-    return attrs.evolve(saved, spec=spec)
+        saved = attrs.evolve(saved, attempt=saved.attempt + 1, earlier=state.result)
+    return attrs.evolve(saved, spec=spec, reopened=saved.reopened or goes_on)
 
 
 def checkout_of(repo: str | None) -> Path:

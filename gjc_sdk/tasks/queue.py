@@ -185,7 +185,7 @@ class AsyncTaskQueue(ClientBase):
 
     def _report(self, errors: Mapping[TaskFolder, GjcError], hold: StoppedBy | None) -> Report:
         tasks = [self._task_report(folder, errors.get(folder), hold) for folder in self._folders]
-        return Report(tasks=tuple(tasks), stopped_by=hold)
+        return Report(tasks=tuple(tasks), stopped_by=None if all(tasks) else hold)
 
     def _task_report(
         self, folder: TaskFolder, error: GjcError | None = None, hold: StoppedBy | None = None

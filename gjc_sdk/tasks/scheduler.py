@@ -102,8 +102,7 @@ class Scheduler:
                 while self._pending and len(self._busy) < self.parallel and not self._hold():
                     self._start(self._pending.popleft())
                 if not (self._busy or self._is_worth_waiting() or await self._last_look()):
-                    hold = self._hold()
-                    return hold if hold == "quota" or self._pending or self._parked else None
+                    return self._hold()
                 await self._tick()
         finally:
             workers = [*self._busy.values(), *self._parked.values()]

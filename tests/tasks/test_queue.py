@@ -126,6 +126,7 @@ def test_the_cap_on_the_whole_counts_running_tasks_and_earlier_runs(sim, queue_o
 
 def test_each_task_keeps_its_own_limits_and_repository(sim, queue_of, tmp_path):
     other = make_repo(tmp_path / "other")
+    sim.fail("session.close", "unavailable")  # Closing is what stops the work, so it is retried.
     sim.script(Turn(cost=5, seconds=math.inf), Turn(seconds=math.inf))
     tasks = TaskSpec("dear", "Spend.", max_cost=1), TaskSpec("slow", "Go.", repo=other, deadline=1)
 
@@ -136,19 +137,17 @@ def test_each_task_keeps_its_own_limits_and_repository(sim, queue_of, tmp_path):
     assert not any(session.row["live"] for session in sim.sessions())
 
 
-def test_the_end_of_the_time_stops_the_work_even_if_a_close_fails(sim, repo):
-    sim.script(Turn(seconds=math.inf))
-    sim.fail("session.close", "unavailable")
-    tasks = [TaskSpec("a", "Go on for ever."), TaskSpec("b", "Later.")]
+def test_a_task_that_the_end_of_the_time_kept_from_starting_starts_next_time(sim, repo):
+    sim.delay("session.create", 1)
+    tasks = [TaskSpec("a", "Do a.")]
 
     async def main():
         async with AsyncTaskQueue(tasks, repo=repo, approver=lambda request: True) as queue:
-            return await queue.run(parallel=1, timeout=1)
+            return await queue.run(timeout=0.9), await queue.run()
 
-    report = asyncio.run(main())
+    first, second = asyncio.run(main())
 
-    assert (statuses(report), report.stopped_by) == (["timed_out", "not_started"], "timeout")
-    assert [session.row["live"] for session in sim.sessions()] == [False]
+    assert (statuses(first), second.ok, prompts(sim)) == (["not_started"], True, ["Do a."])
 
 
 def test_a_spent_quota_stops_the_queue_with_exit_75(sim, cli, tasks_file):
