@@ -37,9 +37,9 @@ def claim_of(ending):
     if document["schema"] == "gjc-sdk.receipt":
         return {True: DONE, False: NOT_DONE}.get(document["applied"].get("value"), UNCERTAIN)
     if document["schema"] == "gjc-sdk.run":
-        if document["status"] == "not_started":
-            return NOT_DONE
-        return UNCERTAIN if (document["outcome"] or document)["status"] == "unknown" else DONE
+        if (document["outcome"] or document)["status"] == "unknown":
+            return UNCERTAIN
+        return DONE if document["outcome"] else NOT_DONE
     return DONE  # A handle, or the outcome of its turn.
 
 
