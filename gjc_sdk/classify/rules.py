@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from gjc_sdk.classify.field import Field, Label, Reason
 
 T = TypeVar("T")
 Fields = Mapping[str, Field[Any]]
+
+MYPY = False  # mypy takes this name for true, and pyright does not.
 
 
 class State(StrEnum):
@@ -24,11 +26,11 @@ class State(StrEnum):
     WORKING = "working"
     IDLE = "idle"
 
-    if TYPE_CHECKING:
+    if MYPY:
         _UNLISTED = ""
 
 
-if TYPE_CHECKING:
+if MYPY:
     # mypy compares a member with a string by the member's name. With these names, a misspelt word
     # is a type error. Without an unlisted member, it would fold the literals back into their class.
     class _Word(State):  # type: ignore[misc]
@@ -37,12 +39,12 @@ if TYPE_CHECKING:
         idle = "idle"
         _unlisted = ""
 
-    StateName = Literal[
+    StateName: TypeAlias = Literal[
         State.WAITING_FOR_ANSWER, State.WORKING, State.IDLE,
         _Word.waiting_for_answer, _Word.working, _Word.idle,
     ]  # fmt: skip
 else:
-    StateName = State
+    StateName: TypeAlias = State
 
 
 class Host(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, TypeAlias
 
 import attrs
 
@@ -12,6 +12,8 @@ from gjc_sdk._base.text import scrub_text
 from gjc_sdk.classify.quota import is_spent, resets_at
 
 _MAX_MESSAGE = 2000
+
+MYPY = False  # mypy takes this name for true, and pyright does not.
 
 
 class Status(StrEnum):
@@ -26,11 +28,11 @@ class Status(StrEnum):
     WAITING_FOR_ANSWER = "waiting_for_answer"
     UNKNOWN = "unknown"
 
-    if TYPE_CHECKING:
+    if MYPY:
         _UNLISTED = ""
 
 
-if TYPE_CHECKING:
+if MYPY:
     # This makes a misspelt word a type error, in the way that `StateName` explains.
     class _Word(Status):  # type: ignore[misc]
         succeeded = "succeeded"
@@ -43,14 +45,14 @@ if TYPE_CHECKING:
         unknown = "unknown"
         _unlisted = ""
 
-    StatusName = Literal[
+    StatusName: TypeAlias = Literal[
         Status.SUCCEEDED, Status.NO_RESULT, Status.CANCELLED, Status.CUT_SHORT, Status.FAILED,
         Status.RUNNING, Status.WAITING_FOR_ANSWER, Status.UNKNOWN,
         _Word.succeeded, _Word.no_result, _Word.cancelled, _Word.cut_short, _Word.failed,
         _Word.running, _Word.waiting_for_answer, _Word.unknown,
     ]  # fmt: skip
 else:
-    StatusName = Status
+    StatusName: TypeAlias = Status
 
 
 @attrs.frozen(kw_only=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import attrs
 
@@ -13,6 +13,8 @@ from gjc_sdk.classify.field import Field, Reason, unread
 from gjc_sdk.inspect.changes import GitChanges
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.outcome import Outcome
+
+MYPY = False  # mypy takes this name for true, and pyright does not.
 
 
 class RunStatus(StrEnum):
@@ -31,11 +33,11 @@ class RunStatus(StrEnum):
     EXHAUSTED = "exhausted"
     NOT_STARTED = "not_started"
 
-    if TYPE_CHECKING:
+    if MYPY:
         _UNLISTED = ""
 
 
-if TYPE_CHECKING:
+if MYPY:
     # This makes a misspelt word a type error, in the way that `StateName` explains.
     class _Word(RunStatus):  # type: ignore[misc]
         succeeded = "succeeded"
@@ -52,7 +54,7 @@ if TYPE_CHECKING:
         not_started = "not_started"
         _unlisted = ""
 
-    RunStatusName = Literal[
+    RunStatusName: TypeAlias = Literal[
         RunStatus.SUCCEEDED, RunStatus.NO_RESULT, RunStatus.CANCELLED, RunStatus.CUT_SHORT,
         RunStatus.FAILED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER, RunStatus.UNKNOWN,
         RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT, RunStatus.EXHAUSTED, RunStatus.NOT_STARTED,
@@ -61,7 +63,7 @@ if TYPE_CHECKING:
         _Word.exhausted, _Word.not_started,
     ]  # fmt: skip
 else:
-    RunStatusName = RunStatus
+    RunStatusName: TypeAlias = RunStatus
 
 
 @attrs.frozen(kw_only=True)

@@ -138,7 +138,8 @@ class LiveTurn(_Attached):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._leaving = True
+        # `should_stop` refers back to us, and would keep the reply until a full collection.
+        self._leaving, self.should_stop = True, None
         is_owner = self.router.stream in self.router.owners.values()
         # Where only the sender can stop a turn, it stays until the turn ends or the client closes.
         if not is_owner or self.router.program.dialect_so_far.operator_abort:

@@ -13,7 +13,7 @@ from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk._base.text import scrub_text
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.classify.field import Field, Label, Reason, items_of
 from gjc_sdk.classify.rules import State, derive, derive_state
 from gjc_sdk.classify.status import Failure, Status, StatusName, failure_of
 from gjc_sdk.discover.rows import Session
@@ -45,6 +45,8 @@ _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "aborted": "cancell
 ALL_SIGNS = (recipe.GATES, recipe.CONTEXT, recipe.GOAL, recipe.STATS)
 # Most turns that are short end within this many looks, which read no more than they must.
 _LIGHT_LOOKS = 2
+# How often the reply of an ended turn is read again after a failure.
+_REREADS = 3
 
 
 async def read_record(
@@ -105,6 +107,7 @@ class TurnFollower:
         self._ended: Outcome | None = None
         self.ran_on = False
         self._looks = 0
+        self._rereads = 0
 
     async def status(self, deadline: Deadline) -> Outcome:
         """Look once."""
@@ -173,6 +176,9 @@ class TurnFollower:
         await self._read(row, ALL_SIGNS if self._to_rest else wanted, deadline)
         goes_on = derive(lambda status: status == "active", self.fields, "goal.status")
         outcome = attrs.evolve(outcome, goal_continues=goes_on, observed_at=now())
+        if outcome.reply.label is Label.UNAVAILABLE and self._rereads < _REREADS:
+            self._rereads += 1
+            return Look(outcome, Sight.WORKING)
         if not self._to_rest:
             return Look(outcome, Sight.RUNNING_ON)
         look = self._after_the_end(outcome)

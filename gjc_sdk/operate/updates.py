@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import attrs
 
@@ -20,6 +20,8 @@ from gjc_sdk.inspect.records import Gate, PastTurn, ToolCall
 from gjc_sdk.inspect.transcript import Entry, entries_of
 from gjc_sdk.operate.outcome import Outcome
 
+MYPY = False  # mypy takes this name for true, and pyright does not.
+
 
 class UpdateKind(StrEnum):
     """What an update reports. After a `GAP`, updates come from the history, and so later."""
@@ -31,11 +33,11 @@ class UpdateKind(StrEnum):
     GAP = "gap"
     ENDED = "ended"
 
-    if TYPE_CHECKING:
+    if MYPY:
         _UNLISTED = ""
 
 
-if TYPE_CHECKING:
+if MYPY:
     # This makes a misspelt word a type error, in the way that `StateName` explains.
     class _Word(UpdateKind):  # type: ignore[misc]
         text = "text"
@@ -46,13 +48,13 @@ if TYPE_CHECKING:
         ended = "ended"
         _unlisted = ""
 
-    KindName = Literal[
+    KindName: TypeAlias = Literal[
         UpdateKind.TEXT, UpdateKind.TOOL_STARTED, UpdateKind.TOOL_FINISHED, UpdateKind.QUESTION,
         UpdateKind.GAP, UpdateKind.ENDED,
         _Word.text, _Word.tool_started, _Word.tool_finished, _Word.question, _Word.gap, _Word.ended,
     ]  # fmt: skip
 else:
-    KindName = UpdateKind
+    KindName: TypeAlias = UpdateKind
 
 
 @attrs.frozen(kw_only=True)

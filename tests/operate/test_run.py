@@ -81,6 +81,15 @@ def test_a_mistake_in_on_question_is_raised_and_the_session_is_closed(gjc, sim):
     assert applied(*sim.sessions())[-1] == "session.close"
 
 
+@on(OLDEST)
+def test_one_failed_read_does_not_lose_the_reply(gjc, sim):
+    sim.script(Turn("Done."))
+    sim.crash("attach", times=None)
+    sim.fail("transcript.list", times=3)
+
+    assert gjc.run("Go").text == "Done."
+
+
 @on(RESIDENT)
 def test_a_reply_that_does_not_fit_is_a_failure_with_the_cause(gjc, sim, session):
     sim.script(Turn('{"rules": [7]}'))
