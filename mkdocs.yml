@@ -17,7 +17,7 @@ nav:
       - hermes.md
       - mcp.md
       - skills.md
-  - From a shell:
+  - The command:
       - shell.md
       - selftest.md
   - Longer work:

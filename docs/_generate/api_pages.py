@@ -35,6 +35,9 @@ PAGES_BY_MODULE = {
 """Where the core's names go, by the module that defines them. The rest are about reading."""
 
 GUIDES = ("reading", "operating", "following", "controls", "connecting", "labels")
+CALLED_ON = {"Client": "gjc", "Field": "snap.state"}
+"""The classes whose methods get examples from the guides, and what the guides call them."""
+
 JSON_METHODS = ("to_dict", "to_json", "from_dict", "from_json")
 LINE_LENGTH = 72
 MISSING = inspect.Parameter.empty
@@ -113,7 +116,7 @@ def _linked(annotation, module):
             return link
         if _is_alias(thing) and typing.get_args(thing):
             return _spelled(thing, "")
-        return hit[0].rpartition(".")[2]
+        return hit[0].rpartition(".")[2].removesuffix("_co")
 
     if not isinstance(annotation, str):
         return _spelled(annotation, "")
@@ -151,6 +154,7 @@ def _type(annotation, module):
 
 def _signature(name, function, *, blocking=False):
     """Write a signature on one line, or with one parameter a line if it is long."""
+    function = [function, *typing.get_overloads(function)][-1]
     signature, module, words = inspect.signature(function), function.__module__, []
     for parameter in signature.parameters.values():
         if parameter.name in ("self", "cls") or parameter.name.startswith("_"):
@@ -183,7 +187,7 @@ def _box(lines):
     return f"{spans}\n{{ .signature }}"
 
 
-def sections_of(doc):
+def _sections(doc):
     """Part a docstring into its text and its sections, such as `Args`."""
     text, *rest = re.split(r"\n\n([A-Z]\w+):\n", doc or "")
     return text, {title: dedent(body) for title, body in zip(rest[::2], rest[1::2], strict=True)}
@@ -195,7 +199,7 @@ def _entries(body):
 
 
 def _described(doc):
-    text, sections = sections_of(doc)
+    text, sections = _sections(doc)
     parts = [text]
     for title, body in sections.items():
         if title in ("Args", "Raises"):
@@ -206,13 +210,13 @@ def _described(doc):
     return parts
 
 
-def _example(name, doc):
-    """Borrow the shortest example of a client's method from the guides, if it has none."""
+def _example(call, doc):
+    """Borrow the shortest example of a method from the guides, if it has none."""
     found = [
         (code, guide)
         for guide in GUIDES
         for code in re.findall(r"```python\n.*?```", (DOCS / f"{guide}.md").read_text(), re.DOTALL)
-        if f"gjc.{name}(" in code and "Example:" not in (doc or "")
+        if call in code and "Example:" not in (doc or "")
     ]
     code, guide = min(found, key=lambda pair: len(pair[0]), default=(None, None))
     return [f"An example from [the guide](../{guide}.md):", code] if code else []
@@ -222,28 +226,38 @@ def _own_classes(cls):
     return [base for base in cls.__mro__ if base.__module__.startswith("gjc_sdk")]
 
 
-def attributes_of(cls):
-    """Map each public attribute and property to its type and its meaning."""
-    found = {}
-    for base in reversed(_own_classes(cls)):
-        if base is not cls and issubclass(base, Exception):
-            continue  # It has a section of its own.
-        meanings = _entries(
-            sections_of(inspect.cleandoc(base.__doc__ or ""))[1].get("Attributes", "")
+def _attributes(cls):
+    """Return a row for each public attribute and property: its name, type and meaning."""
+    types, meanings = {}, {}
+    # An error's base class has a section of its own.
+    for base in [cls] if issubclass(cls, Exception) else reversed(_own_classes(cls)):
+        documented = _entries(
+            _sections(inspect.cleandoc(base.__doc__ or ""))[1].get("Attributes", "")
         )
         given = getattr(base.__init__, "__annotations__", {})
-        hints = {name: given.get(name, "") for name in meanings} | inspect.get_annotations(base)
-        for name, hint in hints.items():
-            hint, spec = getattr(hint, "__forward_arg__", hint), vars(base).get(name)
-            if isinstance(spec, Spec):
-                found[name] = _type(hint.replace("Spec", "Field"), base.__module__), f"{spec.doc}."
-            elif "ClassVar" not in str(hint):
-                found[name] = _type(hint, base.__module__), meanings.get(name, "")
+        hints = inspect.get_annotations(base)
+        hints |= {name: given[name] for name in documented if name in given and name not in hints}
         for name, member in vars(base).items():
             if isinstance(member, property):
-                hint = member.fget.__annotations__.get("return", "")
-                found[name] = _type(hint, base.__module__), " ".join((member.__doc__ or "").split())
-    return {name: row for name, row in found.items() if not name.startswith("_")}
+                hints[name], documented[name] = (
+                    member.fget.__annotations__["return"],
+                    member.__doc__,
+                )
+            elif isinstance(member, Spec):
+                hints[name], documented[name] = (
+                    hints[name].replace("Spec", "Field"),
+                    f"{member.doc}.",
+                )
+        for name, hint in hints.items():
+            if "ClassVar" not in str(hint):
+                types.pop(name, None)  # It goes where the class that declared it last has it.
+                types[name] = _type(getattr(hint, "__forward_arg__", hint), base.__module__)
+        meanings |= documented
+    return [
+        [f"`{name}`", types.get(name, ""), " ".join((meanings.get(name) or "").split())]
+        for name in types | meanings
+        if not name.startswith("_")
+    ]
 
 
 def _methods(cls):
@@ -282,7 +296,7 @@ def _class(name, cls):
         parts.append(f"It is a kind of {bases[0]}.")
     if hasattr(cls, "from_json") and isinstance(getattr(cls, "schema", None), str):
         parts.append(f"`to_json` gives the [document](../documents.md) `{cls.schema}`.")
-    if rows := [[f"`{key}`", *row] for key, row in attributes_of(source).items()]:
+    if rows := _attributes(source):
         width = 3 if any(row[2] for row in rows) else 2
         parts.append(table(["Attribute", "Type", "Meaning"][:width], (r[:width] for r in rows)))
     for key, method in _methods(source).items():
@@ -292,7 +306,8 @@ def _class(name, cls):
             continue
         parts.append(f'### {name}.{key} {{ #{name}.{key} data-toc-label="{key}" }}')
         parts += [_signature(key, method, blocking=bool(twin)), *_described(inspect.getdoc(method))]
-        parts += _example(key, method.__doc__) if name == "Client" else []
+        if name in CALLED_ON:
+            parts += _example(f"{CALLED_ON[name]}.{key}(", method.__doc__)
     return parts
 
 

@@ -159,6 +159,7 @@ def error_codes():
 def reasons():
     """Return the reasons. Some are the codes of errors, which any error's code can be."""
     found = _scan("reason", REASON_AT, RETURN_A_REASON)
+    found |= _scan("error_code", {}, ())  # The reason of a Coordinator's turn.
     return found | {*map(str, Reason), *outcome._STOPPED, *STOPPED_BY}
 
 

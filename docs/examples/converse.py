@@ -7,7 +7,7 @@ with Client(".", approver=consent) as gjc:
     handle = gjc.send(session, "Ask me whether to round prices up or down.")
     outcome = gjc.wait(handle)
 
-    while outcome.status == "waiting_for_answer":
+    while outcome.questions:
         for question in outcome.questions:
             labels = [option.label for option in question.options]
             choice = input(f"{question.prompt} {labels} ")

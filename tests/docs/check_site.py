@@ -105,9 +105,8 @@ def test_every_code_and_reason_has_its_cause_and_what_to_do(pages, generator):
 def test_the_api_pages_have_every_name_member_and_attribute(pages):
     sections = {}
     for address, page in pages.items():
-        for heading in page.select("article h2") if address.startswith("/api/") else ():
-            html = str(page.article).partition(str(heading))[2].partition("<h2")[0]
-            sections.setdefault(heading["id"], []).append(html)
+        for html in str(page.article).split('<h2 id="')[1:] if address[:5] == "/api/" else ():
+            sections.setdefault(html.partition('"')[0], []).append(html)
     for path, thing in exported().items():
         name = path.rpartition(".")[2]
         assert name in sections

@@ -22,7 +22,7 @@ from gjc_sdk.webhook.signing import HERMES, signed_headers
 from tests.support.docs import ROOT, blocks
 
 # CI itself runs the first, and the packaging tests install the package.
-SETTING_UP = ("make ", "pip install ", "uv tool ", "pipx ", "python3 -m http.server")
+SETTING_UP = ("make ", "pip install ", "uv ", "pipx ", "python3 -m http.server")
 
 
 @pytest.fixture(autouse=True)
