@@ -133,7 +133,7 @@ READ_TOOLS = {
         ),
         Tool(
             "diff",
-            "A GJC session's unstaged changes to tracked files.",
+            "A GJC session's commits and its staged and new files, and its unstaged lines.",
             {**_SESSION, "path": _text("Only this file"), **_OFFSET},
         ),
         Tool(

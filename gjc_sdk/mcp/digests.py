@@ -34,6 +34,8 @@ _CELL_CHARS = 300
 _CELL_ITEMS = 10
 _NAME_CHARS = 100
 _MAX_CALLS = 10
+# With one item in each list for this many characters, changes take at most 2/3 of a result.
+_PER_CHANGE = 1000
 
 
 def labelled(field: Field[Any], value: Any = ABSENT, *, cut: bool = False) -> JsonObject:
@@ -216,13 +218,17 @@ def _entry(entry: Entry) -> JsonObject:
 
 
 def diff(read: Diff, budget: Budget) -> ToolResult:
-    """Give every file's changes if they fit, else the list of files."""
+    """Give every file's changes if they fit, else the list of files, and all that Git sees."""
     files = items_of(read.files)
+    changes, is_cut = clipped(labelled(read.changes), _NAME_CHARS, budget.max_chars // _PER_CHANGE)
+    cuts = (
+        "changes: long lists and texts are cut. The command `gjc-sdk diff` gives all.",
+    ) * is_cut
 
     def result(shown: list[JsonObject], *notes: str) -> ToolResult:
         listed = labelled(read.files, shown, cut=bool(notes))
         told = {"session_id": read.session_id, "note": read.note, "files": listed}
-        return ToolResult(tool="diff", result=told, cut=notes)
+        return ToolResult(tool="diff", result=told | {"changes": changes}, cut=notes + cuts)
 
     def names(count: int) -> ToolResult:
         notes = ["The changes themselves are left out. Call again with path set to one file."]

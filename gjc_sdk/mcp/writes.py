@@ -99,7 +99,8 @@ class WriteTools:
         try:
             async with self._ledger.slot(same, write.deadline.share(0.5)) as slot:
                 earlier = slot.read()
-                if earlier is not None and earlier.write_id != repeat_of:
+                # A write that did nothing, as an abort of an idle session, may be needed now.
+                if earlier and earlier.outcome != "not_applied" and earlier.write_id != repeat_of:
                     return _told(earlier, repeated=True)
                 return _told(await write.perform(slot, earlier), repeated=False)
         except GjcError as error:

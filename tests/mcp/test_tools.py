@@ -208,6 +208,17 @@ def test_a_large_diff_becomes_a_list_of_files(call, sim, repo):
     assert call("diff", path="other")["code"] == "no_such_change"
 
 
+def test_a_diff_names_what_only_git_sees(call, session, repo):
+    for number in range(200):
+        (repo / f"{number:03}{'x' * 150}").touch()
+
+    told = call("diff")
+
+    changes = told["result"]["changes"]
+    assert changes["value"]["new"][0].startswith("000x")
+    assert (changes["cut"], "changes" in told["cut"][-1]) == (True, True)
+
+
 def test_a_context_has_its_age_and_a_miss_is_a_result(call, connect, session, tmp_path):
     snapshot, state = connect().snapshot(), tmp_path / "state"
     dropped, kept = (ContextStore(state, max_count=1).put(snapshot) for _ in range(2))

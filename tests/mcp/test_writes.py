@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import subprocess
 import sys
@@ -304,3 +305,16 @@ def test_a_real_client_puts_each_write_to_its_user(sim, session, repo, protocol)
         "  | Allow\\u202e nothing",
     ]
     assert shown[2].endswith('  | ["Down"]\nThe session asked:\n  | Which way?')
+
+
+def test_an_abort_that_stopped_nothing_does_not_block_the_next(serve, sim, session):
+    sim.script(Turn(seconds=math.inf))
+
+    async def scenario(tools):
+        idle = await tools("abort", session=session.id)
+        await tools("send", session=session.id, prompt="Go")
+        return idle, await tools("abort", session=session.id)
+
+    told = [(result["outcome"], result["repeated"]) for result in serve(scenario)]
+
+    assert told == [("not_applied", False), ("applied", False)]
