@@ -11,7 +11,7 @@ class Runner(Blocking):
     """`AsyncRunner` without `await`, with the same arguments. Use it in `with`.
 
     The runner has all of your permissions and nobody approves its steps. The worktree is only its
-    working directory, and that is no sandbox.
+    working directory, so it can reach other files too.
 
     Args:
         runner: `"hermes"`, `"gjc"`, or a program or argv that reads the prompt on stdin.

@@ -32,6 +32,8 @@ DEFAULT_TIMEOUT = 4 * 3600.0
 DEFAULT_GRACE = 30.0
 DEFAULT_SILENCE = 1800.0
 
+CUT_SHORT = "The attempt was cut short. Whatever it had done is still in the worktree and the log."
+
 _MODES = ("auto", "native", "phased", "basic", "fallback")
 # How each reads a prompt on stdin and prints its answer.
 _NATIVE = {"claude": ("claude", "--print"), "codex": ("codex", "exec", "-")}
@@ -41,7 +43,7 @@ class AsyncRunner:
     """Makes unattended attempts with Hermes, GJC or any command.
 
     The runner has all of your permissions and nobody approves its steps. The worktree is only its
-    working directory, and that is no sandbox.
+    working directory, so it can reach other files too.
 
     Args:
         runner: `"hermes"`, `"gjc"`, or a program or argv that reads the prompt on stdin.

@@ -18,7 +18,8 @@ from gjc_sdk.cli.options import (
     with_consent,
     with_output,
 )
-from gjc_sdk.cli.output import Exit, Output
+from gjc_sdk.cli.output import Exit, Output, OutputError
+from gjc_sdk.errors import GjcError
 
 if TYPE_CHECKING:
     from gjc_sdk.afk import Attempt
@@ -80,25 +81,35 @@ def afk(
     """Make one unattended attempt at a task, in a Git worktree.
 
     The runner is Hermes, GJC, or a COMMAND that reads the prompt on stdin. It has all of your
-    permissions and nobody approves its steps: a working directory is no sandbox. GJC needs
-    --allow session.create,turn.prompt,session.close.
+    permissions and nobody approves its steps, and it can reach files outside the worktree. GJC
+    needs --allow session.create,turn.prompt,session.close.
 
     Exits 0 if the runner says that it is done, 1 if it is blocked or gave no sentinel, and 75 if
-    it ran out of quota.
+    it ran out of quota. Exits 4 if the attempt was made, but its result could not be printed.
     """
     from gjc_sdk.afk import Runner
+    from gjc_sdk.afk.runner import CUT_SHORT
 
     if runner is not None and command:
         raise click.UsageError("Give --runner or a command, not both.")
     given = {name: value for name, value in settings.items() if value is not None}
     with Runner(command or runner, gjc=program, **given) as chosen, out.progress("Attempt running"):
-        attempt = chosen.run(worktree, log=log)
+        try:
+            attempt = chosen.run(worktree, log=log)
+        except KeyboardInterrupt:
+            raise GjcError("interrupted", f"Interrupted. {CUT_SHORT}") from None
+        out.finished = True
     if envelope is not None:
         try:
             write_atomically(envelope, attempt.envelope.encode())
         except OSError as error:  # The result matters more, and it holds the envelope too.
             out.note(f"Cannot write {envelope}: {error.strerror}.")
-    out.show(attempt, _view)
+    try:
+        out.show(attempt, _view)
+    except OutputError as error:
+        told = f"The attempt was made, and its status is {attempt.status}. See {attempt.log}"
+        out.fail(GjcError(error.code, f"{error.message} {told}", certainty="applied"))
+        return Exit.UNFINISHED
     return _EXITS.get(attempt.status, Exit.FAILED)
 
 

@@ -61,8 +61,6 @@ def _account(error: GjcError, writes: Sequence[Write]) -> tuple[GjcError, Exit]:
     if not writes:
         return error, plain
     if unsettled := [write for write in writes if not write.taken]:
-        if len(writes) > 1 and writes[-1].operation == "session.close":
-            return error, plain
         cause = error.message.partition(". ")[0].rstrip(".")
         others = [f"{_named(write)} may have too." for write in unsettled[:-1]]
         return unsettled[-1].uncertain(error.code, cause, " ".join(others)), Exit.UNCERTAIN
@@ -75,9 +73,7 @@ def _account(error: GjcError, writes: Sequence[Write]) -> tuple[GjcError, Exit]:
         op_ref=str(last.op_ref),
         session_id=last.session_id,
     )
-    # A command that closed its own session as it ended, as `afk` does, leaves nothing unfinished.
-    has_tidied = len(writes) > 1 and last.operation == "session.close"
-    return told, plain if has_tidied else Exit.UNFINISHED
+    return told, Exit.UNFINISHED
 
 
 def _named(write: Write) -> str:

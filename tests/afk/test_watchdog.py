@@ -7,12 +7,14 @@ import shlex
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 
-from gjc_sdk.afk import AsyncRunner, processes
+from gjc_sdk import UncertainError
+from gjc_sdk.afk import AsyncRunner, Runner, processes
 from gjc_sdk.afk.job import Limits, Watchdog
 from gjc_sdk.afk.verdict import Tail
 from gjc_sdk.transport.process import Child
@@ -223,3 +225,27 @@ def test_ctrl_c_leaves_nothing_running_and_the_worktree_as_it_is(worktree):
     assert (command.returncode, json.loads(out)["code"]) == (130, "interrupted")
     assert (set(pids(worktree)), running(worktree)) == ({"runner", "child"}, set())
     assert (worktree / "half-done").exists()
+
+
+def test_closing_the_runner_during_an_attempt_does_not_deny_its_work(worktree):
+    with ThreadPoolExecutor(1) as thread, Runner(sh(f"touch half-done; {HANG}")) as runner:
+        attempt = thread.submit(runner.run, worktree)
+        eventually((worktree / "half-done").exists)
+
+    error = attempt.exception()
+    assert (type(error), error.code, error.certainty) == (
+        UncertainError,
+        "client_closed",
+        "unknown",
+    )
+
+
+def test_a_result_that_cannot_be_printed_is_not_taken_for_blocked(worktree):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [*GJC_SDK, "afk", "--worktree", worktree, "--", *sh(say(DONE))]
+
+    ran = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True, check=False)
+
+    os.close(writing)
+    assert (ran.returncode, "its status is done" in ran.stderr) == (4, True)
