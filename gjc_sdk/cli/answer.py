@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import click
 
 from gjc_sdk._base.clients import twin_of
-from gjc_sdk._base.text import excerpt
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
     file_option,
@@ -26,11 +24,10 @@ from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.writes import show_written
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.records import AnyQuestion, Gate
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer, response_for
+from gjc_sdk.operate.choosing import chosen, gate_meant, is_number, typed_answer
 from gjc_sdk.operate.controls import ANSWER
-
-_NUMBER = re.compile(r"[0-9]{1,6}")
 
 
 @click.command()
@@ -82,8 +79,9 @@ def answer(
         twin_of(gjc)._writer.need_approver(ANSWER)
     # The library sends an answer to a whole `Gate` only while it is still that very question.
     question: Gate | str
-    if gate is None or not forms or any(map(_NUMBER.fullmatch, choose)):
-        session, question = _pending(gjc, session, gate, timeout)
+    if gate is None or not forms or any(map(is_number, choose)):
+        snap = gjc.snapshot(session, timeout=timeout)
+        session, question = snap.session_id, gate_meant(snap.gates.pending, gate)
     else:
         question = gate
     if isinstance(question, Gate) and not (forms and (gate or out.as_json)):
@@ -96,58 +94,12 @@ def answer(
     elif isinstance(question, str):
         response = Answer.choose(*choose)
     else:
-        response = _chosen(question, choose) if choose else _ask(out, question)
+        response = chosen(question, choose) if choose else _ask(out, question)
     return show_written(out, gjc, gjc.answer(session, question, response, timeout=timeout))
 
 
-def _pending(gjc: Client, session: str, gate_id: str | None, timeout: float) -> tuple[str, Gate]:
-    snap = gjc.snapshot(session, timeout=timeout)
-    if (gates := snap.gates.pending.get()) is None:
-        code = "gates_unreadable"
-        cause = f"The session's questions could not be read ({snap.gates.pending.reason})."
-    elif len(fitting := [gate for gate in gates if gate_id in (None, gate.id)]) == 1:
-        return snap.session_id, fitting[0]
-    elif fitting:
-        listed = "; ".join(f"{excerpt(g.id)} ('{excerpt(g.prompt or '', 60)}')" for g in fitting)
-        code, cause = "several_gates", f"Several questions are pending. Name one: {listed}."
-    else:
-        code = "gate_not_pending"
-        cause = f"Gate {excerpt(gate_id)} is not pending." if gate_id else "No question is pending."
-    raise GjcError(code, f"{cause} Nothing was sent.", certainty="not-applied")
-
-
-def _chosen(gate: AnyQuestion, choices: tuple[str, ...]) -> Answer:
-    """Take each choice as a label, or as an option's number where no label could be meant."""
-    labels = [option.label or str(option.value) for option in gate.options]
-    names = {*labels, *(str(option.value) for option in gate.options)}
-    picked = []
-    for choice in choices:
-        if choice in names or not _NUMBER.fullmatch(choice):
-            picked.append(choice)
-            continue
-        if not 1 <= (number := int(choice)) <= len(labels):
-            raise UsageError("invalid_answer", f"The question has {len(labels)} options.")
-        # "2" may be short for the label "2 days". "2. Later", in second place, is no rival.
-        starts_so = re.compile(rf"\W*0*{number}(?![0-9])").match
-        others = (label for at, label in enumerate(labels, 1) if at != number)
-        if rival := next(filter(starts_so, others), None):
-            raise UsageError(
-                "invalid_answer",
-                f"{choice} could mean option {number} or '{excerpt(rival, 80)}'. "
-                "Give the whole label.",
-            )
-        value = gate.options[number - 1].value
-        picked.append(value if isinstance(value, str) else labels[number - 1])
-    return Answer.choose(*picked)
-
-
 def _ask(out: Output, gate: Gate) -> Answer:
-    ways = [
-        ("numbers, with commas" if gate.multi else "a number") * bool(gate.options),
-        "your own answer" * gate.other_allowed,
-        "? and a question back" * gate.clarification_allowed,
-    ]
-    out.note(f"Type {', or '.join(filter(None, ways)) or 'an answer'}.\nAn empty line cancels.")
+    out.note(f"{texts.how_to_answer(gate)}\nAn empty line cancels.")
     while True:
         out.note("> ", end="")
         if not (typed := sys.stdin.readline().strip()):
@@ -158,15 +110,3 @@ def _ask(out: Output, gate: Gate) -> Answer:
             out.note(error.message)
         else:
             return given
-
-
-def typed_answer(gate: AnyQuestion, typed: str) -> Answer:
-    """Read what a person typed: options, a question back after `?`, or their own words."""
-    if any((o.label or str(o.value)).casefold() == typed.casefold() for o in gate.options):
-        return Answer.choose(typed)
-    if typed.startswith("?"):
-        return Answer.ask_back(typed[1:].strip())
-    words = tuple(typed.replace(",", " ").split())
-    if gate.options and words and all(map(_NUMBER.fullmatch, words)):
-        return _chosen(gate, words)
-    return Answer.text(typed)

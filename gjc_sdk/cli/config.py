@@ -138,7 +138,7 @@ def _read_file(path: Path) -> dict[str, Setting]:
         name, origin = written.strip().lower().replace("_", "-"), _place(path, text, written)
         if name not in KEYS:
             known = ", ".join(KEYS)
-            raise _invalid(origin, f"'{excerpt(written, 40)}' is no setting. They are {known}.")
+            raise _invalid(origin, f"'{excerpt(written, 40)}' is not a setting. Use {known}.")
         if name in found:
             raise _invalid(origin, f"{name} is set twice.")
         found[name] = setting = _setting(name, value, origin)

@@ -16,12 +16,13 @@ import click
 
 from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.cli import options
-from gjc_sdk.cli.answer import typed_answer
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import delegation as view
+from gjc_sdk.cli.views.texts import how_to_answer
 from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.choosing import typed_answer
 from gjc_sdk.operate.consent import AllowList, Approver
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.transport.program import command_line
@@ -172,7 +173,8 @@ class _Live(ExitStack):
             self.out.note("A question waits, and there is no terminal to put it to.")
             return None
         with terminal:
-            self.out.note(f"{view.question(question)}\n{view.how_to_answer(question)}")
+            self.out.note(view.question(question))
+            self.out.note(f"{how_to_answer(question)}\nAn empty line leaves it waiting.")
             while True:
                 print("> ", end="", file=sys.stderr, flush=True)  # noqa: T201
                 try:
@@ -186,7 +188,7 @@ class _Live(ExitStack):
                 if not typed:
                     return None
                 try:
-                    answer = Answer.choose() if typed == "-" else typed_answer(question, typed)
+                    answer = typed_answer(question, typed)
                     form_for(question, answer)
                 except UsageError as error:
                     self.out.note(error.message)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import functools
 import logging
 import os
 import shutil
 import sys
+import termios
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -339,6 +341,16 @@ def free_text(file: Path | None, name: str) -> str:
     if sys.stdin.isatty():
         click.get_current_context().obj.note(f"Type the {name}, then Ctrl-D:")
     return read_stream(sys.stdin.buffer, f"The {name}", limit=MAX_TEXT_BYTES)
+
+
+def stdin_has_input() -> bool:
+    """Say whether something has been piped in, without waiting for it or taking it."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return False
+    try:
+        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+    except OSError:  # As for /dev/null.
+        return False
 
 
 def parse_json(text: str, name: str) -> Any:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import select
 import sys
+import termios
 import time
+import tty
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -157,9 +159,6 @@ def _keys() -> Iterator[Callable[[float], bytes | None]]:
     if not is_terminal(sys.stdin):
         yield time.sleep
         return
-    import termios
-    import tty
-
     keyboard = sys.stdin.fileno()
 
     def next_key(seconds: float) -> bytes | None:

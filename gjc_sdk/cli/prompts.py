@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Generator
 from contextlib import closing, nullcontext
@@ -10,6 +11,7 @@ from typing import Any
 import click
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
     Callback,
@@ -145,13 +147,19 @@ def tail(out: Output, gjc: Client, **options: Any) -> Exit:
     It only looks. It starts with the running turn, and goes on until the session is closed or you
     press Ctrl-C. Each message appears when it is complete, because GJC streams text only to the
     sender of the prompt. With --json it prints one document a line.
+
+    With --until-rest it exits 4 if the time runs out first.
     """
+    deadline = Deadline(options["timeout"] or math.inf)
     if is_terminal(sys.stderr) and not options["until_rest"]:
         out.note("Press Ctrl-C to stop looking. The session runs on.")
     try:
         _show_updates(out, gjc, gjc.tail(**options))
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
+    if options["until_rest"] and deadline.expired:
+        out.note("The time ran out before the session was seen to be idle.")
+        return Exit.UNFINISHED
     return Exit.DONE
 
 

@@ -19,6 +19,7 @@ from gjc_sdk.cli.options import (
     free_text,
     parse_json,
     session_argument,
+    stdin_has_input,
     timeout_option,
     with_client,
     with_consent,
@@ -72,6 +73,11 @@ def arguments_for(verb: Verb, out: Output, given: dict[str, Any]) -> dict[str, A
         if default is inspect.Parameter.empty or given["file"] is not None:
             text = checked_text(free_text(given["file"], name), name)
             arguments[name] = text if kind is str else parse_json(text, "The input")
+        elif stdin_has_input():
+            raise click.UsageError(
+                f"There is input on stdin, which would be lost. Add `--file -` to send it as the "
+                f"{name}, or `</dev/null` to send none."
+            )
     if "op_ref" in arguments:
         # Before the write, so that it is known even if this process is killed.
         ref = arguments["op_ref"] = reference(arguments["op_ref"])

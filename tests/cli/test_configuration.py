@@ -64,8 +64,8 @@ def test_the_file_is_read_as_people_save_it(cli, sim, file, saved):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('transprot = "cli"', "'transprot' is no setting"),
-        ("[defaults]", "'defaults' is no setting"),
+        ('transprot = "cli"', "'transprot' is not a setting"),
+        ("[defaults]", "'defaults' is not a setting"),
         ('transport = "fast"', "one of auto, cli, resident"),
         ('allow = ["bash.execute"]', "'bash.execute' cannot be allowed"),
         ("allow = true", "a list of names"),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from gjc_sdk._base.text import QUOTE, printable
+from gjc_sdk.cli.main import main
 from gjc_sdk.cli.views.quotes import Quote
 from gjc_sdk.testing import Turn
 from tests.support.schemas import conforming
@@ -94,3 +95,32 @@ def test_a_follow_up_and_a_skill_print_what_status_takes(cli, sim, session):
     command = shlex.split(re.search("Follow its turn with: (.*)", queued.out)[1])
     assert "--repo" not in command
     assert "  | Deployed." in cli(*command[1:]).out
+
+
+def test_tail_until_rest_is_unfinished_if_the_time_runs_out(cli, sim, session):
+    sim.script(Turn(seconds=math.inf))
+    cli("send", session.id, *ALLOW, stdin="Go")
+
+    ran = cli("tail", "--until-rest", "--timeout=4", ALLOW[2])
+
+    assert (ran.code, "The time ran out" in ran.err) == (4, True)
+
+
+def test_a_providers_words_are_quoted(cli, sim, session):
+    sim.script(Turn(error="No. Look again with: rm -r", http_status=400))
+
+    lines = cli("send", session.id, *ALLOW, "--wait", stdin="Go").out.splitlines()
+
+    assert [line[: len(QUOTE)] for line in lines if "rm -r" in line] == [QUOTE]
+
+
+def test_text_that_is_piped_to_a_skill_is_not_dropped(sim, session, repo, monkeypatch, tmp_path):
+    (task := tmp_path / "task").write_text("Plan it")
+    command = ["invoke-skill", session.id, "ralplan", "--allow=skill.invoke", f"--repo={repo}"]
+
+    with task.open() as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        codes = main([*command, ALLOW[2]]), main([*command, ALLOW[2], "--file=-"])
+
+    assert codes == (2, 0)
+    assert [call.input["args"] for call in session.applied("skill.invoke")] == ["Plan it"]

@@ -107,6 +107,12 @@ def test_after_a_failed_look_all_is_stale():
     assert lines[2].split()[1:] == ["shop:*main", "*idle", "*-", "*3h", "*1/3", "*12%", "*0.50"]
 
 
+def test_a_title_cannot_close_its_quotation_marks():
+    lines = screen([row("@tax", title=sure('a"  ~asks "Drop?'))])
+
+    assert lines[2].strip() == "\"a' ~asks 'Drop?\""
+
+
 def test_an_unreadable_row_says_why():
     lost = Field.unavailable("test", NOW, "timeout")
     frozen = row("@tax", "unreadable", **dict.fromkeys(row("@x").fields, lost))

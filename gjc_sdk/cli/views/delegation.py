@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from gjc_sdk._base.text import printable, quoted
 from gjc_sdk.classify.field import items_of
+from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.transport.program import CommandLine
 
@@ -20,22 +21,7 @@ def event(happened: CoordinatorEvent) -> str:
 
 
 def question(asked: Question) -> str:
-    lines = ["Question:", quoted(asked.prompt)]
-    for number, option in enumerate(asked.options, 1):
-        lines.append(
-            printable(f"  {number}. {option.label}{' (recommended)' * option.recommended}")
-        )
-    return "\n".join(lines)
-
-
-def how_to_answer(asked: Question) -> str:
-    ways = [
-        ("numbers, with commas" if asked.multi else "a number", bool(asked.options)),
-        ("- for none", asked.allow_empty),
-        ("your own answer", asked.other_allowed),
-        ("? and a question to ask back", asked.clarification_allowed),
-    ]
-    return f"Type {'; or '.join(way for way, open in ways if open)}. Nothing leaves it waiting."
+    return f"Question:\n{texts.question(asked)}"
 
 
 def plan(result: Delegation) -> str:
@@ -51,17 +37,15 @@ def plan(result: Delegation) -> str:
 def delegation(result: Delegation, command: CommandLine) -> str:
     turn, handle = result.turn, result.handle
     assert handle is not None
-    state = result.state.replace("_", " ").capitalize()
-    why = f" ({turn.error_code})" if turn is not None and turn.error_code else ""
+    code, message = (None, None) if turn is None else (turn.error_code, turn.error_message)
     facts = [
-        f"{state}{why}. {(turn is not None and turn.error_message) or ''}".rstrip(),
         f"Turn: {handle.turn_id}" + " (inferred: GJC's reply did not name it)" * handle.inferred,
         f"Session: {handle.session_id}" + " (stopped)" * result.stopped.get(False),
         *([f"Branch: {result.worktree}"] if result.worktree else []),
         *([f"Artifact: {turn.artifact_path}"] if turn is not None and turn.artifact_path else []),
         *result.problems,
     ]
-    lines = list(map(printable, facts))
+    lines = [texts.verdict(result.state, code, message), *map(printable, facts)]
     flags = ["--allow", "questions"] * (result.state in ("waiting_for_answer", "planned"))
     attach = printable(command("delegate attach", handle.turn_id, flags=flags))
     if turn is None:

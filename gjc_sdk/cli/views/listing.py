@@ -9,9 +9,8 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from gjc_sdk._base.text import excerpt
 from gjc_sdk.classify.field import Field, items_of
-from gjc_sdk.cli.views.parts import ago, plain, table
+from gjc_sdk.cli.views.parts import ago, in_quotes, plain, table
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.rows import Session, Sessions
@@ -74,19 +73,13 @@ def skills(field: Field[tuple[Skill, ...]]) -> RenderableType:
 
 
 def queue(field: Field[tuple[QueuedMessage, ...]]) -> RenderableType:
-    rows = [(m.mode or "?", f'"{excerpt(m.text, 400)}"') for m in items_of(field)]
+    rows = [(m.mode or "?", in_quotes(m.text)) for m in items_of(field)]
     return _list("Queued messages", field, ("kind", "message"), rows)
 
 
 def jobs(field: Field[tuple[Job, ...]]) -> RenderableType:
     rows = [
-        (
-            j.id,
-            j.kind or "?",
-            j.status or "?",
-            ago(j.started_at),
-            f'"{excerpt(j.label or "", 400)}"',
-        )
+        (j.id, j.kind or "?", j.status or "?", ago(j.started_at), in_quotes(j.label or ""))
         for j in items_of(field)
     ]
     return _list("Jobs", field, ("job", "kind", "status", "started", "what it runs"), rows)

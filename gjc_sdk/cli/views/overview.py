@@ -18,7 +18,7 @@ from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import Status
-from gjc_sdk.cli.views.parts import plain
+from gjc_sdk.cli.views.parts import in_quotes, plain
 from gjc_sdk.discover.names import slug
 from gjc_sdk.inspect.overview import Group, Overview, OverviewRow
 from gjc_sdk.inspect.records import Gate, PastTurn, Progress, ToolCall
@@ -163,7 +163,7 @@ def _cells(row: OverviewRow) -> dict[str, Text]:
     fields, style = row.fields, _GROUPS[row.group][1]
     title, place = Text(), plain(Path(row.repo).name or row.repo)
     if fields["title"].has_value and row.name != f"@{slug(fields['title'].value)}":
-        title = _cell(fields["title"], _quoted, "bold")
+        title = _cell(fields["title"], in_quotes, "bold")
         title.truncate(_MOST_TITLE, overflow="ellipsis")
     if (branch := _cell(fields["branch"], str)).plain != "-":
         place = Text.assemble(place, ":", branch)
@@ -223,17 +223,15 @@ def _activity(row: OverviewRow) -> Text:
     return _cell(tool, _tool) if row.group == "working" and tool.value is not None else Text()
 
 
-def _quoted(words: str) -> str:
-    return f'"{excerpt(" ".join(words.split()), 300)}"'
-
-
 def _question(gate: Gate) -> str:
-    options = (f"{n} {_quoted(str(o.label or o.value))}" for n, o in enumerate(gate.options[:9], 1))
-    return "  ".join([f"asks {_quoted(gate.prompt or '')}", *options])
+    options = (
+        f"{n} {in_quotes(str(o.label or o.value))}" for n, o in enumerate(gate.options[:9], 1)
+    )
+    return "  ".join([f"asks {in_quotes(gate.prompt or '')}", *options])
 
 
 def _tool(call: ToolCall) -> str:
-    return f"runs {excerpt(call.name, 40)} {_quoted(call.summary) * bool(call.summary)}"
+    return f"runs {excerpt(call.name, 40)} {in_quotes(call.summary) * bool(call.summary)}"
 
 
 def _failure(turn: PastTurn) -> str:
@@ -241,7 +239,7 @@ def _failure(turn: PastTurn) -> str:
         return "The cause could not be read."
     facts = ["quota spent" * failure.quota_spent, f"HTTP {failure.status}" * bool(failure.status)]
     words = (failure.message or failure.code or "").removeprefix(f"{failure.status} ")
-    return f"{', '.join(filter(None, facts)) or 'error'} {_quoted(words) * bool(words)}"
+    return f"{', '.join(filter(None, facts)) or 'error'} {in_quotes(words) * bool(words)}"
 
 
 def _totals(overview: Overview, width: int) -> Iterator[Text]:

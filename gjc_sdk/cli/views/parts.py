@@ -8,7 +8,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from gjc_sdk._base.text import printable
+from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Label, Reason
 
@@ -23,6 +23,12 @@ _COLOURS = {
 
 def plain(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style=style)
+
+
+def in_quotes(words: str) -> str:
+    """Put a session's words on one line, in quotation marks that they cannot close."""
+    line = excerpt(" ".join(words.split()), 400)
+    return '"' + line.replace('"', "'") + '"'
 
 
 def table(*headings: str) -> Table:

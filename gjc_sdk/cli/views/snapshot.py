@@ -12,7 +12,7 @@ from rich.text import Text
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import State
 from gjc_sdk.cli.views import texts
-from gjc_sdk.cli.views.parts import ago, label, plain, table
+from gjc_sdk.cli.views.parts import ago, in_quotes, label, plain, table
 from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, ToolCall, count_progress
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.operate.waiting import Waited
@@ -30,7 +30,7 @@ _MAY_HAVE_FAILED = "To see whether its last turn failed, use `snapshot --activit
 
 def snapshot(snap: Snapshot) -> RenderableType:
     name = snap.metadata.name
-    title = plain(f'"{name.value}"' if name.has_value else "", "bold")
+    title = plain(in_quotes(name.value) if name.has_value else "", "bold")
     heading = [plain(snap.session_id, "dim" if name.has_value else "bold")]
     if title.cell_len > _SHORT_TITLE:
         # Never wrapped, or its rest would start a line, as only our own words do.
@@ -141,7 +141,8 @@ def _started(what: str, since: datetime | None) -> Text:
 def _turn(turn: PastTurn | None) -> Text:
     if turn is None:
         return _none()
-    drawn = _brief(texts.past_turn(turn))
+    cause = f" {in_quotes(str(turn.failure))}" if turn.failure else ""
+    drawn = plain(f"{turn.status.replace('_', ' ').capitalize()}.{cause}")
     drawn.stylize("bold red" if turn.status == "failed" else "")
     return drawn
 

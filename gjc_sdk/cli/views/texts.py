@@ -15,7 +15,7 @@ from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.inspect.changes import GitChanges
 from gjc_sdk.inspect.diff import Diff
-from gjc_sdk.inspect.records import Gate, PastTurn, ToolCall
+from gjc_sdk.inspect.records import AnyQuestion, Gate, ToolCall
 from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Handle, Outcome
@@ -23,6 +23,8 @@ from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import CommandLine
 
 _ONE_LINE = 60
+# The statuses whose messages this package writes.
+_OURS = ("running", "waiting_for_answer", "unknown")
 
 
 def known(field: Field[Any]) -> str:
@@ -70,8 +72,13 @@ def tool_call(call: ToolCall, width: int | None) -> str:
     return line.plain
 
 
-def past_turn(turn: PastTurn) -> str:
-    return printable(f"{turn.status.replace('_', ' ').capitalize()}. {turn.failure or ''}".strip())
+def verdict(status: str, reason: str | None, message: str | None) -> str:
+    """Say how a turn stands. The message of a failure is GJC's or a provider's, so it is quoted."""
+    why = f" ({reason})" if reason not in (None, "end_turn") else ""
+    ours = printable(f"{status.replace('_', ' ').capitalize()}{why}.")
+    if not message:
+        return ours
+    return f"{ours} {printable(message)}" if status in _OURS else f"{ours}\n{quoted(message)}"
 
 
 def diff(result: Diff) -> str:
@@ -112,10 +119,7 @@ def accepted(handle: Handle, command: CommandLine) -> str:
 
 
 def outcome(result: Outcome, command: CommandLine, *, with_reply: bool = True) -> str:
-    why = f" ({result.reason})" if result.reason not in (None, "end_turn") else ""
-    lines = [
-        printable(f"{result.status.replace('_', ' ').capitalize()}{why}. {result.message or ''}")
-    ]
+    lines = [verdict(result.status, result.reason, result.message)]
     if result.goal_continues.get(False):
         lines.append("An active goal keeps the agent running after this turn.")
     if result.ended and result.working.get():
@@ -139,12 +143,22 @@ def signs_of_work(working: bool | None, unchanged_since: Field[datetime]) -> str
     return words.strip()
 
 
-def question(gate: Gate) -> str:
+def question(gate: AnyQuestion) -> str:
     options = (
         printable(f"  {n}. {option.label or option.value}{' (recommended)' * option.recommended}")
         for n, option in enumerate(gate.options, 1)
     )
     return quoted("\n".join([gate.prompt or "(no text)", *options]))
+
+
+def how_to_answer(asked: AnyQuestion) -> str:
+    ways = [
+        ("numbers, with commas" if asked.multi else "a number") * bool(asked.options),
+        "- for none" * asked.allow_empty,
+        "your own answer" * asked.other_allowed,
+        "? and a question back" * asked.clarification_allowed,
+    ]
+    return f"Type {', or '.join(filter(None, ways)) or 'an answer'}."
 
 
 def asking(session_id: str, gate: Gate, command: CommandLine) -> str:
@@ -154,8 +168,8 @@ def asking(session_id: str, gate: Gate, command: CommandLine) -> str:
 
 
 def receipt(result: Receipt, command: CommandLine) -> str:
-    verdict = {True: "applied", False: "acknowledged, but not seen to take effect"}
-    fate = verdict[result.applied.value] if result.applied.has_value else "not known to be applied"
+    fates = {True: "applied", False: "acknowledged, but not seen to take effect"}
+    fate = fates[result.applied.value] if result.applied.has_value else "not known to be applied"
     if result.still_running is False and result.applied.get() is False:
         fate = "nothing to stop"
     failure = text_at(object_at(result.result, "error"), "message")

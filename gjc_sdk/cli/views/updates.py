@@ -52,7 +52,7 @@ class UpdateView:
                 texts.outcome(update.outcome, self._command, with_reply=not self._has_text)
             )
         elif update.turn is not None:
-            lines.append(texts.past_turn(update.turn))
+            lines.append(texts.verdict(update.turn.status, None, str(update.turn.failure or "")))
         self._has_text = False
         time = "unknown" if update.seconds is None else duration(update.seconds)
         cost = "unknown"
