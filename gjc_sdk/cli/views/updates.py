@@ -9,7 +9,7 @@ from gjc_sdk.cli.views.quotes import Quote, fold_quotes
 from gjc_sdk.operate.updates import Update, UpdateKind
 from gjc_sdk.transport.program import CommandLine
 
-_GAP = "The live connection was lost. The rest comes from the session's history, and so later."
+_GAP = "There is no live connection, so updates come from the session's history, with a delay."
 
 
 class UpdateView:
