@@ -20,6 +20,7 @@ from gjc_sdk.cli.options import (
     free_text,
     gjc_option,
     here,
+    leave_out_defaults,
     repo_option,
     transport_option,
     verbose_option,
@@ -70,6 +71,7 @@ def _with_queue(command: Callback) -> Callback:
     @verbose_option
     @functools.wraps(command)
     def run(*args: Any, program: str | None, **options: Any) -> int | None:
+        leave_out_defaults()
         settings = {name: options.pop(name) for name in ("transport", "agent_dir")}
         queue_of = functools.partial(TaskQueue, gjc=program, repo=options["repo"], **settings)
         return command(*args, queue_of=queue_of, **options)
