@@ -93,6 +93,7 @@ theme:
 markdown_extensions:
   - attr_list
   - def_list
+  - sane_lists
   - toc: {permalink: true}
   - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences

@@ -13,6 +13,8 @@ from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.watch.events import SUMMARIES
 
 SCHEMAS = Path(__file__).parents[1] / "schemas"
+# In help text: an option, with the operations after it if it has any, or a variable.
+_CODE = r"(?<![\w-])--[a-z][a-z-]*(?: \w+\.[\w.,]*\w)?|\b[A-Z]+(?:_[A-Z]+)+\b"
 LANGUAGES = {".py": "python", ".ts": "typescript"}
 
 
@@ -99,9 +101,9 @@ def _options(context, is_wanted):
 
 
 def _prose(text):
-    """Turn help text into Markdown, with each option as code and nothing else as markup."""
+    """Turn help text into Markdown, with options and variables as code and nothing else as markup."""
     pieces = " ".join(text.split()).split("`")
     for index in range(0, len(pieces), 2):
         plain = re.sub(r"[*\[\]]", r"\\\g<0>", pieces[index]).replace("<", "&lt;")
-        pieces[index] = re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"`\g<0>`", plain)
+        pieces[index] = re.sub(_CODE, r"`\g<0>`", plain)
     return "`".join(pieces)
