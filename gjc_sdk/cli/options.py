@@ -73,9 +73,19 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)
 
 
+def _print_json(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    # `main` has guessed already, but that `--json` may belong to the command that `afk` runs.
+    if not context.resilient_parsing:
+        context.obj.as_json = wanted
+
+
 with_output: Callable[[Callback], Callback] = together(
     click.option(
-        "--json", is_flag=True, expose_value=False, help="Print JSON, also for a failure."
+        "--json",
+        is_flag=True,
+        expose_value=False,
+        callback=_print_json,
+        help="Print JSON, also for a failure.",
     ),
     click.pass_obj,
 )

@@ -321,3 +321,9 @@ def test_a_person_sees_the_claim_beside_the_commits_and_no_live_escape(cli, work
 
     other = cli("afk", "--worktree", worktree, "--", "echo", "\x1b[2J\nStatus: done").out
     assert other.endswith("The end of its output:\n  | \\x1b[2J\n  | Status: done\n")
+
+
+def test_a_json_flag_of_the_runners_is_not_taken_for_ours(cli, worktree):
+    ran = cli("afk", "--worktree", worktree, *sh(say(DONE)), "--json")
+
+    assert (ran.code, ran.out.split()[:2]) == (0, ["Status:", "done"])
