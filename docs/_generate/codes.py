@@ -38,6 +38,7 @@ COMPOSED = {
     "invalid_{kind}_id": ["invalid_session_id", "invalid_turn_id"],
     "http_{failure.status}": ["http_NNN"],
 }
+_LEAVES = (ast.Name, ast.Attribute, ast.Constant, ast.expr_context, ast.arg)
 
 
 @functools.cache
@@ -80,7 +81,7 @@ def _words(node, scopes):
             return set(COMPOSED[text])
         case ast.Name(id=name):
             parts = next((scope[name] for scope in scopes if name in scope), [])
-            scopes = [{key: scope[key] for key in scope.keys() - {name}} for scope in scopes]
+            scopes = [{name: []}, *scopes]  # A name can be given a value that uses that name.
         case ast.IfExp():
             parts = [node.body, node.orelse]
         case ast.DictComp():
@@ -100,10 +101,8 @@ def _words(node, scopes):
     return {word for part in parts for word in _words(part, scopes)}
 
 
-def _places(function, key, positions, returning):
+def _places(nodes, key, positions, returns_one):
     """Yield the expressions in a function that give a `code` or a `reason`, or are held to one."""
-    nodes = list(ast.walk(function))
-    yield from (value for name, value in _bindings(nodes) if name == key)
     for node in nodes:
         match node:
             case ast.Call(func=callee) if _name(callee) in positions:
@@ -115,7 +114,7 @@ def _places(function, key, positions, returning):
             case ast.Dict():
                 pairs = zip(node.keys, node.values, strict=True)
                 yield from (value for name, value in pairs if getattr(name, "value", "") == key)
-            case ast.Return(value=value) if function.name in returning:
+            case ast.Return(value=value) if returns_one:
                 yield value.elts[-1] if isinstance(value, ast.Tuple) else value
 
 
@@ -126,16 +125,28 @@ def _scope(nodes):
     return scope
 
 
-def _scan(key, positions, returning):
+@functools.cache
+def _functions():
+    """Return each function's name, its nodes, and the scopes in which its names are looked up."""
     imported = _scope(node for module in _modules() for node in module.body)
     imported = {name: values for name, values in imported.items() if name and name.isupper()}
-    found = set()
+    found = []
     for module in _modules():
-        for node in ast.walk(module):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                for place in _places(node, key, positions, returning):
-                    found |= _words(place, [_scope(ast.walk(node)), _scope(module.body), imported])
+        outer = _scope(module.body)
+        for function in ast.walk(module):
+            if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
+                nodes = [n for n in ast.walk(function) if not isinstance(n, _LEAVES)]
+                found.append((function.name, nodes, [_scope(nodes), outer, imported]))
     return found
+
+
+def _scan(key, positions, returning):
+    return {
+        word
+        for name, nodes, scopes in _functions()
+        for place in [*scopes[0].get(key, ()), *_places(nodes, key, positions, name in returning)]
+        for word in _words(place, scopes)
+    }
 
 
 def _error_classes():

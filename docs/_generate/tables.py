@@ -101,7 +101,7 @@ def _options(context, is_wanted):
 
 
 def _prose(text):
-    """Turn help text into Markdown, with options and variables as code and nothing else as markup."""
+    """Turn help text into Markdown, in which options and variables are code."""
     pieces = " ".join(text.split()).split("`")
     for index in range(0, len(pieces), 2):
         plain = re.sub(r"[*\[\]]", r"\\\g<0>", pieces[index]).replace("<", "&lt;")
