@@ -56,9 +56,9 @@ NOT_LOOKED_UP = "not_looked_up"
 class AsyncClient(Verbs):
     """Finds, reads and drives the GJC sessions of one repository. Use it in `async with`.
 
-    Wherever a verb takes a `session`, it is an exact id, an `@name` (a title, or the start of an
+    Wherever a method takes a `session`, it is an exact id, an `@name` (a title, or the start of an
     id), a `Session`, a result that names one (such as the `Receipt` of `create_session`), or
-    `None` for the repository's only live one. A verb's `timeout` covers the whole of it, in
+    `None` for the repository's only live one. A method's `timeout` covers the whole of it, in
     seconds.
 
     Args:
@@ -66,10 +66,10 @@ class AsyncClient(Verbs):
         gjc: GJC's program, as a path or an argv prefix. Else `GJC_BIN`, else `gjc` on `PATH`.
         agent_dir: GJC's agent directory, if it is not the usual one.
         transport: How GJC is reached. `cli` starts a process for each call, and needs GJC 0.13.
-            `resident` keeps one running, and is far faster. `auto` takes `cli` where GJC has it,
-            and `resident` otherwise and for reading many sessions at once.
+            `resident` keeps GJC running between calls, and is far faster. `auto` takes `cli` where
+            GJC has it, and `resident` otherwise and for reading many sessions at once.
         approver: Decides on each write. Without one, every write is refused.
-        timeout: The time for a verb that is given none.
+        timeout: The time for a call that is given none.
         concurrency: How many calls may overlap. With 1, queries run strictly in order.
         start_broker: Let reads start GJC's broker if none runs.
         idle_timeout: How long an unused resident process stays. It keeps idle hosts alive.

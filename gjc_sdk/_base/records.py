@@ -13,6 +13,7 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import attrs
@@ -115,8 +116,8 @@ def from_plain(plain: object, kind: type[T]) -> T:
 class Argument:
     """A record that a verb takes.
 
-    Agent frameworks build a pydantic model from a function's hints. This lets them: a record in a
-    union is passed over, so a tool made from `send` takes a session as its id.
+    Agent frameworks build a pydantic model from a function's hints. This lets them: a record is
+    left out of the tool's schema, so a tool made from `send` takes a session as its id.
     """
 
     __slots__ = ()
@@ -124,6 +125,12 @@ class Argument:
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: object, _handler: object) -> JsonObject:
         return {"type": "is-instance", "cls": cls}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: JsonObject, handler: Any) -> Any:
+        if schema["type"] == "is-instance":
+            raise import_module("pydantic_core").PydanticOmit
+        return handler(schema)
 
 
 class Document(Argument):

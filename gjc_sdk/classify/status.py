@@ -17,7 +17,7 @@ MYPY = False  # mypy takes this name for true, and pyright does not.
 
 
 class Status(StrEnum):
-    """How a prompt's turn stands. Only `SUCCEEDED` is success, and `UNKNOWN` means hold."""
+    """How a prompt's turn stands. Only `SUCCEEDED` is success. After `UNKNOWN`, do not resend."""
 
     SUCCEEDED = "succeeded"
     NO_RESULT = "no_result"
@@ -61,8 +61,8 @@ class Failure:
 
     Attributes:
         status: Its HTTP status.
-        code: Its own code, such as `insufficient_quota`.
-        message: Its own words.
+        code: The provider's code, such as `insufficient_quota`.
+        message: The provider's message.
         quota_spent: Whether these show that the quota is spent. A passing rate limit does not.
         resets_at: When a spent quota returns, if the message says.
     """

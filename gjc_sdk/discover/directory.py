@@ -30,7 +30,7 @@ class NamesSession(Protocol):
     def session_id(self) -> str | None: ...
 
     if not TYPE_CHECKING:
-        __get_pydantic_core_schema__ = vars(Argument)["__get_pydantic_core_schema__"]
+        __get_pydantic_core_schema__ = Argument.__get_pydantic_core_schema__
 
 
 SessionRef = str | Session | NamesSession | None

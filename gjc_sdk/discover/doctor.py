@@ -64,7 +64,7 @@ class Diagnosis(Result):
     Attributes:
         program: The command that runs GJC, or `None` if it was not found.
         gjc_version: The version of that program. A running broker or session may be older.
-        dialect: The range of versions that it is served as.
+        dialect: The range of versions that it is treated as.
         transport: The transport that calls take, or `None` if that one does not work.
         notes: Advice that does not stop anything from working.
         settings: The command's settings. The library reads none, so it leaves this empty.

@@ -41,7 +41,7 @@ class Model:
 
     @property
     def selector(self) -> str:
-        """What `set_model` takes for it: `provider/id`."""
+        """Its name as `provider/id`, which `model=` takes when a session starts."""
         return f"{self.provider}/{self.id}"
 
 

@@ -105,7 +105,7 @@ class SessionFields(Group):
     deleted: Spec[bool] = Spec("It was deleted", "deleted")
     ambiguous: Spec[bool] = Spec("Its id is claimed twice", "ambiguous", omitted=False)
     terminal_uncertain: Spec[bool] = Spec(
-        "Its last start or stop is unproven", "terminalUncertain", omitted=False
+        "GJC cannot tell how its last start or stop ended", "terminalUncertain", omitted=False
     )
 
 
@@ -132,18 +132,22 @@ class ContextFields(Group):
         "Tokens in use, from `percent` and `window`", "usage.tokens", estimate=True
     )
     usage_source: Spec[str] = Spec("`provider_anchor`, `heuristic` or `unknown`", "usage.source")
-    system_prompt: Spec[tuple[str, ...]] = Spec("Read only when asked for", "systemPrompt")
+    system_prompt: Spec[tuple[str, ...]] = Spec(
+        "The system prompt, read only when asked for", "systemPrompt"
+    )
 
 
 class GoalFields(Group):
-    """Every field under `goal.` on the wire is `None` when the session has no goal."""
+    """The session's goal. The goal's own fields are `None` when there is no goal."""
 
     prefix, source = "goal", GOAL
 
     objective: Spec[str | None] = Spec("What it is for; `None` with no goal", "goal.objective")
     status: Spec[str | None] = Spec("`active`, `paused`, `complete` or `dropped`", "goal.status")
     id: Spec[str | None] = Spec("The goal's id", "goal.id")
-    tokens_used: Spec[int | None] = Spec("Removed on the `cli` transport", "goal.tokensUsed")
+    tokens_used: Spec[int | None] = Spec(
+        "Tokens spent on it; `unknown` on the `cli` transport", "goal.tokensUsed"
+    )
     time_used_seconds: Spec[float | None] = Spec("Time spent on it", "goal.timeUsedSeconds")
     created_at: Spec[datetime | None] = Spec("When it was set", "goal.createdAt")
     updated_at: Spec[datetime | None] = Spec("When it last changed", "goal.updatedAt")

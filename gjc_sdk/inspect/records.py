@@ -99,7 +99,7 @@ class PastTurn:
 
     Attributes:
         id: The id of its first entry, which is its prompt.
-        status: How it ended. It is `running` if its last entry is no end, and `unknown` if GJC
+        status: How it ended. It is `running` if it has not ended, and `unknown` if GJC
             does not say why the model stopped.
         failure: The provider's error, for a failed turn whose error could be read.
         last_entry: The id of its newest entry. A goal can add to a turn that had ended.
@@ -199,7 +199,7 @@ class Gate(Argument):
 
     @property
     def allow_empty(self) -> bool:
-        """Whether no option may be chosen."""
+        """Whether it may be answered without choosing an option."""
         return object_at(self.extra, "context", "stage_state").get("allow_empty") is True
 
     @property

@@ -54,7 +54,7 @@ Approver = Callable[[WriteRequest], bool | Awaitable[bool]]
 
 
 class AllowList:
-    """An approver that stands for whole operations, or the Coordinator's mutation classes.
+    """An approver that allows the named operations, and the Coordinator's classes of write.
 
     Args:
         names: Such as `turn.prompt` or `sessions`. One string may hold several, with commas.

@@ -23,7 +23,8 @@ streaming, nothing is queued, no goal is active and no question waits.
 between two runs, so it counts as stalled only after `Limits.stall`.
 
 *Unchanged since.* Each look names its signs of change, such as the tokens used. A sign that could
-not be read is no change. The time is that of the first look that saw the signs as they are now.
+not be read does not count as a change. The time is that of the first look that saw the signs as
+they are now.
 
 *The deadline.* Our own deadline can spoil the last look. The look before it is then the result.
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import attrs
 
+from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Document, Result, wire
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, unread
@@ -57,6 +58,16 @@ class Handle(Document):
     session_id: str
     op_ref: str = attrs.field(converter=_plain_reference)
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: object, _handler: object) -> JsonObject:
+        """Let a tool that is made from `wait` or `status` take a handle as its two texts."""
+        text = {"type": "typed-dict-field", "schema": {"type": "str"}}
+        return {
+            "type": "function-after",
+            "function": {"type": "no-info", "function": lambda given: cls(**given)},
+            "schema": {"type": "typed-dict", "fields": {"session_id": text, "op_ref": text}},
+        }
+
 
 @attrs.frozen(kw_only=True)
 class Outcome(Result):
@@ -64,13 +75,13 @@ class Outcome(Result):
 
     Attributes:
         status: How its turn stands.
-        ended: Whether GJC says that the turn is over. Ended is not succeeded.
+        ended: Whether GJC says that the turn is over. A turn that failed has ended too.
         reason: GJC's stop reason or error code, or why the status is `unknown`.
         message: What GJC, or this package, said of a failure.
         failure: The provider's error, or `None` if the turn ended without one.
         reply: The agent's reply to the prompt. If GJC then reminded it of open work, and it did
             more, its later replies follow after a blank line.
-        replies: Every message with which the agent meant to stop, answers to reminders too.
+        replies: Each of the agent's final messages, including its answers to GJC's reminders.
         reply_whole: Whether `reply` has a value, and all of it.
         pending: The questions that the turn waits on.
         questions: The value of `pending`. It is also empty if that could not be read.

@@ -18,7 +18,7 @@ MYPY = False  # mypy takes this name for true, and pyright does not.
 
 
 class RunStatus(StrEnum):
-    """How a task stands: as its turn does, or as one of the last four says."""
+    """How a task stands. It has a turn's statuses, and four of its own."""
 
     SUCCEEDED = "succeeded"
     NO_RESULT = "no_result"
@@ -82,11 +82,11 @@ class RunResult(Result):
         cost: By how much the session's cost rose.
         changes: What changed in its checkout, as Git sees it.
         stopped: Where the cap or the time ended the task, whether the work was seen to stop.
-        made_session: Whether the session was made for this task, and so is ours to close.
+        made_session: Whether the session was made for this task, so that `run` closes it.
         closed: Whether that session was seen to close.
         finished: Whether nothing is left to do. Until then, the same call goes on with it.
         seconds: For how long the task has been followed, over all calls.
-        digest: Tells this request from another, so that a file is not taken up by mistake.
+        digest: A hash of the request, by which `save_to` refuses another task's file.
         create_ref: The idempotency key of its session.
         base: The commit that its checkout was at.
         cost_before: The session's cost before the prompt. It is set just before that is sent.

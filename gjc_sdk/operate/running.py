@@ -14,7 +14,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, aclosing
+from contextlib import AbstractContextManager, ExitStack, aclosing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,11 @@ from gjc_sdk._base.writes import after_sending
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.discover.directory import SessionRef, id_of
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
+from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.changes import head_of, read_changes
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.transcript import read_entries
+from gjc_sdk.inspect.transcript import LIST, read_entries
 from gjc_sdk.operate import controls, lifecycle, models
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import NewReference, reference
@@ -87,7 +88,7 @@ class Run:
                 taken = UsageError("run_in_progress", f"Another process is running {self.path}.")
                 with writing_to(self.path):
                     self.path.parent.mkdir(parents=True, exist_ok=True)
-                    stack.enter_context(exclusively(Path(f"{self.path}.lock"), taken))
+                    stack.enter_context(exclusively(Path(f"{self.path.resolve()}.lock"), taken))
             self._state = self._load()
             try:
                 if self._state.status in _OPEN:
@@ -286,7 +287,9 @@ class Run:
     async def _follow(self, turn: LiveTurn) -> None:
         handle = Handle(str(self._state.session_id), self._state.op_ref)
         limits = Limits(look=self.step_seconds, stall=self.stall_after)
-        supervisor = Supervisor(turn, self.on_question, self.step_seconds)
+        supervisor = Supervisor(
+            turn, self.on_question, self.step_seconds, is_new=self._state.made_session
+        )
         turn.should_stop = lambda fields: self._should_stop(supervisor, fields)
         steps = turn.follow(handle, self.deadline, limits, to_rest=True)
         async with supervisor, aclosing(steps):
@@ -304,6 +307,7 @@ class Run:
         if fields:
             if (pending := fields["gates.pending"].get()) is not None:
                 supervisor.see_pending(pending)
+            supervisor.see_goal(fields["goal.status"].get())
             if pending == () and self._state.status == RunStatus.WAITING_FOR_ANSWER:
                 self._save(status=RunStatus.RUNNING)
             spent = cost_since(self._state.cost_before, fields["stats.cost"])
@@ -335,6 +339,14 @@ class Run:
 
     async def _abort(self, writer: Writer) -> None:
         try:
+            if await self._another_has_prompted():
+                message = (
+                    f"{self._state.message} Another prompt's turn runs now, and was left alone."
+                )
+                self._save(
+                    stopped=Field.inferred(True, LIST, now(), Reason.DERIVED), message=message
+                )
+                return
             receipt = await controls.abort(writer, self._state.session_id, self._step())
         except GjcError as error:
             stopped = Field.unavailable(controls.ABORT, now(), error.code)
@@ -345,6 +357,24 @@ class Run:
             self._save(stopped=Field.unknown(controls.ABORT, now(), Reason.INPUTS_MISSING))
         else:
             self._save(stopped=Field.inferred(not running, "context.get", now(), Reason.DERIVED))
+
+    async def _another_has_prompted(self) -> bool:
+        """Say whether our turn has ended, with no goal to go on with, and a later one has begun."""
+        reader, state = self.writer.reader, self._state
+        with suppress(GjcError):
+            row = await reader.select(state.session_id, self._step())
+            if (
+                end := (await read_record(reader, row, state.op_ref, self._step())).ended_at
+            ) is None:
+                return False
+            if (await reader.fields(row, recipe.GOAL, self._step()))[
+                "goal.status"
+            ].get() == "active":
+                return False
+            async with Pager(reader.router, row, self._step()) as pager:
+                entries = items_of(await read_entries(pager))
+            return any(e.role == "user" and e.at is not None and e.at > end for e in entries)
+        return False
 
     async def _finish(self) -> None:
         state = self._state

@@ -206,7 +206,7 @@ class LiveTurn(_Attached):
                     filled = mark if await self._fill_in(follower, seen, to_rest, limits) else None
                 self.updates.ask(seen.questions if seen is not None else ())
                 fields = follower.fields if seen is not None else {}
-                if step.verdict or (self.should_stop is not None and self.should_stop(fields)):
+                if (self.should_stop is not None and self.should_stop(fields)) or step.verdict:
                     break
         cost = fields.get("stats.cost", Field.unknown(recipe.STATS, now(), Reason.ABSENT))
         self.updates.add(
@@ -276,6 +276,7 @@ class Tail(_Attached):
         self._pid: int | None = None
         self._signs: object = None
         self._was_closed = False
+        self._is_polling = False
         self._cost: Field[float] | None = None
         # How many of the history's entries are behind us, once the first look has said.
         self._behind: int | None = None
@@ -317,6 +318,7 @@ class Tail(_Attached):
     async def _observe(self, row: Session, deadline: Deadline) -> None:
         await self._attach(row, deadline)
         if stream := self.router.stream_to(row):
+            self._is_polling = False
             with suppress(GjcError):
                 await stream.replay(0, deadline.share(0.5))
 
@@ -356,8 +358,9 @@ class Tail(_Attached):
 
     def _on_frame(self, frame: JsonObject | None) -> None:
         if frame is None:
-            if not (self._leaving or self._was_closed):
+            if not (self._leaving or self._was_closed or self._is_polling):
                 self.updates.add(UpdateKind.GAP, RELAY)
+            self._is_polling = True
         elif frame["type"] == "session_closed":
             self._was_closed = True
         elif self._behind is not None:

@@ -35,7 +35,9 @@ class Judgement(NamedTuple):
 class Supervisor:
     """Watches over one turn. Use it in `async with`, which raises what `on_question` raised."""
 
-    def __init__(self, turn: LiveTurn, on_question: OnQuestion | None, seconds: float) -> None:
+    def __init__(
+        self, turn: LiveTurn, on_question: OnQuestion | None, seconds: float, *, is_new: bool
+    ) -> None:
         self._turn = turn
         self._on_question = on_question
         self._seconds = seconds
@@ -45,6 +47,8 @@ class Supervisor:
         self._mistake: Exception | None = None
         self._cost_unread: Deadline | None = None
         self._over_budget: Judgement | None = None
+        self._had_no_paused_goal = is_new
+        self._paused_its_goal = False
 
     async def __aenter__(self) -> Supervisor:
         return self
@@ -70,6 +74,11 @@ class Supervisor:
         for gate_id in self._asking.keys() - waiting - self._answering:
             self._asking[gate_id].cancel()
         self._unanswered &= waiting
+
+    def see_goal(self, status: str | None) -> None:
+        """A goal that was paused before the task began says nothing about the task."""
+        self._had_no_paused_goal |= status != "paused"
+        self._paused_its_goal = status == "paused" and self._had_no_paused_goal
 
     def see_cost(self, cost: float | None, cap: float) -> None:
         if cost is not None:
@@ -98,6 +107,9 @@ class Supervisor:
             message = "Its turn ended, but the agent was not seen to come to rest."
             reason = outcome.working.reason or "stalled"
             return Judgement(RunStatus.UNKNOWN, reason, outcome.message or message)
+        if outcome.ok and self._paused_its_goal:
+            message = "The agent came to rest because its goal was paused, not because it was met."
+            return Judgement(RunStatus.CUT_SHORT, "goal_paused", message)
         status = RunStatus(outcome.status)
         return Judgement(status, None if outcome.ok else outcome.reason, outcome.message)
 

@@ -24,7 +24,7 @@ MYPY = False  # mypy takes this name for true, and pyright does not.
 
 
 class UpdateKind(StrEnum):
-    """What an update reports. After a `GAP`, updates come from the history, and so later."""
+    """What an update reports. After a `GAP`, updates are read from the history and come later."""
 
     TEXT = "text"
     TOOL_STARTED = "tool_started"

@@ -107,7 +107,7 @@ class Verbs(ClientBase):
         """Send a prompt once, and return when GJC has accepted it.
 
         Args:
-            images: The paths of images to show with it. In all they may come to about 190 KB.
+            images: The path of each image to show with it. Together they may have about 190 KB.
             op_ref: The prompt's reference. Make and store it first, to survive a crash.
             retries: How often to try again after a refusal that GJC marks both retryable
                 and not applied, as for a busy session. Nothing else is ever tried again.

@@ -46,7 +46,7 @@ _ROW_LIFE = 1.0
 class Receipt(Result):
     """What is known of a write that GJC did not refuse. It is true only if that took effect.
 
-    The receipt of a create, a fork or a resume can stand for its session in any verb.
+    The receipt of a create, a fork or a resume can stand for its session in any method.
 
     Attributes:
         operation: GJC's name for it.

@@ -126,6 +126,35 @@ def test_a_run_goes_on_until_the_goal_lets_the_agent_rest(gjc, sim, session):
     assert len(sim.calls("goal.list/get")) > 3
 
 
+@on(RESIDENT)
+def test_a_paused_goal_is_not_finished_work(gjc, sim, connect, anything):
+    sim.script(Turn("Started.", goal="Ship it"))
+    other = connect(transport="resident", approver=anything)
+
+    def pause():
+        for session in sim.sessions():
+            if other.snapshot(session.id).goal.status.get() == "active":
+                other.pause_goal(session.id)
+        return 100.0
+
+    result = gjc.run("Go", max_cost=pause)
+
+    assert (result.status, result.reason) == ("cut_short", "goal_paused")
+
+
+@on(CURRENT)
+def test_a_deadline_does_not_stop_somebody_elses_turn(gjc, sim, session, tmp_path):
+    sim.script(Turn(question="Sure?"), Turn(seconds=math.inf))
+    task = {"session": session.id, "save_to": tmp_path / "task.json"}
+    waiting = gjc.run("Go", **task)
+    gjc.answer(session.id, waiting.pending.require()[0], Answer.choose("Yes"))
+    gjc.send(session.id, "Somebody else's work")
+
+    result = gjc.run("Go", **task, timeout=0.01)
+
+    assert (result.status, sim.calls("turn.abort")) == ("timed_out", [])
+
+
 @on(OLDEST, CURRENT)
 @pytest.mark.parametrize("is_given", [True, False])
 def test_the_cap_stops_the_work_itself(gjc, sim, session, is_given):

@@ -6,9 +6,10 @@ import runpy
 import typing
 
 import jedi
+import pydantic
 import pytest
 
-from gjc_sdk import AsyncClient, Client
+from gjc_sdk import AsyncClient, Client, Handle
 from tests.support.docs import ROOT
 from tests.support.public import attributes, callables, exported, is_ours
 
@@ -59,6 +60,31 @@ def test_every_type_in_a_public_signature_or_attribute_is_exported():
                     hidden.setdefault(f"{cls.__module__}.{cls.__name__}", name)
 
     assert not hidden, "\n".join(f"{cls}, in {name}" for cls, name in hidden.items())
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("send", {"session": "@fix-tax", "prompt": "Go"}),
+        ("snapshot", {"session": None}),
+        ("overview", {"scope": "all"}),
+        ("wait", {"handle": {"session_id": "s", "op_ref": "r"}}),
+    ],
+)
+def test_an_agent_framework_can_make_a_tool_of_a_method(name, given):
+    method = getattr(Client, name)
+    hints, (_, *parameters) = (
+        typing.get_type_hints(method),
+        inspect.signature(method).parameters.values(),
+    )
+    fields = {
+        p.name: (hints[p.name], ... if p.default is p.empty else p.default) for p in parameters
+    }
+    model = pydantic.create_model(name, **fields)
+
+    assert set(given) <= set(model.model_json_schema()["properties"])
+    for key, value in given.items():
+        assert getattr(model(**given), key) == (Handle(**value) if key == "handle" else value)
 
 
 def test_a_blocking_generator_is_not_hinted_as_async():
