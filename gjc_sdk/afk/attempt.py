@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar
 
 import attrs
 
@@ -22,26 +22,6 @@ class Verdict(StrEnum):
     BLOCKED = "blocked"
     NO_SENTINEL = "no-sentinel"
     EXHAUSTED = "exhausted"
-
-    if TYPE_CHECKING:
-        _UNLISTED = ""
-
-
-if TYPE_CHECKING:
-    # This makes a misspelt word a type error, in the way that `StateName` explains.
-    class _Word(Verdict):  # type: ignore[misc]
-        done = "done"
-        blocked = "blocked"
-        no_sentinel = "no-sentinel"
-        exhausted = "exhausted"
-        _unlisted = ""
-
-    VerdictName = Literal[
-        Verdict.DONE, Verdict.BLOCKED, Verdict.NO_SENTINEL, Verdict.EXHAUSTED,
-        _Word.done, _Word.blocked, _Word.no_sentinel, _Word.exhausted,
-    ]  # fmt: skip
-else:
-    VerdictName = Verdict
 
 
 class Ending(StrEnum):
@@ -123,7 +103,7 @@ class Attempt(Result):
 
     schema: ClassVar[str] = "gjc-sdk.attempt"
 
-    status: VerdictName
+    status: Verdict
     next_step: str
     notes: str = attrs.field(repr=False)
     runner: str

@@ -14,7 +14,7 @@ import attrs
 from gjc_sdk._base.files import exclusively, write_atomically, writing_to
 from gjc_sdk._base.text import excerpt, scrub_text
 from gjc_sdk._base.time import now, positive
-from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Ending, Verdict, VerdictName
+from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Ending, Verdict
 from gjc_sdk.afk.checkout import MainCheckout, Worktree
 from gjc_sdk.afk.command import HERMES_CHAT, CommandRunner, refuse_if_running
 from gjc_sdk.afk.envelope import counted, write_envelope
@@ -191,7 +191,7 @@ class AsyncRunner:
         envelope = write_envelope(attempt, handoff.worker, handoff.number)
         return attrs.evolve(attempt, envelope=envelope)
 
-    def _verdict(self, run: Run) -> VerdictName:
+    def _verdict(self, run: Run) -> Verdict:
         if run.message.claim or run.questions:
             return run.message.claim or Verdict.BLOCKED
         outputs = [run.message.text, *[run.stderr.text] * (run.exit_code != 0)]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from gjc_sdk._base.text import excerpt, scrub_text
 from gjc_sdk._base.time import now
-from gjc_sdk.afk.attempt import Verdict, VerdictName
+from gjc_sdk.afk.attempt import Verdict
 from gjc_sdk.classify import quota
 from gjc_sdk.errors import UsageError
 
@@ -24,7 +24,7 @@ BLOCKED = "<promise>BLOCKED</promise>"
 TAIL_LINES = 50
 TAIL_CHARACTERS = 16_384
 
-_SENTINELS: dict[str, VerdictName] = {DONE: Verdict.DONE, BLOCKED: Verdict.BLOCKED}
+_SENTINELS: dict[str, Verdict] = {DONE: Verdict.DONE, BLOCKED: Verdict.BLOCKED}
 _TRY_LATER = 75
 # How programs begin an error, as in `HTTP 402: ...`, `openai.RateLimitError: ...` or `ERROR: ...`.
 _ERROR = re.compile(
@@ -42,7 +42,7 @@ _LAST_LINES = 3
 _CUT = "…"
 
 
-def claim_of(text: str) -> VerdictName | None:
+def claim_of(text: str) -> Verdict | None:
     """Return the sentinel that stands alone on the last non-blank line, if one does."""
     return _SENTINELS.get(text.rstrip().rpartition("\n")[2].strip())
 
@@ -68,7 +68,7 @@ class Tail:
             self._body = _CUT + self._body[-TAIL_CHARACTERS:]
 
     @property
-    def claim(self) -> VerdictName | None:
+    def claim(self) -> Verdict | None:
         return claim_of(self._body)
 
     @property

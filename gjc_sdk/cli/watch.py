@@ -46,14 +46,9 @@ def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:
 @state_dir_option
 @config_option
 @options.seconds("--timeout", DEFAULT_TIMEOUT, "The time for each read, and for --once to deliver.")
-@click.option(
-    "--repo",
-    "repos",
-    multiple=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A repository to watch. It may be given more than once.  "
-    "[default: the Git root of the working directory]",
+@options.repos_option(
+    "A repository to watch. It may be given more than once.  "
+    "[default: the Git root of the working directory]"
 )
 @click.option("--all", "every", is_flag=True, help="Watch every session of this machine.")
 @options.transport_option

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence  # noqa: F401 - in the hints of a converter below
 from pathlib import Path
 from typing import Any
 

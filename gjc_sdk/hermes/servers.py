@@ -58,7 +58,9 @@ def tuned_timeouts(installed: object, notes: list[str]) -> dict[str, int]:
     for name, default in TIMEOUTS.items():
         seconds = object_at(installed).get(name, default)
         if not is_timeout(seconds):
-            notes.append(f"{name} was no whole number from 1 to {MAX_TIMEOUT}, so it is {default}.")
+            notes.append(
+                f"{name} was not a whole number from 1 to {MAX_TIMEOUT}, so it is now {default}."
+            )
         kept[name] = seconds if is_timeout(seconds) else default
     return kept
 

@@ -100,7 +100,7 @@ def summary_of(type: EventType, details: Mapping[str, Any]) -> str:
 
 
 def filter_warnings(names: Sequence[str]) -> Iterator[str]:
-    """Warn of each entry that is no event type, by its place: a setting's value is not printed."""
+    """Warn of each unknown event type. It is named by its place, since settings are not printed."""
     types = [*(type.value for type in EventType), SESSION_LOST]
     for number, name in enumerate(names, 1):
         if name not in types:

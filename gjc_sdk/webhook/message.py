@@ -27,7 +27,7 @@ class Message(NamedTuple):
 
     @property
     def chat_line(self) -> str | None:
-        """What somebody wrote, or `None` if this is no chat event."""
+        """What somebody wrote, or `None` if this is not a chat event."""
         if "chat" not in (self.type, self.category):
             return None
         return text_at(object_at(self.payload, "data"), "text") or ""
