@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 
 import click
@@ -34,6 +35,8 @@ _EXITS = (
     ("75", "The model's quota is spent."),
     ("130", "Interrupted."),
 )
+# Click adds a number's range, such as `x>=0`. The error for a bad value gives it too.
+_RANGE = re.compile(r"(?:; )?(?:\d+<=?)?x[<>]=?\d+(?=\]$)")
 _SESSION = (
     "SESSION is a session's whole id, or an @name as `gjc-sdk ps` shows it. Without --repo, an "
     "@name is looked for in every repository."
@@ -95,7 +98,8 @@ def _write_options(
     for parameter in command.get_params(ctx):
         if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
             is_shared = isinstance(parameter, ConnectionOption)
-            sections["How GJC is reached" if is_shared else "Options"].append(record)
+            flags, text = record[0], _RANGE.sub("", record[1]).removesuffix("  []")
+            sections["How GJC is reached" if is_shared else "Options"].append((flags, text))
     for heading, records in sections.items():
         if records:
             with formatter.section(heading):

@@ -172,9 +172,10 @@ def run(
                 result = queue.run(on_change=on_change, **options)
         except KeyboardInterrupt:
             out.finished = True
-            views.show(out, queue.report())
+            views.show(out, so_far := queue.report())
             out.note("Interrupted. Agents that were at work go on. Run the same command to follow.")
-            return Exit.INTERRUPTED
+            has_begun = any(task.status != "not_started" for task in so_far.tasks)
+            return Exit.UNFINISHED if has_begun else Exit.INTERRUPTED
         out.finished = True
         views.show(out, result, whole=len(tasks) == 1)
         if file is None and name is None:

@@ -6,7 +6,7 @@ from gjc_sdk.coordinator.client import AsyncCoordinator
 
 @blocking_twin_of(AsyncCoordinator)
 class Coordinator(Blocking):
-    """`AsyncCoordinator` without `await`: the same arguments and verbs. Use it in `with`.
+    """`AsyncCoordinator` without `await`: the same arguments and methods. Use it in `with`.
 
     It also works inside a running event loop, and from many threads at once.
     """

@@ -18,12 +18,12 @@ from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import Command, StrPath
 
 class Coordinator(Blocking):
-    """`AsyncCoordinator` without `await`: the same arguments and verbs. Use it in `with`.
+    """`AsyncCoordinator` without `await`: the same arguments and methods. Use it in `with`.
 
     It also works inside a running event loop, and from many threads at once.
 
     A `session` is an id, or any record that names one; a `turn` is an id, a `TurnHandle` or a
-    `CoordinatorTurn`. A verb's `timeout` covers the whole of it, in seconds. An `op_ref` is a
+    `CoordinatorTurn`. A method's `timeout` covers the whole of it, in seconds. An `op_ref` is a
     write's idempotency key: make and store it first, and the same call after a crash acts once.
     A setting left at `None` comes from its `GJC_COORDINATOR_MCP_*` variable, if that is set.
 
@@ -32,7 +32,7 @@ class Coordinator(Blocking):
         gjc: GJC's program, as a path or an argv prefix. Else `GJC_BIN`, else `gjc` on `PATH`.
         agent_dir: GJC's agent directory, if it is not the usual one.
         approver: Decides on each write. Without one, every write is refused.
-        timeout: The time for a verb that is given none, and for each read within a wait.
+        timeout: The time for a method that is given none, and for each read within a wait.
         roots: Where sessions may start and files may be read. By default `repo`.
         mutations: The classes of write that the server starts with. By default those that an
             `AllowList` names, all for a `TypedChallenge`, and none for any other approver.
@@ -145,9 +145,15 @@ class Coordinator(Blocking):
                 `queue` and `force` are then as in `send`.
         """
     def sessions(self, *, all: bool = False, timeout: float | None = None) -> Roster:
-        """List the sessions that can be driven, those in worktrees too, or else `all` in sight."""
+        """List the sessions that can be driven, those in worktrees too.
+
+        With `all`, also list those that the Coordinator can see but not drive.
+        """
     def session_status(self, session: SessionRef, *, timeout: float | None = None) -> SessionStatus:
-        """Read whether a session is live, and its current turn. The two can disagree."""
+        """Read whether a session is live, and its current turn.
+
+        GJC reads the two separately, so they can disagree.
+        """
     def start_session(
         self,
         *,
@@ -158,7 +164,10 @@ class Coordinator(Blocking):
         op_ref: str | None = None,
         timeout: float = 300.0,
     ) -> Receipt:
-        """Start a session. Without a `worktree` name, all such sessions want one checkout."""
+        """Start a session.
+
+        Sessions without a `worktree` name share one checkout, so only one of them can run.
+        """
     def register_session(
         self,
         session: SessionRef,

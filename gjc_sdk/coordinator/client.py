@@ -1,4 +1,4 @@
-"""The face of the Coordinator. Each verb checks its arguments, sets a deadline and hands over."""
+"""The face of the Coordinator. Each method checks its arguments and sets a deadline."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class AsyncCoordinator(ClientBase):
     """Delegates work to GJC through its Coordinator server. Use it in `async with`.
 
     A `session` is an id, or any record that names one; a `turn` is an id, a `TurnHandle` or a
-    `CoordinatorTurn`. A verb's `timeout` covers the whole of it, in seconds. An `op_ref` is a
+    `CoordinatorTurn`. A method's `timeout` covers the whole of it, in seconds. An `op_ref` is a
     write's idempotency key: make and store it first, and the same call after a crash acts once.
     A setting left at `None` comes from its `GJC_COORDINATOR_MCP_*` variable, if that is set.
 
@@ -58,7 +58,7 @@ class AsyncCoordinator(ClientBase):
         gjc: GJC's program, as a path or an argv prefix. Else `GJC_BIN`, else `gjc` on `PATH`.
         agent_dir: GJC's agent directory, if it is not the usual one.
         approver: Decides on each write. Without one, every write is refused.
-        timeout: The time for a verb that is given none, and for each read within a wait.
+        timeout: The time for a method that is given none, and for each read within a wait.
         roots: Where sessions may start and files may be read. By default `repo`.
         mutations: The classes of write that the server starts with. By default those that an
             `AllowList` names, all for a `TypedChallenge`, and none for any other approver.
@@ -264,13 +264,19 @@ class AsyncCoordinator(ClientBase):
     # Sessions
 
     async def sessions(self, *, all: bool = False, timeout: float | None = None) -> Roster:
-        """List the sessions that can be driven, those in worktrees too, or else `all` in sight."""
+        """List the sessions that can be driven, those in worktrees too.
+
+        With `all`, also list those that the Coordinator can see but not drive.
+        """
         return await sessions.read_roster(self._server, all, self._deadline(timeout))
 
     async def session_status(
         self, session: SessionRef, *, timeout: float | None = None
     ) -> SessionStatus:
-        """Read whether a session is live, and its current turn. The two can disagree."""
+        """Read whether a session is live, and its current turn.
+
+        GJC reads the two separately, so they can disagree.
+        """
         deadline = self._deadline(timeout)
         return await sessions.read_status(self._server, _session_id(session), deadline)
 
@@ -284,7 +290,10 @@ class AsyncCoordinator(ClientBase):
         op_ref: str | None = None,
         timeout: float = DEFAULT_START,
     ) -> Receipt:
-        """Start a session. Without a `worktree` name, all such sessions want one checkout."""
+        """Start a session.
+
+        Sessions without a `worktree` name share one checkout, so only one of them can run.
+        """
         arguments, deadline = self._place(cwd, model, preset), self._deadline(timeout)
         return await sessions.start(self._mutator, arguments, worktree, reference(op_ref), deadline)
 

@@ -83,7 +83,7 @@ class Delegation(Result):
         tail: For a stalled turn, the session's latest message. It may be an earlier turn's.
         stopped: Whether the session was stopped afterwards.
         problems: What went wrong beside the turn: a failed read, or a refused stop.
-        digest: Tells this request from another, so that a file is not taken up by mistake.
+        digest: A hash of the request, by which `save_to` refuses another task's file.
     """
 
     schema: ClassVar[str] = "gjc-sdk.delegation"

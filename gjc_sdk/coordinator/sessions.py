@@ -48,7 +48,7 @@ class SessionStatus(Document):
     """A session as the Coordinator sees it.
 
     Attributes:
-        registered: Whether this namespace has a record of it. Others are only visible.
+        registered: Whether the Coordinator has a record of it. If not, it cannot be driven.
         live: What GJC's broker says.
         uncertain: Whether the broker is unsure how it ended.
         state: The Coordinator's own record.

@@ -99,7 +99,8 @@ class Cleaner:
         for row in sessions:
             if row.live is not False and row.id != closing and Path(row.cwd).is_relative_to(root):
                 return f"Session {row.id} is open in it."
-        return None if sessions.complete else "GJC's list of sessions could not be read whole."
+        is_whole = sessions.complete and not sessions.unreadable
+        return None if is_whole else "GJC's list of sessions could not be read whole."
 
     async def _only_here(self, root: Path) -> str | None:
         """Say what a worktree holds that would be lost with it."""

@@ -108,7 +108,7 @@ async def _stop(*tasks: asyncio.Future[Any]) -> None:
 
 
 async def forward(
-    events: AsyncIterable[Document | Mapping[str, Any]],
+    events: AsyncIterable[Any],
     settings: Settings,
     state_dir: str | os.PathLike[str],
     *,

@@ -3,6 +3,9 @@
 import subprocess
 from pathlib import Path
 
+import attrs
+
+from gjc_sdk import AsyncClient
 from gjc_sdk.tasks import Report
 from gjc_sdk.testing import Turn
 from tests.support.repos import git
@@ -65,3 +68,18 @@ def test_it_shows_its_plan_first_and_keeps_commits_and_open_tasks(sim, repo, cli
 
     assert cli("clean", "--task", "mine", "--forget").out == "mine: removed its record\n"
     assert cli("report", path, "--json").json["tasks"][1]["status"] == "not_started"
+
+
+def test_a_worktree_stays_while_an_unreadable_session_may_be_in_it(
+    sim, repo, cli, tasks_file, monkeypatch
+):
+    cli("run", path := tasks_file("a"))
+    listed = AsyncClient.sessions
+
+    async def with_a_bad_row(*args):
+        return attrs.evolve(await listed(*args), unreadable=({"sessionId": 7},))
+
+    monkeypatch.setattr(AsyncClient, "sessions", with_a_bad_row)
+
+    assert "could not be read whole" in cli("clean", path).out
+    assert len(git(repo, "worktree", "list").splitlines()) == 2

@@ -204,3 +204,17 @@ def test_nothing_starts_without_whole_consent_or_with_a_bad_argument(sim, queue_
     with pytest.raises(UsageError, match="parallel"):
         queue_of("a").run(parallel=0)
     assert sim.calls() == []
+
+
+def test_ctrl_c_after_a_prompt_does_not_say_that_nothing_was_done(
+    sim, cli, tasks_file, monkeypatch
+):
+    sim.script(Turn(seconds=math.inf))
+
+    def interrupt(_board, task):
+        if task.status == "running":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("gjc_sdk.cli.views.tasks._Board.on_change", interrupt)
+
+    assert cli("run", tasks_file("a")).code == 4

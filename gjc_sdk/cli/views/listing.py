@@ -104,7 +104,7 @@ def diagnosis(report: Diagnosis, file: Path) -> RenderableType:
     drawn.add_row("GJC", plain(shlex.join(report.program) if report.program else "not found"))
     drawn.add_row("Version", plain(version.get() or known(version)))
     if report.dialect:
-        drawn.add_row("Served as", plain(f"GJC {report.dialect}"))
+        drawn.add_row("Treated as", plain(f"GJC {report.dialect}"))
     for check in report.transports:
         if check.works:
             used = ", and is used" * (check.transport == report.transport)
