@@ -39,6 +39,8 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
+    # MkDocs takes a heading for the page's title only if nothing stands before it.
+    markdown = re.sub(r"\A<!--.*?-->\s*", "", markdown, flags=re.DOTALL)
     markdown = re.sub(
         r"^\[[^\]]+\]\((examples/[\w.]+)\)$",
         lambda hit: tables.listing(DOCS / hit[1]),

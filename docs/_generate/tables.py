@@ -85,12 +85,10 @@ def _command(context):
         parts.append(f"```text{paragraph[1:]}\n```" if is_verbatim else _prose(paragraph))
     own = _options(context, lambda option: not isinstance(option, ConnectionOption))
     parts += [table(["Option", "Meaning"], own)] if own else []
-    notes = {
-        SessionArgument: "`SESSION` is [an id or an `@name`](reading.md#naming-a-session).",
-        ConnectionOption: "It also takes [connection options](#connection-options).",
-    }
-    kinds = {type(parameter) for parameter in command.params}
-    parts.append(" ".join(note for kind, note in notes.items() if kind in kinds))
+    if any(isinstance(parameter, SessionArgument) for parameter in command.params):
+        parts.append("`SESSION` is [an id or an `@name`](reading.md#naming-a-session).")
+    if shared := [f"`{p.opts[0]}`" for p in command.params if isinstance(p, ConnectionOption)]:
+        parts.append(f"[Connection options](#connection-options): {', '.join(shared)}.")
     return "\n\n".join(parts) + "\n"
 
 
