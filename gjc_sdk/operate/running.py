@@ -46,7 +46,7 @@ from gjc_sdk.operate.supervising import OnQuestion, Supervisor
 from gjc_sdk.operate.turns import read_record
 from gjc_sdk.operate.updates import Update, UpdateKind
 from gjc_sdk.operate.waiting import is_running
-from gjc_sdk.operate.writer import Writer
+from gjc_sdk.operate.writer import Writer, before_sending
 from gjc_sdk.transport.program import MAX_REPLY_BYTES
 from gjc_sdk.transport.stream import check_size
 
@@ -234,8 +234,9 @@ class Run:
             self._save(create_ref=self._state.create_ref or str(reference(None)))
             # It is never cut short, since only its answer names the session that must be closed.
             await uninterrupted(self._create())
-        row = await writer.reader.select(self._state.session_id or self.session, self._step())
-        base = await head_of(Path(row.cwd), self._step())
+        with before_sending():
+            row = await writer.reader.select(self._state.session_id or self.session, self._step())
+            base = await head_of(Path(row.cwd), self._step())
         self._save(session_id=row.id, cwd=row.cwd, base=base)
         if self.session is not None and self.model is not None:
             await models.set_model(writer, row.id, self.model, self._step())

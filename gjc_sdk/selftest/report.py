@@ -48,8 +48,8 @@ class Selftest(Result):
     """How one GJC did in the checks of `gjc-sdk selftest`.
 
     Attributes:
-        dialect: The range of versions that this GJC is served as.
-        warnings: What was noticed and is no failure.
+        dialect: The range of versions that this GJC is treated as.
+        warnings: What was noticed, but does not count as a failure.
     """
 
     schema: ClassVar[str] = "gjc-sdk.selftest"

@@ -220,6 +220,16 @@ def test_a_capped_run_does_not_start_if_it_could_not_be_stopped(gjc, sim, sessio
     assert applied(session) == []
 
 
+@on(CURRENT)
+def test_a_failed_read_before_the_prompt_is_not_uncertain(gjc, sim, session):
+    sim.fail("session.list", "uncertain_after_send", certainty="unknown")
+
+    with refused("uncertain_after_send") as caught:
+        gjc.run("Go", session=session.id)
+
+    assert caught.value.certainty == "not-applied"
+
+
 def test_missing_consent_is_refused_before_anything_starts(sim, connect):
     with pytest.raises(ConsentError, match=r"session\.close"):
         connect(approver=AllowList("session.create", "turn.prompt")).run("Go")

@@ -73,7 +73,9 @@ def _false_claims(schedule, ending, same):
     if claim == NOT_DONE and happened:
         yield "denied a write that was applied"
     # A child that is ended early may have had the write, although the simulator has not logged it.
-    cut_off = actor.interruption or "timeout" in str(ending.document)
+    cut_off = actor.interruption or any(
+        code in str(ending.document) for code in ("timeout", "gjc_exited")
+    )
     if claim == UNCERTAIN and not (ending.received or cut_off or same):
         yield "was uncertain of a write that it never sent"
 
@@ -98,8 +100,9 @@ def _is_replay(schedule, ending, same):
     if actor.verb == "answer":
         equal = any(call.input["response"]["selected"] == [actor.choice] for call in same)
         return equal and ending.received
-    if actor.verb == "resume_session" and schedule.state != "closed":
-        return True
+    if actor.verb == "resume_session":
+        says_so = "was running already" in str(ending.document)
+        return schedule.state != "closed" or says_so or same
     return actor.operation in _IDEMPOTENT and same
 
 

@@ -60,7 +60,7 @@ def close(case: Case) -> None:
 
 @check("noticing a crash: list, snapshot, wait, watch", series="following")
 def killed_host(case: Case) -> None:
-    """A session whose host was killed stops being live, and its turn is no success."""
+    """A session whose host was killed stops being live, and its turn does not succeed."""
     handle = case.start(ENDLESS)
     case.host().kill()
     case.eventually("it is listed as live", lambda: case.is_live(case.session), False)

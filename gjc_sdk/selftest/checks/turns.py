@@ -28,7 +28,7 @@ def reply(case: Case) -> None:
 
 @check("an outcome's ok", series="turns")
 def empty_reply(case: Case) -> None:
-    """A turn in which the model says nothing is no success, even after one that was."""
+    """A turn in which the model says nothing does not succeed, even after one that did."""
     case.play(Say("An earlier reply."))
     outcome = case.play(*[Say("")] * 10)  # GJC may ask again.
     expect("ended, ok", (outcome.ended, outcome.ok), (True, False))

@@ -175,11 +175,12 @@ def delegate(desk: Desk, given: Json, workflow: str) -> Json:
     reply = admit(desk, session["session_id"], text, given)
     desk.emit("delegation.started", session["session_id"], turn_id=reply["turn_id"])
     del reply["operation"]
+    shown = {key: value for key, value in session.items() if not (desk.legacy and key == "visible")}
     return reply | {
         "workflow": workflow,
         "tool_name": tool,
         "delivery": reply["turn"]["delivery"],
-        "session": bounded(session),
+        "session": bounded(shown),
         "codex_handoff": {"auto_bound": False},
     }
 
