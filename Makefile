@@ -34,8 +34,12 @@ test-hermes: $(VENV)/.test .tools/hermes/.ready
 test-typescript: $(VENV)/.test .tools/typescript/.ready
 	TYPESCRIPT_BIN=$(CURDIR)/.tools/typescript/node_modules/.bin $(PYTEST) -m typescript
 
+# These use every dependency. The other tests mostly repeat the same calls against other faults.
+USE_DEPENDENCIES = classify cli mcp released toolkit transport typing webhook \
+	hermes/test_install.py operate/test_output.py operate/test_results.py afk/test_watchdog.py
+
 test-lowest: .tools/lowest/.ready
-	.tools/lowest/bin/python -m pytest $(SPREAD) -m 'not selftest'
+	.tools/lowest/bin/python -m pytest $(SPREAD) $(addprefix tests/,$(USE_DEPENDENCIES))
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -46,8 +46,8 @@ def _no_real_gjc(monkeypatch):
 def _no_own_settings(monkeypatch):
     """The developer's own configuration must not reach a test."""
     monkeypatch.setenv("XDG_CONFIG_HOME", "/nonexistent/config")
-    for name in [name for name in os.environ if name.startswith("GJC_SDK_")]:
-        monkeypatch.delenv(name)
+    for name in ["COLUMNS", "LINES", *(name for name in os.environ if name.startswith("GJC_SDK_"))]:
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Literal
 
 import pytest
@@ -194,7 +195,7 @@ def test_a_new_row_of_the_table_is_a_command(monkeypatch):
 
     command = command_for("paint")
     words = ["s", "RED", "--coats=2", "--sample=a", "--sample=b", "--glossy"]
-    with command.make_context("paint", words) as context:
+    with command.make_context("paint", words, obj=SimpleNamespace()) as context:
         given, help = context.params, " ".join(context.get_help().split())
 
     assert (given["colour"], given["coats"], given["glossy"]) == ("red", 2, True)

@@ -3,15 +3,18 @@
 import itertools
 import logging
 import os
+import re
 import signal
 import sys
 
 from gjc_sdk import AllowList, Answer
 from gjc_sdk.coordinator import Coordinator
 
+WRITE = re.compile("delegate_|submit_question_answer|stop_session")
+
 
 def control(program, repo, folder, fatal_step):
-    """A step is each reply from GJC, each save, and each side of handling an event."""
+    """A step is each reply to a write, each save, and each side of handling an event."""
     steps = itertools.count()
 
     def step(*_):
@@ -26,7 +29,7 @@ def control(program, repo, folder, fatal_step):
 
     log = logging.getLogger("gjc_sdk")
     log.setLevel(logging.DEBUG)
-    log.addFilter(step)
+    log.addFilter(lambda record: WRITE.search(record.getMessage()) and step())
     sys.addaudithook(lambda name, _: name == "os.rename" and step())
     with Coordinator(repo, gjc=program, approver=AllowList("sessions", "questions")) as gjc:
         gjc.run(

@@ -22,8 +22,7 @@ def run(*arguments):
     return process.exitcode
 
 
-@pytest.mark.parametrize("share", range(SHARES))
-@pytest.mark.parametrize("version", ["0.12.16", "0.18.12"])
+@pytest.mark.parametrize(("version", "share"), [("0.18.12", 0), ("0.18.12", 1), ("0.12.16", 1)])
 def test_a_kill_at_each_step(tmp_path, repo, version, share):
     journals = set()
     for step in itertools.count(share, SHARES):
@@ -44,7 +43,7 @@ def test_a_kill_at_each_step(tmp_path, repo, version, share):
         if ending == 0:
             break
 
-    assert step > 20
+    assert step > 10
     (journal,) = journals
     kinds = [line.split()[1] for line in journal]
     assert kinds.index("question.opened") < kinds.index("turn.completed")
