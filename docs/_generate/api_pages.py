@@ -35,8 +35,8 @@ PAGES_BY_MODULE = {
 """Where the core's names go, by the module that defines them. The rest are about reading."""
 
 GUIDES = ("reading", "operating", "following", "controls", "connecting", "labels")
-CALLED_ON = {"Client": "gjc", "Field": "snap.state"}
-"""The classes whose methods get examples from the guides, and what the guides call them."""
+CALLED_ON = {"Client": "gjc", "Field": "print(snap.state"}
+"""The classes whose methods get examples from the guides, and what precedes a call there."""
 
 JSON_METHODS = ("to_dict", "to_json", "from_dict", "from_json")
 LINE_LENGTH = 72
@@ -154,6 +154,7 @@ def _type(annotation, module):
 
 def _signature(name, function, *, blocking=False):
     """Write a signature on one line, or with one parameter a line if it is long."""
+    real = inspect.signature(function).parameters
     function = [function, *typing.get_overloads(function)][-1]
     signature, module, words = inspect.signature(function), function.__module__, []
     for parameter in signature.parameters.values():
@@ -164,14 +165,16 @@ def _signature(name, function, *, blocking=False):
         word = str(parameter.replace(annotation=MISSING, default=MISSING))
         if parameter.annotation is not MISSING:
             word += f": {_linked(parameter.annotation, module)}"
-        if parameter.default is not MISSING:
-            shown = repr(parameter.default)
+        if (default := real[parameter.name].default) is not MISSING:
+            shown = repr(default)
             is_plain = len(shown) <= 40 and "<" not in shown and shown != "NOTHING"
             word += f" = {shown if is_plain else '...'}"
         words.append(word)
     returns = signature.return_annotation
     if blocking and inspect.isasyncgenfunction(function):
         returns = returns.removeprefix("Async").replace(", None]", "]")
+    if inspect.isgeneratorfunction(getattr(function, "__wrapped__", None)) and not blocking:
+        returns = returns.replace("Iterator", "ContextManager")
     has_result = returns is not MISSING and function.__name__ != "__init__"
     arrow = f" -> {_linked(returns, module)}" if has_result else ""
     if inspect.iscoroutinefunction(function) and not blocking:
@@ -205,6 +208,8 @@ def _described(doc):
         if title in ("Args", "Raises"):
             rows = ([f"`{name}`", meaning] for name, meaning in _entries(body).items())
             parts.append(table(["Argument" if title == "Args" else title, "Meaning"], rows))
+        elif title == "Returns":
+            parts.append(f"**Returns:** {body}")
         elif title != "Attributes":
             parts.append(body)
     return parts

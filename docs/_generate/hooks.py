@@ -26,6 +26,7 @@ MAKERS = {
     "skills": skill_pages.overview,
     "templates": skill_pages.templates,
 }
+LONGEST_WORD = 28  # A longer one may not fit on a narrow screen.
 # The search engine reads a leading dash as "without this word", so no option could be found.
 IGNORE_DASHES = r"""addEventListener("message", ({data: message}) => {
   if (typeof message.data === "string") message.data = message.data.replace(/(^|\s)-+/g, "$1");
@@ -53,7 +54,26 @@ def on_page_markdown(markdown, **_):
 
 
 def on_page_content(html, **_):
+    html = re.sub(r"<code>(.*?)</code>(</pre>)?", _wrappable, html, flags=re.DOTALL)
     return re.sub(r"<table>.*?</table>", lambda hit: _labelled(hit[0]), html, flags=re.DOTALL)
+
+
+def _wrappable(hit):
+    """Keep a browser from wrapping code at a hyphen, and mark the lines of a block."""
+    pieces = re.split(r"(<[^>]*>)", hit[1])
+    pieces[::2] = [re.sub(r"[\w.-]*-[\w.-]+", _whole, text) for text in pieces[::2]]
+    code = "".join(pieces)
+    return f"<code>{re.sub('.+', _line, code) if hit[2] else code}</code>{hit[2] or ''}"
+
+
+def _whole(hit):
+    return f'<span class="word">{hit[0]}</span>' if len(hit[0]) <= LONGEST_WORD else hit[0]
+
+
+def _line(hit):
+    text = re.sub(r"<[^>]*>", "", hit[0])
+    indent = len(text) - len(text.lstrip())
+    return f'<span class="line" style="--indent: {indent}ch">{hit[0]}</span>'
 
 
 def _labelled(table):

@@ -28,7 +28,9 @@ def listing(path):
 
 
 def events():
-    return table(["Type", "Meaning"], ([f"`{kind}`", text] for kind, text in SUMMARIES.items()))
+    # Its summary is only the one for a turn whose status is not known.
+    meanings = SUMMARIES | {"work_finished": "The agent stopped working. `status` says how."}
+    return table(["Type", "Meaning"], ([f"`{kind}`", text] for kind, text in meanings.items()))
 
 
 def documents():
@@ -100,6 +102,7 @@ def _options(context, is_wanted):
 
 def _prose(text):
     """Turn help text into Markdown, in which options and variables are code."""
+    text = re.sub(r"\bx>=(\d+)\]", r"at least \1]", text).replace("0<x<=", "above 0, up to ")
     pieces = " ".join(text.split()).split("`")
     for index in range(0, len(pieces), 2):
         plain = re.sub(r"[*\[\]]", r"\\\g<0>", pieces[index]).replace("<", "&lt;")

@@ -27,8 +27,9 @@ class Verdict(StrEnum):
 class Ending(StrEnum):
     """Why the run was over.
 
-    It ended by itself, GJC asked a question, what became of GJC's turn is not known, or its cost
-    reached the cap. The last three mean that a time limit ended it.
+    `FINISHED` means that it ended by itself, `QUESTION` that GJC asked one, `LOST` that the fate
+    of GJC's turn is not known, and `OVER_BUDGET` that its cost reached the cap. `LINGERED`,
+    `SILENT` and `DEADLINE` mean that it ran past `grace`, `silence` or `timeout`.
     """
 
     FINISHED = "finished"
@@ -84,14 +85,14 @@ class Attempt(Result):
         next_step: For the orchestrator: `merge`, `ready-for-human` or `retry-later`.
         notes: The handoff's notes, and any question that GJC opened.
         runner: `hermes`, `gjc`, or the name of the command's program.
-        run_mode: The resolved mode, in the orchestrator's words.
+        run_mode: The name that `/afk` has for this way of running, such as `hermes-fallback`.
         ending: Why the run was over.
         exit_code: The runner's, if it was a process and ended by itself.
         session_id: The GJC session, whose history is kept.
         stopped: False if a process or the session was not seen to stop.
         duration: In seconds.
         changes: What was committed, and what was not.
-        main_checkout_changed: Whether it changed meanwhile, by whoever's hand.
+        main_checkout_changed: Whether the main checkout changed meanwhile, whoever changed it.
         tail: The last lines of the output, with what looks like a credential masked.
         log: The file that holds the output.
         warnings: What to know before acting on `next_step`.

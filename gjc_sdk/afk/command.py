@@ -36,7 +36,7 @@ _STARTED = "gjc-sdk-runner.json"
 
 @attrs.frozen
 class _Started(Document):
-    """Names a runner's process for the next attempt, in case we are killed."""
+    """The runner's process, by which the next attempt finds it after a kill."""
 
     schema: ClassVar[str] = "gjc-sdk.afk-runner"
 

@@ -118,7 +118,7 @@ class AsyncRunner:
         return f"AsyncRunner({self._name!r})"
 
     async def aclose(self) -> None:
-        """Do nothing more: each attempt ends what it started."""
+        """Close the runner. Each attempt has already ended the processes that it started."""
 
     async def __aenter__(self) -> Self:
         return self

@@ -117,7 +117,7 @@ class Coordinator(Blocking):
         """Follow a turn that exists, as `run` does. No prompt is sent.
 
         Args:
-            cursor: That of the last event dealt with. A `Delegation` has its own.
+            cursor: The cursor of the last event that you handled. A `Delegation` has its own.
             ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
     def delegate(
@@ -180,7 +180,7 @@ class Coordinator(Blocking):
     def activate_session(
         self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
     ) -> Receipt:
-        """Let a session take prompts that was prepared for a chat thread."""
+        """Activate a session that GJC prepared for a chat thread, so that it takes prompts."""
     def stop_session(
         self, session: SessionRef, *, force: bool = False, timeout: float | None = None
     ) -> Receipt:
@@ -270,8 +270,8 @@ class Coordinator(Blocking):
         """Yield events until the time is up, reading open turns so that GJC notices their ends.
 
         Args:
-            cursor: That of the last event dealt with. It brings its own filter.
-            follow: With `False`, end at the end of the journal.
+            cursor: The cursor of the last event that you handled. It brings its own filter.
+            follow: With `False`, stop after the newest event.
         """
     def tail(
         self, session: SessionRef, *, lines: int = 80, timeout: float | None = None
@@ -293,4 +293,4 @@ class Coordinator(Blocking):
         op_ref: str | None = None,
         timeout: float | None = None,
     ) -> Mapping[str, Any]:
-        """Call any tool, and return its reply without secrets. A write needs consent as ever."""
+        """Call any tool, and return its reply without secrets. A write still needs consent."""

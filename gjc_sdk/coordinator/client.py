@@ -189,7 +189,7 @@ class AsyncCoordinator(ClientBase):
         """Follow a turn that exists, as `run` does. No prompt is sent.
 
         Args:
-            cursor: That of the last event dealt with. A `Delegation` has its own.
+            cursor: The cursor of the last event that you handled. A `Delegation` has its own.
             ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
         run = self._run(on_question, on_event, save_to, stop, timeout)
@@ -312,7 +312,7 @@ class AsyncCoordinator(ClientBase):
     async def activate_session(
         self, session: SessionRef, *, op_ref: str | None = None, timeout: float | None = None
     ) -> Receipt:
-        """Let a session take prompts that was prepared for a chat thread."""
+        """Activate a session that GJC prepared for a chat thread, so that it takes prompts."""
         arguments = {"session_id": _session_id(session)}
         return await self._write("activate_session", arguments, op_ref, timeout)
 
@@ -445,8 +445,8 @@ class AsyncCoordinator(ClientBase):
         """Yield events until the time is up, reading open turns so that GJC notices their ends.
 
         Args:
-            cursor: That of the last event dealt with. It brings its own filter.
-            follow: With `False`, end at the end of the journal.
+            cursor: The cursor of the last event that you handled. It brings its own filter.
+            follow: With `False`, stop after the newest event.
         """
         start = cursor_for(cursor, None if session is None else _session_id(session), kinds)
         found = stream(self._server, start, follow, self._deadline(timeout), self._timeout)
@@ -486,7 +486,7 @@ class AsyncCoordinator(ClientBase):
         op_ref: str | None = None,
         timeout: float | None = None,
     ) -> Mapping[str, Any]:
-        """Call any tool, and return its reply without secrets. A write needs consent as ever."""
+        """Call any tool, and return its reply without secrets. A write still needs consent."""
         name, deadline = short_name(tool), self._deadline(timeout)
         given = copy_of(dict(arguments or {}))
         if given.keys() & {"allow_mutation", "idempotency_key"}:

@@ -51,7 +51,7 @@ def _position(_cursor: object, _attribute: object, value: object) -> None:
 
 @attrs.frozen
 class Cursor(Document):
-    """A place in the journal. It belongs to its filter: under another it would skip events.
+    """A place in the Coordinator's events. It works only with the filter that it was made with.
 
     Attributes:
         after_seq: The last event that has been dealt with.
@@ -68,10 +68,10 @@ class Cursor(Document):
 
 @attrs.frozen(kw_only=True)
 class CoordinatorEvent(Document):
-    """Something that happened. For the details, read the turn or its questions.
+    """One of the Coordinator's events. For the details, read the turn or its questions.
 
     Attributes:
-        seq: Its place in the journal. Gaps are normal.
+        seq: Its number in the Coordinator's list of events. Gaps are normal.
         kind: Such as `turn.completed` or `question.opened`.
         cursor: Store this once the event is dealt with, to go on after it.
     """

@@ -41,7 +41,7 @@ class Question(Document):
     Attributes:
         prompt: The question.
         multi: Whether several options may be chosen.
-        allow_empty: Whether no option may be.
+        allow_empty: Whether it may be answered without choosing an option.
         other_allowed: Whether it takes free text.
         clarification_allowed: Whether it may be asked about.
         answerable: False while an answer to it is on its way.

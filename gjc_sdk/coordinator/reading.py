@@ -40,7 +40,7 @@ class SessionState:
 
 @attrs.frozen(kw_only=True)
 class StatusReport:
-    """A controller's status report."""
+    """A status that was recorded with `report`."""
 
     status: str
     session_id: str | None = None
@@ -54,11 +54,11 @@ class StatusReport:
 
 @attrs.frozen(kw_only=True)
 class CoordinatorOverview(Document):
-    """All that one namespace has on record. A turn here may have ended since it was last read.
+    """All that the Coordinator has on record. A turn may have ended since it was last read.
 
     Attributes:
         open_questions: How many questions wait. GJC 0.12 says 0 without looking: `unknown`.
-        latest_seq: The end of the event journal. It is not a cursor.
+        latest_seq: The `seq` of the newest event. It is not a cursor.
         complete: False if a row was cut or could not be read.
     """
 

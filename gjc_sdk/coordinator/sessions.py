@@ -52,7 +52,7 @@ class SessionStatus(Document):
         live: What GJC's broker says.
         uncertain: Whether the broker is unsure how it ended.
         state: The Coordinator's own record.
-        turn: Its current turn, from `session_status` only. Its `live` is a second opinion.
+        turn: Its current turn. Only `session_status` reads it, and its `live` is read separately.
     """
 
     schema: ClassVar[str] = "gjc-sdk.session-status"

@@ -43,7 +43,7 @@ Trial = Coroutine[Any, Any, Finding | None]
 def check(
     *, home: StrPath | None = None, profile: str | None = None, timeout: float = DEFAULT_TIMEOUT
 ) -> Report:
-    """Say in which ways an installation is open or broken. Nothing is changed.
+    """Find what in an installation does not work or gives too much access. Nothing is changed.
 
     It starts the tool servers and runs the skills' command as Hermes would, and asks a route's
     gateway for its health.

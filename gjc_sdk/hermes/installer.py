@@ -63,13 +63,13 @@ def install(
             none, and an empty list takes them away. No webhook's run gets these tools.
         ask: Have Hermes put each write to the person. Hermes 0.19 can ask only in its gateway.
         coordinator: Also register GJC's Coordinator, with instructions for it.
-        unattended: Also write a webhook route, and the sender's file for it.
-        force: Replace what was edited, is foreign or does not parse, and keep copies.
+        unattended: Also write a webhook route, and the settings for sending events to it.
+        force: Replace what was edited, is not ours or does not parse, and keep copies.
         dry_run: Only say what would change.
 
     Raises:
-        UsageError: With the code `conflict`, `invalid_config` or `other_routes`, if that would
-            cost the user something. Nothing was changed.
+        UsageError: With the code `conflict`, `invalid_config` or `other_routes`, if the install
+            would overwrite or restrict something of yours. Nothing was changed.
         SetupError: If the tools could not work with this GJC. Nothing was changed.
     """
     plan = plan_for(effective_home(home, profile), force=force, dry_run=dry_run)

@@ -160,8 +160,8 @@ class AsyncTaskQueue(ClientBase):
         Args:
             names: Clear up only after these tasks.
             dry_run: Only say what would be removed.
-            ignored: Also remove worktrees that hold files which Git ignores. Caches, such as
-                `__pycache__`, never keep one.
+            ignored: Also remove worktrees that hold files which Git ignores. Caches, such
+                as `__pycache__`, do not count.
             forget: Also delete what is saved of each cleared task, so that it can run again.
         """
         self._deadline(None)

@@ -13,7 +13,7 @@ from ._records import Call, call_from
 
 
 class SimulatedSession:
-    """One session of a `Simulator`. Reading it gives the truth, and no fault applies.
+    """One session of a `Simulator`. No fault affects what you read from it.
 
     Attributes:
         id: The session's id.
@@ -92,7 +92,7 @@ class SimulatedSession:
             turns.finish(session, now())
 
     def kill(self) -> None:
-        """End the host without a word. The row stays listed, with `live` false."""
+        """End the host as a crash does. The row stays listed, with `live` false."""
         with self._opened() as session:
             session.stop_host(closed=False)
 

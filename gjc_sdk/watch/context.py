@@ -29,7 +29,7 @@ _MAX_TRACES = 4096
 
 @attrs.frozen(kw_only=True)
 class Context(Document):
-    """What is known under a context id. A miss is an ordinary result.
+    """The snapshot behind an event. If it is gone, `status` says so, and nothing is raised.
 
     Attributes:
         status: `ok`; `expired` if it was dropped; `not_found` if this store has no trace of it.
@@ -117,7 +117,7 @@ class ContextStore:
         return context_id
 
     def prune(self) -> None:
-        """Drop what is too old or too much."""
+        """Delete the snapshots that are too old, and the oldest if the store is over a limit."""
         oldest = _microseconds(now() - self._lifetime)
         count = size = traces = 0
         with storing(self._folder):

@@ -111,7 +111,7 @@ def filter_warnings(names: Sequence[str]) -> Iterator[str]:
 
 @attrs.frozen(kw_only=True)
 class WatchEvent(Document):
-    """One change. It holds ids, codes and counts, and none of a session's prose.
+    """A change that a watcher saw. It holds ids, codes and counts, and no text of a session.
 
     The attributes from `state` on are `None` wherever they do not apply, or are not known.
 

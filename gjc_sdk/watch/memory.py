@@ -147,7 +147,7 @@ class Seen:
 
 @attrs.define(kw_only=True)
 class Memory(Document):
-    """One watcher's view of one area.
+    """What a watcher has seen and reported.
 
     Attributes:
         unhandled: Events that are decided, and that the consumer has not finished with. They

@@ -55,8 +55,8 @@ class Letter(Document):
     Attributes:
         queue: Its source: `relay`, or `watch:` and a repository. Each keeps its own order.
         state: `pending`, or else kept until it is resent or discarded: `refused` by the
-            receiver, `ignored` by its route, or `failed` in the run or on the way to the sink.
-        detail: What the last attempt met.
+            receiver, `ignored` by its route, or `failed` in the run or in sending its reply.
+        detail: What went wrong in the last attempt.
     """
 
     schema: ClassVar[str] = "gjc-sdk.letter"

@@ -142,7 +142,7 @@ def _check_url(text: str) -> None:
 
 
 def write_settings(path: str | os.PathLike[str], settings: Settings) -> None:
-    """Write a sender's file, for its owner alone. One of a newer version is refused untouched."""
+    """Save the settings in a file that only you can read. A newer release's file is refused."""
     file = Path(path).expanduser()
     with writing_to(file):
         if file.exists():
@@ -159,10 +159,10 @@ def file_content(settings: Settings) -> bytes:
 def load_settings(
     path: str | os.PathLike[str] | None = None, *, environ: Mapping[str, str] | None = None
 ) -> Settings | None:
-    """Read the settings from the environment, and from a file where that is silent.
+    """Read the settings from the environment, and take those that it lacks from a file.
 
     Returns:
-        `None`, meaning that delivery is off, unless both the URL and the secret are set.
+        The settings, or `None` if the URL or the secret is not set. Delivery is then off.
     """
     values = {} if path is None else _from_file(Path(path).expanduser())
     for name in attrs.fields_dict(Settings):

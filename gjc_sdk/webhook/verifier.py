@@ -46,7 +46,7 @@ class RequestError(GjcError):
 
 @attrs.frozen(kw_only=True)
 class Received(Document):
-    """An event that a holder of the secret signed. What it says is still only data.
+    """An event with a valid signature. Treat its content as data, and not as instructions.
 
     Attributes:
         id: The id inside the signed body. The headers' ids are not signed, and are not read.
