@@ -446,7 +446,7 @@ class Client(Blocking):
 
         Args:
             name: The skill, such as `ralplan`.
-            text: What to give it.
+            text: The request that the skill works on.
             op_ref: The turn's reference. It gets the prefix `skill:` if it lacks that.
         """
     def approve_plan(
@@ -510,7 +510,7 @@ class Client(Blocking):
         """Replace all of a session's todos.
 
         Args:
-            phases: Such as
+            phases: A list of phases with their tasks, such as
                 `[{"name": "Fix", "tasks": [{"content": "Round totals", "status": "pending"}]}]`.
         """
     def rename(self, session: SessionRef, name: str, *, timeout: float | None = None) -> Receipt:

@@ -77,7 +77,9 @@ def hermes() -> None:
     metavar="TEXT",
     help="How it starts sessions: gjc, or gjc --worktree [NAME].  [default: gjc --worktree]",
 )
-@click.option("--timeout", type=int, metavar="SECONDS", help="Its time a call.  [default: 180]")
+@click.option(
+    "--timeout", type=int, metavar="SECONDS", help="The time for one of its calls.  [default: 180]"
+)
 @click.option(
     "--connect-timeout", type=int, metavar="SECONDS", help="Its time to connect.  [default: 60]"
 )
@@ -167,7 +169,7 @@ def _words(command: str) -> list[str]:
 @timeout_option
 @with_output
 def check(out: Output, **options: Any) -> Exit:
-    """Say in which ways the installation is open or broken, and exit 1 if there is one."""
+    """Check the installation, and exit 1 if it is unsafe or does not work."""
     from gjc_sdk import hermes as library
 
     with out.progress("Checking"):

@@ -91,7 +91,10 @@ class SessionFields(Group):
     pid: Spec[int] = Spec("The host's process id", "pid")
     endpoint_generation: Spec[int] = Spec("Rises when the host restarts", "endpointGeneration")
     host_incarnation: Spec[str] = Spec("The host's start identity", "hostIncarnation")
-    identity_provenance: Spec[str] = Spec("`composite` or `legacy`", "identityProvenance")
+    identity_provenance: Spec[str] = Spec(
+        "How the broker tells its host from an earlier one: `composite` or `legacy`",
+        "identityProvenance",
+    )
     activity: Spec[str] = Spec(
         "`active` or `idle`, up to a minute late; always `active` before GJC 0.17.3",
         "activity.state",
@@ -115,7 +118,7 @@ class MetadataFields(Group):
     session_id: Spec[str] = Spec("The id that the host itself gives", "sessionId")
     name: Spec[str] = Spec("Its title; absent until it has one", "name")
     cwd: Spec[str] = Spec("The directory that the host itself gives", "cwd")
-    kind: Spec[str] = Spec("`main` or `sub`", "kind")
+    kind: Spec[str] = Spec("`main`, or `sub` for a subagent", "kind")
 
 
 class ContextFields(Group):
@@ -131,7 +134,9 @@ class ContextFields(Group):
     tokens: Spec[int] = Spec(
         "Tokens in use, from `percent` and `window`", "usage.tokens", estimate=True
     )
-    usage_source: Spec[str] = Spec("`provider_anchor`, `heuristic` or `unknown`", "usage.source")
+    usage_source: Spec[str] = Spec(
+        "Where the count is from: `provider_anchor`, `heuristic` or `unknown`", "usage.source"
+    )
     system_prompt: Spec[tuple[str, ...]] = Spec(
         "The system prompt, read only when asked for", "systemPrompt"
     )

@@ -43,7 +43,7 @@ RELAY = "gjc sdk serve"
 
 _ENDS = ("agent_end", "agent_failed")
 # What a frame announces, such as a question, can take a moment to show in a query.
-_QUICK_LOOKS, _QUICK_PAUSE = 3, 0.1
+_QUICK_PAUSES = (0.003, 0.01, 0.03, 0.1, 0.1)
 _ATTACHMENTS = 4
 
 
@@ -56,7 +56,7 @@ class _Attached:
         self.updates = Updates()
         self._row: Session | None = None
         self._news = asyncio.Event()
-        self._quick = 0
+        self._quick: list[float] = []
         self._attachments = 0
         self._leaving = False
 
@@ -88,13 +88,13 @@ class _Attached:
 
     def wake(self) -> None:
         """Take the next look now."""
-        self._quick = _QUICK_LOOKS
+        self._quick = list(_QUICK_PAUSES)
         self._news.set()
 
     async def _rest(self, seconds: float) -> None:
-        self._quick -= 1
+        seconds = min(seconds, self._quick.pop(0)) if self._quick else seconds
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(seconds, _QUICK_PAUSE) if self._quick >= 0 else seconds):
+            async with asyncio.timeout(seconds):
                 await self._news.wait()
         self._news.clear()
 
@@ -258,7 +258,8 @@ class LiveTurn(_Attached):
                 self._closing = asyncio.create_task(self._detach())
         is_question = (event.get("type"), event.get("toolName")) == ("tool_execution_start", "ask")
         costs = self.should_stop is not None and event.get("type") == "message_end"
-        if frame["type"] in _ENDS or is_question or costs or frame.get("state") == "idle":
+        rests = self._turn_is_over and frame.get("state") == "idle"
+        if frame["type"] in _ENDS or is_question or costs or rests:
             self.wake()
 
     def _let_go(self) -> None:
@@ -307,7 +308,7 @@ class Tail(_Attached):
         if (error := readings[recipe.CONTEXT].error) is not None:
             raise error
         fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
-        if (signs := signs_in(fields)) != self._signs or self._quick >= _QUICK_LOOKS - 1:
+        if (signs := signs_in(fields)) != self._signs or len(self._quick) >= len(_QUICK_PAUSES) - 1:
             async with Pager(self.router, row, deadline) as pager:
                 self._signs = signs if await self._catch_up(pager, fields) else None
         self.updates.ask(items_of(fields["gates.pending"]))

@@ -188,7 +188,9 @@ class TurnFollower:
         return look
 
     async def _read(self, row: Session, queries: tuple[str, ...], deadline: Deadline) -> None:
-        readings = await self._reader.readings(row, queries, deadline)
+        # On one connection, a reply that follows another at once is held back by TCP for 40 ms.
+        at_once = 1 if self._reader.router.stream_to(row) else None
+        readings = await self._reader.readings(row, queries, deadline, at_once)
         errors = [reading.error for reading in readings.values() if reading.error]
         if len(errors) == len(ALL_SIGNS):
             raise errors[0]

@@ -191,7 +191,7 @@ class Verbs(ClientBase):
 
         Args:
             name: The skill, such as `ralplan`.
-            text: What to give it.
+            text: The request that the skill works on.
             op_ref: The turn's reference. It gets the prefix `skill:` if it lacks that.
         """
         input = {"name": checked_text(name, "skill's name")}
@@ -300,7 +300,7 @@ class Verbs(ClientBase):
         """Replace all of a session's todos.
 
         Args:
-            phases: Such as
+            phases: A list of phases with their tasks, such as
                 `[{"name": "Fix", "tasks": [{"content": "Round totals", "status": "pending"}]}]`.
         """
         items = todo_items(phases)

@@ -8,7 +8,8 @@ from contextlib import closing
 
 from gjc_sdk import AllowList, Answer, CommandError, read_template
 from gjc_sdk.afk import Runner
-from gjc_sdk.coordinator import Coordinator
+from gjc_sdk.coordinator import Coordinator, TurnHandle
+from gjc_sdk.errors import UncertainError
 from gjc_sdk.selftest.case import (
     ASK,
     OPTIONS,
@@ -118,9 +119,7 @@ def coordinator(case: Case) -> None:
     ) as gjc:
         session = gjc.start_session(worktree="rounding")
         expect("the sessions", [row.id for row in gjc.sessions()], [session.session_id])
-        prompt = case.prompt(ASK, Say("Thanks, noted."))
-        handle = gjc.send(session, prompt, op_ref="first")
-        expect("the same key's turn", gjc.send(session, prompt, op_ref="first"), handle)
+        handle = _send_twice(gjc, session.session_id, case.prompt(ASK, Say("Thanks, noted.")))
         asked = known("the questions", gjc.wait(handle, timeout=case.timeout).questions)
         expect("the questions", [question.prompt for question in asked], [QUESTION])
         expect("answered", gjc.answer(session, asked[0], Answer.choose(OPTIONS[0])).applied, True)
@@ -134,6 +133,22 @@ def coordinator(case: Case) -> None:
         gjc.report("reviewed", session=session, evidence=["cart.py"])
         expect("the reports", [report.status for report in gjc.overview().reports], ["reviewed"])
         expect("stopped", gjc.stop_session(session, force=True).applied, True)
+
+
+def _send_twice(gjc: Coordinator, session_id: str, prompt: str) -> TurnHandle:
+    """Send a prompt twice under one key, and see that it opens one turn."""
+    handles = []
+    for _ in range(2):
+        try:
+            handles.append(gjc.send(session_id, prompt, op_ref="first"))
+        except UncertainError as error:
+            # GJC 0.12 can trip over its host's lock once the prompt is delivered. Saying that the
+            # outcome is uncertain is then right.
+            if "EISDIR" not in error.message:
+                raise
+    turns = {event.turn_id for event in gjc.events(session=session_id, follow=False)} - {None}
+    expect("the turns that one key opened", len(turns | {h.turn_id for h in handles}), 1)
+    return handles[0] if handles else TurnHandle(session_id, str(turns.pop()), "first")
 
 
 @check("delegate, Coordinator.run", transports=(), alone=True)
