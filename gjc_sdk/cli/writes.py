@@ -151,6 +151,7 @@ def _help(verb: Verb) -> str:
 
 def show_written(out: Output, gjc: Client, result: Receipt | Handle) -> Exit:
     """Show what a write gave, and return the exit code that goes with it."""
+    out.finished = True  # A signal from here on would only add a second document.
     command = command_line(gjc)
     if isinstance(result, Handle):
         out.show(result, lambda handle: texts.accepted(handle, command))

@@ -119,7 +119,7 @@ def coordinator(case: Case) -> None:
     ) as gjc:
         session = gjc.start_session(worktree="rounding")
         expect("the sessions", [row.id for row in gjc.sessions()], [session.session_id])
-        handle = _send_twice(gjc, session.session_id, case.prompt(ASK, Say("Thanks, noted.")))
+        handle = _send_twice(gjc, str(session.session_id), case.prompt(ASK, Say("Thanks, noted.")))
         asked = known("the questions", gjc.wait(handle, timeout=case.timeout).questions)
         expect("the questions", [question.prompt for question in asked], [QUESTION])
         expect("answered", gjc.answer(session, asked[0], Answer.choose(OPTIONS[0])).applied, True)
