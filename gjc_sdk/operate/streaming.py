@@ -81,7 +81,8 @@ class _Attached:
     async def _detach(self) -> None:
         self._leaving = True
         if self.router.stream is not None:
-            await uninterrupted(self.router.stream.aclose())
+            # An abort over this stream can end the turn before its own reply has come.
+            await uninterrupted(self.router.stream.aclose_when_answered())
 
     def _on_frame(self, frame: JsonObject | None) -> None:
         raise NotImplementedError

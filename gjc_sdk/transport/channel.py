@@ -95,6 +95,12 @@ class Channel:
         if self._watcher is not None:
             await asyncio.wait([self._watcher])
 
+    async def aclose_when_answered(self) -> None:
+        """End the process once the requests in flight are answered, or given up."""
+        while self.usable and self._requests:
+            await asyncio.sleep(0.01)
+        await self.aclose()
+
     async def _greet(self, deadline: Deadline) -> None:
         raise NotImplementedError
 

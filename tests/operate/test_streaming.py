@@ -74,6 +74,7 @@ def test_leaving_the_loop_leaves_the_turn_running_and_abort_stops_it(gjc, sim, s
     for _ in gjc.stream(session.id, "Go"):
         break
     assert gjc.snapshot(session.id).state.require() == "working"
+    sim.delay("turn.abort", 0.3, when="after")
 
     assert gjc.abort(session.id).applied.require() is True
     assert gjc.snapshot(session.id).state.require() == "idle"
