@@ -146,9 +146,11 @@ def _send_twice(gjc: Coordinator, session_id: str, prompt: str) -> TurnHandle:
             # outcome is uncertain is then right.
             if "EISDIR" not in error.message:
                 raise
-    turns = {event.turn_id for event in gjc.events(session=session_id, follow=False)} - {None}
-    expect("the turns that one key opened", len(turns | {h.turn_id for h in handles}), 1)
-    return handles[0] if handles else TurnHandle(session_id, str(turns.pop()), "first")
+    turns = {handle.turn_id for handle in handles} or {
+        event.turn_id for event in gjc.events(session=session_id, follow=False) if event.turn_id
+    }
+    expect("the turns that one key opened", len(turns), 1)
+    return handles[0] if handles else TurnHandle(session_id, turns.pop(), "first")
 
 
 @check("delegate, Coordinator.run", transports=(), alone=True)
