@@ -112,7 +112,7 @@ class Output:
 
     def _put(self, name: str, text: str) -> bool:
         stream: TextIO | None = getattr(sys, name)
-        if stream is None:
+        if stream is None or stream.closed:  # Version 1 of the mcp package closes stdout.
             self._broken[name] = OSError(errno.EBADF, f"{name} is closed")
         elif name not in self._broken:
             try:
