@@ -139,12 +139,12 @@ def known(subject: str, field: Field[Any]) -> Any:
 
 
 @contextmanager
-def refused(subject: str, code: str) -> Iterator[None]:
-    """Fail unless the block raises the error with this code."""
+def refused(subject: str, code: str, *others: str) -> Iterator[None]:
+    """Fail unless the block raises an error with one of these codes."""
     try:
         yield
     except GjcError as error:
-        expect(subject, error.code, code)
+        expect(subject, code if error.code in others else error.code, code)
     else:
         raise MismatchError(subject, f"the error {code}", "no error")
 

@@ -123,7 +123,8 @@ def coordinator(case: Case) -> None:
         asked = known("the questions", gjc.wait(handle, timeout=case.timeout).questions)
         expect("the questions", [question.prompt for question in asked], [QUESTION])
         expect("answered", gjc.answer(session, asked[0], Answer.choose(OPTIONS[0])).applied, True)
-        with refused("a second answer", "already_answered"):
+        # Which refusal it is depends on whether the Coordinator still lists the question.
+        with refused("a second answer", "already_answered", "question_not_pending"):
             gjc.answer(session, asked[0], Answer.choose(OPTIONS[0]))
         turn = gjc.wait(handle, timeout=case.timeout)
         expect("the turn", (str(turn.state), turn.reply.get()), ("completed", "Thanks, noted."))
