@@ -32,6 +32,7 @@ from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.operate.answers import MAX_ID_LENGTH, answer_command
+from gjc_sdk.operate.waiting import is_running
 from gjc_sdk.watch import changes
 from gjc_sdk.watch.changes import Change, Heard, Thresholds
 from gjc_sdk.watch.context import ContextStore
@@ -297,7 +298,7 @@ class Watcher:
                 self._note_absence(session_id, "closed" if seen.closed else "not_listed", [])
         vanished = not self._broker_stays.expired or sight != Sight()
         watched = self._homes.keys() - self._endings.keys()
-        is_blind = any(vanished or _exists(self._seen(id).pid) for id in watched)
+        is_blind = any(vanished or is_running(self._seen(id).pid) for id in watched)
         self._note_sight(None, sight, _NO_BROKER if is_blind else None)
 
     def _cause(self, session_id: str, reason: str, rows: list[Session]) -> str:
@@ -315,7 +316,7 @@ class Watcher:
             return reason
         if seen.closed:
             return "closed"
-        return "crashed" if took_leave is False and not _exists(rows[0].pid) else reason
+        return "crashed" if took_leave is False and not is_running(rows[0].pid) else reason
 
     def _note_absence(self, session_id: str, reason: str, rows: list[Session]) -> None:
         seen = self._seen(session_id)
@@ -403,16 +404,6 @@ def _ending(session_id: str, rows: list[Session], listing: Sessions) -> str | No
     # GJC also calls a session not live when it cannot tell.
     is_over = all(r.live is False and not r.ambiguous and not r.terminal_uncertain for r in rows)
     return "not_live" if is_over else None
-
-
-def _exists(pid: int | None) -> bool:
-    if pid is None or pid < 1:
-        return False
-    try:
-        os.kill(pid, 0)  # Signal 0 only asks.
-    except (OSError, OverflowError):
-        return False
-    return True
 
 
 def _warn_once(session_id: str | None, sight: Sight, failure: str | None) -> None:
