@@ -2,10 +2,13 @@
 
 import asyncio
 import inspect
+import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from gjc_sdk import AsyncClient, Client
 from tests.support.checks import is_reaped, refused, work
@@ -54,6 +57,23 @@ def test_closing_ends_calls_in_flight_children_and_the_thread(sim, repo, transpo
     assert not any(t.name == "gjc-sdk" for t in set(threading.enumerate()) - before)
     with refused("client_closed"):
         gjc.sessions()
+
+
+def test_a_signal_that_another_thread_takes_ends_the_call(sim, connect, caplog, request):
+    def signal_this_thread():
+        sim.wait_for("session.list", timeout=60)
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
+    caplog.set_level("DEBUG", logger="gjc_sdk")
+    sim.hang("session.list")
+
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        pool.submit(signal_this_thread)
+        connect(transport="cli").sessions(timeout=20)
+
+    assert "session.list: interrupted" in caplog.text
 
 
 def test_a_callback_may_use_the_client_again(session, connect):

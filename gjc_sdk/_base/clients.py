@@ -19,7 +19,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, Self, TypeVar
 
 from gjc_sdk._base.time import Deadline, positive
@@ -32,6 +32,7 @@ T = TypeVar("T")
 _Mailbox = SimpleQueue[Callable[[], None] | None]
 _CALLER: ContextVar[_Mailbox | None] = ContextVar("caller", default=None)
 _END = object()
+_SIGNAL_SECONDS = 0.2
 
 
 def forked_error() -> UsageError:
@@ -75,6 +76,13 @@ def _fulfil(answer: Future[Any], callback: Callable[..., Any], args: tuple[objec
             answer.set_result(callback(*args))
         except Exception as error:  # noqa: BLE001 - raised again in the waiting coroutine
             answer.set_exception(error)
+
+
+def _next_in(mailbox: _Mailbox) -> Callable[[], None] | None:
+    """Wait in short spells. A signal that the system gives to another thread does not wake us."""
+    while True:
+        with suppress(Empty):
+            return mailbox.get(timeout=_SIGNAL_SECONDS)
 
 
 class _Portal:
@@ -134,7 +142,7 @@ class _Portal:
                 self._thread.start()
             loop.call_soon_threadsafe(self._start, work, mailbox, started)
         try:
-            while (callback := mailbox.get()) is not None:
+            while (callback := _next_in(mailbox)) is not None:
                 callback()
         except BaseException:
             # Ctrl-C: let the call end its children before the interrupt travels on.
