@@ -21,6 +21,7 @@ from gjc_sdk.operate.writer import Receipt, Writer, before_sending
 
 PROFILE = "gajae-code/"
 
+_SET_THINKING = "thinking.set"
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _USE_A_PROFILE = f"name one of GJC's model profiles as {PROFILE}PROFILE"
 
@@ -41,19 +42,27 @@ async def at_start(writer: Writer, model: str | None, deadline: Deadline) -> Jso
 
 
 async def after_start(
-    writer: Writer, receipt: Receipt, model: str | None, thinking: str | None, deadline: Deadline
+    writer: Writer,
+    receipt: Receipt,
+    row: Session | None,
+    model: str | None,
+    thinking: str | None,
+    deadline: Deadline,
 ) -> None:
     """See that a new session has its model, and set its thinking level."""
+    wanted = None if model is None or model.startswith(PROFILE) else model
+    if wanted is None and thinking is None:
+        return
     try:
-        if model is not None and not model.startswith(PROFILE):
-            # GJC passes over a key that it does not know, so its yes does not cover the model.
-            row = await writer.reader.select(receipt, deadline)
-            current = await _current(writer, row, deadline)
-            if current is None or not _names(model, current):
-                found = "could not be read" if current is None else f"is {current.selector}"
-                raise CommandError("model_not_set", f"Its model {excerpt(found)}.")
+        row = row or await writer.reader.select(receipt, deadline)
+        current = await _current(writer, row, deadline.share(0.6))
+        # GJC passes over a key that it does not know, so its yes does not cover the model.
+        if wanted is not None and (current is None or not _names(wanted, current)):
+            found = "could not be read" if current is None else f"is {current.selector}"
+            raise CommandError("model_not_set", f"Its model {excerpt(found)}.")
         if thinking is not None:
-            await set_thinking(writer.approved(), receipt, thinking, deadline)
+            level = _level_of(current, thinking)
+            await control(writer.approved(), _SET_THINKING, row.id, {"level": level}, deadline)
     except GjcError as error:
         raise CommandError(
             "model_not_set",
@@ -78,25 +87,30 @@ async def set_model(writer: Writer, session: SessionRef, model: str, deadline: D
 async def set_thinking(
     writer: Writer, session: SessionRef, level: str, deadline: Deadline
 ) -> Receipt:
-    """GJC acknowledges any word as a level, so we hold it against the model's own list."""
-    operation, level = "thinking.set", checked_text(level, "level").strip().lower()
+    checked_text(level, "level")
     with before_sending():
-        row = await writer.select(operation, session, deadline, greet=False)
-        model = await _current(writer, row, deadline.share(0.6))
-        if model is None:
-            raise CommandError(
-                "model_unreadable",
-                "The session's model could not be read, so the level could not be checked.",
-            )
-        # A profile's row does not list the levels of the model behind it.
-        levels = _LEVELS if model.selector.startswith(PROFILE) else model.thinking_levels
-        if level not in levels:
-            raise UsageError(
-                "invalid_argument",
-                f"'{excerpt(level)}' is not a thinking level of {excerpt(model.selector)}. Its "
-                f"levels are: {excerpt(', '.join(levels)) or 'none'}.",
-            )
-    return await control(writer, operation, row.id, {"level": level}, deadline)
+        row = await writer.select(_SET_THINKING, session, deadline, greet=False)
+        level = _level_of(await _current(writer, row, deadline.share(0.6)), level)
+    return await control(writer, _SET_THINKING, row.id, {"level": level}, deadline)
+
+
+def _level_of(model: Model | None, given: str) -> str:
+    """GJC acknowledges any word as a level, so we hold it against the model's own list."""
+    level = checked_text(given, "level").strip().lower()
+    if model is None:
+        raise CommandError(
+            "model_unreadable",
+            "The session's model could not be read, so the level could not be checked.",
+        )
+    # A profile's row does not list the levels of the model behind it.
+    levels = _LEVELS if model.selector.startswith(PROFILE) else model.thinking_levels
+    if level not in levels:
+        raise UsageError(
+            "invalid_argument",
+            f"'{excerpt(level)}' is not a thinking level of {excerpt(model.selector)}. Its "
+            f"levels are: {excerpt(', '.join(levels)) or 'none'}.",
+        )
+    return level
 
 
 async def _current(writer: Writer, row: Session, deadline: Deadline) -> Model | None:

@@ -28,12 +28,13 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk._base.writes import after_sending
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.discover.directory import SessionRef, id_of
+from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.changes import head_of, read_changes
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.transcript import LIST, read_entries
+from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
 from gjc_sdk.operate import controls, lifecycle, models
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import NewReference, reference
@@ -181,7 +182,7 @@ class Run:
         state, op_ref = self._state, self._state.op_ref
         if state.status == RunStatus.NOT_STARTED:
             await self._prepare()
-            op_ref = NewReference(op_ref)
+            op_ref = NewReference(op_ref)  # We made it, and no prompt has gone out under it.
             if self.deadline.expired:
                 stopped = Field.inferred(True, PROMPT, now(), Reason.DERIVED)
                 message = "The time ran out before the prompt was sent."
@@ -276,14 +277,17 @@ class Run:
         try:
             if (await read_record(reader, row, state.op_ref, self._step())).status != "unknown":
                 return True
-            async with Pager(reader.router, row, self._step()) as pager:
-                entries = await read_entries(pager)
+            entries = await self._entries(row)
         except GjcError as error:
             raise _unsettled(error, state) from error
         since = state.cost_before.observed_at
         return entries.get() is None or any(
             entry.role == "user" and _is_since(entry.at, since) for entry in items_of(entries)
         )
+
+    async def _entries(self, row: Session) -> Field[tuple[Entry, ...]]:
+        async with Pager(self.writer.router, row, self._step()) as pager:
+            return await read_entries(pager)
 
     async def _follow(self, turn: LiveTurn) -> None:
         handle = Handle(str(self._state.session_id), self._state.op_ref)
@@ -364,16 +368,13 @@ class Run:
         reader, state = self.writer.reader, self._state
         with suppress(GjcError):
             row = await reader.select(state.session_id, self._step())
-            if (
-                end := (await read_record(reader, row, state.op_ref, self._step())).ended_at
-            ) is None:
+            end = (await read_record(reader, row, state.op_ref, self._step())).ended_at
+            if end is None:
                 return False
-            if (await reader.fields(row, recipe.GOAL, self._step()))[
-                "goal.status"
-            ].get() == "active":
+            goal = await reader.fields(row, recipe.GOAL, self._step())
+            if goal["goal.status"].get() == "active":
                 return False
-            async with Pager(reader.router, row, self._step()) as pager:
-                entries = items_of(await read_entries(pager))
+            entries = items_of(await self._entries(row))
             return any(e.role == "user" and e.at is not None and e.at > end for e in entries)
         return False
 

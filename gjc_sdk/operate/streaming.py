@@ -38,10 +38,10 @@ from gjc_sdk.operate.turns import ALL_SIGNS, TurnFollower
 from gjc_sdk.operate.updates import Update, UpdateKind, Updates
 from gjc_sdk.operate.waiting import for_host, signs_in
 from gjc_sdk.operate.writer import Writer
+from gjc_sdk.transport.stream import TURN_ENDS
 
 RELAY = "gjc sdk serve"
 
-_ENDS = ("agent_end", "agent_failed")
 # What a frame announces, such as a question, can take a moment to show in a query.
 _QUICK_PAUSES = (0.003, 0.01, 0.03, 0.1, 0.1)
 _ATTACHMENTS = 4
@@ -241,7 +241,7 @@ class LiveTurn(_Attached):
         return True
 
     def _on_frame(self, frame: JsonObject | None) -> None:
-        if frame is None or frame["type"] in _ENDS:
+        if frame is None or frame["type"] in TURN_ENDS:
             self._let_go()
         if frame is None:
             if self._heard_all and not (self._leaving or self._turn_is_over):
@@ -253,14 +253,14 @@ class LiveTurn(_Attached):
         if not self._leaving and self._heard_all:
             self._frames += bool(event)
             self.updates.hear(event, with_text=True)
-        if frame["type"] in _ENDS:
+        if frame["type"] in TURN_ENDS:
             self._turn_is_over = True
             if self._leaving:
                 self._closing = asyncio.create_task(self._detach())
         is_question = (event.get("type"), event.get("toolName")) == ("tool_execution_start", "ask")
         costs = self.should_stop is not None and event.get("type") == "message_end"
         rests = self._turn_is_over and frame.get("state") == "idle"
-        if frame["type"] in _ENDS or is_question or costs or rests:
+        if frame["type"] in TURN_ENDS or is_question or costs or rests:
             self.wake()
 
     def _let_go(self) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import attrs
 
-from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk._base.text import scrub_text
 from gjc_sdk._base.time import Deadline, now
@@ -63,8 +62,7 @@ async def read_record(
         ask = functools.partial(reader.router.way.prompt_status, row, op_ref)
         raw = await reader.router.answered(STATUS, ask, deadline)
     try:
-        # GJC's command wraps the record once more than its host does.
-        return from_wire(object_at(raw, "status") or raw, PromptRecord)
+        return from_wire(raw, PromptRecord)
     except MISFIT:
         raise malformed(STATUS, "it has no status") from None
 

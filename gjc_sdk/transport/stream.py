@@ -23,6 +23,7 @@ OnFrame = Callable[[JsonObject | None], None]
 
 MAX_FRAME_BYTES = 256 * 1024
 REPLAY = "event_replay"
+TURN_ENDS = ("agent_end", "agent_failed")
 
 # What GJC's own clients put around an input: the type, the id and the operation.
 _FRAMING_BYTES = 512
