@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import inputs, verbs
+from . import inputs
 from .calls import Call
 from .codec import encode, ulid, utf8
 from .errors import GjcError
@@ -92,6 +92,8 @@ class Command(Wire):
             return evidence.page(store, line.flags)
         if "agent-dir" in line.flags:
             os.environ["GJC_CODING_AGENT_DIR"] = line.flags["agent-dir"]
+        from . import verbs
+
         reply = verbs.run(store, self._verb, self._call, line.flags)
         if store.current and "repo" in line.flags and self._verb not in ("list", "tail"):
             self.output.write(b"Warning: --repo is ignored; the session id decides.\n", 2)

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
+
+from .light import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-
 
 def encode(value: object) -> bytes:
     """Compact UTF-8 JSON. A lone surrogate becomes an escape, as in JavaScript."""
-    return _ENCODER.encode(value).encode("utf-8", "backslashreplace")
+    return dumps(value).encode("utf-8", "backslashreplace")
 
 
 def decode(data: bytes) -> Any:
-    return json.loads(data)
+    return loads(data)
 
 
 def utf8(text: str) -> bytes:

@@ -9,7 +9,8 @@ from __future__ import annotations
 import fcntl
 import os
 import time
-from contextlib import suppress
+
+from .light import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
