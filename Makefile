@@ -3,22 +3,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-# One worker more than there are cores, since many tests wait for a child.
-SPREAD = -n $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 12))') --dist worksteal
+# Twice as many workers as there are cores, since many tests wait for a child.
+SPREAD = -n $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() * 2, 12))') --dist worksteal
 PYTEST = $(BIN)/python -m pytest $(SPREAD)
 # The tests start thousands of Python processes, which would each compile the package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo generate test test-selftest test-hermes test-lowest test-typescript lint docs
+.PHONY: demo generate test test-slow test-hermes test-lowest test-typescript lint docs
 
 demo: $(VENV)/.base
 	@$(BIN)/gjc-sdk demo
 
 test: $(VENV)/.test
-	$(PYTEST) -m 'not selftest'
+	$(PYTEST) -m 'not slow'
 
-test-selftest: $(VENV)/.test
-	$(PYTEST) -m selftest
+test-slow: $(VENV)/.test
+	$(PYTEST) -m slow
 
 # What is written from the code: the blocking clients' stubs, the schemas and the pinned names.
 generate: $(VENV)/.test $(VENV)/.lint

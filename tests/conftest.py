@@ -15,6 +15,7 @@ from gjc_sdk.cli.main import main
 from gjc_sdk.testing import Simulator
 from tests.support.repos import make_repo
 from tests.support.schemas import conforming
+from tests.support.versions import repeats
 
 settings.register_profile(
     "seeded",
@@ -29,7 +30,10 @@ settings.load_profile("seeded")
 OPT_IN = {"hermes": "HERMES_BIN", "typescript": "TYPESCRIPT_BIN"}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in repeats(items):
+        item.add_marker(pytest.mark.slow)
     for item in items:
         for marker, variable in OPT_IN.items():
             if item.get_closest_marker(marker) and not os.environ.get(variable):

@@ -13,6 +13,8 @@ import pytest
 from tests.support.docs import ROOT
 from tests.support.repos import git, make_repo
 
+pytestmark = pytest.mark.slow
+
 SOURCES = ("gjc_sdk", "skills", "templates")
 DATA = [
     str(path.relative_to(ROOT))

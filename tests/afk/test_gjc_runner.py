@@ -191,6 +191,7 @@ def test_the_model_is_chosen_and_the_cap_is_kept(sim, cli, worktree):
     assert all_closed(sim)
 
 
+@pytest.mark.slow
 def test_a_killed_commands_session_holds_the_worktree_until_it_rests(sim, drive, attempt, worktree):
     sim.script(Turn(seconds=math.inf), Turn(DONE))
     options = "--runner", "gjc", "--allow", WRITES
@@ -249,6 +250,7 @@ def test_a_refused_close_is_never_stopped(sim, drive):
 
 
 @pytest.mark.parametrize("during", ["session.create", "turn.prompt"])
+@pytest.mark.slow
 def test_an_interrupt_closes_the_session(sim, worktree, during):
     sim.script(Turn(seconds=math.inf))
     sim.delay("session.create", 0.2 * (during == "session.create"))

@@ -173,6 +173,7 @@ def test_without_a_process_table_nothing_is_promised(attempt, worktree, monkeypa
     ],
     ids=["a runner without the mark", "a child that outlives the runner"],
 )
+@pytest.mark.slow
 def test_a_killed_commands_work_holds_the_worktree(attempt, worktree, repo, script):
     record, left = repo / ".git/worktrees/worktree/gjc-sdk-runner.json", worktree / "../left.pid"
     with subprocess.Popen([*GJC_SDK, "afk", "--worktree", worktree, "--", *sh(script)]) as command:

@@ -38,6 +38,7 @@ def send(session, repo, *flags, redirect="", **streams):
 
 
 @pytest.mark.parametrize("how", ["closed pipe", "full disk"])
+@pytest.mark.slow
 def test_a_result_that_cannot_be_printed_still_gives_the_reference(sim, session, repo, how):
     with broken(how) as descriptor:
         ran = send(session, repo, "--json", stdout=descriptor)
@@ -50,6 +51,7 @@ def test_a_result_that_cannot_be_printed_still_gives_the_reference(sim, session,
 @pytest.mark.parametrize(
     ("redirect", "codes"), [("2>&-", {0}), (">&-", {3, 4}), (">&- 2>&-", {3, 4})]
 )
+@pytest.mark.slow
 def test_closed_streams(sim, session, repo, redirect, codes):
     ran = send(session, repo, "--wait", "--verbose", redirect=redirect)
 
@@ -76,6 +78,7 @@ def test_a_reader_that_leaves_a_read_gets_no_complaint(session, repo):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1])
+@pytest.mark.slow
 def test_a_signal_during_the_wait_gives_the_reference(sim, session, repo, number):
     sim.script(Turn(seconds=math.inf))
     argv = [*GJC_SDK, "send", session.id, *ALLOW, "--wait", "--json"]

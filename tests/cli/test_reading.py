@@ -14,6 +14,7 @@ HOSTILE = "[bold]가재[/] :smile: \x1b]0;x\x07\x1b[2J\u202e"
 AS_TEXT = "[bold]가재[/] :smile: \\x1b]0;x\\x07\\x1b[2J\\u202e"
 
 
+@pytest.mark.slow
 def test_the_demo_says_that_it_is_one_and_shows_all_five_labels(cli):
     for_people, document = cli("demo"), cli("demo", "--json").json
 
@@ -68,6 +69,7 @@ def test_the_table_goes_from_state_to_cost(cli, sim, repo):
     ]
 
 
+@pytest.mark.slow
 def test_a_partial_snapshot_exits_0_and_an_empty_one_1(cli, sim, session):
     sim.fail("todo.list")
     assert cli("snapshot").code == 0
@@ -138,6 +140,7 @@ def test_output_is_utf8_under_any_locale(session, repo):
     assert (done.returncode, "가재 🦞" in done.stdout.decode()) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_other_reads(cli, sim, repo):
     session = sim.add_session(repo, "after-turn")
     first, second = session.say("One"), session.say("Two")

@@ -2,12 +2,15 @@
 
 import shlex
 
+import pytest
+
 from gjc_sdk.cli.config import KEYS, read_settings
 from tests.support.docs import ROOT, blocks
 
 PAGE = "docs/shell.md"
 
 
+@pytest.mark.slow
 def test_its_commands_succeed(cli, session, tmp_path, monkeypatch):
     session.update("session.metadata", name="Fix tax")
     monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")

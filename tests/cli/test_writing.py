@@ -237,6 +237,7 @@ def test_an_option_by_its_number_unless_a_label_could_be_meant(
     assert (ran.code, answers(sim)) == ((0, [{"selected": [chosen]}]) if chosen else (2, []))
 
 
+@pytest.mark.slow
 def test_the_gate_can_be_left_out_only_if_exactly_one_is_pending(cli, sim, session):
     def code():
         return cli("answer", session.id, "--choose=Yes", *ANSWER, "--json").json["code"]
@@ -261,6 +262,7 @@ def at_a_terminal(repo, *arguments):
     os.close(terminal)
 
 
+@pytest.mark.slow
 def test_at_a_terminal_the_question_is_shown_and_asked(sim, session, repo):
     session.ask("Which?", ["Up", "Down"])
 
@@ -271,6 +273,7 @@ def test_at_a_terminal_the_question_is_shown_and_asked(sim, session, repo):
     assert (process.returncode, answers(sim)) == (0, [{"selected": ["Down"]}])
 
 
+@pytest.mark.slow
 def test_the_answer_is_bound_to_the_question_that_was_shown(cli, sim, session, repo):
     session.ask("Keep the table?")
 

@@ -10,6 +10,8 @@ from gjc_sdk.coordinator import Delegation
 from gjc_sdk.testing import Simulator, Turn
 from tests.coordinator.controller import control
 
+pytestmark = pytest.mark.slow
+
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["gjc_sdk.coordinator", "cattrs", "pytest"])
 SHARES = 2

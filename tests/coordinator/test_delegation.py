@@ -30,6 +30,7 @@ def test_without_a_callback_a_question_is_returned_and_can_be_taken_up(either, c
     assert (done.state, done.handle) == ("completed", waiting.handle)
 
 
+@pytest.mark.slow
 def test_two_tasks_run_side_by_side_in_one_repository(either, coordinate, repo):
     either.script(*(Turn(seconds=math.inf, run=["touch", name]) for name in "ab"))
     gjc, seen = coordinate(), ([], [])
@@ -48,6 +49,7 @@ def test_two_tasks_run_side_by_side_in_one_repository(either, coordinate, repo):
         assert {event.session_id for event in log} == {run.result().handle.session_id}
 
 
+@pytest.mark.slow
 def test_the_result_is_saved_even_if_the_stop_is_refused(sim, coordinate, tmp_path):
     sim.fail("stop_session", "close_failed")
     result = coordinate().run("Go.", save_to=tmp_path / "task.json", stop=True)
@@ -105,6 +107,7 @@ def test_a_person_attaches_from_anywhere_and_answers(sim, cli, repo, tmp_path, m
     assert sim.calls("submit_question_answer")[0].input["answer"] == {"selected": ["opt_1"]}
 
 
+@pytest.mark.slow
 def test_the_manuals_examples(sim, repo, monkeypatch, capsys):
     monkeypatch.chdir(repo)
     sim.script(ASKS)

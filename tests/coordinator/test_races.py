@@ -91,6 +91,7 @@ def test_a_file_is_held_against_a_second_call_under_any_name(sim, coordinate, tm
     assert len(sim.sessions()) == 1
 
 
+@pytest.mark.slow
 def test_a_callback_is_cancelled_when_its_question_is_answered_elsewhere(
     sim, coordinate, monkeypatch
 ):

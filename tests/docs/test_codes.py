@@ -1,6 +1,9 @@
 """`docs/_generate/codes.toml` explains every error code and reason in the source, and no other."""
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_entries_are_those_of_the_source(generator):
     codes = generator("codes")
     errors, reasons = codes.entries("errors"), set(codes.entries("reasons"))

@@ -9,6 +9,8 @@ import pytest
 from gjc_sdk.testing import Turn
 from tests.support.docs import ROOT
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "docs" / "examples"
 
 

@@ -145,6 +145,7 @@ def test_the_examples_in_the_clients_docstrings_run(session, connect, capsys):
         assert capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_quick_starts_commands_work_from_an_empty_directory(
     sim, tmp_path, monkeypatch, run_commands
 ):
@@ -156,6 +157,7 @@ def test_the_quick_starts_commands_work_from_an_empty_directory(
 
 
 @pytest.mark.parametrize("page", ["hermes", "unattended", "templates"])
+@pytest.mark.slow
 def test_the_commands_succeed(page, session, run_commands):
     run_commands(f"docs/{page}.md", {"SESSION_ID": session.id})
 

@@ -90,6 +90,7 @@ def test_the_pin_covers_the_core_packages_and_every_kind_of_attribute():
     }
 
 
+@pytest.mark.slow
 def test_the_published_schemas_are_those_of_the_records():
     generated = runpy.run_path(ROOT / "docs" / "_generate" / "schemas.py")["every_schema"]()
 

@@ -60,6 +60,7 @@ def test_a_profile_under_one_gateway_for_all_is_told_to_start_its_own(home, repo
     assert found_in_settings(profile) == {"warning profile_skipped"}
 
 
+@pytest.mark.slow
 def test_the_advised_command_mends_that_home_from_any_shell(home, repo, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
     other = tmp_path / "someone's home"

@@ -16,6 +16,7 @@ from tests.support.versions import DIALECTS, OLDEST, versions
 SKILL = "skills/gjc-sdk-discover/SKILL.md"
 
 
+@pytest.mark.slow
 def test_into_an_empty_home_and_out_again(home, sim, repo, cli):
     assert cli("hermes", "install").code == 0
 
@@ -32,6 +33,7 @@ def test_into_an_empty_home_and_out_again(home, sim, repo, cli):
 
 
 @versions(*DIALECTS)
+@pytest.mark.slow
 def test_what_is_installed_with_no_flag_works(home, sim, session, cli):
     assert cli("hermes", "install").code == 0
     assert "--transport" not in str(config(home))
@@ -49,6 +51,7 @@ def test_a_server_that_cannot_work_is_not_installed(home, cli, flag, code):
     assert (ran.code, ran.json["code"], home.exists()) == (1, code, False)
 
 
+@pytest.mark.slow
 def test_an_installed_transport_stays_while_it_can_work(home, repo, tmp_path):
     hermes.install([repo], transport="cli")
     assert not hermes.install([repo]).files
@@ -58,6 +61,7 @@ def test_an_installed_transport_stays_while_it_can_work(home, repo, tmp_path):
     assert hermes.check().findings == ()
 
 
+@pytest.mark.slow
 def test_a_quiet_machine_is_in_order(home, sim, cli):
     sim.stop_broker()
     assert cli("hermes", "install").code == 0
@@ -177,6 +181,7 @@ def test_the_active_profile_beats_the_named_home(home, repo, tmp_path, monkeypat
         target(profile="../..")
 
 
+@pytest.mark.slow
 def test_a_check_names_what_has_broken_since(home, sim, repo):
     hermes.install([repo])
     (home / SKILL).unlink()
@@ -220,6 +225,7 @@ def test_the_working_directory_counts_only_at_the_first_install(home, repo, tmp_
         "db: hunter2\n\tbad: 1\n",
     ],
 )
+@pytest.mark.slow
 def test_no_value_of_the_users_is_printed(home, cli, port, text):
     save(home, text)
     (home / SKILL).parent.mkdir(parents=True)

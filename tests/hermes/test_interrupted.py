@@ -51,6 +51,7 @@ def states(home, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("change", ["install", "upgrade", "uninstall"])
+@pytest.mark.slow
 def test_a_change_that_stops_after_any_write_can_be_undone(home, repo, port, states, change):
     save(home, MINE)
     acts = {
@@ -68,6 +69,7 @@ def test_a_change_that_stops_after_any_write_can_be_undone(home, repo, port, sta
         assert files(home) == {"config.yaml": MINE}
 
 
+@pytest.mark.slow
 def test_a_killed_install_is_reported_and_finished_and_leaves_no_secret(home, repo):
     save(home, MINE)
     killed = subprocess.run([sys.executable, "-c", KILLED, "hermes", "install", f"--repo={repo}"])

@@ -139,6 +139,7 @@ def test_a_changed_sender_is_found(home, installed):
     assert found(home) == {"broken sender_missing"}
 
 
+@pytest.mark.slow
 def test_a_gateway_that_is_down_fails_the_check(home, installed, cli):
     ran = cli("hermes", "check", "--json")
     assert (ran.code, [f["code"] for f in ran.json["findings"]]) == (1, ["gateway_down"])

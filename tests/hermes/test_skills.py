@@ -43,6 +43,7 @@ def test_the_author_skill_has_the_same_templates():
     }
 
 
+@pytest.mark.slow
 def test_installed_over_a_copy_they_run_in_a_shell_that_knows_nothing(tmp_path, session, repo):
     home = tmp_path / "someone's home"
     shutil.copytree(ROOT / "skills", home / "skills", ignore=shutil.ignore_patterns("__pycache__"))
@@ -77,6 +78,7 @@ def test_the_operator_instructions_name_only_tools_that_exist(sim, repo):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=str)
+@pytest.mark.slow
 def test_every_quoted_command_runs(page, sim, repo, connect, cli, tmp_path):
     session = sim.add_session(repo, "after-turn")
     sim.fail("session.list", references=200)
@@ -119,6 +121,7 @@ def test_every_quoted_command_runs(page, sim, repo, connect, cli, tmp_path):
             assert json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_the_librarys_examples_run(sim, session, repo, monkeypatch, capsys, tmp_path_factory):
     monkeypatch.chdir(repo)
     names = run_python("skills/gjc-sdk-author/references/library.md")

@@ -1,3 +1,5 @@
+import pytest
+
 from gjc_sdk import Diff
 from tests.support.checks import refused, told
 
@@ -28,6 +30,7 @@ def test_the_recorded_diff_is_split_into_files(gjc, sim, repo):
     assert Diff.from_json(diff.to_json()) == diff
 
 
+@pytest.mark.slow
 def test_hunks_are_real_and_a_path_really_filters(gjc, session):
     files = {"a.sql": TWO_HUNKS, "logo.png": "Binary files differ\n", "big": "x" * 300_000}
     session.set("diff.list_files", [{"id": p, "path": p, "body": b} for p, b in files.items()])
@@ -39,6 +42,7 @@ def test_hunks_are_real_and_a_path_really_filters(gjc, session):
     assert gjc.diff(path="logo.png").files.require()[0].hunks == ()
 
 
+@pytest.mark.slow
 def test_a_diff_of_several_pages_is_whole_or_its_last_file_is_unknown(sim, session, connect):
     session.set("diff.list_files", [{"id": p, "path": p, "body": "x" * 200_000} for p in "ab"])
 
@@ -49,6 +53,7 @@ def test_a_diff_of_several_pages_is_whole_or_its_last_file_is_unknown(sim, sessi
     assert told(connect().diff(path="b").files) == ("unknown", "partial")
 
 
+@pytest.mark.slow
 def test_an_object_that_arrives_in_slices_is_joined_or_called_partial(sim, session, connect):
     session.update("context.get", systemPrompt=["가" * 200_000])
 

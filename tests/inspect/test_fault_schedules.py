@@ -3,12 +3,15 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gjc_sdk import Client, Snapshot
 from gjc_sdk.inspect.recipe import QUERIES
 from gjc_sdk.testing import Simulator
+
+pytestmark = pytest.mark.slow
 
 # Written out, and not taken from the recipe, so that a mistake in the recipe shows.
 TRUTH = {

@@ -18,6 +18,7 @@ def gjc(sim, connect, transport):
 
 
 @on(OLDEST, CURRENT)
+@pytest.mark.slow
 def test_a_session_whose_last_turn_failed_says_so_on_request(gjc, sim, session):
     sim.script(Turn(error="You exceeded your current quota", http_status=429))
     gjc.send_and_wait(session.id, "Go")

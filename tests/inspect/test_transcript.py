@@ -23,6 +23,7 @@ def test_a_recorded_transcript_is_typed(gjc, sim, repo):
     assert Transcript.from_json(transcript.to_json()) == transcript
 
 
+@pytest.mark.slow
 def test_several_pages_and_a_huge_entry_come_back_byte_for_byte(gjc, session):
     said = [*PAGES[:6], HUGE, *PAGES[6:], HUGE + "!"]
     ids = [session.say(text) for text in said]

@@ -40,6 +40,7 @@ def test_the_last_reply_is_given_when_it_is_long_or_not_the_last_message(gjc, se
 
 
 @every_way
+@pytest.mark.slow
 def test_a_transcript_of_several_pages_comes_whole_and_leaves_no_cursor(gjc, session):
     said = [*FOUR_LONG, HUGE, "The newest."]
     ids = [session.say(text) for text in said]

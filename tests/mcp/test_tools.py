@@ -33,6 +33,7 @@ def call(sim, repo, tmp_path):
     return call
 
 
+@pytest.mark.slow
 def test_over_stdio_the_tools_are_read_only_and_a_failure_is_no_error(sim, repo):
     sim.add_session(repo, "pending-gate")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -220,6 +220,7 @@ def test_an_acceptance_counts_once_in_time_and_for_what_was_shown():
         ask("Close it?", ask("Close it?", seconds=0))
 
 
+@pytest.mark.slow
 def test_a_server_that_is_killed_in_a_write_leaves_it_uncertain(serve, sim, session, repo):
     sim.hang("turn.steer", when="after")
     arguments = {"session": session.id, "text": "Use cents."}
@@ -271,6 +272,7 @@ async def connected(protocol, repo, on_question):
 
 
 @pytest.mark.parametrize("protocol", ["with a handshake", "2026-07-28"])
+@pytest.mark.slow
 def test_a_real_client_puts_each_write_to_its_user(sim, session, repo, protocol):
     sim.script(Turn("Rounded.", question="Which way?", options=["Up", "Down"]))
     session.update("session.metadata", name="Fix tax")

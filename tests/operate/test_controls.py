@@ -80,6 +80,7 @@ def test_ok_with_a_rejection_inside_is_a_rejection(gjc, sim, session):
     assert caught.value.certainty == "not-applied"
 
 
+@pytest.mark.slow
 def test_each_control_does_what_it_says(gjc, session):
     gjc.answer_ask(None, session.ask("Which?"), {"selected": ["Yes"]})
     session.load("streaming")

@@ -9,6 +9,7 @@ from tests.support.repos import add_worktree, git, make_repo
 from tests.support.versions import CURRENT, OLDEST, every_way, on
 
 
+@pytest.mark.slow
 def test_a_sessions_whole_life(gjc, sim, repo):
     sim.stop_broker()
 
@@ -79,6 +80,7 @@ def test_a_session_outside_its_worktree_is_an_error_that_names_it(gjc, sim, sess
 
 @every_way
 @pytest.mark.parametrize("broker", ["running", "stopped"])
+@pytest.mark.slow
 def test_a_closed_session_can_be_forked_and_resumed(gjc, sim, session, broker):
     session.say("Remember this.")
     gjc.close_session(session.id)

@@ -13,6 +13,7 @@ BAD_REQUEST = "Unsupported parameter: 'temperature'."
 
 
 @every_way
+@pytest.mark.slow
 def test_the_reply_is_given_at_every_length(gjc, sim, session):
     replies = ["Done.", LONG, "x" * 300_000]
     sim.script(*map(Turn, replies))
@@ -28,6 +29,7 @@ def test_the_reply_is_given_at_every_length(gjc, sim, session):
 @pytest.mark.parametrize(
     "later", [[""], ["y" * 40_000] * 4], ids=["an empty reply", "several pages"]
 )
+@pytest.mark.slow
 def test_a_finished_turns_outcome_stays_when_later_turns_follow(gjc, sim, session, later):
     session.say("z" * 130_000)
     sim.script(Turn(LONG), *map(Turn, later))

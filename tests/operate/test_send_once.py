@@ -68,6 +68,7 @@ def test_a_doubt_that_the_look_up_cannot_settle_stays_a_doubt(gjc, sim, session)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_our_own_death_in_mid_send_loses_nothing(gjc, sim, session, repo, transport, number):
     sim.hang("turn.prompt", when="after")
     argv = [

@@ -68,6 +68,7 @@ def test_a_failed_turn_ends_its_stream_with_the_cause(gjc, sim, session):
 
 
 @on(OLDEST, CURRENT)
+@pytest.mark.slow
 def test_leaving_the_loop_leaves_the_turn_running_and_abort_stops_it(gjc, sim, session):
     sim.script(Turn(run=["true"], seconds=math.inf))
 

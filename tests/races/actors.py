@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gjc_sdk
 from gjc_sdk.cli.main import main
-from gjc_sdk.testing._program import calls, cli, envelope, resident, stream  # noqa: F401
+from gjc_sdk.testing._program import calls, cli, envelope, resident, stream, verbs  # noqa: F401
 from gjc_sdk.testing._program.main import main as simulator_main
 
 CLOSE_CLIENT = signal.SIGUSR1

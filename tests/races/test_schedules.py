@@ -6,10 +6,14 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.races import judge
 from tests.races.play import play_all
 from tests.races.schedule import Actor, Fault, Schedule, make
 from tests.support.versions import CURRENT
+
+pytestmark = pytest.mark.slow
 
 PLAIN = Actor(
     kind="command",

@@ -13,6 +13,7 @@ from tests.support.versions import OLDEST, versions
 
 
 @versions(OLDEST)
+@pytest.mark.slow
 def test_gjc_sees_nothing_of_the_user_and_the_record_nothing_of_the_machine(sim, tmp_path):
     gjc = wrapper(tmp_path, sim.program, before=f"env >> {tmp_path}/seen")
     (home := tmp_path / "home").mkdir()
@@ -44,7 +45,7 @@ def test_gjc_sees_nothing_of_the_user_and_the_record_nothing_of_the_machine(sim,
     assert '"systemPrompt":["<removed>"' in context["stdout"]["result"]["content"][0]["text"]
 
 
-@pytest.mark.selftest
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_no_process_is_left_however_it_ends(sim, tmp_path, number):
     # As GJC's broker does, this leaves its parent, its group and its session.
@@ -61,7 +62,7 @@ def test_no_process_is_left_however_it_ends(sim, tmp_path, number):
     assert [*(tmp_path / "tmp").iterdir(), *processes_under(tmp_path)] == []
 
 
-@pytest.mark.selftest
+@pytest.mark.slow
 @versions(OLDEST)
 def test_a_failure_says_what_was_expected_and_what_is_unsafe(sim, tmp_path):
     sim.fail("session.stats", times=None)
@@ -79,7 +80,7 @@ def test_a_failure_says_what_was_expected_and_what_is_unsafe(sim, tmp_path):
     ) in out
 
 
-@pytest.mark.selftest
+@pytest.mark.slow
 @versions(OLDEST)
 def test_a_web_request_is_refused_and_reported(sim, tmp_path):
     fetch = "import urllib.request as r; r.urlopen('https://updates.invalid/latest')"

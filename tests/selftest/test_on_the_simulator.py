@@ -11,7 +11,7 @@ from tests.selftest.runs import RECORDS, failures, processes_under, run, wrapper
 from tests.selftest.shapes import differences
 from tests.support.versions import CURRENT, MIDDLE, NEWEST, OLDEST, UNSCOPED, versions
 
-pytestmark = pytest.mark.selftest
+pytestmark = pytest.mark.slow
 
 
 @versions(MIDDLE, CURRENT, NEWEST)

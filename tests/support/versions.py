@@ -1,5 +1,7 @@
 """Marks that run a test against several versions of GJC."""
 
+from collections import defaultdict
+
 import pytest
 
 OLDEST = "0.12.16"
@@ -25,3 +27,22 @@ def versions(*names):
 
 RESIDENT = (CURRENT, "resident")
 every_way = on(*DIALECTS, RESIDENT)
+
+_WAYS = ("gjc_version", "transport", "either")
+_USUAL = (CURRENT, "auto", "cli", "sim")
+
+
+def repeats(items):
+    """Of the cases that differ only in their way to GJC, yield all but the most usual one."""
+    groups = defaultdict(list)
+    for item in items:
+        if hasattr(item, "callspec"):
+            others = [id(v) for name, v in item.callspec.params.items() if name not in _WAYS]
+            groups[item.function, *others].append(item)
+    for group in groups.values():
+        usual = _way(max(group, key=lambda item: sum(word in _USUAL for word in _way(item))))
+        yield from (item for item in group if _way(item) != usual)
+
+
+def _way(item):
+    return [item.callspec.params.get(name) for name in _WAYS]

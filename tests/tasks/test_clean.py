@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import attrs
+import pytest
 
 from gjc_sdk import AsyncClient
 from gjc_sdk.tasks import Report
@@ -26,6 +27,7 @@ UNDO = (
 )
 
 
+@pytest.mark.slow
 def test_a_worktree_stays_while_it_holds_anything_of_its_own(sim, repo, queue_of):
     def sh(command):
         subprocess.run(command, shell=True, cwd=cwd, check=True, capture_output=True)
@@ -49,6 +51,7 @@ def test_a_worktree_stays_while_it_holds_anything_of_its_own(sim, repo, queue_of
     assert len(sim.calls("turn.prompt")) == 1
 
 
+@pytest.mark.slow
 def test_it_shows_its_plan_first_and_keeps_commits_and_open_tasks(sim, repo, cli, tasks_file):
     git(repo, "branch", "mine")
     sim.script(Turn(run=["sh", "-c", COMMIT]), Turn(), Turn(question="Sure?"))

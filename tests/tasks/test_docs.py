@@ -3,11 +3,14 @@
 import shlex
 
 import attrs
+import pytest
 
 from gjc_sdk import RunStatus
 from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.testing import Turn
 from tests.support.docs import ROOT, blocks
+
+pytestmark = pytest.mark.slow
 
 PAGE = "docs/tasks.md"
 

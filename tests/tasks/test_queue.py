@@ -15,6 +15,8 @@ from gjc_sdk.testing import Turn
 from tests.support.docs import ROOT
 from tests.support.repos import git, make_repo
 
+pytestmark = pytest.mark.slow
+
 COMMIT = ["sh", "-c", "echo 1 > rules; git add rules; git commit -qm 'List the rules'"]
 SPENT = "You exceeded your current quota, please check your plan and billing details."
 

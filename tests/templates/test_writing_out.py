@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from gjc_sdk import read_template, write_templates
 from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.testing import Turn
@@ -32,6 +34,7 @@ def test_a_bad_name_or_directory_is_refused(repo):
         write_templates(repo / "README.md")
 
 
+@pytest.mark.slow
 def test_the_starter_sends_and_reports(sim, session, repo, tmp_path):
     sim.script(Turn("All done."))
     write_templates(tmp_path)

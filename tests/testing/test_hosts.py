@@ -190,6 +190,7 @@ def test_the_tree_is_refused_from_the_twentieth_turn(old, attach, shop):
     ]
 
 
+@pytest.mark.slow
 def test_cursors_outlive_their_connections_until_a_session_has_no_more(sim, cli, attach, session):
     session.set("todo.list", ["x" * 300_000])
     for count in (32, 32, 32, 30):

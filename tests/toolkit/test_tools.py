@@ -32,6 +32,7 @@ def found():
     return {finding.code for finding in hermes.check().findings} - {"gateway_down"}
 
 
+@pytest.mark.slow
 def test_the_newer_toolkit_is_served_and_checked_through_its_commands(home, tmp_path, cli):
     program = write_program(tmp_path / "bin/mc-agent", AGENT)
     install(cli)

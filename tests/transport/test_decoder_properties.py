@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,6 +25,7 @@ replies = st.sampled_from(
 
 
 @given(st.lists(values, max_size=2), st.booleans())
+@pytest.mark.slow
 def test_any_items_are_labelled(items, whole):
     check_items(loads(json.dumps(items)), whole)
 

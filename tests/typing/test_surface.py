@@ -105,6 +105,7 @@ def test_a_stub_is_what_make_generate_would_write(cls):
     assert members(STUBS["stub_path"](cls).read_text()) == members(STUBS["stub"](cls))
 
 
+@pytest.mark.slow
 def test_an_editor_shows_the_clients_arguments_and_verbs(tmp_path, monkeypatch):
     monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path))
 

@@ -103,6 +103,7 @@ def test_a_full_outbox_is_loud_and_forgets_no_question(cli, session, receiver, c
     ]
 
 
+@pytest.mark.slow
 def test_a_service_survives_a_kill_and_stops_cleanly(session, repo, receiver, configure):
     configure(events=["question_opened"], rate_limit=0)
     receiver.usual = 503

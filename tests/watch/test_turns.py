@@ -186,6 +186,7 @@ def test_the_oldest_gjc_tells_a_close_from_a_crash_by_its_list(old_sim, repo, co
     }
 
 
+@pytest.mark.slow
 def test_a_few_working_sessions_are_listened_to_until_they_settle(sim, repo, client):
     sessions = {s.id: s for s in (sim.add_session(repo, "streaming") for _ in range(MAX_HELD + 1))}
     with closing(client.watch(interval=0.1, settle=INSTANT)) as events:
@@ -229,6 +230,7 @@ def test_one_watcher_covers_several_repositories_or_all(sim, repo, tmp_path, cli
         look(repos=[tmp_path / "nowhere"])
 
 
+@pytest.mark.slow
 def test_a_look_lists_twice_however_many_sessions_there_are(sim, repo, gjc):
     for _ in range(3):
         sim.add_session(repo, "streaming")
@@ -238,6 +240,7 @@ def test_a_look_lists_twice_however_many_sessions_there_are(sim, repo, gjc):
 
 
 @versions(NEWEST)
+@pytest.mark.slow
 def test_a_tool_is_a_stall_only_once_its_output_has_stopped(sim, session, client, play, repo):
     ticks = "for n in $(seq 600); do [ -e quiet ] || echo $n; [ -e end ] && exit; sleep 0.05; done"
     with closing(client.watch(interval=0.1, no_progress_after=1)) as events:

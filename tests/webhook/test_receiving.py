@@ -136,6 +136,7 @@ def configure(state, receiver, monkeypatch):
     return lambda **changes: write_settings(state / "webhook.json", receiver.settings(**changes))
 
 
+@pytest.mark.slow
 def test_the_relay_stores_then_acknowledges_then_forwards_once(receiver, configure, state):
     configure(events=["chat"], max_events=2, rate_limit=0)
     receiver.usual = 503
@@ -167,6 +168,7 @@ def test_the_relay_stores_then_acknowledges_then_forwards_once(receiver, configu
     assert headers["x-webhook-signature-v2"] == digest(SECRET, headers["x-webhook-timestamp"], body)
 
 
+@pytest.mark.slow
 def test_idle_connections_make_room_for_an_event(configure):
     configure()
     with relay() as (_, post), ExitStack() as stack:
