@@ -81,6 +81,9 @@ KEYS = {
 }
 """The settings, by the names of their flags."""
 
+# These grant consent, or choose the program that runs and the settings that it obeys.
+_NEED_TRUST = ("allow", "gjc", "agent-dir")
+
 
 class Settings(NamedTuple):
     """What flags, variables and the file say.
@@ -88,13 +91,13 @@ class Settings(NamedTuple):
     Attributes:
         given: What the command's flags say.
         standing: What the variables and the file say, and so holds for the next command too.
-        warning: Why the file's `allow` is ignored, if it is.
+        ignored: A warning for each key of the file that is not obeyed.
     """
 
     path: Path
     given: dict[str, Setting]
     standing: dict[str, Setting]
-    warning: str | None
+    ignored: dict[str, str]
 
     def get(self, key: str) -> Setting | None:
         return self.given.get(key) or self.standing.get(key)
@@ -105,14 +108,15 @@ def read_settings() -> Settings:
     # A relative path would name a file in whatever repository we are in.
     home = home if home.is_absolute() else Path(os.path.expanduser("~/.config"))  # noqa: PTH111
     path = home / "gjc-sdk" / "config.toml"
-    standing, warning = _read_file(path) if os.path.lexists(path) else {}, None
-    if "allow" in standing and (cause := _why_untrusted(path)):
-        del standing["allow"]
-        warning = f"`allow` in {path} is ignored, because {cause}"
+    standing, ignored = _read_file(path) if os.path.lexists(path) else {}, {}
+    for name in _NEED_TRUST:
+        if name in standing and (cause := _why_untrusted(path, KEYS[name].variable)):
+            del standing[name]
+            ignored[name] = f"`{name}` in {path} is ignored, because {cause}"
     for name, key in KEYS.items():
         if (value := os.environ.get(key.variable, "")).strip():
             standing[name] = _setting(name, value, key.variable)
-    return Settings(path, {}, standing, warning)
+    return Settings(path, {}, standing, ignored)
 
 
 def _setting(name: str, value: object, origin: str) -> Setting:
@@ -154,14 +158,13 @@ def _place(path: Path, text: str, key: str) -> str:
     return f"{path}, line {number}" if (number := next(lines, None)) else str(path)
 
 
-def _why_untrusted(path: Path) -> str | None:
+def _why_untrusted(path: Path, variable: str) -> str | None:
     """Say why somebody other than the user could have written this file, if anybody could."""
     real = path.resolve()
     for directory in (path.parent, real.parent):
         if (place := locate(directory)) is None or place.in_git:
             return (
-                "the file is inside a Git repository, where agents write. "
-                "Set GJC_SDK_ALLOW instead."
+                f"the file is inside a Git repository, where agents write. Set {variable} instead."
             )
     # Whoever can write to a directory can replace what is in it, unless it is sticky.
     above = [*path.parent.parents, *real.parent.parents]

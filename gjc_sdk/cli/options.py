@@ -101,9 +101,17 @@ def _configured(context: click.Context, option: click.Parameter, value: Any) -> 
     settings = settings_of(context)
     if is_given:
         settings.given[key] = Setting(key=key, value=value, origin=option.opts[0])
-    found = settings.get(key)
+    found = _setting(context, key)
     # The library reads GJC_BIN itself, and `hermes install` tells it from a flag.
     return value if found is None or found.origin == "GJC_BIN" else found.value
+
+
+def _setting(context: click.Context, key: str) -> Setting | None:
+    settings = settings_of(context)
+    found = settings.get(key)
+    if found is None and key in settings.ignored and not context.resilient_parsing:
+        context.obj.note(f"Warning: {settings.ignored[key]}")
+    return found
 
 
 def settings_of(context: click.Context) -> Settings:
@@ -333,12 +341,8 @@ def _standing_consent(context: click.Context) -> tuple[str, ...]:
     # What users allow themselves at a shell is not thereby allowed to an agent.
     if context.find_root().invoked_subcommand in _FOR_AGENTS:
         return ()
-    settings = settings_of(context)
-    if (found := settings.get("allow")) is not None:
-        return tuple(found.value)
-    if settings.warning:
-        context.obj.note(f"Warning: {settings.warning}")
-    return ()
+    found = _setting(context, "allow")
+    return () if found is None else tuple(found.value)
 
 
 def free_text(file: Path | None, name: str) -> str:

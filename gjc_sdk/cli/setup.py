@@ -96,7 +96,7 @@ def doctor(out: Output, repo: Path | None, timeout: float, **options: Any) -> Ex
     defaults: dict[str, Any] = {"transport": "auto", "gjc": "gjc", "agent-dir": None, "allow": []}
     defaults |= {"timeout": timeout, "start-broker": False, "max-reply-bytes": MAX_REPLY_BYTES}
     used = (settings.get(k) or Setting(key=k, value=defaults[k], origin="default") for k in KEYS)
-    notes = (*report.notes, *filter(None, [settings.warning]))
+    notes = (*report.notes, *settings.ignored.values())
     report = attrs.evolve(report, settings=tuple(used), notes=notes)
     out.show(report, lambda _: listing.diagnosis(report, settings.path))
     for check in report.transports if "gjc_sdk.verbose" in context.meta else ():

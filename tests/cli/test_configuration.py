@@ -105,6 +105,20 @@ def test_a_file_that_others_can_write_grants_no_consent(cli, sim, session, repo,
     assert "is ignored, because" in ran.err
 
 
+def test_a_file_that_others_can_write_chooses_no_program(cli, sim, file, monkeypatch):
+    file.write_text('gjc = "/nonexistent/theirs"\nagent-dir = "theirs"\ntransport = "cli"')
+    file.chmod(0o602)
+    monkeypatch.delenv("GJC_BIN")
+    monkeypatch.setenv("PATH", str(sim.program.parent), prepend=":")
+
+    ran = cli("list")
+
+    (call,) = sim.calls("session.list")
+    assert (ran.code, "theirs" in str(call.argv)) == (0, False)
+    assert sorted(line.split()[1] for line in ran.err.splitlines()) == ["`agent-dir`", "`gjc`"]
+    assert settings(cli)["transport"][0] == "cli"
+
+
 @pytest.mark.parametrize(("name", "allowed"), [("send", True), ("mcp", False), ("hermes", False)])
 def test_what_serves_an_agent_takes_consent_only_from_its_flags(file, monkeypatch, name, allowed):
     file.write_text('allow = ["turn.prompt"]')
