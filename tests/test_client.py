@@ -1,6 +1,7 @@
 """The blocking client is the async one, wherever it is used."""
 
 import asyncio
+import gc
 import inspect
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gjc_sdk import AsyncClient, Client
+from gjc_sdk._base.clients import Blocking, blocking_twin_of, call_back
 from tests.support.checks import is_reaped, refused, work
 
 
@@ -74,6 +76,31 @@ def test_a_signal_that_another_thread_takes_ends_the_call(sim, connect, caplog, 
         connect(transport="cli").sessions(timeout=20)
 
     assert "session.list: interrupted" in caplog.text
+
+
+def test_a_call_that_fails_as_it_is_interrupted_logs_no_traceback(caplog):
+    class Failing:
+        def __init__(self):
+            pass
+
+        async def call(self, callback):
+            try:
+                await call_back(callback)
+            finally:
+                raise OSError
+
+        async def aclose(self):
+            pass
+
+    @blocking_twin_of(Failing)
+    class Twin(Blocking):
+        pass
+
+    with Twin() as twin, pytest.raises(KeyboardInterrupt):
+        twin.call(lambda: signal.default_int_handler(signal.SIGINT, None))
+    gc.collect()
+
+    assert caplog.text == ""
 
 
 def test_a_callback_may_use_the_client_again(session, connect):

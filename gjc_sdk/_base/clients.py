@@ -170,10 +170,15 @@ class _Portal:
             _CALLER.set(mailbox)
             return await work()
 
+        def end(task: asyncio.Task[T]) -> None:
+            self._calls.discard(task)
+            if not task.cancelled():
+                task.exception()  # Marks it as seen: an interrupted caller never asks for it.
+            mailbox.put(None)
+
         task = asyncio.create_task(run())
         self._calls.add(task)
-        task.add_done_callback(self._calls.discard)
-        task.add_done_callback(lambda _: mailbox.put(None))
+        task.add_done_callback(end)
         started.set_result(task)
 
     def _serve(self) -> None:
