@@ -167,12 +167,13 @@ class Run:
         return Deadline(self.step_seconds)
 
     async def _work(self) -> None:
+        had_key = self._state.create_ref is not None
         async with LiveTurn(self.writer) as turn:
             try:
                 await self._start(turn)
             except GjcError as error:
                 if self._state.status == RunStatus.NOT_STARTED and error.certainty != "unknown":
-                    await uninterrupted(self._undo(error))
+                    await uninterrupted(self._undo(error, had_key))
                 raise
             if self._state.status in _OPEN:
                 with self._after_sending():
@@ -255,12 +256,15 @@ class Run:
         )
         self._save(session_id=receipt.session_id, made_session=True)
 
-    async def _undo(self, error: GjcError) -> None:
+    async def _undo(self, error: GjcError, had_key: bool) -> None:
         """Clear up after a task that never started, so that the next call starts afresh."""
         if error.certainty == "applied" and error.session_id and not self._state.session_id:
             self._save(session_id=error.session_id, made_session=True)
         await self._close()
-        if self._state.closed or not self._state.made_session:
+        if had_key and not self._state.made_session and not lifecycle.is_about_key(error):
+            # An earlier call may have made a session, and only its key can find that.
+            self._save(reason=error.code, message=error.message)
+        elif self._state.closed or not self._state.made_session:
             fresh = {"session_id": None, "create_ref": None, "made_session": False, "closed": False}
             self._save(reason=error.code, message=error.message, **fresh)
             error.certainty = "not-applied"

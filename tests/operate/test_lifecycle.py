@@ -69,6 +69,17 @@ def test_a_create_that_is_not_found_stays_uncertain_whatever_the_list_shows(gjc,
     assert told(gjc.lookup_session("k1").applied) == ("unknown", "not_found")
 
 
+@on(OLDEST)
+def test_a_create_stays_uncertain_if_the_broker_goes_while_it_is_waited_for(gjc, sim):
+    sim.fail("session.create", "timeout", when="after")
+    sim.fail("session.create", "broker_unavailable")
+
+    with refused("outcome_unknown"):
+        gjc.create_session()
+
+    assert len(sim.sessions()) == 1
+
+
 def test_a_session_outside_its_worktree_is_an_error_that_names_it(gjc, sim, session):
     sim.reply("session.create", {"ok": True, "result": {"sessionId": session.id}})
 

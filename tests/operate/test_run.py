@@ -8,7 +8,7 @@ import sys
 import attrs
 import pytest
 
-from gjc_sdk import AllowList, Answer, ConsentError, RunResult, UncertainError
+from gjc_sdk import AllowList, Answer, ConsentError, GjcError, RunResult, UncertainError
 from gjc_sdk.operate import supervising
 from gjc_sdk.testing import Turn
 from tests.support.checks import eventually, refused
@@ -262,6 +262,47 @@ def test_a_prompt_that_never_arrived_is_sent_by_the_next_call(gjc, sim, tmp_path
 
     assert gjc.run("Go", save_to=tmp_path / "task.json").ok
     assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
+
+
+@on(OLDEST, RESIDENT)
+@pytest.mark.parametrize("setback", ["no consent", "no broker", "no adapter"])
+def test_an_uncertain_create_outlives_a_call_that_did_not_reach_the_broker(
+    gjc, sim, connect, transport, tmp_path, setback
+):
+    path = tmp_path / "task.json"
+    sim.crash("session.create", when="after")
+    with refused("outcome_unknown"):
+        gjc.run("Go", save_to=path)
+    if setback == "no broker":
+        sim.fail("session.create", "broker_unavailable")
+    elif setback == "no adapter":
+        sim.crash("initialize", times=None)
+
+    with pytest.raises(GjcError):
+        connect(transport=transport, approver=lambda _: setback != "no consent").run(
+            "Go", save_to=path
+        )
+    sim.clear_faults()
+
+    assert gjc.run("Go", save_to=path).ok
+    assert [applied(s) for s in sim.sessions()] == [
+        ["session.create", "turn.prompt", "session.close"]
+    ]
+
+
+@on(OLDEST, CURRENT, RESIDENT)
+def test_a_create_whose_failure_shows_only_later_is_made_anew(gjc, sim, tmp_path):
+    path = tmp_path / "task.json"
+    sim.fail_start()
+    sim.crash("session.create", when="after")
+    sim.crash("session.lookup")
+
+    for certainty in ("unknown", "not-applied"):
+        with pytest.raises(GjcError) as caught:
+            gjc.run("Go", save_to=path)
+        assert caught.value.certainty == certainty
+
+    assert gjc.run("Go", save_to=path).ok
 
 
 @on(RESIDENT)
