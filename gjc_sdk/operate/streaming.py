@@ -191,17 +191,17 @@ class LiveTurn(_Attached):
         self, handle: Handle, deadline: Deadline, limits: Limits, to_rest: bool
     ) -> None:
         follower = TurnFollower(self.reader, handle, self._row, to_rest=to_rest, thorough=True)
-        follower.heard = lambda: self.updates.heard if self._has_heard_all() else None
+        follower.heard = lambda: self.updates.heard if self._has_heard_all(ended=True) else None
         follower.pushed = (lambda: self._frames) if self._heard_all else None
         filled: object = None
         async with aclosing(follower.follow(deadline, limits, self._rest)) as steps:
             async for step in steps:
                 seen = step.value if step.error is None else None
                 # The runs that a goal adds after the turn's end are pushed to nobody.
-                is_pushed = self._has_heard_all() and not (to_rest and follower.ran_on)
+                is_pushed = not (to_rest and follower.ran_on)
                 if (
                     seen is not None
-                    and not is_pushed
+                    and not (is_pushed and self._has_heard_all(ended=seen.ended))
                     and filled != (mark := (step.signs, seen.ended))
                 ):
                     filled = mark if await self._fill_in(follower, seen, to_rest, limits) else None
@@ -210,6 +210,7 @@ class LiveTurn(_Attached):
                 if (self.should_stop is not None and self.should_stop(fields)) or step.verdict:
                     break
         cost = fields.get("stats.cost", Field.unknown(recipe.STATS, now(), Reason.ABSENT))
+        self._heard_all = False  # The turn may run on, but nothing follows this update.
         self.updates.add(
             UpdateKind.ENDED,
             STATUS,
@@ -218,9 +219,10 @@ class LiveTurn(_Attached):
             cost=cost_since(self.cost_before, cost),
         )
 
-    def _has_heard_all(self) -> bool:
-        # Some hosts push no message at all, even to the sender.
-        return self._heard_all and bool(self.updates.heard)
+    def _has_heard_all(self, *, ended: bool) -> bool:
+        # Some hosts push no message at all, even to the sender. And a query can show the turn's end
+        # before its last frames have come.
+        return self._heard_all and bool(self.updates.heard) and (self._turn_is_over or not ended)
 
     async def _fill_in(
         self, follower: TurnFollower, seen: Outcome, to_rest: bool, limits: Limits
@@ -236,7 +238,8 @@ class LiveTurn(_Attached):
             return False
         end = seen.ended_at or entries.observed_at
         turn = entries_between(entries.value, seen.accepted_at, end, to_rest=to_rest)
-        if not self._has_heard_all() or follower.ran_on:  # Frames may have begun meanwhile.
+        # Frames may have come meanwhile.
+        if not self._has_heard_all(ended=seen.ended) or follower.ran_on:
             self.updates.fill_in(turn, entries.source)
         return True
 

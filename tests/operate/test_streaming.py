@@ -7,11 +7,12 @@ import threading
 import pytest
 
 from gjc_sdk import Answer, AsyncClient, ConsentError, Update
+from gjc_sdk.operate.streaming import LiveTurn
 from gjc_sdk.operate.updates import Updates
 from gjc_sdk.testing import Turn
 from tests.support.checks import eventually, refused
 from tests.support.schemas import conforming
-from tests.support.versions import CURRENT, NEWEST, OLDEST, RESIDENT, on
+from tests.support.versions import CURRENT, NEWEST, OLDEST, RESIDENT, on, versions
 
 REPLY = "The totals are rounded to cents now."
 
@@ -206,3 +207,40 @@ def test_a_slow_reader_gets_the_text_whole_in_one_update(lost):
         updates.hear(event, with_text=True)
 
     assert (updates.take().text, updates.take()) == ("한글 is whole", None)
+
+
+@versions(OLDEST, CURRENT)
+def test_an_end_that_a_query_shows_before_its_frames_keeps_the_reply(
+    sim, session, connect, anything, tmp_path
+):
+    launcher = tmp_path / "launcher"
+    late = r'^\{"type":"(event",.*Rounded|agent_end)'
+    launcher.write_text(f"'{sim.program}' \"$@\" | grep --line-buffered -Ev '{late}'\n")
+    sim.script(Turn("Rounded.", question="Sure?"))
+    gjc, updates = connect(gjc=["sh", launcher], approver=anything), []
+
+    for update in gjc.stream(session.id, "Go"):
+        updates.append(update)
+        if update.question:
+            gjc.answer(session.id, update.question, Answer.choose("Yes"))
+
+    assert (update.outcome.status, update.outcome.text) == ("succeeded", "Rounded.")
+    assert text_of(updates) == "Rounded."
+
+
+@pytest.mark.slow
+@on(RESIDENT)
+def test_a_slow_reader_gets_nothing_after_the_end(gjc, sim, session, monkeypatch):
+    added, heard, add = [], [], Updates.add
+    on_frame = LiveTurn._on_frame
+    monkeypatch.setattr(Updates, "add", lambda *a, **k: (add(*a, **k), added.append(a[1])))
+    monkeypatch.setattr(LiveTurn, "_on_frame", lambda *a: (on_frame(*a), heard.append(a[1])))
+    sim.script(Turn(REPLY, question="Sure?"))
+    updates = gjc.stream(session.id, "Go", timeout=5)
+    gate = next(update.question for update in updates if update.question)
+
+    eventually(lambda: "ended" in added)
+    gjc.answer(session.id, gate, Answer.choose("Yes"))
+    eventually(lambda: any(frame["type"] == "agent_end" for frame in heard))
+
+    assert kinds(list(updates))[-1] == "ended"
