@@ -78,6 +78,28 @@ def test_a_signal_that_another_thread_takes_ends_the_call(sim, connect, caplog, 
     assert "session.list: interrupted" in caplog.text
 
 
+def test_an_interrupt_just_as_a_call_is_handed_over_ends_that_call(gjc, sim, session, monkeypatch):
+    gjc.sessions()
+    loop = gjc._portal._loop
+    hand_over = loop.call_soon_threadsafe
+
+    def interrupted(*arguments, **options):
+        if threading.current_thread() is not threading.main_thread():
+            return hand_over(*arguments, **options)
+        monkeypatch.setattr(loop, "call_soon_threadsafe", hand_over)
+        hand_over(*arguments)
+        sim.wait_for("context.get", timeout=60)
+        raise KeyboardInterrupt
+
+    sim.hang("context.get")
+    monkeypatch.setattr(loop, "call_soon_threadsafe", interrupted)
+
+    with pytest.raises(KeyboardInterrupt):
+        next(gjc.tail(session.id))
+
+    assert gjc.select().id == session.id
+
+
 def test_a_call_that_fails_as_it_is_interrupted_logs_no_traceback(caplog):
     class Failing:
         def __init__(self):

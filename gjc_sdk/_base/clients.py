@@ -133,6 +133,22 @@ class _Portal:
     def _run(self, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
         mailbox: _Mailbox = SimpleQueue()
         started: Future[asyncio.Task[T]] = Future()
+        try:
+            self._hand_over(self._start, work, mailbox, started)
+            while (callback := _next_in(mailbox)) is not None:
+                callback()
+        except BaseException:
+            # Ctrl-C: let a call that has begun end its children before the interrupt travels on.
+            if not started.cancel():
+                task = started.result()
+                with suppress(RuntimeError):
+                    task.get_loop().call_soon_threadsafe(task.cancel)
+                while not task.done():
+                    mailbox.get()
+            raise
+        return started.result()
+
+    def _hand_over(self, callback: Callable[..., None], *args: object) -> None:
         with self._lock:
             if self.closed:
                 raise closed_error()
@@ -140,18 +156,7 @@ class _Portal:
                 loop = self._loop = asyncio.new_event_loop()
                 self._pid = os.getpid()
                 self._thread.start()
-            loop.call_soon_threadsafe(self._start, work, mailbox, started)
-        try:
-            while (callback := _next_in(mailbox)) is not None:
-                callback()
-        except BaseException:
-            # Ctrl-C: let the call end its children before the interrupt travels on.
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(started.result().cancel)
-            while not started.result().done():
-                mailbox.get()
-            raise
-        return started.result()
+            loop.call_soon_threadsafe(callback, *args)
 
     def close(self) -> None:
         if self._is_inherited:
@@ -176,6 +181,8 @@ class _Portal:
                 task.exception()  # Marks it as seen: an interrupted caller never asks for it.
             mailbox.put(None)
 
+        if not started.set_running_or_notify_cancel():
+            return
         task = asyncio.create_task(run())
         self._calls.add(task)
         task.add_done_callback(end)

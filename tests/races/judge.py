@@ -62,7 +62,9 @@ def _repeats(ending, host_changed):
     # on to a host that it has not found, so it may be asked again.
     actor = ending.actor
     may_resend = actor.operation in _IDEMPOTENT or (host_changed and actor.transport == "resident")
-    if len(ending.applied if may_resend else ending.received) > 1:
+    # A `run` whose time is up also aborts its turn.
+    applied = [call for call in ending.applied if call.name == actor.operation]
+    if len(applied if may_resend else ending.received) > 1:
         yield "repeated its write"
 
 
