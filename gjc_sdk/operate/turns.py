@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk._base.text import scrub_text
 from gjc_sdk._base.time import Deadline, now
@@ -62,7 +63,8 @@ async def read_record(
         ask = functools.partial(reader.router.way.prompt_status, row, op_ref)
         raw = await reader.router.answered(STATUS, ask, deadline)
     try:
-        return from_wire(raw, PromptRecord)
+        # GJC's command wraps the record in `status`. We take that form on every way.
+        return from_wire(object_at(raw, "status") or raw, PromptRecord)
     except MISFIT:
         raise malformed(STATUS, "it has no status") from None
 
