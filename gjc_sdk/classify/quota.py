@@ -14,6 +14,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
+from gjc_sdk._base.spans import AMOUNT, sum_of_amounts
+
 _PAYMENT_REQUIRED = 402
 _TOO_MANY_REQUESTS = 429
 _SHORT_WAIT = timedelta(minutes=2)
@@ -82,13 +84,9 @@ def _shows(signs: tuple[str, ...], words: str) -> bool:
     return re.search("|".join(signs), words) is not None
 
 
-_SECONDS = {"ms": 0.001, "m": 60, "s": 1, "h": 3600, "d": 86_400, "w": 604_800}
-_AMOUNT = (
-    r"(\d{1,9}(?:\.\d+)?) ?"
-    r"(ms|w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z])"
-)
+_LONGEST_WAIT = timedelta(days=400)
 _AGAIN = r"(?:resets?|refresh(?:es)?|renews?|try again|retry|regain access|available(?: again)?)"
-_IN_A_WHILE = rf"(?:{_AGAIN} (?:in|after)|wait|retrydelay)\W{{1,6}}((?:{_AMOUNT},? ?(?:and )?)+)"
+_IN_A_WHILE = rf"(?:{_AGAIN} (?:in|after)|wait|retrydelay)\W{{1,6}}((?:{AMOUNT},? ?(?:and )?)+)"
 _COUNTED = r"(?:retry.after(.ms)?|resets.in.seconds)\W{1,4}(\d{1,12})(?!\d|\.\d| ?[a-z]|-)"
 _EPOCH = r"(?:limit reached\||resets?.?at\W{1,4}|ratelimit.reset\W{1,6})(\d{10})(?:\d{3})?\b"
 _ISO = (
@@ -129,13 +127,12 @@ def resets_at(text: str, now: datetime) -> datetime | None:
 def _wait(text: str) -> timedelta | None:
     text = text.lower()
     if hit := re.search(_IN_A_WHILE, text):
-        parts = re.findall(_AMOUNT, hit[1])
-        seconds = sum(float(n) * _SECONDS.get(unit[:2], _SECONDS[unit[0]]) for n, unit in parts)
+        seconds = sum_of_amounts(hit[1])
     elif hit := re.search(_COUNTED, text):
         seconds = int(hit[2]) / (1000 if hit[1] else 1)
     else:
         return None
-    return timedelta(seconds=seconds) if seconds < 400 * _SECONDS["d"] else None
+    return timedelta(seconds=seconds) if seconds < _LONGEST_WAIT.total_seconds() else None
 
 
 def _next_on_the_clock(hit: re.Match[str], now: datetime) -> datetime:

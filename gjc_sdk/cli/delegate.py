@@ -58,19 +58,17 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
     @options.seconds("--stall-after", 120, "Stop waiting once the work has stood still this long.")
     @options.with_consent
     @options.repo_option
-    @options.gjc_option
-    @options.agent_dir_option
-    @options.verbose_option
+    @options.program_options
     @options.with_output
     @functools.wraps(command)
     def run(out: Output, approver: Approver | None, save: Path | None, **given: Any) -> Exit:
         from gjc_sdk.coordinator import Coordinator
 
-        repo, program = given.pop("repo") or git_root(), given.pop("program")
-        settings = {name: given.pop(name) for name in ("agent_dir", "stall_after")}
+        repo = given.pop("repo") or git_root()
+        settings = options.connection(given) | {"stall_after": given.pop("stall_after")}
         may_answer = "questions" in approver.names if isinstance(approver, AllowList) else approver
         with (
-            Coordinator(repo, gjc=program, approver=approver, **settings) as gjc,
+            Coordinator(repo, approver=approver, timeout=options.call_timeout(), **settings) as gjc,
             _Live(out) as live,
         ):
             result = command(

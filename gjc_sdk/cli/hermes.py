@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import shlex
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import printable
-from gjc_sdk.cli.options import agent_dir_option, gjc_option, timeout_option, with_output
+from gjc_sdk.cli.options import (
+    agent_dir_option,
+    gjc_option,
+    setting_option,
+    timeout_option,
+    with_output,
+)
 from gjc_sdk.cli.output import Exit, Output
-from gjc_sdk.client import TransportName
 
 if TYPE_CHECKING:
     from gjc_sdk.hermes import InstallChanges, Report
@@ -30,6 +37,10 @@ _profile_option = click.option(
 )
 
 
+def _whole_seconds(_context: object, option: click.Parameter, text: str | None) -> int | None:
+    return None if text is None else math.ceil(seconds_in(option.opts[0], text))
+
+
 @click.group()
 def hermes() -> None:
     """Install the skills and tools into Hermes, check them, or remove them."""
@@ -46,9 +57,9 @@ def hermes() -> None:
     help="A repository that Hermes may read. It may be given more than once.  "
     "[default: the Git root of the working directory]",
 )
-@click.option(
-    "--transport",
-    type=click.Choice(get_args(TransportName), case_sensitive=False),
+@setting_option(
+    "transport",
+    default=None,
     help="How GJC is reached. auto picks a way that works with your GJC.  [default: auto]",
 )
 @gjc_option
@@ -78,10 +89,16 @@ def hermes() -> None:
     help="How it starts sessions: gjc, or gjc --worktree [NAME].  [default: gjc --worktree]",
 )
 @click.option(
-    "--timeout", type=int, metavar="SECONDS", help="The time for one of its calls.  [default: 180]"
+    "--timeout",
+    callback=_whole_seconds,
+    metavar="SPAN",
+    help="The time for one of its calls.  [default: 180]",
 )
 @click.option(
-    "--connect-timeout", type=int, metavar="SECONDS", help="Its time to connect.  [default: 60]"
+    "--connect-timeout",
+    callback=_whole_seconds,
+    metavar="SPAN",
+    help="Its time to connect.  [default: 60]",
 )
 @click.option("--server-key", metavar="KEY", help="Its name.  [default: gjc_coordinator]")
 @click.option("--unattended", is_flag=True, help="Also write a webhook route. Needs --deliver.")

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -22,11 +22,11 @@ from click.shell_completion import CompletionItem
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.files import read_stream, read_text
 from gjc_sdk._base.json import loads_by_hand
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import printable
-from gjc_sdk._base.time import positive
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli import completion
-from gjc_sdk.cli.config import Settings, read_settings
+from gjc_sdk.cli.config import KEYS, Settings, Span, read_settings
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.output import Output
 from gjc_sdk.discover.doctor import Setting
@@ -35,8 +35,7 @@ from gjc_sdk.discover.repository import git_root, locate
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.operate.consent import AllowList, TypedChallenge
 from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, CommandLine
-from gjc_sdk.transport.router import TransportName
+from gjc_sdk.transport.program import CommandLine
 
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]
@@ -47,17 +46,12 @@ _READ_ELSEWHERE = (*_FOR_AGENTS, "watch", "relay", "afk")
 
 
 def seconds(flag: str, default: float | None, help: str) -> Callable[[F], F]:
-    """Declare an option that takes a positive time."""
-
-    def check(_context: click.Context, _option: click.Parameter, value: float | None) -> object:
-        return value if value is None else positive(flag, value)
-
+    """Declare an option that takes a span of time."""
     return click.option(
         flag,
-        type=float,
+        type=Span(),
         default=default,
-        callback=check,
-        metavar="SECONDS",
+        metavar="SPAN",
         help=help if default is None else f"{help}  [default: {default:g}]",
     )
 
@@ -92,26 +86,43 @@ with_output: Callable[[Callback], Callback] = together(
 """Adds `--json`, and passes the `Output` as the first argument. Put it nearest the function."""
 
 
-def _configured(context: click.Context, option: click.Parameter, value: Any) -> Any:
-    """Give an option that was left out its value from a variable or the configuration file."""
-    key = option.opts[0].removeprefix("--")
-    is_given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
-    if is_given and key == "timeout":
-        positive("--timeout", value)
-    settings = settings_of(context)
-    if is_given:
-        settings.given[key] = Setting(key=key, value=value, origin=option.opts[0])
-    found = _setting(context, key)
-    # The library reads GJC_BIN itself, and `hermes install` tells it from a flag.
-    return value if found is None or found.origin == "GJC_BIN" else found.value
+def is_given(name: str) -> bool:
+    """Say whether the option that fills this parameter was on the command line."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
-def _setting(context: click.Context, key: str) -> Setting | None:
-    settings = settings_of(context)
-    found = settings.get(key)
-    if found is None and key in settings.ignored and not context.resilient_parsing:
-        context.obj.note(f"Warning: {settings.ignored[key]}")
-    return found
+def setting_option(key: str, *names: str, **declared: Any) -> Callable[[F], F]:
+    """Declare the flag of one of `KEYS`. If it is left out, a variable or the file stands in."""
+
+    def settle(context: click.Context, option: click.Parameter, value: Any) -> Any:
+        settings = settings_of(context)
+        if is_given(option.name or ""):
+            settings.given[key] = Setting(key=key, value=value, origin=f"--{key}")
+        found = settings.get(key)
+        # The library reads GJC_BIN itself, and `hermes install` tells it from a flag.
+        if found is None or found.origin == "GJC_BIN":
+            return value
+        return _existing_directory(found) if key == "agent-dir" else found.value
+
+    declared = {"type": KEYS[key].type, "default": KEYS[key].default, **declared}
+    return click.option(f"--{key}", *names, callback=settle, **declared)
+
+
+def _existing_directory(setting: Setting) -> str:
+    # GJC would make a mistyped one, and find in it no session and none of the user's settings.
+    if not (setting.value and (path := user_path(setting.value)).is_dir()):
+        raise UsageError(
+            "invalid_argument" if setting.origin.startswith("--") else "invalid_config",
+            printable(f"{setting.origin}: '{setting.value}' is not a directory. ")
+            + "Correct it, or make the directory if GJC is to start afresh there.",
+        )
+    return str(path)
+
+
+def call_timeout() -> float:
+    """Give the time for one call to GJC, in a command whose `--timeout` means a longer wait."""
+    found = settings_of(click.get_current_context()).standing.get("timeout")
+    return DEFAULT_TIMEOUT if found is None else float(found.value)
 
 
 def settings_of(context: click.Context) -> Settings:
@@ -122,15 +133,14 @@ def settings_of(context: click.Context) -> Settings:
     return settings
 
 
-_connection_option = functools.partial(click.option, cls=ConnectionOption)
+def call_timeout_option(help: str) -> Callable[[F], F]:
+    return setting_option("timeout", metavar="SPAN", help=f"{help}  [default: {DEFAULT_TIMEOUT:g}]")
 
-timeout_option = click.option(
-    "--timeout",
-    type=float,
-    default=DEFAULT_TIMEOUT,
-    callback=_configured,
-    metavar="SECONDS",
-    help=f"How long the whole command may take.  [default: {DEFAULT_TIMEOUT:g}]",
+
+_connection_option = functools.partial(setting_option, cls=ConnectionOption)
+
+timeout_option: Callable[[Callback], Callback] = call_timeout_option(
+    "How long the whole command may take."
 )
 repo_option = click.option(
     "--repo",
@@ -155,35 +165,31 @@ def repos_option(help: str) -> Callable[[F], F]:
 
 
 gjc_option = _connection_option(
-    "--gjc",
+    "gjc",
     "program",
-    callback=_configured,
+    default=None,
     metavar="PATH",
     help="The gjc program to run.  [default: GJC_BIN, else gjc]",
 )
 agent_dir_option = _connection_option(
-    "--agent-dir",
-    callback=_configured,
+    "agent-dir",
     metavar="DIR",
     help="GJC's agent directory, if it is not the usual one.",
 )
 transport_option = _connection_option(
-    "--transport",
-    type=click.Choice(get_args(TransportName), case_sensitive=False),
-    default="auto",
-    callback=_configured,
+    "transport",
     metavar="NAME",
     help="cli starts gjc for each call, resident keeps one gjc running, and auto picks one that "
     "works.  [default: auto]",
 )
 start_broker_option = _connection_option(
-    "--start-broker",
+    "start-broker",
     is_flag=True,
-    callback=_configured,
     help="Start GJC's broker, which lists the sessions, if it is not running.",
 )
-verbose_option = _connection_option(
+verbose_option = click.option(
     "--verbose",
+    cls=ConnectionOption,
     is_flag=True,
     expose_value=False,
     callback=_log_calls,
@@ -195,22 +201,17 @@ file_option = click.option(
     metavar="FILE",
     help="Read the input from this file instead of stdin.",
 )
-connection_options: Callable[[Callback], Callback] = together(
-    transport_option,
+program_options: Callable[[Callback], Callback] = together(
     gjc_option,
     agent_dir_option,
     start_broker_option,
     _connection_option(
-        "--max-reply-bytes",
-        type=click.IntRange(min=1),
-        default=MAX_REPLY_BYTES,
-        callback=_configured,
-        metavar="N",
-        help="Refuse a larger reply from GJC.  [default: 256 MiB]",
+        "max-reply-bytes", metavar="N", help="Refuse a larger reply from GJC.  [default: 256 MiB]"
     ),
     verbose_option,
 )
-"""Adds the options that say how GJC is reached. `connector` takes them out again."""
+connection_options: Callable[[Callback], Callback] = together(transport_option, program_options)
+"""Adds the options that say how GJC is reached. `connection` takes them out again."""
 
 
 def here() -> Path:
@@ -235,14 +236,19 @@ def _complete_session(
     return []
 
 
+def connection(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the `connection_options` out of a command's, under the names that a client has."""
+    names = ("transport", "agent_dir", "start_broker", "max_reply_bytes")
+    taken = {name: options.pop(name) for name in names if name in options}
+    return taken | {"gjc": options.pop("program", None)}
+
+
 def connector(options: dict[str, Any]) -> Callable[[Path], Client]:
-    """Take the `connection_options` out of a command's, and return what makes clients by them."""
-    names = ("transport", "agent_dir", "start_broker", "max_reply_bytes", "approver")
-    settings = {name: options.pop(name) for name in names if name in options}
-    if (timeout := settings_of(click.get_current_context()).standing.get("timeout")) is not None:
-        settings["timeout"] = timeout.value
+    """Take the connection and the approver out of a command's options, and make clients by them."""
     leave_out_defaults()
-    return functools.partial(Client, gjc=options.pop("program", None), **settings)
+    flag = settings_of(click.get_current_context()).given.get("timeout")
+    timeout, approver = flag.value if flag else call_timeout(), options.pop("approver", None)
+    return functools.partial(Client, timeout=timeout, approver=approver, **connection(options))
 
 
 def leave_out_defaults(repo: Path | None = None) -> None:
@@ -260,10 +266,7 @@ def leave_out_defaults(repo: Path | None = None) -> None:
     standing = settings_of(context).standing
     defaults = {key.replace("-", "_"): setting.value for key, setting in standing.items()}
     if "gjc" in defaults:
-        program = str(Path(defaults["gjc"]).expanduser())
-        defaults["gjc"] = Path(shutil.which(program) or program).absolute()
-    if "agent_dir" in defaults:
-        defaults["agent_dir"] = Path(defaults["agent_dir"]).expanduser().absolute()
+        defaults["gjc"] = Path(shutil.which(defaults["gjc"]) or defaults["gjc"]).absolute()
     place = locate(".")
     CommandLine.defaults = defaults | {
         "repo": repo or (place.root if place and place.in_git else None)
@@ -341,15 +344,14 @@ def _standing_consent(context: click.Context) -> tuple[str, ...]:
     # What users allow themselves at a shell is not thereby allowed to an agent.
     if context.find_root().invoked_subcommand in _FOR_AGENTS:
         return ()
-    found = _setting(context, "allow")
-    return () if found is None else tuple(found.value)
+    return tuple(settings_of(context).in_force("allow").value)
 
 
 def free_text(file: Path | None, name: str) -> str:
     """Read text from a file or stdin. As an argument, every user could see it in `ps`."""
     if file is not None and str(file) != "-":
         # A file's line endings are its editor's. What is piped in goes as it is.
-        return read_text(file, limit=MAX_TEXT_BYTES).replace("\r\n", "\n")
+        return read_text(user_path(file), limit=MAX_TEXT_BYTES).replace("\r\n", "\n")
     if sys.stdin is None:
         raise UsageError("empty_input", f"Give the {name} on stdin, or with --file.")
     if sys.stdin.isatty():

@@ -11,6 +11,7 @@ from rich.console import RenderableType
 
 from gjc_sdk._base.clients import DEFAULT_WAIT
 from gjc_sdk._base.files import read_text
+from gjc_sdk._base.paths import user_path
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.rules import State
@@ -85,6 +86,8 @@ def take_snapshot(
     Without SESSION it reads the repository's only live session. It exits 0 if any query answered,
     and 1 if none did.
     """
+    if options["system_prompt"] and not out.as_json:
+        raise click.UsageError("--system-prompt goes with --json.")
     if every:
         if options.pop("session") is not None or previous:
             raise click.UsageError("--all goes with neither SESSION nor --previous.")
@@ -92,7 +95,9 @@ def take_snapshot(
     if len(set(repos)) > 1:
         raise click.UsageError("--repo may be given more than once only with --all.")
     earlier = (
-        Snapshot.from_json(read_text(previous, limit=_MAX_SNAPSHOT_BYTES)) if previous else None
+        Snapshot.from_json(read_text(user_path(previous), limit=_MAX_SNAPSHOT_BYTES))
+        if previous
+        else None
     )
     with open_client(next(iter(repos), None), options) as gjc:
         with out.progress("Reading the session"):

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 from rich.console import Group, RenderableType
 
+from gjc_sdk._base.paths import user_path
 from gjc_sdk.cli.options import gjc_option, seconds, with_output
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views.parts import plain, table
@@ -44,7 +45,7 @@ def selftest(
     def show_progress(result: CheckResult, done: int, total: int) -> None:
         out.note(f"[{done}/{total}] {result.result} {_title(result)}, {result.seconds:.0f} s")
 
-    record = record and record.expanduser()
+    record = record and user_path(record)
     report = run_checks(program, only=only, record=record, timeout=timeout, on_result=show_progress)
     out.show(report, _view)
     if record:

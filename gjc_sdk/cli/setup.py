@@ -24,9 +24,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot
-from gjc_sdk.discover.doctor import Setting
 from gjc_sdk.inspect.snapshot import Snapshots
-from gjc_sdk.transport.program import MAX_REPLY_BYTES
 
 _LEGEND = """
 confirmed    GJC said so, and the same live host was there before and after.
@@ -93,11 +91,7 @@ def doctor(out: Output, repo: Path | None, timeout: float, **options: Any) -> Ex
     with connector(options)(repo or here()) as gjc:
         report = gjc.doctor(timeout=timeout)
     settings = settings_of(context)
-    defaults: dict[str, Any] = {"transport": "auto", "gjc": "gjc", "agent-dir": None, "allow": []}
-    defaults |= {"timeout": timeout, "start-broker": False, "max-reply-bytes": MAX_REPLY_BYTES}
-    used = (settings.get(k) or Setting(key=k, value=defaults[k], origin="default") for k in KEYS)
-    notes = (*report.notes, *settings.ignored.values())
-    report = attrs.evolve(report, settings=tuple(used), notes=notes)
+    report = attrs.evolve(report, settings=tuple(map(settings.in_force, KEYS)))
     out.show(report, lambda _: listing.diagnosis(report, settings.path))
     for check in report.transports if "gjc_sdk.verbose" in context.meta else ():
         if tail := check.stderr_tail:

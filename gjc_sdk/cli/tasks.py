@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gjc_sdk.cli.config import Span
 from gjc_sdk.cli.options import (
     Callback,
-    agent_dir_option,
+    call_timeout,
+    connection,
+    connection_options,
     free_text,
-    gjc_option,
     here,
     leave_out_defaults,
     repo_option,
-    transport_option,
-    verbose_option,
     with_consent,
     with_output,
 )
@@ -33,16 +33,12 @@ from gjc_sdk.errors import GjcError
 from gjc_sdk.operate.consent import TypedChallenge
 from gjc_sdk.tasks import Report, TaskQueue, TaskSpec
 from gjc_sdk.tasks.queue import DEFAULT_PARALLEL, resolve
-from gjc_sdk.tasks.spec import check, check_amount, seconds_in
+from gjc_sdk.tasks.spec import check, check_amount
 
 if TYPE_CHECKING:
     from gjc_sdk.operate.consent import Approver
 
 _TASK_KEYS = ("model", "thinking", "max_cost", "deadline")
-
-
-def _span(_context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    return None if text is None else seconds_in(option.opts[0], text)
 
 
 def _amount(_context: click.Context, option: click.Parameter, value: float | None) -> float | None:
@@ -65,15 +61,14 @@ def _with_queue(command: Callback) -> Callback:
 
     @click.argument("file", required=False, metavar="[TASKS.toml]", type=click.Path(path_type=Path))
     @repo_option
-    @transport_option
-    @gjc_option
-    @agent_dir_option
-    @verbose_option
+    @connection_options
     @functools.wraps(command)
-    def run(*args: Any, program: str | None, **options: Any) -> int | None:
+    def run(*args: Any, **options: Any) -> int | None:
         leave_out_defaults()
-        settings = {name: options.pop(name) for name in ("transport", "agent_dir")}
-        queue_of = functools.partial(TaskQueue, gjc=program, repo=options["repo"], **settings)
+        settings = connection(options)
+        queue_of = functools.partial(
+            TaskQueue, repo=options["repo"], timeout=call_timeout(), **settings
+        )
         return command(*args, queue_of=queue_of, **options)
 
     return run
@@ -98,7 +93,7 @@ def _with_queue(command: Callback) -> Callback:
     help="The cap on each task's cost.",
 )
 @click.option(
-    "--deadline", callback=_span, metavar="SPAN", help="The time for each task.  [default: 1h]"
+    "--deadline", type=Span(), metavar="SPAN", help="The time for each task.  [default: 1h]"
 )
 @click.option(
     "--max-total-cost",
@@ -108,7 +103,7 @@ def _with_queue(command: Callback) -> Callback:
     help="The cap on the cost of all tasks together.",
 )
 @click.option(
-    "--timeout", callback=_span, metavar="SPAN", help="Stop all work after this time, such as 8h."
+    "--timeout", type=Span(), metavar="SPAN", help="Stop all work after this time, such as 8h."
 )
 @click.option(
     "--until",
@@ -164,7 +159,7 @@ def run(
         options["wait_for_answers"] = is_terminal(sys.stderr) and not out.as_json
     with queue_of(tasks, approver=approver) as queue:
         if dry_run:
-            out.show(queue.report(), views.plan)
+            out.show(queue.report(), lambda report: views.plan(report, tasks))
             return Exit.DONE
         try:
             is_typed = isinstance(approver, TypedChallenge)

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.text import printable
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
-from gjc_sdk.client import AsyncClient, TransportName
+from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover.repository import git_root
 
 if TYPE_CHECKING:
@@ -45,17 +44,13 @@ def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:
 )
 @state_dir_option
 @config_option
-@options.seconds("--timeout", DEFAULT_TIMEOUT, "The time for each read, and for --once to deliver.")
+@options.call_timeout_option("The time for each read, and for --once to deliver.")
 @options.repos_option(
     "A repository to watch. It may be given more than once.  "
     "[default: the Git root of the working directory]"
 )
 @click.option("--all", "every", is_flag=True, help="Watch every session of this machine.")
-@options.transport_option
-@options.gjc_option
-@options.agent_dir_option
-@options.start_broker_option
-@options.verbose_option
+@options.connection_options
 @options.with_output
 def watch(
     out: Output,
@@ -64,10 +59,6 @@ def watch(
     timeout: float,
     repos: tuple[Path, ...],
     every: bool,
-    transport: TransportName,
-    program: str | None,
-    agent_dir: str | None,
-    start_broker: bool,
     **chosen: Any,
 ) -> Exit:
     """Report each turn, question and ending of your sessions, one event a line.
@@ -81,14 +72,15 @@ def watch(
 
     if config and not forward:
         raise click.UsageError("--config goes with --forward.")
+    if every and repos:
+        raise click.UsageError("Give --all or --repo, not both.")
+    if chosen["once"] and options.is_given("interval"):
+        raise click.UsageError("--once looks only once, so it takes no --interval.")
     settings = find_settings(config, chosen["state_dir"]) if forward else None
     gjc = AsyncClient(
         repos[0] if repos else options.here() if every else git_root(),
-        gjc=program,
-        agent_dir=agent_dir,
-        transport=transport,
         timeout=timeout,
-        start_broker=start_broker,
+        **options.connection(chosen),
     )
     chosen |= {"scope": "all" if every else "repo", "repos": repos[1:]}
     stopped = Exit.INTERRUPTED if chosen["once"] else Exit.DONE

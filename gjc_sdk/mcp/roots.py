@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import attrs
 
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover import names
@@ -14,7 +16,6 @@ from gjc_sdk.discover.repository import locate, repository
 from gjc_sdk.discover.selection import candidates, incomplete
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
 from gjc_sdk.inspect.overview import Overview
-from gjc_sdk.operate.consent import Approver
 from gjc_sdk.transport.program import CommandLine, Program, StrPath
 
 
@@ -45,20 +46,12 @@ class GjcOptions:
 
 
 class Roots:
-    """A client for each root. Without an approver, none can write."""
+    """A client for each root, made with `settings`. Without an approver, none can write."""
 
-    def __init__(
-        self,
-        paths: Iterable[StrPath],
-        options: GjcOptions,
-        timeout: float,
-        approver: Approver | None = None,
-    ) -> None:
-        self._options = options
-        self._approver = approver
-        self._timeout = timeout
+    def __init__(self, paths: Iterable[StrPath], options: GjcOptions, **settings: Any) -> None:
+        self._settings = attrs.asdict(options) | settings
         self._clients: dict[Path, AsyncClient] = {}
-        self.paths = list(dict.fromkeys(Path(path).expanduser().resolve() for path in paths))
+        self.paths = list(dict.fromkeys(user_path(path).resolve() for path in paths))
         # A checkout that was deleted must not take the others down with it.
         for path in [path for path in self.paths if path.exists()] or self.paths:
             checked_root(path)
@@ -70,9 +63,7 @@ class Roots:
     def client(self, root: Path) -> AsyncClient:
         checked_root(root)
         if root not in self._clients:
-            self._clients[root] = AsyncClient(
-                root, timeout=self._timeout, approver=self._approver, **attrs.asdict(self._options)
-            )
+            self._clients[root] = AsyncClient(root, **self._settings)
         return self._clients[root]
 
     def holding(self, directory: str) -> Path | None:

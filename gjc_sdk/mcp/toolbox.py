@@ -17,7 +17,7 @@ from gjc_sdk.mcp.catalogue import MAX_WAIT, READ_TOOLS, write_tools
 from gjc_sdk.mcp.ledger import Ledger
 from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
 from gjc_sdk.operate.outcome import Handle
-from gjc_sdk.transport.program import StrPath
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, StrPath
 from gjc_sdk.watch import ContextStore
 from gjc_sdk.watch.memory import default_state_dir
 
@@ -44,6 +44,8 @@ class Toolbox:
         max_chars: int,
         allow: Iterable[str] = (),
         ask_timeout: float | None = None,
+        start_broker: bool = False,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
         writing = write_tools(allow)
         if ask_timeout is not None and not writing:
@@ -51,7 +53,14 @@ class Toolbox:
                 "invalid_argument", "--ask needs --allow, which says what may be asked for."
             )
         self._options = options
-        self._roots = Roots(repos, options, timeout, writes.approver if writing else None)
+        self._roots = Roots(
+            repos,
+            options,
+            timeout=timeout,
+            approver=writes.approver if writing else None,
+            start_broker=start_broker,
+            max_reply_bytes=max_reply_bytes,
+        )
         self._contexts = None if state_dir is None else ContextStore(state_dir)
         self._budget = Budget(max_chars)
         self._tools = READ_TOOLS | writing

@@ -24,6 +24,9 @@ class TaskQueue(Blocking):
         gjc: GJC's program, as for a `Client`.
         agent_dir: GJC's agent directory, if it is not the usual one.
         transport: How GJC is reached, as for a `Client`.
+        timeout: The time for one call to GJC. `run` has its own for the whole work.
+        start_broker: Let reads start GJC's broker if none runs.
+        max_reply_bytes: The most output that one call may give.
     """
     def __init__(
         self,
@@ -34,6 +37,9 @@ class TaskQueue(Blocking):
         gjc: Command | None = None,
         agent_dir: StrPath | None = None,
         transport: TransportName = "auto",
+        timeout: float = 60.0,
+        start_broker: bool = False,
+        max_reply_bytes: int = 268435456,
     ) -> None: ...
     def run(
         self,

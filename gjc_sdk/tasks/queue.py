@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, ClientBase
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk.client import AsyncClient
@@ -24,7 +25,7 @@ from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, repo
 from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
-from gjc_sdk.transport.program import Command, StrPath, command_line
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, StrPath, command_line
 from gjc_sdk.transport.router import TransportName
 
 DEFAULT_PARALLEL = 3
@@ -45,6 +46,9 @@ class AsyncTaskQueue(ClientBase):
         gjc: GJC's program, as for a `Client`.
         agent_dir: GJC's agent directory, if it is not the usual one.
         transport: How GJC is reached, as for a `Client`.
+        timeout: The time for one call to GJC. `run` has its own for the whole work.
+        start_broker: Let reads start GJC's broker if none runs.
+        max_reply_bytes: The most output that one call may give.
     """
 
     def __init__(
@@ -56,11 +60,21 @@ class AsyncTaskQueue(ClientBase):
         gjc: Command | None = None,
         agent_dir: StrPath | None = None,
         transport: TransportName = "auto",
+        timeout: float = DEFAULT_TIMEOUT,
+        start_broker: bool = False,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
-        super().__init__(None, DEFAULT_TIMEOUT)
+        super().__init__(None, timeout)
         self._approver = checked_approver(approver)
         self._connect = functools.partial(
-            AsyncClient, gjc=gjc, agent_dir=agent_dir, transport=transport, approver=approver
+            AsyncClient,
+            gjc=gjc,
+            agent_dir=agent_dir,
+            transport=transport,
+            approver=approver,
+            timeout=timeout,
+            start_broker=start_broker,
+            max_reply_bytes=max_reply_bytes,
         )
         self._clients: dict[str | None, AsyncClient] = {}
         specs = resolve(tasks, repo)
@@ -210,7 +224,7 @@ def resolve(
     defaults: Mapping[str, object] | None = None,
 ) -> list[TaskSpec]:
     """Return the tasks that a caller means, each with the whole path of its repository."""
-    near = [Path(tasks).expanduser().parent] if isinstance(tasks, str | os.PathLike) else []
+    near = [user_path(tasks).parent] if isinstance(tasks, str | os.PathLike) else []
 
     @functools.cache
     def directory(named: str | None) -> Path:
@@ -223,7 +237,7 @@ def resolve(
     if tasks is None:
         return saved_specs(directory(default))
     if isinstance(tasks, str | os.PathLike):
-        tasks = read_tasks(Path(tasks).expanduser(), defaults)
+        tasks = read_tasks(user_path(tasks), defaults)
     specs = list(tasks)
     if not all(isinstance(spec, TaskSpec) for spec in specs):
         raise UsageError("invalid_argument", "tasks must be a file's path, or a list of TaskSpec.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Iterable
@@ -20,8 +19,6 @@ DEFAULT_DEADLINE = 3600.0
 
 _MAX_NAME_BYTES = 100
 _NAME = re.compile(r"(?!HEAD$|.*\.\.|.*\.lock(/|$)|.*\.(/|$))\w[\w.+-]*(/\w[\w.+-]*)*")
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_SPAN = r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
 
 
 def _path_text(path: str | os.PathLike[str] | None) -> str | None:
@@ -83,21 +80,6 @@ def check_amount(name: str, value: object) -> None:
     if not (is_number and 0 < value < 2**53):  # type: ignore[operator]
         hint = " without quotes" * isinstance(value, str)
         raise _bad(f"{name} must be a positive number{hint}, and is {excerpt(repr(value), 40)}.")
-
-
-def seconds_in(name: str, text: str) -> float:
-    """Read a span of time such as `90`, `45m` or `1h 30min`."""
-    words, seconds = text.strip().lower(), math.nan
-    if re.fullmatch(r"\d+(\.\d+)?", words):
-        seconds = float(words)
-    elif len(words) < 100 and re.fullmatch(f"(?:{_SPAN})+", words):
-        seconds = sum(float(n) * _UNITS[unit[0]] for n, unit in re.findall(_SPAN, words))
-    if not 0 < seconds < math.inf:
-        raise _bad(
-            f'{name} must be a number of seconds, or a span such as "45m" or "1h30m", and is '
-            f"'{excerpt(text, 40)}'."
-        )
-    return seconds
 
 
 def git_directory(path: str | os.PathLike[str]) -> Path:

@@ -1,3 +1,7 @@
+import grp
+import os
+import pwd
+
 import click
 import pytest
 
@@ -24,7 +28,8 @@ def settings(cli, *flags):
 
 def test_a_flag_beats_a_variable_which_beats_the_file(cli, sim, file, monkeypatch):
     file.write_text('# Mine\ntransport = "resident"\ntimeout = 20\nagent-dir = "agent"\n')
-    monkeypatch.setenv("GJC_SDK_TIMEOUT", "30")
+    (file.parent / "agent").mkdir()
+    monkeypatch.setenv("GJC_SDK_TIMEOUT", "0.5m")
 
     found = settings(cli)
 
@@ -32,7 +37,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(cli, sim, file, monkeypatc
     assert found["transport"] == ("resident", f"{file}, line 2")
     assert found["agent-dir"][0] == str(file.parent / "agent")
     assert (found["timeout"], found["allow"]) == ((30, "GJC_SDK_TIMEOUT"), ([], "default"))
-    assert settings(cli, "--timeout=40")["timeout"] == (40, "--timeout")
+    assert settings(cli, "--timeout=40s")["timeout"] == (40, "--timeout")
 
 
 def test_the_file_names_the_program_the_transport_and_the_consent(
@@ -66,12 +71,16 @@ def test_the_file_is_read_as_people_save_it(cli, sim, file, saved):
     [
         ('transprot = "cli"', "'transprot' is not a setting"),
         ("[defaults]", "'defaults' is not a setting"),
-        ('transport = "fast"', "one of auto, cli, resident"),
+        ('transport = "fast"', "one of 'auto', 'cli', 'resident'"),
         ('allow = ["bash.execute"]', "'bash.execute' cannot be allowed"),
-        ("allow = true", "a list of names"),
-        ("timeout = 0", "more than 0"),
-        ("Gjc = 'b'", "gjc is set twice"),
-        ("transport = cli", "not TOML"),
+        ("allow = true", "'true' cannot be allowed"),
+        ("timeout = 0", "a positive number"),
+        ("max-reply-bytes = 1.5", "not a valid integer"),
+        ("start-broker = 'maybe'", "not a valid boolean"),
+        ("agent-dir = 5", "text in quotes"),
+        ("agent-dir = 'mistyped'", "is not a directory"),
+        ("agent-dir = '$NOT_SET/agent'", "NOT_SET is not set"),
+        ("transport = cli", "not valid TOML"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(cli, sim, file, line, cause):
@@ -89,33 +98,77 @@ def test_a_bad_variable_is_named(cli, file, monkeypatch):
     assert "GJC_SDK_TRANSPORT: transport has a bad value" in cli("list").err
 
 
-@pytest.mark.parametrize("how", ["group", "world", "directory", "repository"])
-def test_a_file_that_others_can_write_grants_no_consent(cli, sim, session, repo, file, how):
+def test_a_key_that_is_spelt_in_two_ways_is_refused(cli, file):
+    file.write_text("start-broker = true\nStart_Broker = false")
+
+    assert "spelt in two ways" in cli("list").err
+
+
+@pytest.mark.parametrize("home", ["~", "$HOME", "${HOME}"])
+def test_a_path_may_start_with_the_home_directory(cli, sim, file, monkeypatch, home):
+    monkeypatch.setenv("HOME", str(sim.program.parent))
+    monkeypatch.delenv("GJC_BIN")
+    file.write_text(f'gjc = "{home}/{sim.program.name}"\nagent-dir = "{home}"')
+
+    assert cli("list").code == 0
+    assert f"--agent-dir={sim.program.parent}" in sim.calls("session.list")[0].argv
+
+
+@pytest.fixture
+def group_of_file(file, monkeypatch):
+    """Say what the system knows of the file's group. A test cannot make real users."""
+
+    def describe(name, members=(), primary_of=("me",)):
+        gid = file.stat().st_gid
+        users = [
+            pwd.struct_passwd((user, "x", os.geteuid(), gid, "", "/", "")) for user in primary_of
+        ]
+        monkeypatch.setattr(pwd, "getpwuid", lambda _: users[0])
+        monkeypatch.setattr(pwd, "getpwall", lambda: users)
+        monkeypatch.setattr(grp, "getgrgid", lambda _: grp.struct_group((name, "x", gid, members)))
+
+    return describe
+
+
+def test_a_file_that_only_the_users_own_group_can_write_is_obeyed(
+    cli, sim, session, file, group_of_file
+):
     file.write_text('allow = ["session.rename"]')
+    file.chmod(0o664)
+    file.parent.chmod(0o775)
+    group_of_file("me")
+
+    assert (cli("rename", session.id, "Tax").code, len(sim.calls("session.rename"))) == (0, 1)
+
+
+@pytest.mark.parametrize("line", ['allow = ["session.rename"]', 'gjc = "gjc"', 'agent-dir = "."'])
+@pytest.mark.parametrize("how", ["staff", "member", "primary", "world", "directory", "repository"])
+def test_a_file_that_others_can_write_is_refused(
+    cli, sim, session, repo, file, group_of_file, how, line
+):
+    file.write_text(line)
     if how == "repository":
         file.symlink_to(file.rename(repo / "config.toml"))
     elif how == "directory":
         file.parent.chmod(0o777)
     else:
-        file.chmod(0o620 if how == "group" else 0o602)
+        file.chmod(0o602 if how == "world" else 0o620)
+    group_of_file(
+        "staff" if how == "staff" else "me",
+        members=["other"] * (how == "member"),
+        primary_of=["me", *["other"] * (how == "primary")],
+    )
 
-    ran = cli("rename", session.id, "Tax", "--json")
+    ran = cli("rename", session.id, "Tax", "--allow=session.rename", "--json")
 
-    assert (ran.code, ran.json["code"], sim.calls("session.rename")) == (1, "no_approver", [])
-    assert "is ignored, because" in ran.err
+    assert (ran.code, ran.json["code"], sim.calls()) == (2, "invalid_config", [])
+    assert "cannot be trusted" in ran.json["message"]
 
 
-def test_a_file_that_others_can_write_chooses_no_program(cli, sim, file, monkeypatch):
-    file.write_text('gjc = "/nonexistent/theirs"\nagent-dir = "theirs"\ntransport = "cli"')
-    file.chmod(0o602)
-    monkeypatch.delenv("GJC_BIN")
-    monkeypatch.setenv("PATH", str(sim.program.parent), prepend=":")
+def test_a_file_that_needs_no_trust_may_lie_in_a_repository(cli, sim, repo, file):
+    file.write_text('transport = "cli"')
+    file.symlink_to(file.rename(repo / "config.toml"))
 
-    ran = cli("list")
-
-    (call,) = sim.calls("session.list")
-    assert (ran.code, "theirs" in str(call.argv)) == (0, False)
-    assert sorted(line.split()[1] for line in ran.err.splitlines()) == ["`agent-dir`", "`gjc`"]
     assert settings(cli)["transport"][0] == "cli"
 
 

@@ -83,6 +83,12 @@ def test_a_flag_replaces_the_files_default_and_not_a_tasks_own_value(read):
         ("cart.md", "gone.md", "line 14, task 2: Cannot read .*gone.md"),
         ('repo = "."', 'repo = "gone"', "line 15, task 2: .* is not a directory"),
         ('[[task]]\nname = "tests', '[[tasks]]\nname = "tests', "line 12: .* Did you mean 'task'"),
+        ("List the", r"Find \bfoo\b in", r"line 7: .* \\b as a backspace.* between '''"),
+        ("List the", r"Open C:\temp for", r"line 7: .* \\t as a tab"),
+        ("List the", r"Print 'a\n' for", r"line 7: .* \\n as a line break"),
+        ("List the", r"Match \d+ in", "line 7.* between '''"),
+        ("cart.md", r"docs\first.md", r"line 14: .* \\f as a form feed"),
+        ("cart.md", "$NOT_SET/cart.md", "line 14, task 2: .* NOT_SET is not set"),
         (CLEAN, "# Nothing yet.", "It has no tasks"),
         (CLEAN, '[task]\nname = "a"', "line 1: .* double brackets"),
         ("List the", "x" * 2**18, "line 6, task 1: "),
@@ -100,3 +106,30 @@ def test_tasks_from_python_get_the_same_checks(repo):
         TaskSpec("taxes", "List them.", max_cost=0)
     with pytest.raises(UsageError, match="already that of task 1"):
         TaskQueue([TaskSpec("a", "One."), TaskSpec("a", "Two.")], repo=repo)
+
+
+@pytest.mark.parametrize(
+    ("written", "prompt"),
+    [
+        (r"'''Find \bfoo\n.'''", r"Find \bfoo\n."),
+        (r'"""Find \\bfoo\\n."""', r"Find \bfoo\n."),
+        (r'"One.\nTwo." # not "\b"', "One.\nTwo."),
+    ],
+)
+def test_a_backslash_that_is_meant_is_kept(read, written, prompt):
+    assert read(f'[[task]]\nname = "a"\nprompt = {written}')[0].prompt == prompt
+
+
+def test_a_path_may_start_with_the_home_directory(read, repo, monkeypatch):
+    monkeypatch.setenv("HOME", str(repo))
+
+    assert read(CLEAN.replace("cart.md", "$HOME/cart.md").replace('"."', '"~"')) == read(CLEAN)
+
+
+def test_a_dry_run_shows_the_start_of_each_prompt(read, cli):
+    read(CLEAN)
+
+    shown = cli("run", "tasks.toml", "--dry-run").out
+
+    assert r"taxes: List the tax rules.\n[[task]]" in shown
+    assert r"tests/cart: Test the cart.\nŻółw." in shown

@@ -11,12 +11,12 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from gjc_sdk._base.text import printable, quoted
+from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk._base.time import now
 from gjc_sdk.cli.output import Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
-from gjc_sdk.tasks import Report, TaskReport
+from gjc_sdk.tasks import Report, TaskReport, TaskSpec
 from gjc_sdk.tasks.report import COLUMNS, amount, cells, duration, remarks, summary, work
 
 _ACTIVE = ("starting", "running", "waiting_for_answer")
@@ -46,7 +46,7 @@ def show(out: Output, report: Report, *, whole: bool = False) -> None:
     out.print("\n" * bool(report.tasks) + summary(report))
 
 
-def plan(report: Report) -> RenderableType:
+def plan(report: Report, specs: Iterable[TaskSpec]) -> RenderableType:
     """Draw what `run` would do."""
     drawn = table("Task", "Would", "Repository", "Model", "Cap", "Deadline")
     for task in report.tasks:
@@ -57,7 +57,8 @@ def plan(report: Report) -> RenderableType:
             *map(plain, (task.name, "go on" if task.status in _ACTIVE else step, *settings))
         )
     changed = [plain(f"{task.name}: {remarks(task)[-1]}") for task in report.tasks if task.changed]
-    return Group(drawn, *changed)
+    prompts = [plain(f"{spec.name}: {excerpt(spec.prompt.strip(), 160)}") for spec in specs]
+    return Group(drawn, *changed, plain("\nThe prompts start:"), *prompts)
 
 
 def cleanup(report: Report, verb: str) -> str:
