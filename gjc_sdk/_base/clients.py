@@ -4,6 +4,9 @@ Each behaviour is written once, as async. The twin runs the async object on a pr
 in a thread of its own, so it works inside a running loop and from many threads. A user's callbacks
 travel back to the thread that made the call, where they may block, be interrupted, and use the twin
 again.
+
+An interrupt cancels the call, and travels on once the call has cleared up. From then on the only
+callback that is still made is a request for consent to stop an agent.
 """
 
 from __future__ import annotations
@@ -16,23 +19,25 @@ import threading
 import typing
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import ContextVar
+from concurrent.futures import Future, InvalidStateError
+from contextlib import closing, nullcontext, suppress
+from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NoReturn, Protocol, Self, TypeVar
 
-from gjc_sdk._base.time import Deadline, positive
+from gjc_sdk._base.time import Deadline, interruptible, positive, uninterrupted
 from gjc_sdk._base.writes import Write, writes_sent
 from gjc_sdk.errors import UsageError
 
 B = TypeVar("B", bound="Blocking")
 T = TypeVar("T")
 
-_Mailbox = SimpleQueue[Callable[[], None] | None]
-_CALLER: ContextVar[_Mailbox | None] = ContextVar("caller", default=None)
+_CALLER: ContextVar[_Call | None] = ContextVar("caller", default=None)
+_ERRAND: ContextVar[_Errand | None] = ContextVar("errand", default=None)
 _END = object()
 _SIGNAL_SECONDS = 0.2
+# How many of the last writes an interrupt names: enough for a create, a prompt and a close.
+_NOTES = 3
 
 
 def forked_error() -> UsageError:
@@ -52,51 +57,146 @@ def closed_error() -> UsageError:
 
 
 async def call_back(
-    callback: Callable[..., T | Awaitable[T]], *args: object, may_block: bool = False
+    callback: Callable[..., T | Awaitable[T]],
+    *args: object,
+    may_block: bool = False,
+    to_stop: bool = False,
 ) -> T:
     """Call a user's function, plain or async, where that user expects it to run.
 
-    With `may_block`, a plain function is kept off an async caller's event loop.
+    With `may_block`, a plain function is kept off an async caller's event loop. With `to_stop` it
+    is needed to stop an agent, and so is called even after an interrupt.
     """
-    result: T | Awaitable[T]
-    if (mailbox := _CALLER.get()) is not None:
-        answer: Future[T | Awaitable[T]] = Future()
-        mailbox.put(functools.partial(_fulfil, answer, callback, args))
-        result = await asyncio.wrap_future(answer)
-    elif may_block:
-        result = await asyncio.to_thread(callback, *args)
-    else:
-        result = callback(*args)
-    return await result if inspect.isawaitable(result) else result
-
-
-def _fulfil(answer: Future[Any], callback: Callable[..., Any], args: tuple[object, ...]) -> None:
-    if answer.set_running_or_notify_cancel():
+    work, caller = functools.partial(callback, *args), _CALLER.get()
+    with nullcontext() if to_stop else interruptible():
+        if caller is not None:
+            result = await caller.ask(_Errand(work, to_stop=to_stop))
+        else:
+            result = await in_thread(work) if may_block else work()
         try:
-            answer.set_result(callback(*args))
-        except Exception as error:  # noqa: BLE001 - raised again in the waiting coroutine
-            answer.set_exception(error)
+            return typing.cast("T", await result if inspect.isawaitable(result) else result)
+        except (KeyboardInterrupt, SystemExit) as leaving:
+            if caller is not None:  # Raised here, it would end the loop that other calls share.
+                await caller.ask(_Errand(functools.partial(_raise, leaving)))
+            raise
 
 
-def _next_in(mailbox: _Mailbox) -> Callable[[], None] | None:
-    """Wait in short spells. A signal that the system gives to another thread does not wake us."""
-    while True:
-        with suppress(Empty):
-            return mailbox.get(timeout=_SIGNAL_SECONDS)
+def _raise(error: BaseException) -> NoReturn:
+    raise error
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Run what may block for ever. Unlike `asyncio.to_thread`, it lets the program exit."""
+    errand = _Errand(work)
+
+    def run() -> None:
+        _ERRAND.set(errand)
+        errand.run(passing_on=BaseException)
+
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
+    return typing.cast("T", await asyncio.wrap_future(errand.answer))
+
+
+def is_withdrawn() -> bool:
+    """Tell a function that runs `in_thread` whether its caller has stopped waiting."""
+    return (errand := _ERRAND.get()) is not None and errand.answer.cancelled()
+
+
+class _Errand:
+    """A function that a coroutine has another thread run. Cancelling `answer` withdraws it."""
+
+    def __init__(self, work: Callable[[], object], *, to_stop: bool = False) -> None:
+        self._work = work
+        self.to_stop = to_stop
+        self.answer: Future[Any] = Future()
+
+    def run(self, passing_on: type[BaseException] = Exception) -> None:
+        if self.answer.cancelled():
+            return
+        with suppress(InvalidStateError):  # It was withdrawn meanwhile.
+            try:
+                self.answer.set_result(self._work())
+            except StopIteration as error:  # No future can carry one.
+                failure = RuntimeError("A callback raised StopIteration.")
+                failure.__cause__ = error
+                self.answer.set_exception(failure)
+            except passing_on as error:
+                self.answer.set_exception(error)
+
+
+class _Call:
+    """One blocking call: its task on the loop, and the errands that this sends to the caller."""
+
+    def __init__(self) -> None:
+        self.started: Future[asyncio.Task[Any]] = Future()
+        self._mailbox: SimpleQueue[_Errand | None] = SimpleQueue()
+        self._errand: _Errand | None = None
+
+    def start(self, work: Callable[[], Awaitable[Any]], tasks: set[asyncio.Task[Any]]) -> None:
+        """On the loop, begin the work, unless the caller has left already."""
+
+        async def run() -> Any:
+            _CALLER.set(self)
+            return await work()
+
+        def end(task: asyncio.Task[Any]) -> None:
+            tasks.discard(task)
+            if not task.cancelled():
+                task.exception()  # Marks it as seen: an interrupted caller never asks for it.
+            self._mailbox.put(None)
+
+        if self.started.set_running_or_notify_cancel():
+            tasks.add(task := asyncio.create_task(run()))
+            task.add_done_callback(end)
+            self.started.set_result(task)
+
+    async def ask(self, errand: _Errand) -> Any:
+        self._mailbox.put(errand)
+        return await asyncio.wrap_future(errand.answer)
+
+    def serve(self, *, only_to_stop: bool = False) -> None:
+        """In the caller's thread, run errands until the task has ended."""
+        while not (self.started.done() and self.started.result().done()):
+            try:
+                # In short spells: a signal that the system gives to another thread wakes nobody.
+                errand = self._errand = self._mailbox.get(timeout=_SIGNAL_SECONDS)
+            except Empty:
+                continue
+            if errand is not None and only_to_stop and not errand.to_stop:
+                errand.answer.cancel()
+            elif errand is not None:
+                errand.run()
+
+    def cancel(self) -> None:
+        """Cancel the task and wait while it clears up. A further interrupt cancels it again."""
+        while True:
+            with suppress(BaseException):
+                if self.started.cancel() or (task := self.started.result()).done():
+                    return
+                task.get_loop().call_soon_threadsafe(task.cancel)
+                if self._errand is not None:
+                    self._errand.answer.cancel()
+                self.serve(only_to_stop=True)
 
 
 class _Portal:
-    """An event loop in a thread, started on first use, that closes its owner as it ends."""
+    """An event loop in a thread, started on first use, that closes its owner as it ends.
 
-    def __init__(self, owner: Closeable) -> None:
+    anyio's portal would not do. It neither waits for a call that it cancels nor brings callbacks to
+    the calling thread, which is most of this, and importing it would slow every start.
+    """
+
+    def __init__(self, owner: Closeable | None = None) -> None:
         self._owner = owner
         self._lock = threading.RLock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.Thread(target=self._serve, name="gjc-sdk", daemon=True)
         self._stop = asyncio.Event()
-        self._calls: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._callers: dict[_Call, threading.Thread] = {}
         self.iterations: set[AsyncGenerator[Any, None]] = set()
         self._closed = False
+        self._ended = threading.Event()
         self._pid: int | None = None
 
     @property
@@ -119,7 +219,7 @@ class _Portal:
             try:
                 task = self._run(work)
             except KeyboardInterrupt as interrupt:
-                for write in [*sent, *writes][-1:]:
+                for write in [*sent, *writes][-_NOTES:]:
                     interrupt.add_note(write.uncertain("interrupted", "interrupted").message)
                 raise
         sent += writes
@@ -131,22 +231,19 @@ class _Portal:
         raise UsageError("client_closed", message, certainty="not-applied")
 
     def _run(self, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
-        mailbox: _Mailbox = SimpleQueue()
-        started: Future[asyncio.Task[T]] = Future()
+        call = _Call()
         try:
-            self._hand_over(self._start, work, mailbox, started)
-            while (callback := _next_in(mailbox)) is not None:
-                callback()
+            self._callers[call] = threading.current_thread()
+            self._hand_over(call.start, work, self._tasks)
+            call.serve()
         except BaseException:
-            # Ctrl-C: let a call that has begun end its children before the interrupt travels on.
-            if not started.cancel():
-                task = started.result()
-                with suppress(RuntimeError):
-                    task.get_loop().call_soon_threadsafe(task.cancel)
-                while not task.done():
-                    mailbox.get()
+            call.cancel()
             raise
-        return started.result()
+        finally:
+            self._callers.pop(call, None)
+            if self._closed:
+                self._wait_for_the_end()
+        return call.started.result()
 
     def _hand_over(self, callback: Callable[..., None], *args: object) -> None:
         with self._lock:
@@ -159,49 +256,57 @@ class _Portal:
             loop.call_soon_threadsafe(callback, *args)
 
     def close(self) -> None:
-        if self._is_inherited:
+        if not self._is_inherited:
+            with self._lock:
+                was_open, self._closed = not self._closed, True
+                if was_open and self._loop is not None:
+                    self._loop.call_soon_threadsafe(self._stop.set)
+            self._wait_for_the_end()
+
+    def _wait_for_the_end(self) -> None:
+        """Wait until the children have ended. An interrupt hurries that, and is raised after it."""
+        # A thread that is inside a call is needed to end that call, and waits as it leaves it.
+        needed = [self._thread, *self._callers.copy().values()]
+        if self._loop is None or threading.current_thread() in needed:
             return
-        with self._lock:
-            was_open, self._closed = not self._closed, True
-            if was_open and self._loop is not None:
-                self._loop.call_soon_threadsafe(self._stop.set)
-        if self._loop is not None and threading.current_thread() is not self._thread:
-            self._thread.join()
+        interrupt = None
+        while self._thread.is_alive():
+            try:
+                # Not by `join` alone, which, once interrupted, can take the thread for dead.
+                if self._ended.wait(_SIGNAL_SECONDS):
+                    self._thread.join()
+            except KeyboardInterrupt as raised:
+                interrupt = raised
+                with suppress(RuntimeError):
+                    self._loop.call_soon_threadsafe(self._cancel_calls)
+        if interrupt is not None:
+            raise interrupt
 
-    def _start(
-        self, work: Callable[[], Awaitable[T]], mailbox: _Mailbox, started: Future[asyncio.Task[T]]
-    ) -> None:
-        async def run() -> T:
-            _CALLER.set(mailbox)
-            return await work()
-
-        def end(task: asyncio.Task[T]) -> None:
-            self._calls.discard(task)
-            if not task.cancelled():
-                task.exception()  # Marks it as seen: an interrupted caller never asks for it.
-            mailbox.put(None)
-
-        if not started.set_running_or_notify_cancel():
-            return
-        task = asyncio.create_task(run())
-        self._calls.add(task)
-        task.add_done_callback(end)
-        started.set_result(task)
+    def _cancel_calls(self) -> None:
+        for task in self._tasks:
+            task.cancel()
 
     def _serve(self) -> None:
         loop = self._loop
         assert loop is not None
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(self._until_stopped())
+        self._ended.set()
 
     async def _until_stopped(self) -> None:
         await self._stop.wait()
-        for task in self._calls:
-            task.cancel()
-        await asyncio.gather(*self._calls, return_exceptions=True)
+        self._cancel_calls()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         # The loop would close them all at once with those that they read from, which collides.
         await asyncio.gather(*(i.aclose() for i in tuple(self.iterations)), return_exceptions=True)
-        await self._owner.aclose()
+        if self._owner is not None:
+            await self._owner.aclose()
+
+
+def run_blocking(work: Callable[[], Awaitable[T]]) -> T:
+    """As `asyncio.run`, but a signal handler that raises cancels the work, and cannot tear it."""
+    with closing(_Portal()) as portal:
+        return portal.call(work)
 
 
 class Blocking:
@@ -297,7 +402,7 @@ class ClientBase:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
+        await uninterrupted(self.aclose())
 
     def _deadline(self, timeout: float | None) -> Deadline:
         if self._closed:

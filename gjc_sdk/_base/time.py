@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import math
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gjc_sdk.errors import UsageError
 
@@ -81,20 +83,75 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-async def uninterrupted(work: Awaitable[T]) -> T:
-    """Finish bounded clean-up even if cancelled meanwhile, then pass the cancellation on."""
+PATIENCE = 15.0
+"""For how many seconds an interrupt waits for work that is under way."""
+
+
+class _Shelter:
+    """One use of `uninterrupted`, and the tasks inside it that are `interruptible` now."""
+
+    def __init__(self) -> None:
+        self.is_cancelled = False
+        self.exposed: set[asyncio.Task[Any]] = set()
+
+
+_SHELTERS: ContextVar[tuple[_Shelter, ...]] = ContextVar("shelters", default=())
+
+
+async def uninterrupted(work: Awaitable[T], *, to_the_end: bool = False) -> T:
+    """Let work finish even if cancelled meanwhile, then pass the cancellation on.
+
+    The work is cancelled too if it still runs `PATIENCE` seconds later. `to_the_end` is for work
+    that waits for nobody else, such as killing a child.
+    """
+    shelter = _Shelter()
+    token = _SHELTERS.set((*_SHELTERS.get(), shelter))
     task = asyncio.ensure_future(work)
-    cancelled = False
-    while not task.done():
+    _SHELTERS.reset(token)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError as cancelled:
+        shelter.is_cancelled = True
+        for exposed in shelter.exposed:
+            exposed.cancel()
+        if not (to_the_end or await _outwait(task, PATIENCE)):
+            task.cancel()
+        await _outwait(task, math.inf)
         try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError:
-            cancelled = True
-    if cancelled:
-        if not task.cancelled():
-            task.exception()  # Marks it as seen: the cancellation matters more.
-        raise asyncio.CancelledError
+            task.result()
+        except (Exception, asyncio.CancelledError) as ending:  # noqa: BLE001 - this matters less
+            for note in getattr(ending, "__notes__", ()):
+                cancelled.add_note(note)
+        raise  # This very exception, since a cancel scope of anyio's catches only its own.
     return task.result()
+
+
+async def _outwait(task: asyncio.Future[Any], seconds: float) -> bool:
+    """Wait through any cancellation, and say whether the task ended in time."""
+    deadline = Deadline(seconds)
+    # Where a program uses anyio, its cancelled scope would wake us on every pass of the loop.
+    anyio = sys.modules.get("anyio")
+    with anyio.CancelScope(shield=True) if anyio else nullcontext():
+        while not (task.done() or deadline.expired):
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([task], timeout=min(deadline.remaining, PATIENCE))
+    return task.done()
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Mark a step that a cancellation ends or forestalls, even inside `uninterrupted`."""
+    task, shelters = asyncio.current_task(), _SHELTERS.get()
+    assert task is not None
+    if any(shelter.is_cancelled for shelter in shelters):
+        raise asyncio.CancelledError
+    for shelter in shelters:
+        shelter.exposed.add(task)
+    try:
+        yield
+    finally:
+        for shelter in shelters:
+            shelter.exposed.discard(task)
 
 
 async def bounded_map(work: Callable[[T], Awaitable[R]], items: Iterable[T], limit: int) -> list[R]:

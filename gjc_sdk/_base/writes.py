@@ -73,6 +73,10 @@ def after_sending(session_id: str | None, op_ref: str, certainty: Certainty) -> 
     except GjcError as error:
         error.certainty = certainty
         raise error._about(session_id, op_ref) from error.__cause__
+    except asyncio.CancelledError as cancelled:
+        fate = "GJC took a write" if certainty == "applied" else "A write may have gone out"
+        cancelled.add_note(f"{fate} before this. Do not repeat it. Its reference is {op_ref}.")
+        raise
 
 
 @contextmanager

@@ -83,7 +83,7 @@ class CommandRunner(NamedTuple):
                 run.text = run.message.whole
         finally:
             is_over = True
-            await uninterrupted(_end(child, processes, run, record))
+            await uninterrupted(_end(child, processes, run, record), to_the_end=True)
         return run
 
     async def _start(self, child: Child, job: Job, mark: str) -> None:

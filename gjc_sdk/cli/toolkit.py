@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
-
 import click
 
+from gjc_sdk._base.clients import run_blocking
 from gjc_sdk.cli.options import with_output
 from gjc_sdk.cli.output import Output
 
@@ -24,4 +23,4 @@ def toolkit_mcp(_out: Output, command: tuple[str, ...]) -> None:
     from gjc_sdk.toolkit.setup import PROGRAM
     from gjc_sdk.toolkit.tools import ToolkitTools
 
-    asyncio.run(serve(ToolkitTools(command or [PROGRAM])))
+    run_blocking(lambda: serve(ToolkitTools(command or [PROGRAM])))

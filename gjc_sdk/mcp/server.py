@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import AsyncIterator
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, Self
 
 import attrs
 
+from gjc_sdk._base.clients import in_thread
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Document
 from gjc_sdk.errors import SetupError
@@ -105,8 +107,17 @@ async def serve(tools: Tools) -> None:
     server = build(tools)
     from mcp.server.stdio import stdio_server
 
-    async with tools, stdio_server() as (incoming, outgoing):
+    lines: Any = _lines_of_stdin()
+    async with tools, stdio_server(lines) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _lines_of_stdin() -> AsyncIterator[str]:
+    """The package's own reader cannot be cancelled, so a signal would wait for the next line."""
+    # Never closed, since closing would wait for a read that was left behind.
+    stdin = open(0, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+    while line := await in_thread(stdin.readline):
+        yield line
 
 
 async def rehearse(toolbox: Toolbox) -> Rehearsal:

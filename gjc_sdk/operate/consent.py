@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import select
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Mapping
@@ -14,7 +15,7 @@ from typing import Any, TextIO
 
 import attrs
 
-from gjc_sdk._base.clients import call_back
+from gjc_sdk._base.clients import call_back, is_withdrawn
 from gjc_sdk._base.json import copy_of
 from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk._base.time import Deadline
@@ -24,6 +25,9 @@ OPERATIONS: list[str] = []
 """What can be allowed. The table of verbs fills it."""
 
 MUTATION_CLASSES = ("sessions", "questions", "reports")
+
+_STOPPING = ("session.close", "turn.abort")
+_KEYBOARD_POLL = 0.1
 
 
 @attrs.frozen
@@ -98,11 +102,18 @@ class TypedChallenge:
         phrase = f"APPROVE {session} {request.operation} {request.digest} {os.urandom(8).hex()}"
         shown = json.dumps(request.input, indent=2, ensure_ascii=False)
         with self._one_at_a_time, ExitStack() as stack:
+            if is_withdrawn():
+                return False
             typed = self._input or stack.enter_context(_terminal())
             output = self._output or sys.stderr
             output.write(f"{request.operation} on session {session}, with:\n{quoted(shown)}\n")
             output.write(f"To approve it, type:\n{phrase}\n> ")
             output.flush()
+            # A request that was cancelled must not take the line that is typed for the next one.
+            while self._input is None and not select.select([typed], [], [], _KEYBOARD_POLL)[0]:
+                if is_withdrawn():
+                    output.write("\nThe request was withdrawn.\n")
+                    return False
             return typed.readline().strip() == phrase
 
 
@@ -149,10 +160,14 @@ async def obtain(approver: Approver | None, request: WriteRequest, deadline: Dea
     """Return only if the write is approved. The time that a person takes is not counted."""
     name = request.mutation_class or request.operation
     decide = need_approver(approver, name)
+    is_list, to_stop = isinstance(decide, AllowList), request.operation in _STOPPING
     with deadline.suspended():
-        verdict = await call_back(decide, request, may_block=not isinstance(decide, AllowList))
+        if to_stop and type(decide) is AllowList:
+            verdict = decide(request)  # Here and now, since the caller's thread may be busy.
+        else:
+            verdict = await call_back(decide, request, may_block=not is_list, to_stop=to_stop)
     if verdict is not True:
-        advice = f" To allow it, add {name} to the allow-list." * isinstance(decide, AllowList)
+        advice = f" To allow it, add {name} to the allow-list." * is_list
         raise ConsentError(
             "not_approved",
             f"{request.operation} was not approved, and nothing was sent.{advice}",

@@ -98,6 +98,8 @@ class Run:
                 # With a file, the same call can go on. Without one, nobody could.
                 if self.path is None:
                     await uninterrupted(self._close())
+                    if self._was_taken and self.session is not None and self.max_cost is not None:
+                        await uninterrupted(self._abort(self.writer))  # Nothing keeps its cap now.
                 raise
             if self._state.status not in _OPEN and not self._state.finished:
                 with self._after_sending():

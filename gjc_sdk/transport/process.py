@@ -56,7 +56,8 @@ class Child(asyncio.SubprocessProtocol):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
-            )
+            ),
+            to_the_end=True,
         )
 
     @property
@@ -88,15 +89,17 @@ class Child(asyncio.SubprocessProtocol):
 
     async def stop(self) -> None:
         """End the group, TERM before KILL, and reap it. Cancellation does not cut this short."""
-        await uninterrupted(self._stop())
+        await uninterrupted(self._stop(), to_the_end=True)
 
     async def _stop(self) -> None:
         if (transport := self._transport) is None:
             return
         if not self._drained.done():
             self._signal(transport, signal.SIGTERM)
-            await asyncio.wait([self._drained], timeout=_GRACE)
-            self._signal(transport, signal.SIGKILL)
+            try:
+                await asyncio.wait([self._drained], timeout=_GRACE)
+            finally:  # A loop that is shut down, as by a second Ctrl-C, cancels even this task.
+                self._signal(transport, signal.SIGKILL)
             await asyncio.wait([self.exited], timeout=_REAPING)
         stdin = cast("asyncio.WriteTransport", transport.get_pipe_transport(0))
         if stdin.get_write_buffer_size():
