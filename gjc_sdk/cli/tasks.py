@@ -246,9 +246,10 @@ def clean(
 ) -> Exit:
     """Remove the worktrees and sessions of finished tasks.
 
-    It shows first what it will remove, and at a terminal it asks. A worktree with uncommitted work
-    stays, and so does a branch with commits of its own. With no file, it goes through every task of
-    the repository. Closing a session that is still open needs --allow session.close.
+    It shows first what it will remove, and at a terminal it asks. A worktree stays if it holds
+    anything that exists nowhere else, and so does a branch with commits of its own. With no file,
+    it goes through every task of the repository. Closing a session that is still open needs
+    --allow session.close.
     """
     with queue_of(file, approver=approver) as queue:
         result = queue.clean(names or None, dry_run=True, **options)

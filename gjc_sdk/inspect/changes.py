@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from datetime import datetime
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import attrs
@@ -19,6 +19,7 @@ from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError, SetupError
+from gjc_sdk.inspect.disposable import is_litter
 from gjc_sdk.transport import process
 from gjc_sdk.transport.program import StrPath
 
@@ -66,7 +67,8 @@ class GitChanges:
         commits: Those that `head` has and `base` has not, oldest first.
         staged: Files with changes in the index.
         unstaged: Tracked files with changes that are not in the index, or with a conflict.
-        new: Files that Git neither tracks nor ignores. GJC's own `.gjc/` is left out.
+        new: Files that Git neither tracks nor ignores, and repositories of which a commit holds
+            only a pointer. GJC's runtime state and Python's bytecode are left out.
     """
 
     base: str | None
@@ -161,7 +163,7 @@ async def read_status(root: Path, deadline: Deadline, *, ignored: bool = False) 
             headers[name] = value
             continue
         *words, path = line.split(" ", _WORDS_BEFORE_PATH[line[0]])
-        if words[0] not in "?!" or ".gjc" not in PurePosixPath(path).parts:
+        if words[0] not in "?!" or not is_litter(root, path):
             # A file that `git rm --cached` left behind has two entries. The first says more.
             files.setdefault(path, " ".join(words))
 
@@ -181,6 +183,8 @@ async def read_status(root: Path, deadline: Deadline, *, ignored: bool = False) 
         files |= {f"{path}/{name}": entry for name, entry in inner.files.items()}
         if path in files:
             files[path] += f" {inner.head}"  # Git's entry does not say where a submodule moved to.
+        if not _is_declared(root, path):
+            files[f"{path}/"] = "?"  # `git add` took a pointer, and none of its files.
         whole &= inner.whole
 
     head, branch = headers["branch.oid"], headers["branch.head"]
@@ -190,6 +194,15 @@ async def read_status(root: Path, deadline: Deadline, *, ignored: bool = False) 
         files,
         whole,
     )
+
+
+def _is_declared(root: Path, submodule: str) -> bool:
+    """Say whether `.gitmodules` tells where a submodule's commits can be had."""
+    try:
+        lines = os.fsdecode((root / ".gitmodules").read_bytes()).splitlines()
+    except OSError:
+        return False
+    return any(line.partition("=")[2].strip(' \t"') == submodule for line in lines)
 
 
 async def _changed_among(root: Path, deadline: Deadline, entries: list[str]) -> list[str]:

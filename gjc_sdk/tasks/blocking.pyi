@@ -87,13 +87,15 @@ class TaskQueue(Blocking):
     ) -> Report:
         """Remove the worktrees of finished tasks, and close their sessions if any is still open.
 
-        A worktree stays if it holds work that exists nowhere else, and a branch if it holds commits
-        of its own. Each task's `cleanup` says what was removed, or why not.
+        Only what a task made is removed. A worktree stays if it holds anything that exists nowhere
+        else, and a branch if it holds commits of its own. Each task's `cleanup` says what was
+        removed or saved, or why not.
 
         Args:
             names: Clear up only after these tasks.
             dry_run: Only say what would be removed.
             ignored: Also remove worktrees that hold files which Git ignores. Caches, such
                 as `__pycache__`, do not count.
-            forget: Also delete what is saved of each cleared task, so that it can run again.
+            forget: Also delete what is saved of each cleared task, so that it can run again. That
+                gives up a task that waits for its quota.
         """

@@ -1,36 +1,46 @@
-"""Clearing up after a finished task, without removing work that exists nowhere else.
+"""Clearing up after a finished task: only what it made, and only what exists elsewhere too.
 
-Commits are safe on the task's branch, so they do not keep its worktree. Anything that only the
-worktree holds does, and so does any doubt.
+Commits are safe on the task's branch, so they do not keep its worktree. Commits that only a reflog
+names are saved under a reference. Anything else in the worktree's account keeps it, and so does
+any doubt.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import attrs
 
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.repository import locate, repository
+from gjc_sdk.discover.repository import Place, locate, repository
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect.changes import git, read_status
+from gjc_sdk.inspect.account import SAVED, Account, git_dir_of, on_no_branch, take_account
+from gjc_sdk.inspect.changes import git
 from gjc_sdk.operate.run_result import RunStatus
-from gjc_sdk.tasks.attempt import GIT_SECONDS, checkout_of, is_live
+from gjc_sdk.tasks.attempt import is_live
 from gjc_sdk.tasks.report import Cleanup
-from gjc_sdk.tasks.store import IN_PROGRESS, TaskFolder, TaskState
+from gjc_sdk.tasks.store import IN_PROGRESS, SavedTask, TaskFolder, TaskState, saved_specs
 
 _UNFINISHED = (RunStatus.NOT_STARTED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER)
-# What tools make again by themselves. The two files mark a cache and a virtual environment.
-_CACHES = ("__pycache__", "node_modules", ".DS_Store")
-_CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
+# Reading or deleting a large worktree takes a while, and a removal must not stop halfway.
+_GIT_SECONDS = 600.0
 
 
 @attrs.define(kw_only=True)
 class Cleaner:
-    """Clears up after one task. A dry run takes the same decisions, and changes nothing."""
+    """Clears up after one task. A dry run takes the same decisions, and changes nothing.
+
+    Attributes:
+        awaited: What `awaited_in` gives for the task's repository.
+    """
 
     folder: TaskFolder
+    awaited: Mapping[str, Path]
     client: AsyncClient
     dry_run: bool
     ignored: bool
@@ -47,11 +57,18 @@ class Cleaner:
             return attrs.evolve(self._done, kept=error.message, failed=error.code != IN_PROGRESS)
         return attrs.evolve(self._done, kept=kept)
 
+    @property
+    def _repo(self) -> Place:
+        return repository(self.client.repo)
+
     async def _clean(self, state: TaskState) -> str | None:
         if state.damage is not None:
             raise state.damage
         if state.status in _UNFINISHED and not state.is_blank:
             return "The task has not finished."
+        if _goes_on_in(state) and not self.forget:
+            waits = "waits for its quota" if state.status == RunStatus.EXHAUSTED else "has not run"
+            return f"The task {waits}, and can go on in its worktree. --forget gives it up."
         result, saved = state.result, state.saved
         if result is not None and saved is not None:
             may_be_open = saved.reopened or (result.made_session and not result.closed)
@@ -60,33 +77,48 @@ class Cleaner:
                     await self.client.close_session(result.session_id)
                 self._done = attrs.evolve(self._done, session=True)
             if saved.spec.worktree and result.cwd is not None:
-                if kept := await self._remove_worktree(Path(result.cwd), result.session_id):
+                ended = result.ended_at or _written_at(self.folder.run_file(saved.attempt))
+                if kept := await self._remove(saved, Path(result.cwd), result.session_id, ended):
                     return kept
-                if saved.new_branch:
-                    await self._delete_branch(saved.spec.name)
         if self.forget:
             if not self.dry_run:
                 self.folder.forget()
             self._done = attrs.evolve(self._done, record=True)
         return None
 
-    async def _remove_worktree(self, cwd: Path, session_id: str | None) -> str | None:
-        if not cwd.exists():
+    async def _remove(
+        self, saved: SavedTask, cwd: Path, session_id: str | None, ended: datetime
+    ) -> str | None:
+        """Remove the task's worktree and its branch, or say why the worktree stays."""
+        place = locate(cwd)
+        root = cwd if place is None else place.root
+        git_dir = git_dir_of(self._repo, root)
+        if git_dir is None and not cwd.exists():
+            await self._delete_branch(saved, ended)
             return None
-        place, repo = locate(cwd), repository(self.client.repo)
-        if (
-            place is None
-            or place.common_dir != repo.common_dir
-            or place.root in (repo.root, repo.main_checkout)
-        ):
-            return f"{cwd} is not a worktree of the task's own."
+        # Git writes `commondir` once, when it makes the worktree.
+        if git_dir is None or not saved.created_at <= _written_at(git_dir / "commondir") <= ended:
+            # It stays whatever it holds, so it is no reason to remember the task.
+            return None if self.forget else f"{cwd} is not a worktree that the task made."
+        if root == self._repo.root:
+            return "It is the checkout that you are in."
+        if cwd.exists() and (place is None or place.common_dir != self._repo.common_dir):
+            return f"{cwd} no longer belongs to this repository."
+        for name, directory in self.awaited.items():
+            if name != self.folder.spec.name and directory.is_relative_to(root):
+                return f"Task {name} can go on in it."
         closing = session_id if self._done.session else None
-        if kept := await self._in_use(place.root, closing) or await self._only_here(place.root):
+        if kept := await self._in_use(root, closing):
             return kept
+        account = await take_account(self._repo, root, git_dir, Deadline(_GIT_SECONDS))
+        if kept := _only_here(account, with_ignored=not self.ignored):
+            return kept
+        await self._save(account.former_commits)
         if not self.dry_run:
-            # Without --force, Git would refuse for GJC's own .gjc/. A locked worktree still stays.
-            await self._git(repo.root, "worktree", "remove", "--force", str(place.root))
+            # Without --force, Git would refuse for what is disposable.
+            await self._git("worktree", "remove", "--force", str(root))
         self._done = attrs.evolve(self._done, worktree=True)
+        await self._delete_branch(saved, ended)
         return None
 
     async def _in_use(self, root: Path, closing: str | None) -> str | None:
@@ -102,51 +134,74 @@ class Cleaner:
         is_whole = sessions.complete and not sessions.unreadable
         return None if is_whole else "GJC's list of sessions could not be read whole."
 
-    async def _only_here(self, root: Path) -> str | None:
-        """Say what a worktree holds that would be lost with it."""
-        status = await read_status(root, Deadline(GIT_SECONDS), ignored=True)
-        if not status.whole:
-            return "Git could not read all of it."
-        files = {
-            path: entry
-            for path, entry in status.files.items()
-            # GJC links the repository's node_modules into each worktree.
-            if not (path == "node_modules" and entry == "?" and (root / path).is_symlink())
-        }
-        if changed := [path for path, entry in files.items() if entry != "!"]:
-            return f"It has uncommitted work: {_some(changed)}."
-        if not self.ignored and (own := [path for path in files if not _is_cache(root / path)]):
-            return f"It has files that Git ignores: {_some(own)}. --ignored removes those too."
-        if status.branch is None and not await self._git(root, "for-each-ref", "--contains=HEAD"):
-            return "It has commits that are on no branch."
-        git_dir = Path((await self._git(root, "rev-parse", "--absolute-git-dir")).rstrip("\n"))
-        if (git_dir / "modules").exists():
-            return "It has submodules, whose commits may exist only there."
-        return "It is locked with `git worktree lock`." if (git_dir / "locked").exists() else None
-
-    async def _delete_branch(self, name: str) -> None:
+    async def _delete_branch(self, saved: SavedTask, ended: datetime) -> None:
         """Delete the task's branch, if another has all of its commits and nobody has it out."""
-        root, ref = checkout_of(str(self.client.repo)), f"refs/heads/{name}"
-        found = await self._git(root, "for-each-ref", "--format=%(refname) %(worktreepath)", ref)
+        name = saved.spec.name
+        ref = f"refs/heads/{name}"
+        found = await self._git("for-each-ref", "--format=%(refname) %(worktreepath)", ref)
         listed, _, checkout = found.rstrip("\n").partition(" ")
-        if listed != ref or (checkout and not (self.dry_run and self._done.worktree)):
+        is_out = checkout and not (self.dry_run and self._done.worktree)
+        if not saved.new_branch or listed != ref or is_out:
             return
-        holders = await self._git(root, "for-each-ref", f"--contains={ref}", "refs/heads")
-        if len(holders.splitlines()) > 1:
+        log = await self._git("log", "--walk-reflogs", "--date=unix", "--format=%H %gd", ref, "--")
+        moves = re.findall(r"^(\w+) .*@\{(\d+)\}$", log, re.MULTILINE)
+        if moves and int(moves[-1][1]) > ended.timestamp():
+            return  # Somebody has made another branch of that name since.
+        real = "--format=%(if)%(symref)%(then)%(else)%(refname)%(end)"
+        holders = await self._git("for-each-ref", real, f"--contains={ref}", "refs/heads")
+        if len(holders.split()) > 1:
+            former = (commit for commit, _ in moves)
+            await self._save(await on_no_branch(self._repo.root, Deadline(_GIT_SECONDS), former))
             if not self.dry_run:
-                await self._git(root, "branch", "--delete", "--force", name)
+                await self._git("branch", "--delete", "--force", name)
+                self.folder.save(attrs.evolve(saved, new_branch=False))
             self._done = attrs.evolve(self._done, branch=True)
 
-    async def _git(self, root: Path, *arguments: str) -> str:
-        return await git(root, Deadline(GIT_SECONDS), *arguments)
+    async def _save(self, commits: list[str]) -> None:
+        for commit in commits:
+            if (ref := f"{SAVED}/{self.folder.spec.name}/{commit[:12]}") not in self._done.saved:
+                if not self.dry_run:
+                    await self._git("update-ref", ref, commit)
+                self._done = attrs.evolve(self._done, saved=(*self._done.saved, ref))
+
+    async def _git(self, *arguments: str) -> str:
+        return await git(self._repo.root, Deadline(_GIT_SECONDS), *arguments)
 
 
-def _is_cache(path: Path) -> bool:
-    is_marked = any(
-        (folder / mark).exists() for folder in (path, path.parent) for mark in _CACHE_MARKS
-    )
-    return path.name in _CACHES or path.suffix == ".pyc" or is_marked
+def awaited_in(repo: Path) -> dict[str, Path]:
+    """Return, by name, the directories in which a repository's tasks can still go on."""
+    found, common_dir = {}, repository(repo).common_dir
+    with suppress(GjcError):  # A damaged record is reported with its own task.
+        for spec in saved_specs(repo):
+            if directory := _goes_on_in(TaskFolder(spec, common_dir).load()):
+                found[spec.name] = directory
+    return found
 
 
-def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:3]) + f" and {len(paths) - 3} more" * (len(paths) > 3)
+def _goes_on_in(state: TaskState) -> Path | None:
+    cwd = state.result.cwd if state.result is not None else None
+    is_open = state.status in (*_UNFINISHED, RunStatus.EXHAUSTED)
+    return Path(cwd) if is_open and cwd is not None and Path(cwd).is_dir() else None
+
+
+def _only_here(account: Account, *, with_ignored: bool) -> str | None:
+    found = {
+        "It has repositories of its own: {}.": account.repositories,
+        "It has uncommitted work: {}.": account.uncommitted,
+        "Git would not give these files back as they are: {}.": account.converted,
+        "Git holds for it alone: {}.": account.in_git,
+        "It has files that Git ignores: {}. --ignored removes those too.": (
+            account.ignored if with_ignored else []
+        ),
+    }
+    return " ".join(text.format(_some(items)) for text, items in found.items() if items) or None
+
+
+def _written_at(file: Path) -> datetime:
+    """Return when a file was written. One that is gone counts as older than any task."""
+    return datetime.fromtimestamp(file.stat().st_mtime if file.exists() else 0, UTC)
+
+
+def _some(items: list[str]) -> str:
+    items = list(dict.fromkeys(items))
+    return ", ".join(items[:3]) + f" and {len(items) - 3} more" * (len(items) > 3)

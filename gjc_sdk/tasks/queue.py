@@ -19,7 +19,7 @@ from gjc_sdk.discover.repository import git_root, locate, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.operate.consent import Approver, checked_approver, need_approver
 from gjc_sdk.operate.run_result import RunStatus
-from gjc_sdk.tasks.cleaning import Cleaner
+from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.file import read_tasks
 from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
@@ -168,26 +168,33 @@ class AsyncTaskQueue(ClientBase):
     ) -> Report:
         """Remove the worktrees of finished tasks, and close their sessions if any is still open.
 
-        A worktree stays if it holds work that exists nowhere else, and a branch if it holds commits
-        of its own. Each task's `cleanup` says what was removed, or why not.
+        Only what a task made is removed. A worktree stays if it holds anything that exists nowhere
+        else, and a branch if it holds commits of its own. Each task's `cleanup` says what was
+        removed or saved, or why not.
 
         Args:
             names: Clear up only after these tasks.
             dry_run: Only say what would be removed.
             ignored: Also remove worktrees that hold files which Git ignores. Caches, such
                 as `__pycache__`, do not count.
-            forget: Also delete what is saved of each cleared task, so that it can run again.
+            forget: Also delete what is saved of each cleared task, so that it can run again. That
+                gives up a task that waits for its quota.
         """
         self._deadline(None)
         known = {folder.spec.name for folder in self._folders}
         wanted = known if names is None else {names} if isinstance(names, str) else set(names)
         if strangers := sorted(wanted - known):
             raise UsageError("invalid_argument", f"No task is named '{excerpt(strangers[0])}'.")
-        tasks = []
+        tasks, awaited = [], {repo: awaited_in(Path(str(repo))) for repo in self._clients}
         for folder in (folder for folder in self._folders if folder.spec.name in wanted):
             task, client = self._task_report(folder), self._client(folder.spec.repo)
             cleaner = Cleaner(
-                folder=folder, client=client, dry_run=dry_run, ignored=ignored, forget=forget
+                folder=folder,
+                awaited=awaited[folder.spec.repo],
+                client=client,
+                dry_run=dry_run,
+                ignored=ignored,
+                forget=forget,
             )
             tasks.append(attrs.evolve(task, cleanup=await cleaner.clean()))
         return Report(tasks=tuple(tasks))

@@ -43,6 +43,7 @@ class Cleanup:
         worktree: Whether its worktree is removed.
         branch: Whether its branch, which holds no commit of its own, is deleted.
         record: Whether what was saved of it is deleted, so that it can run again.
+        saved: The references under which commits are saved that only a reflog still named.
         kept: Why its worktree is left alone.
         failed: Whether that was because of an error.
     """
@@ -51,6 +52,7 @@ class Cleanup:
     worktree: bool = False
     branch: bool = False
     record: bool = False
+    saved: tuple[str, ...] = ()
     kept: str | None = None
     failed: bool = False
 

@@ -52,8 +52,8 @@ def test_commits_and_each_kind_of_file(tree):
     git(tree, "mv", "a", "moved")
     (tree / "moved").write_text("and edited\n")
     (tree / "b").unlink()
-    for name in ("deep/new", ".gjc/state", "deep/.gjc/state"):
-        (tree / name).parent.mkdir(exist_ok=True)
+    for name in ("deep/new", ".gjc/state/sdk", "deep/.gjc/state/sdk", "__pycache__/a.pyc"):
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).touch()
     git(tree, "config", "status.showUntrackedFiles", "no")
 

@@ -1,5 +1,6 @@
 """`clean` removes what is finished, and never work that exists nowhere else."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,7 +20,7 @@ KEPT = {
     "echo 2 >> README.md; git update-index --assume-unchanged README.md": "README.md",
     "echo 1 > findings.log": "findings.log",
     f"git checkout -q --detach; {COMMIT}": "on no branch",
-    "git worktree lock .": "locked",
+    "git worktree lock .": "a lock",
 }
 UNDO = (
     "git update-index --no-assume-unchanged README.md; git worktree unlock .; "
@@ -43,7 +44,8 @@ def test_a_worktree_stays_while_it_holds_anything_of_its_own(sim, repo, queue_of
     visitor = sim.add_session(cwd)
     assert visitor.id in queue.clean().tasks[0].cleanup.kept
     visitor.close()
-    sh("mkdir .gjc __pycache__; touch .gjc/state __pycache__/a.pyc; ln -s .. node_modules")
+    sh("mkdir -p .gjc/state __pycache__; touch .gjc/state/a __pycache__/a.pyc")
+    (cwd / "node_modules").symlink_to(repo / "node_modules")
 
     assert queue.clean().tasks[0].cleanup.removes == ("worktree", "branch")
     assert not cwd.exists()
@@ -86,3 +88,43 @@ def test_a_worktree_stays_while_an_unreadable_session_may_be_in_it(
 
     assert "could not be read whole" in cli("clean", path).out
     assert len(git(repo, "worktree", "list").splitlines()) == 2
+
+
+@pytest.mark.slow
+def test_commits_that_only_a_reflog_names_are_saved_first(sim, repo, cli, tasks_file):
+    work = f"git checkout -q --detach; {COMMIT}; git checkout -q a"
+    sim.script(Turn(run=["sh", "-c", work]))
+    cli("run", path := tasks_file("a"))
+    (ref,) = cli("clean", path, "--dry-run", "--json").json["tasks"][0]["cleanup"]["saved"]
+    assert not git(repo, "for-each-ref", ref)
+
+    assert ref in cli("clean", path).out
+
+    assert git(repo, "show", f"{ref}:rules") == "1\n"
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.slow
+def test_a_task_that_waits_for_its_quota_keeps_its_worktree(sim, queue_of):
+    sim.script(Turn(error="Insufficient credits", http_status=402))
+    queue = queue_of("a")
+    cwd = Path(queue.run().tasks[0].cwd)
+
+    cleanup = queue.clean().tasks[0].cleanup
+
+    assert ("quota" in cleanup.kept, cleanup.removes, cwd.exists()) == (True, (), True)
+    assert queue.clean(forget=True).tasks[0].cleanup.removes == ("worktree", "branch", "record")
+
+
+@pytest.mark.slow
+def test_only_the_worktree_and_branch_that_the_task_made_are_removed(repo, queue_of):
+    queue = queue_of("a")
+    cwd = Path(queue.run().tasks[0].cwd)
+    shutil.rmtree(cwd)
+    assert queue.clean().tasks[0].cleanup.removes == ("worktree", "branch")
+    assert len(git(repo, "worktree", "list").splitlines()) == 1
+
+    git(repo, "worktree", "add", "-b", "a", cwd)
+    assert "not a worktree that the task made" in queue.clean().tasks[0].cleanup.kept
+    git(repo, "worktree", "remove", cwd)
+    assert queue.clean().tasks[0].cleanup.removes == ()

@@ -67,6 +67,8 @@ def cleanup(report: Report, verb: str) -> str:
         assert task.cleanup is not None
         parts, where = task.cleanup.removes, f" ({task.cwd})" * task.cleanup.worktree
         lines += [f"{task.name}: {verb} its {' and '.join(parts)}{where}"] * bool(parts)
+        if saved := ", ".join(task.cleanup.saved):
+            lines.append(f"{task.name}: commits that no branch has go to {saved}")
         lines += [f"{task.name}: kept. {task.cleanup.kept}"] * bool(task.cleanup.kept)
     return "\n".join(map(printable, lines)) or "There is nothing to remove."
 
