@@ -15,6 +15,7 @@ from gjc_sdk.classify.field import Field
 from gjc_sdk.discover import doctor
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.doctor import Diagnosis
+from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.discover.repository import repositories, repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
 from gjc_sdk.errors import CommandError, UsageError
@@ -98,7 +99,8 @@ class AsyncClient(Verbs):
             start_broker=start_broker,
             max_reply_bytes=max_reply_bytes,
         )
-        self._router = Router(self._program, transport, positive("idle_timeout", idle_timeout))
+        idle_timeout = positive("idle_timeout", idle_timeout)
+        self._router = Router(self._program, transport, idle_timeout, Ignorer(self._program.notes))
         if type(concurrency) is not int or concurrency < 1:
             raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
         super().__init__(CommandLine(self._program, transport), timeout)

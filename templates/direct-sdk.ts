@@ -9,7 +9,8 @@
 
 import { spawnSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
-import { statSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { parseArgs } from "node:util";
 
@@ -25,6 +26,9 @@ const SECRET_KEY = /secret|token|password|credential|authorization|api[_-]?key/i
 // GJC's own limits add up to 75 s. Ending it sooner would turn a known outcome into an unknown one.
 const TIME_LIMIT_MS = 90_000;
 const MAX_REPLY_BYTES = 256 * 2 ** 20;
+// Even a read makes GJC write into the checkout. Only these folders of a session hold work.
+const STATE = ["**/.gjc/state/", "**/.gjc/_session-*/*"];
+const WORK = ["plans", "specs", "ultragoal", "reports", "rlm", "autoresearch"];
 
 type JsonObject = Record<string, unknown>;
 type Entry = { status: string; source: string; reason?: string; value?: unknown; failure?: unknown };
@@ -82,6 +86,25 @@ function gjc(repo: string, args: string[], stdin?: JsonObject): unknown {
   return reply;
 }
 
+/** Keep GJC's runtime state, which holds the session's token, out of every commit. */
+function ignoreState(repo: string): void {
+  const found = spawnSync("git", ["rev-parse", "--git-path", "info/exclude"], {
+    cwd: repo, encoding: "utf8", timeout: TIME_LIMIT_MS,
+  });
+  try {
+    if (found.error) throw found.error;
+    if (found.status !== 0) return; // It is no repository.
+    const path = resolve(repo, found.stdout.replace(/\n$/, ""));
+    const old = existsSync(path) ? readFileSync(path, "utf8") : "";
+    if (STATE.every((line) => old.split(/\r?\n/).includes(line))) return;
+    const lines = ["", ...STATE, ...WORK.map((folder) => `!**/.gjc/_session-*/${folder}/`), ""];
+    mkdirSync(dirname(path), { recursive: true });
+    appendFileSync(path, lines.join(old.includes("\r\n") ? "\r\n" : "\n"));
+  } catch (error) {
+    process.stderr.write(`Could not have Git ignore GJC's runtime state: ${error}\n`);
+  }
+}
+
 /** Identify the session's host. GJC itself would also serve another repository's session. */
 function liveHost(repo: string, sessionId: string): string {
   const rows = at(gjc(repo, ["list", "--scope=repo"]), "result", "sessions");
@@ -89,6 +112,7 @@ function liveHost(repo: string, sessionId: string): string {
   const [row, rival] = rows.filter((each) => at(each, "sessionId") === sessionId);
   if (!row || rival) throw new CallError(row ? "ambiguous_session" : "not_in_repository");
   if (row.live !== true || !row.endpointGeneration) throw new CallError("not_live");
+  ignoreState(repo);
   return JSON.stringify([row.pid, row.endpointGeneration, row.hostIncarnation]);
 }
 

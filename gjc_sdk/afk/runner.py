@@ -13,7 +13,7 @@ import attrs
 
 from gjc_sdk._base.files import exclusively, write_atomically, writing_to
 from gjc_sdk._base.text import excerpt, scrub_text
-from gjc_sdk._base.time import now, positive
+from gjc_sdk._base.time import Deadline, now, positive
 from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Ending, Verdict
 from gjc_sdk.afk.checkout import MainCheckout, Worktree
 from gjc_sdk.afk.command import HERMES_CHAT, CommandRunner, refuse_if_running
@@ -23,6 +23,7 @@ from gjc_sdk.afk.job import Job, Limits, Log, Run
 from gjc_sdk.afk.session import SessionRunner, refuse_if_working
 from gjc_sdk.afk.verdict import user_signs
 from gjc_sdk.client import AsyncClient, TransportName
+from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.inputs import checked_text
@@ -34,6 +35,7 @@ DEFAULT_SILENCE = 1800.0
 
 CUT_SHORT = "The attempt was cut short. Whatever it had done is still in the worktree and the log."
 
+_IGNORING_SECONDS = 30.0
 _MODES = ("auto", "native", "phased", "basic", "fallback")
 # How each reads a prompt on stdin and prints its answer.
 _NATIVE = {"claude": ("claude", "--print"), "codex": ("codex", "exec", "-")}
@@ -152,6 +154,8 @@ class AsyncRunner:
             # The lock dies with a killed command, and its runner may not.
             refuse_if_running(tree)
             await refuse_if_working(tree, self._connect)
+            # Any runner may start GJC, and then commit.
+            await Ignorer(set())(tree.path, Deadline(_IGNORING_SECONDS))
             has_request = _leave_request(request, handoff.path.with_name(REQUEST_FILE))
             main = MainCheckout(tree, log_path)
             await tree.remember()

@@ -18,6 +18,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnRecord, TurnState
+from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, rows_by_id
 from gjc_sdk.discover.selection import select_among
@@ -52,7 +53,8 @@ class Hosts:
     """Reads the Coordinator's sessions as a `Client` would."""
 
     def __init__(self, program: Program, repo: Place) -> None:
-        self._reader = Reader(Router(program, "auto", _IDLE_SECONDS), repo, 1)
+        router = Router(program, "auto", _IDLE_SECONDS, Ignorer(program.notes))
+        self._reader = Reader(router, repo, 1)
 
     async def aclose(self) -> None:
         await self._reader.router.aclose()

@@ -32,6 +32,7 @@ _UNTRIED: dict[str, tuple[Actor, str]] = {
     "worktree_not_enabled": ("operator", _ENABLE_WORKTREES),
     "worktree_required_without_worktree_mode": ("operator", _ENABLE_WORKTREES),
     "worktree_bucket_not_ignored": ("operator", ""),
+    "state_not_ignored": ("operator", ""),
     "mutation_class_disabled": (
         "operator",
         "Allow it, and name it in mutations= or GJC_COORDINATOR_MCP_MUTATIONS if either is set.",

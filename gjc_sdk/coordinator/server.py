@@ -16,6 +16,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.coordinator.refusals import successful
 from gjc_sdk.coordinator.settings import Settings
+from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.errors import (
     CommandError,
     DeadlineError,
@@ -48,6 +49,7 @@ class Server:
         self._retiring: set[asyncio.Task[None]] = set()
         self._suspect = False
         self._closed = False
+        self._ignore = Ignorer(program.notes)
 
     async def tools(self, deadline: Deadline) -> Tools:
         """Return each tool's short name, with the names of its inputs."""
@@ -122,6 +124,9 @@ class Server:
                     raise
                 if self._connection is old:
                     self._retire()
+        if self._connection is None:
+            # The Coordinator keeps its own records in the checkout too.
+            await self._ignore(self.settings.repo, deadline)
         if self._closed:
             raise closed_error()
         if self._connection is None or not self._connection.usable:

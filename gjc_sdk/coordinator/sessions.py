@@ -25,9 +25,8 @@ from gjc_sdk.coordinator.server import Server, decoded
 from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.coordinator.turns import CoordinatorTurn, flag
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
-from gjc_sdk.discover.repository import locate
-from gjc_sdk.discover.worktrees import ignore_advice
-from gjc_sdk.errors import CommandError, GjcError, UncertainError
+from gjc_sdk.discover.ignoring import before_start
+from gjc_sdk.errors import CommandError, GjcError, SetupError, UncertainError
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.writer import Receipt, before_sending
 from gjc_sdk.transport.envelope import malformed
@@ -197,13 +196,13 @@ def _check_worktree(settings: Settings, name: str | None) -> None:
 
 
 async def _need_ignored(server: Server, cwd: str, deadline: Deadline) -> None:
-    if not server.settings.worktree_mode or (place := locate(cwd)) is None:
-        return
-    dialect = await server.program.dialect(deadline)
-    if dialect.worktrees_inside_repo and (advice := await ignore_advice(place, deadline)):
-        error = refuse("worktree_bucket_not_ignored", advice)
-        error.message = advice  # It ends with the line to add, which a full stop would spoil.
-        raise error
+    inside = (await server.program.dialect(deadline)).worktrees_inside_repo
+    try:
+        await before_start(cwd, deadline, worktree=server.settings.worktree_mode and inside)
+    except SetupError as cause:
+        error = refuse(cause.code, "")
+        error.message = cause.message  # It ends with a pattern, which a full stop would spoil.
+        raise error from None
 
 
 @asynccontextmanager

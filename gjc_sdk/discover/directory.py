@@ -93,7 +93,9 @@ class Directory:
         repo = self.repo
         if anywhere and (row := next((s for s in listing if s.id == session_id), None)):
             repo = locate(row.cwd) or repo
-        return select(listing, repo, session_id, allow_stopped=allow_stopped)
+        chosen = select(listing, repo, session_id, allow_stopped=allow_stopped)
+        await self.router.before_contact(chosen.cwd, deadline)
+        return chosen
 
     async def _named(self, name: str, listing: Sessions, deadline: Deadline) -> str:
         if not listing.complete or listing.unreadable:

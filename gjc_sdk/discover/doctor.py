@@ -9,8 +9,8 @@ import attrs
 from gjc_sdk._base.records import Result, wire
 from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.discover.ignoring import ignore_state, tracked_state
 from gjc_sdk.discover.repository import Place
-from gjc_sdk.discover.worktrees import ignore_advice
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport.base import Transport
 from gjc_sdk.transport.dialect import VERSIONS_RUN
@@ -88,7 +88,8 @@ class Diagnosis(Result):
 
 
 async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis:
-    program, notes = router.program, []
+    program = router.program
+    notes: list[str] = []
 
     async def check(way: Transport) -> TransportCheck:
         try:
@@ -105,6 +106,8 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
             notes.append(_NO_BROKER)
         return TransportCheck(transport=way.name, works=True)
 
+    leaks = await ignore_state(repo, deadline), await tracked_state(repo, deadline)
+    notes += filter(None, leaks)
     command, version = None, Field.unknown(VERSION, now(), Reason.UNREADABLE)
     try:
         command = tuple(program.argv())
@@ -120,8 +123,6 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
         notes.append(_NOT_RUN)
     if working and dialect.reads_start_broker:
         notes.append("This GJC starts its broker whenever the sessions are listed.")
-    if working and dialect.worktrees_inside_repo and (line := await ignore_advice(repo, deadline)):
-        notes.append(line)
     return Diagnosis(
         repo=str(program.cwd),
         program=command,

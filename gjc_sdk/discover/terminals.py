@@ -63,6 +63,7 @@ async def added_to(
 
 async def answers(router: Router, session: Session, deadline: Deadline) -> bool | None:
     """Say whether a session answers, or `None` if it neither does nor is seen to be gone."""
+    await router.before_contact(session.cwd, deadline)
     try:
         await router.resident.query(session, "session.metadata", deadline.within(_ANSWER_SECONDS))
     except GjcError as error:

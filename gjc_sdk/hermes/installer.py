@@ -17,7 +17,8 @@ from gjc_sdk._base.json import object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.client import AsyncClient, TransportName
-from gjc_sdk.discover.repository import git_root
+from gjc_sdk.discover.ignoring import ignore_state, ignore_worktrees
+from gjc_sdk.discover.repository import git_root, locate
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
 from gjc_sdk.hermes import findings, servers, skills, toolsets
@@ -34,6 +35,8 @@ from gjc_sdk.mcp.roots import GjcOptions, checked_root
 from gjc_sdk.mcp.server import require_mcp
 from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport.program import Program, StrPath
+
+_IGNORING_SECONDS = 30.0
 
 
 def install(
@@ -98,7 +101,18 @@ def install(
             entries += routes.entries(route, secret, editor)
             routes.place_sender(editor, route, secret)
         editor.install(setup, _skill_files(setup, editor), entries)
-        return plan.apply(_advise(setup, editor))
+        changes = plan.apply(_advise(setup, editor))
+    if key is None or dry_run:
+        return changes
+    return attrs.evolve(changes, notes=(*changes.notes, *servers.run_now(_ignore(setup.repos))))
+
+
+async def _ignore(roots: Sequence[str]) -> list[str]:
+    """Hermes starts the Coordinator's sessions without us, so Git is told of their files now."""
+    problems, deadline = [], Deadline(_IGNORING_SECONDS)
+    for place in filter(None, map(locate, roots)):
+        problems += [await ignore_state(place, deadline), await ignore_worktrees(place, deadline)]
+    return list(filter(None, problems))
 
 
 def uninstall(

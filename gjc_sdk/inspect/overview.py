@@ -151,7 +151,7 @@ async def read_overview(
     named = names.names_for((s.id for s in everything if not s.deleted), titles)
     rows = [_row(claims[id][0], named[id], cells[id], problems.get(id)) for id in ids]
     rows.sort(key=lambda row: (get_args(Group).index(row.group), row.repo, row.name))
-    warnings = listing.warnings
+    warnings = tuple(dict.fromkeys((*listing.warnings, *sorted(router.program.notes))))
     if scope == "all" and not dialect.lists_terminals:
         warnings += ("This GJC shows a terminal's session only from that session's repository.",)
     return _totalled(listing, tuple(rows), warnings)

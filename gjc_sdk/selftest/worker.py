@@ -120,7 +120,6 @@ class _Run:
             cleanup=cleanup,
         )
         (repo / "cart.py").write_text("total = 1\n")
-        (repo / ".gitignore").write_text(".gjc/\n.worktrees/\n")
         case.git("init", "--quiet")
         case.git("symbolic-ref", "HEAD", "refs/heads/main")
         case.git("add", ".")

@@ -22,6 +22,7 @@ from gjc_sdk.transport.stream import OnFrame, Stream
 T = TypeVar("T")
 
 TransportName = Literal["auto", "cli", "resident"]
+BeforeContact = Callable[[str, Deadline], Awaitable[None]]
 
 ANSWER_SECONDS = 12.0
 """How long a host has to answer one read. GJC itself would wait 40 s for a frozen one."""
@@ -38,16 +39,25 @@ class Router:
 
     Attributes:
         name: What the caller asked for.
+        before_contact: Given a session's directory before the session is contacted, since even
+            a read makes its host write there.
         way: The transport that calls take now.
         stream: An attachment that this router's calls for its session take, while it lasts.
         owners: By session, the attachment that sent its running turn, and so can stop it.
     """
 
-    def __init__(self, program: Program, name: TransportName, idle_timeout: float) -> None:
+    def __init__(
+        self,
+        program: Program,
+        name: TransportName,
+        idle_timeout: float,
+        before_contact: BeforeContact,
+    ) -> None:
         if name not in get_args(TransportName):
             raise UsageError("invalid_argument", "transport must be auto, cli or resident.")
         self.program = program
         self.name = name
+        self.before_contact = before_contact
         self.cli = CliTransport(program)
         self.resident = ResidentTransport(program, idle_timeout)
         self.way: Transport = self.resident if name == "resident" else self.cli
@@ -112,6 +122,7 @@ class Router:
                         raise
             return await self.way.query(target, name, own, input, cursor)
 
+        await self.before_contact(target.cwd, deadline)
         return await self.answered(name, read, deadline)
 
     def stream_to(self, target: Target) -> Stream | None:
@@ -142,6 +153,7 @@ class Router:
         self, target: Target, deadline: Deadline, on_frame: OnFrame | None = None
     ) -> Stream:
         """Return a stream to a live session. The caller closes it."""
+        await self.before_contact(target.cwd, deadline)
         anywhere = (await self.program.dialect(deadline)).reaches_every_session
         cwd = self.program.cwd if anywhere else Path(target.cwd)
         self._attached.add(stream := Stream(self.program, target, cwd, on_frame))

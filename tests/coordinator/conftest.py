@@ -12,7 +12,6 @@ EVERYTHING = AllowList("sessions", "questions", "reports")
 def repo(repo):
     """A repository in which a current GJC can make worktrees."""
     (repo / ".git/info").mkdir(exist_ok=True)
-    (repo / ".git/info/exclude").write_text("/.worktrees/\n")
     return repo
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from gjc_sdk import AllowList, Coordinator
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.discover.ignoring import ignore_worktrees
 from gjc_sdk.discover.repository import repository
-from gjc_sdk.discover.worktrees import ignore_advice
 from tests.support.repos import git
 from tests.support.versions import CURRENT, OLDEST
 
@@ -31,50 +31,58 @@ def checkout(tmp_path, monkeypatch):
     return path
 
 
-def advice(path):
-    return asyncio.run(ignore_advice(repository(path), Deadline(30)))
+def ignore(path):
+    return asyncio.run(ignore_worktrees(repository(path), Deadline(30)))
 
 
-@pytest.mark.parametrize("folder", ["", "{repo}/build/trees", "{repo}/[a] *trees"])
-def test_the_advised_line_is_enough(checkout, monkeypatch, folder):
-    monkeypatch.setenv("GJC_WORKTREE_DIR", folder)
-    file, _, line = advice(checkout).partition("Add this line to ")[2].partition(": ")
-    assert file == str(checkout / ".gitignore")
+def excluded(checkout):
+    path = checkout / ".git/info/exclude"
+    return path.read_text() if path.exists() else ""
 
-    (checkout / ".gitignore").write_text(f"{line}\n")
-    assert advice(checkout) is None
+
+@pytest.mark.parametrize("folder", [".worktrees", "build/trees", "[a] *trees"])
+def test_the_folder_is_ignored_and_no_other(checkout, monkeypatch, folder):
+    monkeypatch.setenv("GJC_WORKTREE_DIR", f"{{repo}}/{folder}")
+    for name in (folder, f"src/{folder}", "a trees"):
+        (checkout / name).mkdir(parents=True)
+        (checkout / name / "file").touch()
+
+    assert ignore(checkout) is None
+    added = git(checkout, "ls-files", "--others", "--exclude-standard").splitlines()
+    assert added == ["a trees/file", f"src/{folder}/file"]
 
 
 @pytest.mark.parametrize("folder", ["{repo}.worktrees", "~/trees", "{repo}/../trees"])
 def test_a_folder_outside_needs_no_line(checkout, monkeypatch, folder):
     monkeypatch.setenv("GJC_WORKTREE_DIR", folder)
-    assert advice(checkout) is None
+    before = excluded(checkout)
+    assert (ignore(checkout), excluded(checkout)) == (None, before)
 
 
 def test_a_linked_worktree_goes_by_the_main_checkout(checkout):
     git(checkout, "worktree", "add", "../side")
-    (checkout.parent / "side/.gitignore").write_text(".worktrees\n")
-    assert advice(checkout.parent / "side").endswith(f"{checkout}/.gitignore: /.worktrees/")
-
-    (checkout / ".git/info/exclude").write_text(".worktrees\n")
-    assert advice(checkout.parent / "side") is None
+    assert ignore(checkout.parent / "side") is None
+    assert git(checkout, "check-ignore", ".worktrees/a") == ".worktrees/a\n"
 
 
-def test_a_task_is_refused_beforehand_with_the_line_to_add(sim, checkout, cli):
+def test_a_task_is_refused_beforehand_only_if_a_rule_takes_the_folder_back(sim, checkout, cli):
     def delegate():
         return cli(
             "delegate", "execute", "--repo", checkout, "--allow", "sessions", "--json", stdin="Go."
         )
 
+    (checkout / ".gitignore").write_text("!.worktrees\n")
     error = delegate().json
     assert (error["code"], error["certainty"]) == ("worktree_bucket_not_ignored", "not-applied")
     assert sim.calls("delegate_execute") == []
 
-    (checkout / ".gitignore").write_text(error["message"].rpartition(" ")[2])
+    (checkout / ".gitignore").unlink()
     assert delegate().code == 0
+    assert git(checkout, "status", "--porcelain") == ""
 
 
 @pytest.mark.parametrize(("gjc_version", "command"), [(OLDEST, "gjc --worktree"), (CURRENT, "gjc")])
-def test_no_line_is_needed_where_no_worktree_is_made_inside(sim, checkout, command):
+def test_no_line_is_added_where_no_worktree_is_made_inside(sim, checkout, command):
     with Coordinator(checkout, approver=AllowList("sessions"), session_command=command) as gjc:
         assert gjc.run("Go.").state == "completed"
+    assert ".worktrees" not in excluded(checkout)

@@ -1,7 +1,17 @@
 """GJC's runtime state never gets into a commit, and the user's work under `.gjc/` can."""
 
+import shlex
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from gjc_sdk import AllowList, Coordinator, GjcError
 from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS, is_runtime_state
-from tests.support.repos import git
+from gjc_sdk.testing import Turn
+from tests.support.repos import add_worktree, git, make_repo
+from tests.support.versions import NEWEST, OLDEST, versions
 
 STATE = [
     ".gjc/state/sdk/one.json",
@@ -27,6 +37,14 @@ WORK = [
 ]
 
 
+@pytest.fixture
+def exclude(repo):
+    """The file of a repository that ignores nothing."""
+    (path := repo / ".git/info/exclude").unlink()
+    path.parent.rmdir()
+    return path
+
+
 def write(root, names):
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -48,3 +66,118 @@ def test_git_and_we_mean_the_same_files(repo):
 def test_a_folder_is_state_only_if_all_in_it_is():
     folders = [".gjc/", ".gjc/state/", ".gjc/_session-a/", ".gjc/_session-a/plans/"]
     assert list(filter(is_runtime_state, folders)) == [".gjc/state/"]
+
+
+@pytest.mark.slow
+@versions(OLDEST, NEWEST)
+def test_a_task_that_adds_all_while_ps_looks_commits_only_its_work(sim, repo, exclude, cli):
+    ps = shlex.join([sys.executable, "-m", "gjc_sdk", "ps"])
+    work = f"{ps}; find .gjc -type f > ../seen; echo 1 > tax.py; git add -A; git commit -qm Tax"
+    sim.script(Turn("Done.", run=["sh", "-c", work]))
+    (tasks := repo.parent / "tasks.toml").write_text('[[task]]\nname = "a"\nprompt = "Go."\n')
+
+    assert cli("run", tasks, "--allow", "session.create,turn.prompt,session.close").code == 0
+
+    seen = Path(sim.sessions()[0].cwd).with_name("seen").read_text()
+    assert all(part in seen for part in ("state/sdk/snapshots/", "/_session-"))
+    assert git(repo, "ls-tree", "-r", "--name-only", "a").split() == ["README.md", "tax.py"]
+    assert addable(repo) == set()
+
+
+def test_a_read_covers_a_folder_of_a_linked_worktree(gjc, sim, repo, exclude):
+    (folder := add_worktree(repo, "side") / "web").mkdir()
+    gjc.snapshot(sim.add_session(folder).id)
+
+    assert (folder / ".gjc/state/sdk/snapshots").is_dir()
+    assert addable(folder.parent) == set()
+
+
+def test_ps_covers_each_repository_that_it_reads(sim, repo, exclude, cli):
+    sim.add_session(other := make_repo(repo.with_name("other")))
+    assert cli("ps").code == 0
+
+    assert (other / ".gjc/state").is_dir()
+    assert (addable(other), exclude.exists()) == (set(), False)
+
+
+def test_the_coordinators_own_records_are_covered(sim, repo, exclude):
+    with Coordinator(repo) as coordinator:
+        coordinator.sessions()
+    write(repo, [".gjc/state/coordinator-mcp/record.json"])
+
+    assert addable(repo) == set()
+
+
+def test_a_snapshot_starts_no_git(gjc, session, repo, exclude, tmp_path, monkeypatch):
+    (fake := tmp_path / "git").write_text(f"#!/bin/sh\n: > {tmp_path}/ran\n")
+    fake.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    gjc.snapshot()
+
+    assert (exclude.exists(), (tmp_path / "ran").exists()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("before", "end"),
+    [(b"*.log", b"\n"), (b"\xef\xbb\xbf# caf\xe9\r\n*.log\r\n", b"\r\n")],
+)
+def test_the_users_lines_stay_and_ours_come_once(connect, session, repo, before, end):
+    (path := repo / ".git/info/exclude").write_bytes(before)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda client: client.select(), [connect() for _ in range(4)]))
+    write(repo, [*STATE, "a.log"])
+
+    after = path.read_bytes()
+    assert after.startswith(before)
+    assert (after.count(PATTERNS[0].encode()), after.count(end)) == (1, after.count(b"\n"))
+    assert addable(repo) == set()
+
+
+def block_the_file(repo):
+    (repo / ".git/info").touch()  # Unlike a permission, this also stops root.
+
+
+def take_it_back(repo):
+    (repo / ".gitignore").write_text("*\n!*/\n!*.json\n")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"), [(block_the_file, "cannot be written"), (take_it_back, "takes it back")]
+)
+def test_no_session_starts_where_git_would_add_its_state(sim, connect, repo, exclude, spoil, cause):
+    spoil(repo)
+    gjc = connect(approver=AllowList("session.create"))
+    with pytest.raises(GjcError, match=cause) as caught:
+        gjc.create_session()
+
+    error = caught.value
+    assert (error.code, error.certainty, sim.sessions()) == ("state_not_ignored", "not-applied", [])
+    assert error.message in gjc.doctor().notes
+
+    with (repo / ".gitignore").open("a") as file:
+        file.write(error.message.rpartition(": ")[2].replace(" ", "\n"))
+    gjc.create_session()
+    assert not any(map(is_runtime_state, addable(repo)))
+
+
+def test_a_read_goes_on_and_warns_if_the_lines_cannot_be_written(connect, session, repo, exclude):
+    block_the_file(repo)
+    for result in (connect().snapshot(), connect().overview()):
+        assert [warning for warning in result.warnings if "cannot be written" in warning]
+
+    (repo / ".gitignore").write_text(".gjc/\n")
+    assert connect().snapshot().warnings == ()
+
+
+def test_doctor_reports_state_that_is_tracked_already(sim, connect, repo):
+    def notes():
+        return [note for note in connect().doctor().notes if "tracks" in note]
+
+    write(repo, WORK)
+    git(repo, "add", "-A")
+    assert notes() == []
+
+    write(repo, STATE)
+    git(repo, "add", "-Af")
+    (note,) = notes()
+    assert f"{min(STATE)} and {len(STATE) - 1} more" in note

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from gjc_sdk._base.package_data import data_dir
+from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS
 from gjc_sdk.inspect.recipe import QUERIES
 from tests.support.repos import make_repo
 
@@ -162,3 +163,11 @@ def test_the_typescript_template_type_checks():
     done = subprocess.run([*argv, TEMPLATES / "direct-sdk.ts"], capture_output=True, text=True)
 
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_a_look_has_git_ignore_the_same_state_as_the_package(run, repo):
+    (exclude := repo / ".git/info/exclude").write_bytes(b"*.log")
+
+    assert [run()[0], run()[0]] == [0, 0]
+
+    assert exclude.read_text().splitlines() == ["*.log", *PATTERNS, *EXCEPTIONS]

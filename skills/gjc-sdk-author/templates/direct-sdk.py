@@ -18,6 +18,7 @@ import re
 import secrets
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 QUERIES = (
@@ -41,6 +42,9 @@ CONTROLS = (
 SECRET_KEY = re.compile(r"secret|token|password|credential|authorization|api[_-]?key", re.I)
 # GJC's own limits add up to 75 s. Ending it sooner would turn a known outcome into an unknown one.
 TIME_LIMIT = 90
+# Even a read makes GJC write into the checkout. Only these folders of a session hold work.
+STATE = ("**/.gjc/state/", "**/.gjc/_session-*/*")
+WORK = ("plans", "specs", "ultragoal", "reports", "rlm", "autoresearch")
 
 
 class CallError(Exception):
@@ -91,6 +95,24 @@ def gjc(repo: str, *arguments: str, stdin: Any = None) -> Any:
     return reply
 
 
+def ignore_state(repo: str) -> None:
+    """Keep GJC's runtime state, which holds the session's token, out of every commit."""
+    ask = ["git", "rev-parse", "--git-path", "info/exclude"]
+    try:
+        found = subprocess.run(ask, cwd=repo, capture_output=True, timeout=TIME_LIMIT)
+        if found.returncode != 0:
+            return  # It is no repository.
+        path = Path(repo, os.fsdecode(found.stdout.removesuffix(b"\n")))
+        old = path.read_bytes() if path.exists() else b""
+        if not {line.encode() for line in STATE}.issubset(old.splitlines()):
+            lines = ["", *STATE, *(f"!**/.gjc/_session-*/{folder}/" for folder in WORK), ""]
+            path.parent.mkdir(exist_ok=True)
+            with path.open("ab") as file:
+                file.write(("\r\n" if b"\r\n" in old else "\n").join(lines).encode())
+    except (OSError, subprocess.TimeoutExpired) as error:
+        print(f"Could not have Git ignore GJC's runtime state: {error}", file=sys.stderr)
+
+
 def live_host(repo: str, session_id: str) -> list[Any]:
     """Identify the session's host. GJC itself would also serve another repository's session."""
     rows = at(gjc(repo, "list", "--scope=repo"), "result", "sessions")
@@ -101,6 +123,7 @@ def live_host(repo: str, session_id: str) -> list[Any]:
         raise CallError("ambiguous_session" if found else "not_in_repository")
     if found[0].get("live") is not True or not found[0].get("endpointGeneration"):
         raise CallError("not_live")
+    ignore_state(repo)
     return [found[0].get(key) for key in ("pid", "endpointGeneration", "hostIncarnation")]
 
 
