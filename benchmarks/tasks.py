@@ -62,7 +62,7 @@ class Night:
             XDG_CONFIG_HOME=str(folder),
         )
         self.repo.mkdir()
-        (self.repo / ".gitignore").write_text(".worktrees/\n")
+        (self.repo / "README.md").write_text("A shop.\n")
         identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
         for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Start"]):
             subprocess.run(["git", *words], cwd=self.repo, check=True)

@@ -22,8 +22,8 @@ from gjc_sdk.afk.checkout import Worktree
 from gjc_sdk.afk.job import Job, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
+from gjc_sdk.discover.repository import git_environment
 from gjc_sdk.errors import SetupError, UsageError
-from gjc_sdk.inspect.changes import environment
 from gjc_sdk.transport.process import Child
 
 # Not `hermes -z`, which exits 0 when the model fails and lets TERMINAL_CWD move the work.
@@ -88,7 +88,7 @@ class CommandRunner(NamedTuple):
 
     async def _start(self, child: Child, job: Job, mark: str) -> None:
         (program, *arguments), cwd = self.argv, job.worktree.path
-        env = environment() | {
+        env = git_environment() | {
             mark: "1",
             "PWD": str(cwd),
             "RED_AFK_WORKSPACE": str(cwd),

@@ -17,7 +17,7 @@ import attrs
 
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.discover.repository import repository
+from gjc_sdk.discover.repository import git_environment, repository
 from gjc_sdk.errors import GjcError, SetupError
 from gjc_sdk.inspect.disposable import is_litter
 from gjc_sdk.transport import process
@@ -28,8 +28,6 @@ NO_COMMIT = "0" * 40
 """Git's own name for where a branch stands before its first commit."""
 
 _MAX_BYTES = 64 * 2**20
-# Set inside a Git hook, these would turn every command on the checkout that ran the hook.
-_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # No daemon is left behind and no hook runs, and no setting of the user's hides a change.
 _SETTINGS = (
     "core.fsmonitor=false",
@@ -248,11 +246,6 @@ def _records(text: str) -> list[str]:
     return text.split("\0")[:-1]
 
 
-def environment() -> dict[str, str]:
-    """Return our environment without what would point Git at another checkout."""
-    return {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
-
-
 async def git(
     root: Path,
     deadline: Deadline,
@@ -280,7 +273,7 @@ async def _run(
             ["git", "--no-optional-locks", *settings, *arguments],
             verb=f"git {arguments[0]}",
             cwd=root,
-            env=environment() | ours,
+            env=git_environment() | ours,
             deadline=deadline,
             max_bytes=_MAX_BYTES,
             stdin=stdin,
