@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import BashComplete, CompletionItem, add_completion_class
 
+from gjc_sdk._base.names import marks_as_letters
 from gjc_sdk._base.text import printable
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.operate.consent import MUTATION_CLASSES, OPERATIONS
@@ -55,5 +56,5 @@ def sessions(gjc: Client, typed: str, *, anywhere: bool) -> list[CompletionItem]
     return [
         CompletionItem(word, help=printable(about))
         for word, about in found.items()
-        if word.startswith(typed) and re.fullmatch(r"@?[\w.-]+", word)
+        if word.startswith(typed) and re.fullmatch(r"@?[\w.-]+", marks_as_letters(word))
     ]

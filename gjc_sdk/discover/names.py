@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from gjc_sdk._base.names import folded, marks_as_letters
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.classify.field import Field
 from gjc_sdk.errors import SelectionError
@@ -17,6 +17,8 @@ Titles = Mapping[str, Field[str]]
 
 _SHORTEST_PREFIX = 6
 _LONGEST_NAME = 32
+# Joiners and variation selectors, which nobody could copy from a listing.
+_UNSEEN = re.compile("[\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
 def is_name(session: str | None) -> bool:
@@ -30,7 +32,9 @@ def starts_id(name: str, session_id: str) -> bool:
 
 def slug(title: str) -> str:
     """Spell a title so that a shell needs no quotes: "Fix tax!" is `fix-tax`."""
-    return "-".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", title).casefold()))
+    text = folded(_UNSEEN.sub("", title))
+    words = re.finditer(r"[^\W_]+", marks_as_letters(text))
+    return "-".join(text[word.start() : word.end()] for word in words)
 
 
 def resolve(name: str, ids: Iterable[str], titles: Titles) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, ClientBase
+from gjc_sdk._base.names import folded
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, positive
@@ -183,6 +184,8 @@ class AsyncTaskQueue(ClientBase):
         self._deadline(None)
         known = {folder.spec.name for folder in self._folders}
         wanted = known if names is None else {names} if isinstance(names, str) else set(names)
+        spellings = {folded(name): name for name in known}
+        wanted = {name if name in known else spellings.get(folded(name), name) for name in wanted}
         if strangers := sorted(wanted - known):
             raise UsageError("invalid_argument", f"No task is named '{excerpt(strangers[0])}'.")
         tasks, awaited = [], {repo: awaited_in(Path(str(repo))) for repo in self._clients}

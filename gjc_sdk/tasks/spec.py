@@ -9,6 +9,7 @@ from pathlib import Path
 
 import attrs
 
+from gjc_sdk._base.names import folded, marks_as_letters
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import UsageError
@@ -17,7 +18,8 @@ from gjc_sdk.transport.stream import check_size
 
 DEFAULT_DEADLINE = 3600.0
 
-_MAX_NAME_BYTES = 100
+# It names files too. A letter of most Asian scripts takes three bytes.
+_MAX_NAME_BYTES = 200
 _NAME = re.compile(r"(?!HEAD$|.*\.\.|.*\.lock(/|$)|.*\.(/|$))\w[\w.+-]*(/\w[\w.+-]*)*")
 
 
@@ -66,13 +68,16 @@ def check(key: str, value: object) -> None:
         raise _bad(f"{key} must be text in quotes, and not empty.")
     elif key == "prompt":
         check_size("turn.prompt", prompt_input(value, ()))
-    elif key == "name" and (
-        len(value.encode(errors="replace")) > _MAX_NAME_BYTES or not _NAME.fullmatch(value)
-    ):
+    elif key == "name" and not _is_name(value):
         raise _bad(
             f"'{excerpt(value, 40)}' cannot be a task's name, which is also a Git branch. Use "
             f"letters, digits, - and _, with no spaces, in at most {_MAX_NAME_BYTES} bytes."
         )
+
+
+def _is_name(text: str) -> bool:
+    is_short = len(text.encode(errors="replace")) <= _MAX_NAME_BYTES
+    return is_short and _NAME.fullmatch(marks_as_letters(text)) is not None
 
 
 def check_amount(name: str, value: object) -> None:
@@ -92,11 +97,11 @@ def git_directory(path: str | os.PathLike[str]) -> Path:
 
 def first_clash(names: Iterable[str]) -> tuple[int, str] | None:
     """Find the first name that an earlier one rules out. Returns its index, and why."""
-    # Where file names ignore case, as on macOS, so do the names of branches.
+    # Where file names ignore case and Unicode form, as on macOS, so do those of branches.
     whole: dict[str, int] = {}
     folders: dict[str, tuple[int]] = {}
     for index, name in enumerate(names):
-        parts = name.casefold().split("/")
+        parts = folded(name).split("/")
         *above, key = ("/".join(parts[: n + 1]) for n in range(len(parts)))
         if key in whole:
             return index, f"The name '{name}' is already that of task {whole[key] + 1}."

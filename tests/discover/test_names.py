@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gjc_sdk import Field
-from gjc_sdk.discover.names import names_for, resolve
+from gjc_sdk.discover.names import names_for, resolve, slug
 from tests.support.checks import refused
 from tests.support.repos import make_repo
 
@@ -81,3 +81,17 @@ def test_a_name_is_looked_for_elsewhere_only_on_request(sim, connect, tmp_path):
     with refused("no_such_session"):
         gjc.snapshot(name)
     assert gjc.select(name, scope="all").cwd == str(elsewhere.cwd)
+
+
+@pytest.mark.parametrize(
+    ("title", "name"),
+    [
+        ("हिंदी काम!", "हिंदी-काम"),
+        ("แก้ภาษี", "แก้ภาษี"),
+        ("Cafe\u0301", "caf\xe9"),
+        ("می\u200cخرم", "میخرم"),
+        ("Fix \u2764\ufe0f tax", "fix-tax"),
+    ],
+)
+def test_a_name_keeps_the_marks_of_its_script(title, name):
+    assert (slug(title), slug(name)) == (name, name)
