@@ -24,6 +24,7 @@ from gjc_sdk.errors import (
     SetupError,
     UsageError,
 )
+from gjc_sdk.transport.default_profile import refuse_if_replaced
 from gjc_sdk.transport.envelope import malformed
 from gjc_sdk.transport.jsonrpc import Connection
 from gjc_sdk.transport.program import Program, logged
@@ -88,6 +89,10 @@ class Server:
                 "Choose a model profile with --preset or preset=, or upgrade GJC.",
                 certainty="not-applied",
             )
+        if model := arguments.get("model"):
+            instead = "choose a model profile with --preset or preset="
+            cwd = arguments["cwd"]
+            await refuse_if_replaced(self.program, model, cwd, deadline, instead=instead)
 
     async def call(self, tool: str, arguments: Mapping[str, Any], deadline: Deadline) -> JsonObject:
         """Call a tool once, and return its success or raise its refusal."""

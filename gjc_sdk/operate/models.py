@@ -1,7 +1,8 @@
 """Choosing a session's model and thinking level without changing the user's saved default.
 
 GJC saves a model that is set on a running session as the default for all later sessions. It does
-not save a profile, a thinking level, or a model that is named when a session starts.
+not save a profile or a thinking level. Some versions save a model that is named when a session
+starts, but only for a user who has a default profile.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.operate.controls import control
 from gjc_sdk.operate.inputs import checked_text
 from gjc_sdk.operate.writer import Receipt, Writer, before_sending
+from gjc_sdk.transport.default_profile import refuse_if_replaced
 
 PROFILE = "gajae-code/"
 
@@ -39,6 +41,13 @@ async def at_start(writer: Writer, model: str | None, deadline: Deadline) -> Jso
             f"to GJC 0.16 or later, or {_USE_A_PROFILE}.",
         )
     return {"modelId": model}
+
+
+async def keep_default(writer: Writer, input: JsonObject, deadline: Deadline) -> None:
+    """Refuse a create, a fork or a resume whose input would change the saved default."""
+    if model := input.get("modelId"):
+        program = writer.router.program
+        await refuse_if_replaced(program, model, input["cwd"], deadline, instead=_USE_A_PROFILE)
 
 
 async def after_start(

@@ -103,7 +103,8 @@ def check(
             count on a new session, and only the last may leave it busy or closed.
         needs: The flag of `Dialect` without which it is unsupported.
         transports: Those that can do it. With none, it does not depend on one, and runs once.
-        alone: Run nothing beside it, since GJC gives it a time that a busy machine would miss.
+        alone: Run nothing beside it, since it changes GJC's settings, or since GJC gives it a
+            time that a busy machine would miss.
     """
 
     def register(function: Callable[[Case], None]) -> Check:

@@ -24,6 +24,7 @@ class Dialect:
         waits_for_broker: Its resident adapter waits as long as a session takes to start.
         operator_abort: Its CLI can stop a turn that another connection started.
         starts_with_model: A create, a fork or a resume can name a model, and not only a profile.
+        model_replaces_profile: That model is then saved in place of any default profile.
         follow_up_blocks_prompts: After a follow-up has run, the session takes no more prompts.
         hosts_exit: An idle host exits unless it is queried, and its row says whether it is idle.
         reads_start_broker: Listing the sessions starts a broker, whatever we ask.
@@ -44,6 +45,7 @@ class Dialect:
     waits_for_broker: bool = True
     operator_abort: bool = True
     starts_with_model: bool = True
+    model_replaces_profile: bool = False
     follow_up_blocks_prompts: bool = False
     hosts_exit: bool = True
     reads_start_broker: bool = False
@@ -53,7 +55,7 @@ class Dialect:
 
 
 NEWEST = Dialect(name="0.19 and later")
-_V17 = attrs.evolve(NEWEST, name="0.17.3 to 0.18", broker_exits=False)
+_V17 = attrs.evolve(NEWEST, name="0.17.3 to 0.18", broker_exits=False, model_replaces_profile=True)
 _V13 = attrs.evolve(
     _V17,
     name="0.13 to 0.17.2",

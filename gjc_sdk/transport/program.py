@@ -203,13 +203,14 @@ class Program:
         deadline: Deadline,
         stdin: bytes = b"",
         start_broker: bool = False,
+        cwd: Path | None = None,
     ) -> process.Output:
         """Run one `gjc` command to its end."""
         try:
             return await process.run(
                 self.argv(*arguments),
                 verb=verb,
-                cwd=self.cwd,
+                cwd=cwd or self.cwd,
                 env=self.environment(start_broker=start_broker),
                 stdin=stdin,
                 deadline=deadline,

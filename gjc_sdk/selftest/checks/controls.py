@@ -1,6 +1,11 @@
 """The controls that act on a session or on its running turn."""
 
+import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ruamel.yaml import YAML
 
 from gjc_sdk.selftest.case import ENDLESS, Case, check, expect, known, refused
 from gjc_sdk.testing import ModelRequest, Say
@@ -42,11 +47,31 @@ def profile(case: Case) -> None:
     _expect_choice(case, case.session)
 
 
-@check("the model of create_session, run and afk", needs="starts_with_model")
+@check("the model of create_session, run and afk", needs="starts_with_model", alone=True)
 def model(case: Case) -> None:
     """A session starts with a chosen model and thinking level, and the saved default stays."""
     made = case.gjc.create_session(model="scripted/other", thinking="low")
     _expect_choice(case, case.gjc.select(made).id)
+    with _default_profile(case, "other") as saved:
+        before = saved()
+        if case.dialect.model_replaces_profile:
+            with refused("a model in place of the default profile", "unsupported"):
+                case.gjc.create_session(model="scripted/scripted")
+        else:
+            case.gjc.close_session(case.gjc.create_session(model="scripted/scripted"))
+        expect("the saved profile and models", saved(), before)
+
+
+@contextmanager
+def _default_profile(case: Case, name: str) -> Iterator[Callable[[], object]]:
+    """Save a default profile for a while, and give a reader of the choices that are saved."""
+    path, yaml = case.scratch.agent_dir / "config.yml", YAML(typ="safe")
+    original = path.read_bytes()
+    path.write_text(json.dumps(yaml.load(original) | {"modelProfile": {"default": name}}))
+    try:
+        yield lambda: [yaml.load(path).get(key) for key in ("modelProfile", "modelRoles")]
+    finally:
+        path.write_bytes(original)
 
 
 @check("steer", series="controls")

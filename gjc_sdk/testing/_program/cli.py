@@ -1,4 +1,4 @@
-"""One run of `gjc --version` or `gjc sdk …`."""
+"""One run of `gjc --version`, `gjc config get` or `gjc sdk …`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .store import Store
 
 _VERSION = (["--version"], ["-v"])
+_GET_PROFILE = ["config", "get", "modelProfile.default", "--json"]
 _NAMES = {
     "list": "session.list",
     "inspect": "session.inspect",
@@ -27,6 +28,15 @@ _NAMES = {
     "tail": "session.tail",
     "close": "session.close",
 }
+
+
+def _default_profile() -> bytes:
+    import json
+
+    from .models import default_profile
+
+    value = {"value": profile} if (profile := default_profile()) else {}
+    return utf8(json.dumps({"key": _GET_PROFILE[2], **value, "type": "string"}, indent=2))
 
 
 class Command(Wire):
@@ -55,6 +65,8 @@ class Command(Wire):
         line, flags = self._line, self._line.flags
         if self._argv in _VERSION:
             return Call("version")
+        if self._argv == _GET_PROFILE:
+            return Call("config.get")
         if self._argv[:1] != ["sdk"]:
             raise GjcError("usage")
         line.check(self._store)
@@ -78,6 +90,8 @@ class Command(Wire):
         store, line = self._store, self._line
         if self._argv in _VERSION:
             return utf8(f"gjc/{store.version}")
+        if self._argv == _GET_PROFILE:
+            return _default_profile()
         if self._problem or store.legacy:
             raise self._problem or GjcError("usage")
         if "help" in line.flags:

@@ -33,9 +33,27 @@ _BUILT_IN = [
 ]
 
 
+def _named_directory() -> str:
+    return os.environ.get("GJC_CODING_AGENT_DIR") or os.path.expanduser("~/.gjc/agent")
+
+
+def default_profile() -> str | None:
+    """The user's default profile. Only a test's settings count, never the developer's own."""
+    import re
+    import tempfile
+
+    path = os.path.realpath(f"{_named_directory()}/config.yml")
+    is_scratch = path.startswith(f"{os.path.realpath(tempfile.gettempdir())}/")
+    if not (is_scratch or agent_directory()) or not os.path.exists(path):
+        return None
+    with open(path, encoding="utf-8") as file:
+        found = re.search(r'modelProfile"?:[\s{]*"?default"?:\s*"?([\w.-]+)', file.read())
+    return found[1] if found else None
+
+
 def agent_directory() -> str | None:
     """This process's agent directory, if its only provider is a scripted model on loopback."""
-    directory = os.environ.get("GJC_CODING_AGENT_DIR") or os.path.expanduser("~/.gjc/agent")
+    directory = _named_directory()
     try:
         providers = _read(directory, "models.yml")["providers"]
         port = providers["scripted"]["baseUrl"].removeprefix("http://127.0.0.1:")
@@ -82,6 +100,8 @@ def wanted_at_start(store: Store, directory: str | None, given: Json) -> str | N
     if store.since(0, 16) and (model := given.get("modelId")):
         if not find(directory, str(model).partition(":")[0]):
             raise GjcError("invalid_input", f'Model "{model}" not found.')
+        if not store.since(0, 19) and default_profile():
+            _save_default(store, directory, str(model))
         return str(model)
     if (profile := given.get("modelPreset")) is None:
         return None
@@ -148,7 +168,11 @@ def set_model(session: Session, given: Json, sender: str) -> Json:
         raise GjcError("invalid_input", f"Model {name} was not found.")
     session.note(model=model["id"], profile=None)
     if not session.terminal:
-        _save_default(session, f"scripted/{model['id']}" + (f":{level}" if level else ""))
+        _save_default(
+            session.store,
+            session.agent_dir,
+            f"scripted/{model['id']}" + (f":{level}" if level else ""),
+        )
     if level is None:
         return {"changed": True}
     set_thinking(session, {"level": level}, sender)
@@ -164,11 +188,13 @@ def set_thinking(session: Session, given: Json, _sender: str) -> Json:
     return {"changed": True}
 
 
-def _save_default(session: Session, name: str) -> None:
-    with session.store.edit() as world:
+def _save_default(store: Store, directory: str | None, name: str) -> None:
+    """Save a model as the default, which a default profile then gives way to."""
+    with store.edit() as world:
         world["defaultModel"] = name
-    if (directory := session.agent_dir) and os.path.exists(f"{directory}/config.yml"):
+    if directory and os.path.exists(f"{directory}/config.yml"):
         settings = _read(directory, "config.yml")
+        settings.pop("modelProfile", None)
         settings.setdefault("modelRoles", {})["default"] = name
         with open(f"{directory}/config.yml", "wb") as file:
             file.write(encode(settings))
