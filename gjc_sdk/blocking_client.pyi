@@ -322,6 +322,7 @@ class Client(Blocking):
         *,
         session: SessionRef = None,
         worktree: str | None = None,
+        branch: str | None = None,
         model: str | None = None,
         thinking: str | None = None,
         images: Images = (),
@@ -341,7 +342,9 @@ class Client(Blocking):
 
         Args:
             session: A session to use, which stays open. Stopping its work needs `turn.abort`.
-            worktree: The name of a Git worktree and branch to make the session in.
+            worktree: The name of a new Git worktree and branch to make the session in.
+            branch: The branch to work on in place of that, in a worktree. Only this may name one
+                that exists.
             model: The model, as for `create_session`, or as for `set_model` with `session`.
             thinking: Its thinking level.
             images: The paths of images to show with the prompt.
@@ -527,7 +530,8 @@ class Client(Blocking):
         """Start a session, and GJC's broker if none runs.
 
         Args:
-            worktree: The name of a Git worktree for GJC to make and start it in.
+            worktree: The name of a Git worktree for GJC to make and start it in. The name of a
+                branch that has no worktree is refused.
             model: Its model as `provider/model`, or a model profile as `gajae-code/PROFILE`. Your
                 saved default stays as it is. Before GJC 0.16 it must be a profile.
             thinking: Its thinking level.

@@ -511,6 +511,7 @@ class AsyncClient(Verbs):
         *,
         session: SessionRef = None,
         worktree: str | None = None,
+        branch: str | None = None,
         model: str | None = None,
         thinking: str | None = None,
         images: Images = (),
@@ -530,7 +531,9 @@ class AsyncClient(Verbs):
 
         Args:
             session: A session to use, which stays open. Stopping its work needs `turn.abort`.
-            worktree: The name of a Git worktree and branch to make the session in.
+            worktree: The name of a new Git worktree and branch to make the session in.
+            branch: The branch to work on in place of that, in a worktree. Only this may name one
+                that exists.
             model: The model, as for `create_session`, or as for `set_model` with `session`.
             thinking: Its thinking level.
             images: The paths of images to show with the prompt.
@@ -560,7 +563,8 @@ class AsyncClient(Verbs):
             writer=self._writer,
             input=prompt_input(wanted.ask(text) if wanted else text, images),
             session=session,
-            worktree=worktree,
+            worktree=worktree if branch is None else branch,
+            branch_may_exist=branch is not None,
             model=model,
             thinking=thinking,
             output=wanted,

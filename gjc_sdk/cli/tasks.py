@@ -30,6 +30,7 @@ from gjc_sdk.cli.options import (
 from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import tasks as views
 from gjc_sdk.errors import GjcError
+from gjc_sdk.operate.branches import REFUSALS
 from gjc_sdk.operate.consent import TypedChallenge
 from gjc_sdk.tasks import Report, TaskQueue, TaskSpec
 from gjc_sdk.tasks.queue import DEFAULT_PARALLEL, resolve
@@ -159,8 +160,8 @@ def run(
         options["wait_for_answers"] = is_terminal(sys.stderr) and not out.as_json
     with queue_of(tasks, approver=approver) as queue:
         if dry_run:
-            out.show(queue.report(), lambda report: views.plan(report, tasks))
-            return Exit.DONE
+            out.show(plan := queue.report(), lambda report: views.plan(report, tasks))
+            return Exit.FAILED if any(t.reason in REFUSALS for t in plan.tasks) else Exit.DONE
         try:
             is_typed = isinstance(approver, TypedChallenge)
             with views.progress(out, queue.report(), plainly=is_typed) as on_change:

@@ -26,18 +26,15 @@ from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.coordinator.turns import CoordinatorTurn, flag
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
 from gjc_sdk.discover.ignoring import before_start
+from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import CommandError, GjcError, SetupError, UncertainError
+from gjc_sdk.operate.branches import check_worktree, is_branch_name
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.writer import Receipt, before_sending
 from gjc_sdk.transport.envelope import malformed
 
 _CONCURRENT_READS = 4
 # What `git check-ref-format --branch` refuses, and whitespace, which GJC does.
-_NOT_A_BRANCH = re.compile(
-    r"^(?:-|HEAD$|@$)|(?:^|/)(?:[./]|$)|\.lock(?:/|$)|\.\.|\.$|@\{|[\s\x00-\x1f\x7f~^:?*\[\\]"
-    r"|[\ud800-\udfff]"
-)
-_MAX_NAME_BYTES = 200
 _SLUG_WORDS = 5
 _SLUG_LENGTH = 40
 
@@ -187,11 +184,7 @@ def _check_worktree(settings: Settings, name: str | None) -> None:
             raise refuse("worktree_required", "Each session needs a worktree of its own")
     elif not settings.worktree_mode:
         raise refuse("worktree_not_enabled", f"{command}, which makes no worktrees")
-    elif (
-        not isinstance(name, str)
-        or _NOT_A_BRANCH.search(name)
-        or len(name.encode()) > _MAX_NAME_BYTES
-    ):
+    elif not is_branch_name(name):
         raise refuse("invalid_worktree_name", f"'{excerpt(str(name))}' cannot name a worktree")
 
 
@@ -217,6 +210,7 @@ async def starter(
     with before_sending(op_ref):
         mutator.permit(tool)
         _check_worktree(mutator.settings, name)
+        await check_worktree(locate(cwd), name, deadline)
         await _need_ignored(mutator.server, cwd, deadline)
         inputs = (await mutator.server.tools(deadline)).get(tool, ())
     if name is None or "worktree" in inputs:

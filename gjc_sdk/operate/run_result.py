@@ -88,6 +88,7 @@ class RunResult(Result):
         seconds: For how long the task has been followed, over all calls.
         digest: A hash of the request, by which `save_to` refuses another task's file.
         create_ref: The idempotency key of its session.
+        new_branch: The branch that is made for it, if that did not exist before.
         base: The commit that its checkout was at.
         cost_before: The session's cost before the prompt. It is set just before that is sent.
     """
@@ -114,6 +115,7 @@ class RunResult(Result):
     finished: bool = False
     digest: str = ""
     create_ref: str | None = None
+    new_branch: str | None = None
     base: str | None = None
     cost_before: Field[float] = unread("session.stats", "started_at")
 

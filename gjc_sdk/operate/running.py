@@ -35,7 +35,7 @@ from gjc_sdk.inspect.changes import head_of, read_changes
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
-from gjc_sdk.operate import controls, lifecycle, models
+from gjc_sdk.operate import branches, controls, lifecycle, models
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import NewReference, reference
 from gjc_sdk.operate.outcome import Handle, Outcome
@@ -68,6 +68,7 @@ class Run:
     input: JsonObject
     session: SessionRef
     worktree: str | None
+    branch_may_exist: bool
     model: str | None
     thinking: str | None
     output: Output | None
@@ -117,7 +118,9 @@ class Run:
         if not all(f is None or callable(f) for f in (self.on_question, self.on_update)):
             raise UsageError("invalid_argument", "on_question and on_update must be callable.")
         if self.session is not None and self.worktree is not None:
-            raise UsageError("invalid_argument", "Give a session or a worktree, not both.")
+            raise UsageError(
+                "invalid_argument", "Give a session, or a worktree or branch, not both."
+            )
         check_size("turn.prompt", self.input)
         is_given = self.session is not None
         needs = {
@@ -235,6 +238,7 @@ class Run:
     async def _prepare(self) -> None:
         writer = self.writer
         if self.session is None and self._state.session_id is None:
+            await self._claim_branch()
             self._save(create_ref=self._state.create_ref or str(reference(None)))
             # It is never cut short, since only its answer names the session that must be closed.
             await uninterrupted(self._create())
@@ -246,6 +250,12 @@ class Run:
             await models.set_model(writer, row.id, self.model, self._step())
         if self.session is not None and self.thinking is not None:
             await models.set_thinking(writer, row.id, self.thinking, self._step())
+
+    async def _claim_branch(self) -> None:
+        name, repo = self.worktree, self.writer.reader.repo
+        if name is not None and not self._state.create_ref and self._state.new_branch != name:
+            new = await branches.claim(repo, name, self._step(), may_exist=self.branch_may_exist)
+            self._save(new_branch=new)
 
     async def _create(self) -> None:
         receipt = await lifecycle.create(
@@ -268,7 +278,10 @@ class Run:
             self._save(reason=error.code, message=error.message)
         elif self._state.closed or not self._state.made_session:
             fresh = {"session_id": None, "create_ref": None, "made_session": False, "closed": False}
-            self._save(reason=error.code, message=error.message, **fresh)
+            made = await branches.if_made(
+                self.writer.reader.repo, self._state.new_branch, self._step()
+            )
+            self._save(reason=error.code, message=error.message, new_branch=made, **fresh)
             error.certainty = "not-applied"
 
     async def _has_arrived(self) -> bool:

@@ -20,11 +20,12 @@ from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.operate import controls, lifecycle, models, prompts
 from gjc_sdk.operate.answers import Answer, approving
+from gjc_sdk.operate.branches import check_worktree
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.controls import ReadBack, shows
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
 from gjc_sdk.operate.outcome import SKILL_PREFIX, Handle
-from gjc_sdk.operate.writer import Receipt, Writer
+from gjc_sdk.operate.writer import Receipt, Writer, before_sending
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -329,14 +330,18 @@ class Verbs(ClientBase):
         """Start a session, and GJC's broker if none runs.
 
         Args:
-            worktree: The name of a Git worktree for GJC to make and start it in.
+            worktree: The name of a Git worktree for GJC to make and start it in. The name of a
+                branch that has no worktree is refused.
             model: Its model as `provider/model`, or a model profile as `gajae-code/PROFILE`. Your
                 saved default stays as it is. Before GJC 0.16 it must be a profile.
             thinking: Its thinking level.
             op_ref: The idempotency key. Make and store it first, to survive a crash.
         """
+        deadline = self._deadline(timeout)
+        with before_sending(op_ref):
+            await check_worktree(self._writer.reader.repo, worktree, deadline)
         return await lifecycle.create(
-            self._writer, worktree, op_ref, self._deadline(timeout), model=model, thinking=thinking
+            self._writer, worktree, op_ref, deadline, model=model, thinking=thinking
         )
 
     @verb("session.fork", "fork")

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 
 import attrs
 
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect.changes import git
 from gjc_sdk.operate.run_result import RunStatus
 from gjc_sdk.operate.supervising import OnQuestion
-from gjc_sdk.tasks.spec import DEFAULT_DEADLINE
+from gjc_sdk.tasks.checkout import allowed_branch, branches_for, made_its_branch
+from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState
 
 GO_ON = "The model's quota ran out while you worked, and is back now. Go on with your task."
 
-GIT_SECONDS = 60.0
 # A task whose time is up is still looked at, since it may have ended while nobody followed it.
 _LAST_LOOK_SECONDS = 10.0
 
@@ -66,7 +63,8 @@ async def attempt(
         result = await client.run(
             spec.prompt if is_first else GO_ON,
             session=session,
-            worktree=spec.name if spec.worktree and is_first else None,
+            worktree=branch_name(spec) if is_first else None,
+            branch=allowed_branch(state) if is_first else None,
             model=spec.model if is_first else None,
             thinking=spec.thinking if is_first else None,
             max_cost=cap if spec.max_cost or allowance else None,
@@ -86,17 +84,12 @@ async def attempt(
 
 async def _to_save(state: TaskState, goes_on: bool) -> SavedTask:
     spec, saved, last = state.spec, state.saved, state.last
-    if saved is None:
-        wanted = ("for-each-ref", f"refs/heads/{spec.name}")
-        is_new = not await git(checkout_of(spec.repo), Deadline(GIT_SECONDS), *wanted)
+    if saved is None or (state.is_blank and not made_its_branch(state)):
+        is_new = branch_name(spec) not in (await branches_for(spec)).local
         return SavedTask(spec=spec, created_at=now(), new_branch=is_new)
     if goes_on and last is not None and last.finished:
         saved = attrs.evolve(saved, attempt=saved.attempt + 1, earlier=state.result)
     return attrs.evolve(saved, spec=spec, reopened=saved.reopened or goes_on)
-
-
-def checkout_of(repo: str | None) -> Path:
-    return repository(str(repo)).root
 
 
 async def is_live(client: AsyncClient, session_id: str | None) -> bool:

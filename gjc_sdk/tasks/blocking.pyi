@@ -76,7 +76,10 @@ class TaskQueue(Blocking):
             ```
         """
     def report(self) -> Report:
-        """Report on the tasks from what is saved, also during a run. GJC is not contacted."""
+        """Report on the tasks from what is saved, also during a run. GJC is not contacted.
+
+        A task that has yet to start, and would be refused its branch, has that as its `reason`.
+        """
     def clean(
         self,
         names: Collection[str] | None = None,

@@ -23,7 +23,9 @@ from gjc_sdk.inspect.account import SAVED, Account, git_dir_of, on_no_branch, ta
 from gjc_sdk.inspect.changes import git
 from gjc_sdk.operate.run_result import RunStatus
 from gjc_sdk.tasks.attempt import is_live
+from gjc_sdk.tasks.checkout import branches_for, made_its_branch
 from gjc_sdk.tasks.report import Cleanup
+from gjc_sdk.tasks.spec import branch_name
 from gjc_sdk.tasks.store import IN_PROGRESS, SavedTask, TaskFolder, TaskState, saved_specs
 
 _UNFINISHED = (RunStatus.NOT_STARTED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER)
@@ -76,15 +78,27 @@ class Cleaner:
                 if not self.dry_run:
                     await self.client.close_session(result.session_id)
                 self._done = attrs.evolve(self._done, session=True)
-            if saved.spec.worktree and result.cwd is not None:
-                ended = result.ended_at or _written_at(self.folder.run_file(saved.attempt))
-                if kept := await self._remove(saved, Path(result.cwd), result.session_id, ended):
-                    return kept
+        if saved is not None and (cwd := await self._worktree_of(state, saved)):
+            ended = (result.ended_at if result is not None else None) or _written_at(
+                self.folder.path
+            )
+            session_id = None if result is None else result.session_id
+            if kept := await self._remove(saved, cwd, session_id, ended):
+                return kept
         if self.forget:
             if not self.dry_run:
                 self.folder.forget()
             self._done = attrs.evolve(self._done, record=True)
         return None
+
+    async def _worktree_of(self, state: TaskState, saved: SavedTask) -> Path | None:
+        if (name := branch_name(saved.spec)) is None:
+            return None
+        if not state.is_blank:
+            return Path(state.result.cwd) if state.result is not None and state.result.cwd else None
+        # A start that failed may have left one, which the next try would use.
+        is_given_up = self.forget and made_its_branch(attrs.evolve(state, wanted=saved.spec))
+        return (await branches_for(state.spec)).local.get(name) if is_given_up else None
 
     async def _remove(
         self, saved: SavedTask, cwd: Path, session_id: str | None, ended: datetime
@@ -136,7 +150,7 @@ class Cleaner:
 
     async def _delete_branch(self, saved: SavedTask, ended: datetime) -> None:
         """Delete the task's branch, if another has all of its commits and nobody has it out."""
-        name = saved.spec.name
+        name = str(branch_name(saved.spec))
         ref = f"refs/heads/{name}"
         found = await self._git("for-each-ref", "--format=%(refname) %(worktreepath)", ref)
         listed, _, checkout = found.rstrip("\n").partition(" ")
@@ -198,7 +212,7 @@ def _only_here(account: Account, *, with_ignored: bool) -> str | None:
 
 
 def _written_at(file: Path) -> datetime:
-    """Return when a file was written. One that is gone counts as older than any task."""
+    """Return when a file or folder was written. One that is gone counts as older than any task."""
     return datetime.fromtimestamp(file.stat().st_mtime if file.exists() else 0, UTC)
 
 

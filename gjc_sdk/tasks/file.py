@@ -47,7 +47,10 @@ class _TasksFile(TomlFile):
             for key, wanted in (("name", "a name"), ("prompt", "a prompt or a prompt_file")):
                 if key not in values:
                     raise self.mistake(number, None, f"This task needs {wanted}.")
-            tasks.append(TaskSpec(**values))
+            try:
+                tasks.append(TaskSpec(**values))
+            except UsageError as error:  # Its keys do not go together.
+                raise self.mistake(number, None, error.message) from None
         if clash := first_clash(task.name for task in tasks):
             raise self.mistake(clash[0] + 1, "name", clash[1])
         return tasks

@@ -20,6 +20,7 @@ from gjc_sdk.discover.repository import git_root, locate, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.operate.consent import Approver, checked_approver, need_approver
 from gjc_sdk.operate.run_result import RunStatus
+from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.file import read_tasks
 from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
@@ -156,8 +157,13 @@ class AsyncTaskQueue(ClientBase):
         return self._report(scheduler.errors, stopped_by)
 
     async def report(self) -> Report:
-        """Report on the tasks from what is saved, also during a run. GJC is not contacted."""
-        return self._report({}, None)
+        """Report on the tasks from what is saved, also during a run. GJC is not contacted.
+
+        A task that has yet to start, and would be refused its branch, has that as its `reason`.
+        """
+        refused = await refusals(folder.load() for folder in self._folders)
+        errors = {f: refused[f.spec.name] for f in self._folders if f.spec.name in refused}
+        return self._report(errors, None)
 
     async def clean(
         self,
@@ -253,4 +259,6 @@ def resolve(
         raise UsageError("invalid_argument", "tasks must be a file's path, or a list of TaskSpec.")
     if clash := first_clash(spec.name for spec in specs):
         raise UsageError("invalid_argument", clash[1])
-    return [attrs.evolve(spec, repo=directory(spec.repo or default)) for spec in specs]
+    specs = [attrs.evolve(spec, repo=directory(spec.repo or default)) for spec in specs]
+    check_unshared(specs)
+    return specs

@@ -17,8 +17,9 @@ from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.changes import GitChanges
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import answer_command
+from gjc_sdk.operate.branches import REFUSALS
 from gjc_sdk.operate.run_result import RunResult, RunStatus, RunStatusName
-from gjc_sdk.tasks.spec import DEFAULT_DEADLINE
+from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState, total_of
 from gjc_sdk.transport.program import CommandLine
 
@@ -81,6 +82,7 @@ class TaskReport(Result):
         answer_with: For each question, the command that answers it.
         resets_at: After a spent quota, when the provider said that it returns.
         changed: The keys that were changed after it had started, and so had no effect.
+        branch: The branch that it is given to work on, if it has a worktree.
         cwd: The directory that the agent worked in.
         cleanup: In the report of `clean`, what was removed.
     """
@@ -105,6 +107,7 @@ class TaskReport(Result):
     max_cost: float | None = None
     deadline: float = DEFAULT_DEADLINE
     session_id: str | None = None
+    branch: str | None = None
     cwd: str | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
@@ -166,7 +169,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
     reason, message = result.reason, result.message
     if error is not None:
         reason, message = error.code, error.message
-    elif state.status == RunStatus.RUNNING:
+    elif state.status == RunStatus.RUNNING or reason in REFUSALS:
         reason = message = None  # They would be those of an earlier try to start it.
     elif reason == "max_cost" and result.cost.get(0) < (spec.max_cost or float("inf")):
         reason, message = "max_total_cost", STOPPED_BY["max_total_cost"]
@@ -189,6 +192,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         max_cost=spec.max_cost,
         deadline=spec.deadline or DEFAULT_DEADLINE,
         session_id=result.session_id,
+        branch=branch_name(spec),
         cwd=result.cwd,
         started_at=None if state.status == RunStatus.NOT_STARTED else result.started_at,
         ended_at=result.ended_at,

@@ -13,6 +13,7 @@ from gjc_sdk._base.names import folded, marks_as_letters
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import UsageError
+from gjc_sdk.operate.branches import is_branch_name
 from gjc_sdk.operate.inputs import prompt_input
 from gjc_sdk.transport.stream import check_size
 
@@ -32,7 +33,7 @@ class TaskSpec:
     """One task to run.
 
     Attributes:
-        name: Identifies the task in its repository. It also names its worktree and branch.
+        name: Identifies the task in its repository. It also names its worktree and its new branch.
         prompt: What the agent is to do.
         repo: The repository. By default the queue's.
         model: The model, as `provider/model`. By default GJC's own.
@@ -40,6 +41,7 @@ class TaskSpec:
         max_cost: Stop the task once it has cost this much.
         deadline: Stop the task after this many seconds of work. By default an hour.
         worktree: With `False`, the task works in the repository's own checkout.
+        branch: The branch to work on in place of that. Only this may name one that exists.
     """
 
     name: str
@@ -50,11 +52,19 @@ class TaskSpec:
     max_cost: float | None = attrs.field(default=None, kw_only=True)
     deadline: float | None = attrs.field(default=None, kw_only=True)
     worktree: bool = attrs.field(default=True, kw_only=True)
+    branch: str | None = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         for key, value in attrs.asdict(self).items():
             if value is not None or key in ("name", "prompt", "worktree"):
                 check(key, value)
+        if self.branch is not None and not self.worktree:
+            raise _bad("branch needs a worktree, so it cannot go with worktree = false.")
+
+
+def branch_name(spec: TaskSpec) -> str | None:
+    """Return the name of a task's branch and worktree, or `None` if it gets none."""
+    return (spec.branch or spec.name) if spec.worktree else None
 
 
 def check(key: str, value: object) -> None:
@@ -68,6 +78,8 @@ def check(key: str, value: object) -> None:
         raise _bad(f"{key} must be text in quotes, and not empty.")
     elif key == "prompt":
         check_size("turn.prompt", prompt_input(value, ()))
+    elif key == "branch" and not is_branch_name(value):
+        raise _bad(f"'{excerpt(value, 40)}' cannot name a Git branch.")
     elif key == "name" and not _is_name(value):
         raise _bad(
             f"'{excerpt(value, 40)}' cannot be a task's name, which is also a Git branch. Use "

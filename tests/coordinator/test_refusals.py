@@ -2,9 +2,10 @@
 
 import pytest
 
-from gjc_sdk import AllowList
+from gjc_sdk import AllowList, UsageError
 from gjc_sdk.coordinator import RefusalError
 from tests.support.checks import refused
+from tests.support.repos import git
 from tests.support.versions import DIALECTS, versions
 
 
@@ -30,6 +31,13 @@ def test_a_start_is_refused_before_it_is_sent(sim, coordinate, settings, name, c
         coordinate(**settings).start_session(worktree=name)
     assert (caught.value.who_acts, caught.value.certainty) == (who_acts, "not-applied")
     assert sim.calls("start_session") == []
+
+
+def test_a_branch_of_the_user_is_not_delegated_to(sim, repo, coordinate):
+    git(repo, "branch", "release")
+    with pytest.raises(UsageError, match="exists already") as caught:
+        coordinate().delegate("Go.", worktree="release")
+    assert (caught.value.certainty, sim.calls("delegate_execute")) == ("not-applied", [])
 
 
 def test_a_worktree_in_use_is_not_started_again(sim, coordinate):

@@ -55,7 +55,6 @@ def test_a_worktree_stays_while_it_holds_anything_of_its_own(sim, repo, queue_of
 
 @pytest.mark.slow
 def test_it_shows_its_plan_first_and_keeps_commits_and_open_tasks(sim, repo, cli, tasks_file):
-    git(repo, "branch", "mine")
     sim.script(Turn(run=["sh", "-c", COMMIT]), Turn(), Turn(question="Sure?"))
     path = tasks_file("commits", "mine", "asks")
     cli("run", path, "--parallel", 1)
@@ -67,7 +66,7 @@ def test_it_shows_its_plan_first_and_keeps_commits_and_open_tasks(sim, repo, cli
     assert (ran.code, ran.json) == (0, plan.json)
     assert "commits: will remove its worktree" in ran.err
     cleanups = [task.cleanup for task in Report.from_dict(ran.json).tasks]
-    assert [cleanup.removes for cleanup in cleanups] == [("worktree",), ("worktree",), ()]
+    assert [cleanup.removes for cleanup in cleanups] == [("worktree",), ("worktree", "branch"), ()]
     assert len(git(repo, "worktree", "list").splitlines()) == 2
     assert git(repo, "show", "commits:rules") == "1\n"
 

@@ -16,6 +16,7 @@ from gjc_sdk._base.time import now
 from gjc_sdk.cli.output import Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
+from gjc_sdk.operate.branches import REFUSALS
 from gjc_sdk.tasks import Report, TaskReport, TaskSpec
 from gjc_sdk.tasks.report import COLUMNS, amount, cells, duration, remarks, summary, work
 
@@ -48,17 +49,25 @@ def show(out: Output, report: Report, *, whole: bool = False) -> None:
 
 def plan(report: Report, specs: Iterable[TaskSpec]) -> RenderableType:
     """Draw what `run` would do."""
-    drawn = table("Task", "Would", "Repository", "Model", "Cap", "Deadline")
+    drawn = table("Task", "Would", "Repository", "Branch", "Model", "Cap", "Deadline")
     for task in report.tasks:
         step = "start" if task.status == "not_started" else f"skip ({task.status})"
+        step = "refuse" if task.reason in REFUSALS else step
         cap = "none" if task.max_cost is None else f"{task.max_cost:g}"
-        settings = task.repo, task.model or "default", cap, duration(task.deadline)
+        settings = (
+            task.repo,
+            task.branch or "",
+            task.model or "default",
+            cap,
+            duration(task.deadline),
+        )
         drawn.add_row(
             *map(plain, (task.name, "go on" if task.status in _ACTIVE else step, *settings))
         )
     changed = [plain(f"{task.name}: {remarks(task)[-1]}") for task in report.tasks if task.changed]
+    refused = [plain(f"{t.name}: {t.message}") for t in report.tasks if t.reason in REFUSALS]
     prompts = [plain(f"{spec.name}: {excerpt(spec.prompt.strip(), 160)}") for spec in specs]
-    return Group(drawn, *changed, plain("\nThe prompts start:"), *prompts)
+    return Group(drawn, *changed, *refused, plain("\nThe prompts start:"), *prompts)
 
 
 def cleanup(report: Report, verb: str) -> str:
