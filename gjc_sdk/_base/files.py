@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +12,9 @@ from typing import BinaryIO
 
 from gjc_sdk._base.text import decode
 from gjc_sdk.errors import GjcError, UsageError
+
+STAGED = ".gjc-sdk-new"
+"""Ends the name of a file that is being written, so that one which a kill left can be found."""
 
 
 def read_text(path: Path, *, limit: int) -> str:
@@ -32,29 +34,42 @@ def read_stream(stream: BinaryIO, name: str, *, limit: int) -> str:
     return decode(data, name)
 
 
-def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> None:
-    """Replace a file whole or not at all.
+def write_atomically(
+    path: Path, data: bytes, *, mode: int | None = None, owner_of: Path | None = None
+) -> None:
+    """Replace a file whole or not at all. A symlink stays a symlink.
 
-    A symlink stays a symlink. An existing file keeps its owner, and without `mode` its permissions.
+    Args:
+        mode: The most that the file may permit. The umask takes from it, as for any new file.
+            Without it, an existing file keeps its permissions.
+        owner_of: What a new file takes its owner from. An existing file keeps its own.
     """
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    if mode is None:
-        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o644
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    staged = Path(name)
+    exists = target.exists()
+    kept = stat.S_IMODE(target.stat().st_mode) if exists and mode is None else None
+    at_first = mode or (0o600 if exists else 0o666)
+    staged = target.with_name(f".{target.name}.{os.urandom(4).hex()}{STAGED}")
+    descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, at_first)
     try:
         with os.fdopen(descriptor, "wb") as file:
+            if like := target if exists else owner_of:
+                give_owner(descriptor, like=like)
+            if kept is not None:
+                os.fchmod(descriptor, kept)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
-            with suppress(FileNotFoundError, PermissionError):
-                old = target.stat()
-                os.fchown(file.fileno(), old.st_uid, old.st_gid)
-        staged.chmod(mode)
+            os.fsync(descriptor)
         staged.replace(target)
     finally:
         staged.unlink(missing_ok=True)
+
+
+def give_owner(made: Path | int, *, like: Path) -> None:
+    """Under sudo or `docker exec`, what we write must stay open to the user whom it is for."""
+    with suppress(FileNotFoundError, PermissionError):  # Only root can give a file away.
+        status = like.stat()
+        os.chown(made, status.st_uid, status.st_gid)
 
 
 @contextmanager

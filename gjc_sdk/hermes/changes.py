@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,14 +10,12 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 import attrs
 
-from gjc_sdk._base.files import exclusively
+from gjc_sdk._base.files import exclusively, give_owner, write_atomically
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
 from gjc_sdk.errors import UsageError
 
 PRIVATE = 0o600
-STAGED = ".gjc-sdk-new"
-"""Ends the name of a file that is being written. The next run removes one that a kill left."""
 
 
 @attrs.frozen(kw_only=True)
@@ -89,9 +86,10 @@ def mode_of(path: Path) -> int | None:
     return stat.S_IMODE(path.stat().st_mode) if path.exists() else None
 
 
-def staged_for(path: Path) -> Path:
-    target = path.resolve()
-    return target.with_name(f".{target.name}{STAGED}")
+def _permits(path: Path, mode: int | None) -> bool:
+    """Say whether a file is as writing it with this mode would leave it, under some umask."""
+    has = mode_of(path) or 0
+    return mode is None or (has & stat.S_IRWXU == mode & stat.S_IRWXU and not has & ~mode)
 
 
 class Plan:
@@ -146,7 +144,7 @@ class Plan:
         diff: str = "",
     ) -> None:
         """Plan a write, unless it would change nothing."""
-        if before != after or (after is not None and mode not in (None, mode_of(path))):
+        if before != after or (after is not None and not _permits(path, mode)):
             self.writes.append(Write(path, before, after, mode, diff))
 
     def conflict(self, path: Path, cause: str) -> None:
@@ -201,13 +199,15 @@ def _commit(writes: list[Write], directory: Path) -> None:
             with suppress(OSError):
                 if (content_of(path), mode_of(path)) != (before, mode):
                     _place(path, before, mode, directory)
+                    if mode is not None:
+                        path.chmod(mode)  # As it was, whatever the umask.
         raise
 
 
 def _place(path: Path, content: bytes | None, mode: int | None, directory: Path) -> None:
     if content is not None:
         _make_folder(path.parent, 0o700 if mode == PRIVATE else 0o777)
-        _replace(path.resolve(), content, mode or mode_of(path) or 0o644)
+        write_atomically(path, content, mode=mode, owner_of=path.parent)
         return
     path.unlink(missing_ok=True)
     with suppress(OSError):  # At the first folder that is not empty.
@@ -217,35 +217,11 @@ def _place(path: Path, content: bytes | None, mode: int | None, directory: Path)
             folder.rmdir()
 
 
-def _replace(target: Path, content: bytes, mode: int) -> None:
-    """Replace a file whole or not at all, staged under a name that the next run can find."""
-    staged = staged_for(target)
-    staged.unlink(missing_ok=True)
-    try:
-        descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE)
-        with os.fdopen(descriptor, "wb") as file:
-            _give_owner(file.fileno(), like=target if target.exists() else target.parent)
-            file.write(content)
-            file.flush()
-            os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-        staged.replace(target)
-    finally:
-        staged.unlink(missing_ok=True)
-
-
 def _make_folder(folder: Path, mode: int) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent, 0o777)
         folder.mkdir(mode, exist_ok=True)
-        _give_owner(folder, like=folder.parent)
-
-
-def _give_owner(made: Path | int, *, like: Path) -> None:
-    """Under sudo or `docker exec`, what we write must stay open to the user who runs Hermes."""
-    status = like.stat()
-    with suppress(PermissionError):  # Only root can give a file away.
-        os.chown(made, status.st_uid, status.st_gid)
+        give_owner(folder, like=folder.parent)
 
 
 def _described(write: Write) -> FileChange:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from glob import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
 
+from gjc_sdk._base.files import STAGED
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import coordinator, diffs, skills
-from gjc_sdk.hermes.changes import PRIVATE, STAGED, Plan, Write, content_of, staged_for
+from gjc_sdk.hermes.changes import PRIVATE, Plan, Write, content_of
 from gjc_sdk.hermes.record import (
     FOLDER,
     PENDING,
@@ -226,7 +228,8 @@ class Editor:
 
     def leftovers(self) -> list[Path]:
         """Find the half-written files of a killed run, which may hold secrets."""
-        found = [staged_for(self.home / name) for name in (CONFIG, ROUTES)]
+        targets = [(self.home / name).resolve() for name in (CONFIG, ROUTES)]
+        found = [p for file in targets for p in file.parent.glob(f".{escape(file.name)}*{STAGED}")]
         states = [Path(route.state_dir) for route in self.routes]
         found += [path for state in states for path in state.glob(f".*{STAGED}")]
         for folder in (self.home / FOLDER, *(self.home / "skills" / name for name in skills.ALL)):

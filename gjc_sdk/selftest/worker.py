@@ -132,7 +132,7 @@ class _Run:
             (log := self.scratch.taps / name).mkdir(parents=True)
             argv[:0] = [sys.executable, "-IS", str(Path(__file__).with_name("tap.py")), str(log)]
         path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n'))
-        path.chmod(0o755)
+        path.chmod(0o700)
         return path
 
 
