@@ -333,7 +333,8 @@ class Verbs(ClientBase):
             worktree: The name of a Git worktree for GJC to make and start it in. The name of a
                 branch that has no worktree is refused.
             model: Its model as `provider/model`, or a model profile as `gajae-code/PROFILE`. Your
-                saved default stays as it is. Before GJC 0.16 it must be a profile.
+                saved default stays as it is. It must be a profile before GJC 0.16, and before
+                0.19 if you have a default profile.
             thinking: Its thinking level.
             op_ref: The idempotency key. Make and store it first, to survive a crash.
         """

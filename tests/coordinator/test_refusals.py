@@ -157,8 +157,8 @@ def test_a_model_is_refused_where_it_would_be_ignored(old_sim, cli):
 
 
 def test_a_model_is_passed_on_where_it_counts(sim, coordinate):
-    coordinate().delegate("Go.", model="a/b")
-    assert sim.calls("delegate_execute")[0].input["model"] == "a/b"
+    coordinate().delegate("Go.", model="scripted/other")
+    assert sim.calls("delegate_execute")[0].input["model"] == "scripted/other"
 
 
 def test_a_text_that_the_session_would_drop_is_refused_unsent(either, coordinate):

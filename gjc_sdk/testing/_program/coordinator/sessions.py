@@ -42,6 +42,8 @@ def _record(desk: Desk, session_id: str, cwd: str, *, ephemeral: bool) -> Json:
 def create(desk: Desk, given: Json, *, delegated: bool) -> Json:
     cwd, worktree = desk.policy.workdir(given.get("cwd")), desk.policy.worktree(given)
     request = {"cwd": cwd, "worktree": worktree, "target": {"path": cwd, "worktree": worktree}}
+    if given.get("model") and not desk.legacy:
+        request["modelId"] = given["model"]
     try:
         broker.connect(desk.store)
         made = lifecycle.perform(desk.store, "coordinator", "session.create", request, uuid())[
