@@ -14,7 +14,7 @@ from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.repository import git_root
+from gjc_sdk.discover.repository import git_root, repositories
 
 if TYPE_CHECKING:
     from gjc_sdk.watch import WatchEvent
@@ -65,8 +65,8 @@ def watch(
 
     A restarted watcher goes on where it stopped. With --forward, events also go as signed
     webhooks to GJC_SDK_WEBHOOK_URL, signed with GJC_SDK_WEBHOOK_SECRET; the settings file can hold
-    those two. A signal ends it with 0. With --once it exits 1 if the receiver did not take an
-    event, and 4 if events are still pending.
+    those two. A signal ends it with 0. With --once it exits 1 while an event is kept that the
+    receiver did not take, and 4 if events are still pending.
     """
     from gjc_sdk.webhook.settings import find_settings
 
@@ -90,8 +90,9 @@ def watch(
 async def _run(
     out: Output, gjc: AsyncClient, settings: Settings | None, timeout: float, chosen: dict[str, Any]
 ) -> Exit:
-    from gjc_sdk.watch.events import filter_warnings
-    from gjc_sdk.watch.memory import queue_of
+    from gjc_sdk.watch.events import check_filter
+    from gjc_sdk.watch.memory import areas_of
+    from gjc_sdk.watch.queues import WatchQueues
     from gjc_sdk.webhook.forwarder import deliver
 
     repos, is_all = [gjc.repo, *chosen["repos"]], chosen["scope"] == "all"
@@ -109,14 +110,13 @@ async def _run(
             async for event in events:
                 show(event)
             return Exit.DONE
-        for warning in filter_warnings(settings.events):
+        for warning in check_filter(settings.events):
             out.note(f"Warning: {warning}")
-        queue = queue_of(gjc.repo, chosen["scope"])
-        delivery = await deliver(events, settings, chosen["state_dir"], queue, timeout, show)
-        delivery.raise_if_set_aside()
-        if delivery.pending:
-            out.note("Some events are still pending. The next run sends them.")
-        return Exit.UNFINISHED if delivery.pending else Exit.DONE
+        queues = WatchQueues(areas_of(repositories(repos), chosen["scope"]))
+        state_dir, first = chosen["state_dir"], queues.names[0]
+        delivery = await deliver(events, settings, state_dir, first, timeout, show, queues)
+        delivery.raise_if_kept()
+        return Exit.UNFINISHED if delivery.pending or delivery.stranded else Exit.DONE
 
 
 def _line(event: WatchEvent, *, with_repo: bool) -> str:

@@ -13,6 +13,7 @@ import attrs
 from gjc_sdk._base.records import Document, wire
 from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import StatusName
+from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.records import Progress
 
 
@@ -99,14 +100,21 @@ def summary_of(type: EventType, details: Mapping[str, Any]) -> str:
     return closer.get(details.get("status") or details.get("reason") or "", SUMMARIES[type])
 
 
-def filter_warnings(names: Sequence[str]) -> Iterator[str]:
-    """Warn of each unknown event type. It is named by its place, since settings are not printed."""
+def check_filter(names: Sequence[str]) -> Iterator[str]:
+    """Refuse an `events` setting that would drop what it was meant to choose.
+
+    Any other unknown name may be the relay's, and yields a warning. An entry is named by its
+    place, since settings are not printed.
+    """
     types = [*(type.value for type in EventType), SESSION_LOST]
     for number, name in enumerate(names, 1):
         if name not in types:
-            close = get_close_matches(name, types, 1)
+            close = get_close_matches(name, types, 1, cutoff=0.75)
             advice = f"Did you mean {close[0]}?" if close else f"Its events are {', '.join(types)}."
-            yield f"Entry {number} of the setting `events` is nothing that watch reports. {advice}"
+            said = f"Entry {number} of the setting `events` is nothing that watch reports. {advice}"
+            if close or set(names).isdisjoint(types):
+                raise UsageError("invalid_settings", said)
+            yield said
 
 
 @attrs.frozen(kw_only=True)

@@ -16,7 +16,7 @@ from gjc_sdk._base.files import exclusively, storing, write_atomically
 from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
-from gjc_sdk.discover.repository import Place, repository
+from gjc_sdk.discover.repository import Place
 from gjc_sdk.discover.rows import Scope, check_scope
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.watch.events import WatchEvent
@@ -67,11 +67,6 @@ def _key(place: Place, scope: Scope) -> str:
         "cwd": f"cwd:{place.path}",
         "all": "all",
     }[scope]
-
-
-def queue_of(repo: str | os.PathLike[str], scope: Scope) -> str:
-    """Name the outbox's queue for a watcher, after its first repository."""
-    return f"watch:{_key(repository(repo), scope)}".removesuffix("/.git")
 
 
 def areas_of(places: Iterable[Place], scope: Scope) -> list[Area]:

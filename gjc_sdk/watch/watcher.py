@@ -124,6 +124,10 @@ class Watcher:
         self._places = places
         self._memories = memories
         self._first = next(iter(memories.values()))
+        # There is one list for all, so its loss is remembered whichever repository comes first.
+        sight = max((memory.sight for memory in memories.values()), key=lambda sight: sight.lost)
+        for memory in memories.values():
+            memory.sight = sight
         self._homes = {id: memory for memory in memories.values() for id in memory.sessions}
         self._contexts = contexts
         self._reads: dict[str, _Reading] = {}

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
-from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gjc_sdk._base.json import copy_of, dumps
 from gjc_sdk._base.records import Document
+from gjc_sdk._base.text import printable
 from gjc_sdk._base.time import positive, uninterrupted
 from gjc_sdk.errors import GjcError
 from gjc_sdk.webhook.message import Message, read_message
-from gjc_sdk.webhook.outbox import Queue, claimed
+from gjc_sdk.webhook.outbox import Kin, Queue, claimed
 from gjc_sdk.webhook.settings import Settings
 from gjc_sdk.webhook.targets import is_wanted
 
@@ -26,20 +28,28 @@ E = TypeVar("E", bound=Document | Mapping[str, Any])
 # Long enough for the rate limit to let one more request through.
 _ROOM_SECONDS = 90
 
+_KEPT = (
+    "%d of the events did not arrive, and will not be tried again by themselves. "
+    "See why with `gjc-sdk outbox list`, then resend or discard them."
+)
+
+_log = logging.getLogger("gjc_sdk")
+
 
 class Delivery(NamedTuple):
-    """How a run ended: whether events are still pending, and how many it had to set aside."""
+    """What has not arrived when a run ends, from that run or an earlier one.
 
-    pending: bool
-    set_aside: int
+    Attributes:
+        stranded: The other queues of its kind that hold events, and that nobody sends.
+    """
 
-    def raise_if_set_aside(self) -> None:
-        if self.set_aside:
-            raise GjcError(
-                "not_delivered",
-                f"{self.set_aside} of the events did not arrive, and will not be tried again by "
-                "themselves. See why with `gjc-sdk outbox list`, then resend or discard them.",
-            )
+    pending: int
+    kept: int
+    stranded: Sequence[str]
+
+    def raise_if_kept(self) -> None:
+        if self.kept:
+            raise GjcError("not_delivered", _KEPT % self.kept)
 
 
 class Forwarder:
@@ -70,10 +80,10 @@ class Forwarder:
                 await asyncio.wait_for(self._sender.until_next_attempt(), _ROOM_SECONDS)
             self.store(message)
 
-    async def drain(self, timeout: float) -> Delivery:
+    async def drain(self, timeout: float, kin: Kin | None) -> Delivery:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._sender.until_empty(), timeout)
-        return Delivery(self._queue.first() is not None, self._sender.set_aside)
+        return Delivery(*self._queue.count(), self._queue.stranded(kin) if kin else ())
 
 
 async def with_sender(
@@ -81,12 +91,26 @@ async def with_sender(
     settings: Settings,
     state_dir: str | os.PathLike[str],
     queue: str,
+    kin: Kin | None = None,
 ) -> T:
-    """Run a source and a sender side by side. If either fails, both end."""
+    """Run a source and a sender side by side. If either fails, both end.
+
+    Whatever has not arrived, and will not by itself, is logged as a warning.
+    """
     from gjc_sdk.webhook.sender import Sender  # httpx and tenacity are slow to load.
 
     with claimed(state_dir, queue, settings.max_events) as letters:
         sender = Sender(letters, settings)
+        if kin is not None:
+            letters.take_over(kin, settings.url)
+            for name in letters.stranded(kin):
+                _log.warning(
+                    "Nothing sends the events in the queue '%s'. Run the watcher that stored "
+                    "them, or see `gjc-sdk outbox list` and discard them.",
+                    printable(name),
+                )
+        if kept := letters.count()[1]:
+            _log.warning(_KEPT, kept)
         producing = asyncio.ensure_future(source(Forwarder(letters, sender, settings)))
         sending = asyncio.create_task(sender.run())
         try:
@@ -96,6 +120,9 @@ async def with_sender(
             return producing.result()
         finally:
             await uninterrupted(_stop(producing, sending))
+            with suppress(GjcError):  # A failure of the file has been raised already.
+                if pending := letters.count()[0]:
+                    _log.warning("%d of the events are still pending, for the next run.", pending)
 
 
 async def _stop(*tasks: asyncio.Future[Any]) -> None:
@@ -142,6 +169,7 @@ async def deliver(
     queue: str,
     timeout: float,
     on_stored: Callable[[E], None] = lambda _: None,
+    kin: Kin | None = None,
 ) -> Delivery:
     """Do as `forward` does. `on_stored` gets each event once it is safe, or filtered out."""
     positive("timeout", timeout)
@@ -152,6 +180,6 @@ async def deliver(
             await forwarder.store_when_room(read_message(dumps(plain)))
             on_stored(event)
             await asyncio.sleep(0)  # A source that never waits must not starve the sender.
-        return await forwarder.drain(timeout)
+        return await forwarder.drain(timeout, kin)
 
-    return await with_sender(source, settings, state_dir, queue)
+    return await with_sender(source, settings, state_dir, queue, kin)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import os
+import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import attrs
 
-from gjc_sdk._base.files import exclusively, storing
+from gjc_sdk._base.files import exclusively
+from gjc_sdk._base.json import JsonObject, loads
 from gjc_sdk._base.records import Document, wire
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import GjcError
@@ -46,6 +48,8 @@ _TABLES = (
     "CREATE INDEX done_by_age ON done (at)",
     "CREATE TABLE requests (target TEXT NOT NULL, at REAL NOT NULL)",
 )
+# A file of an earlier release lacks this table, and that release leaves it alone.
+_RECEIVERS = "CREATE TABLE IF NOT EXISTS receivers (queue TEXT PRIMARY KEY, target TEXT NOT NULL)"
 
 
 @attrs.frozen(kw_only=True)
@@ -90,6 +94,21 @@ class Parcel(NamedTuple):
     detail: str | None
     reply: bytes | None
     body: bytes
+
+
+class Kin(Protocol):
+    """Says which queues an earlier run of a source may have filled, under another name."""
+
+    @property
+    def prefix(self) -> str:
+        """What the names of all queues of this kind begin with."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The queues that are this source's own, whole."""
+
+    def covers(self, event: JsonObject) -> bool:
+        """Say whether this source reports such an event."""
 
 
 class Outbox:
@@ -165,6 +184,48 @@ class Queue:
             )
         return True
 
+    def take_over(self, kin: Kin, url: str) -> None:
+        """Make the events ours that this source left in queues which nobody sends now.
+
+        They keep their order. Another source's events for another receiver stay where they are.
+        """
+        own, target = set(map(_storable, kin.names)), _digest(url)
+        with self._database.writing() as sql:
+            sql.execute(_RECEIVERS)
+            sql.execute("INSERT OR REPLACE INTO receivers VALUES (?, ?)", (self._name, target))
+            receivers = dict(sql.execute("SELECT queue, target FROM receivers"))
+            for name in self._unattended(sql, kin):
+                if name not in own and receivers.get(name, target) != target:
+                    continue
+                rows = sql.execute("SELECT position, body FROM letters WHERE queue = ?", (name,))
+                ours = [at for at, body in rows if name in own or kin.covers(loads(body))]
+                for position in ours:
+                    move = "UPDATE OR IGNORE letters SET queue = ? WHERE position = ?"
+                    if not sql.execute(move, (self._name, position)).rowcount:
+                        sql.execute(_DELETE, (position,))  # We hold the same event already.
+
+    def stranded(self, kin: Kin) -> list[str]:
+        """Name the other queues of our kind that hold events, and that nobody sends."""
+        with self._database.writing() as sql:
+            return self._unattended(sql, kin)
+
+    def _unattended(self, sql: sqlite3.Connection, kin: Kin) -> list[str]:
+        found = []
+        for (name,) in sql.execute("SELECT DISTINCT queue FROM letters").fetchall():
+            if name.startswith(kin.prefix) and name != self._name:
+                with suppress(GjcError), _sending(self._database, name):
+                    found.append(name)
+        return found
+
+    def count(self) -> tuple[int, int]:
+        """Count the events that are pending, and those that are kept."""
+        with self._database.reading() as sql:
+            pending, total = sql.execute(
+                "SELECT total(state = 'pending'), count(*) FROM letters WHERE queue = ?",
+                (self._name,),
+            ).fetchone()
+        return int(pending), int(total - pending)
+
     def first(self) -> Parcel | None:
         with self._database.reading() as sql:
             row = sql.execute(
@@ -224,16 +285,28 @@ def claimed(state_dir: str | os.PathLike[str], name: str, capacity: int) -> Iter
     with ExitStack() as stack:
         database = open_outbox(state_dir)
         stack.callback(database.close)
-        path = database.path.with_name(f"outbox-{_digest(name)}.lock")
-        taken = GjcError(
-            "already_running",
-            f"Another process sends the queue '{excerpt(name)}' from {path.parent}. "
-            "Stop it, or name another state directory.",
-        )
-        with storing(path):
-            stack.enter_context(exclusively(path, taken))
-        # SQLite takes only valid Unicode, which a repository's path need not be.
-        yield Queue(database, name.encode(errors="backslashreplace").decode(), capacity)
+        name = _storable(name)
+        # Others try this lock only inside a transaction, so such a try never turns us away.
+        with database.writing():
+            stack.enter_context(_sending(database, name))
+        yield Queue(database, name, capacity)
+
+
+@contextmanager
+def _sending(database: Database, name: str) -> Iterator[None]:
+    path = database.path.with_name(f"outbox-{_digest(name)}.lock")
+    taken = GjcError(
+        "already_running",
+        f"Another process sends the queue '{excerpt(name)}' from {path.parent}. "
+        "Stop it, or name another state directory.",
+    )
+    with exclusively(path, taken):
+        yield
+
+
+def _storable(name: str) -> str:
+    # SQLite takes only valid Unicode, which a repository's path need not be.
+    return name.encode(errors="backslashreplace").decode()
 
 
 _LIST = (

@@ -10,13 +10,15 @@ from contextlib import suppress
 from typing import NoReturn
 
 import httpx
+import socksio
 import tenacity
 
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.webhook import sink, targets
 from gjc_sdk.webhook.message import MAX_BODY_BYTES
+from gjc_sdk.webhook.network import transport_to
 from gjc_sdk.webhook.outbox import Parcel, Queue
-from gjc_sdk.webhook.settings import Settings, is_loopback
+from gjc_sdk.webhook.settings import Settings
 from gjc_sdk.webhook.targets import Response, Verdict
 
 # How soon an operator's resend, which comes from another process, is noticed.
@@ -43,10 +45,10 @@ class Sender:
         self._url = httpx.URL(settings.url)
         if settings.target == "chat" and self._url.path.rstrip("/") in ("", "/v1"):
             self._url = self._url.copy_with(path="/v1/chat/completions")
+        self._transport = transport_to(self._url)
         self._stored = asyncio.Event()
         self._progress = asyncio.Condition()
         self._attempts = 0
-        self.set_aside = 0
 
     def wake(self) -> None:
         self._stored.set()
@@ -72,14 +74,8 @@ class Sender:
             retry=tenacity.retry_if_result(lambda v: v is not None and v.state == "pending"),
             wait=pause,
         )
-        # A proxy from the environment would take a plain request off the machine.
         async with httpx.AsyncClient(
-            headers=_HEADERS,
-            timeout=None,
-            follow_redirects=False,
-            trust_env=not is_loopback(self._url.host),
-            # Loading the certificates is slow, and plain HTTP has no use for them.
-            verify=self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            headers=_HEADERS, timeout=None, follow_redirects=False, transport=self._transport
         ) as client:
             while True:
                 self._stored.clear()
@@ -138,11 +134,10 @@ class Sender:
                         break
         except TimeoutError:
             return Verdict("pending", f"no answer in {self._timeout:g} s")
-        except (httpx.HTTPError, OSError) as error:
+        except (httpx.HTTPError, socksio.SOCKSError, OSError) as error:
             return Verdict("pending", _describe(error))
-        return targets.judge(
-            self._settings, Response(response.status_code, response.headers, bytes(answer))
-        )
+        received = Response(response.status_code, response.headers, bytes(answer))
+        return targets.judge(self._settings, parcel, received)
 
     def _record(self, parcel: Parcel, verdict: Verdict) -> None:
         name = excerpt(parcel.id)
@@ -154,7 +149,6 @@ class Sender:
         if verdict.state == "pending":
             _log.warning("Could not deliver %s (%s). Trying again.", name, verdict.detail)
         else:
-            self.set_aside += 1
             _log.error(
                 "Event %s is kept as %s (%s). See `gjc-sdk outbox list`.",
                 name,

@@ -80,7 +80,7 @@ def request_for(settings: Settings, parcel: Parcel) -> tuple[dict[str, str], byt
     return headers, dumps({"model": settings.model, "stream": False, "messages": messages})
 
 
-def judge(settings: Settings, response: Response) -> Verdict:
+def judge(settings: Settings, parcel: Parcel, response: Response) -> Verdict:
     try:
         answer = object_at(loads(response.body))
     except ValueError:
@@ -99,6 +99,9 @@ def judge(settings: Settings, response: Response) -> Verdict:
         return _judge_completion(settings, response, answer)
     if answer.get("status") == "ignored":
         return Verdict("ignored", "the route's filter passed it over, and nothing ran")
+    # After a lost answer this is success. After a resend, it is the id of the run that failed.
+    if answer.get("status") == "duplicate" and parcel.resends:
+        return Verdict("failed", "taken for a repeat, so nothing ran; resend it in an hour")
     return Verdict("delivered")
 
 

@@ -22,6 +22,7 @@ from gjc_sdk.webhook import Outbox, Verifier, load_settings
 from tests.released.stages import HOME, PROMPT, STORED, names
 from tests.released.test_stored_files import cut_to
 from tests.support.checks import GJC_SDK, refused
+from tests.support.repos import make_repo
 from tests.support.schemas import conforming
 from tests.webhook.receiver import SECRET, Receiver, as_toolkit, chat
 
@@ -161,16 +162,20 @@ def test_a_watcher_yields_the_unhandled_event_and_repeats_nothing(stage):
 
 
 @pytest.mark.slow
-def test_a_forwarder_delivers_what_was_pending_and_keeps_the_rest(stage, monkeypatch):
+@pytest.mark.parametrize("in_front", ["shop", "other"])
+def test_a_forwarder_delivers_what_was_pending_and_keeps_the_rest(stage, monkeypatch, in_front):
     at = stage("watch")
+    make_repo(at.home / "other")
+    repos = [f"--repo={at.home / in_front}", f"--repo={at.repo}"]
     with closing(sqlite3.connect(at.home / "state/outbox.sqlite3")) as sql, sql:
         sql.execute("UPDATE letters SET queue = replace(queue, ?, ?)", (HOME, str(at.home)))
 
     with Receiver() as receiver:
         monkeypatch.setenv("GJC_SDK_WEBHOOK_URL", receiver.url)
         monkeypatch.setenv("GJC_SDK_WEBHOOK_SECRET", SECRET)
-        subprocess.run([*GJC_SDK, "watch", "--once", "--forward"], check=True)
+        ran = subprocess.run([*GJC_SDK, "watch", "--once", "--forward", *repos], check=False)
 
+    assert ran.returncode == 1  # One is kept.
     assert [request.json for request in receiver.requests] == [EVENT]
     with Outbox(at.home / "state") as outbox:
         assert [(letter.type, letter.state, letter.detail) for letter in outbox.letters()] == [

@@ -35,7 +35,7 @@ def test_a_read_that_fails_is_said_on_stderr(cli, sim, session):
 
 def test_a_look_by_a_person_takes_no_event_from_the_service(cli, session, receiver, configure):
     session.ask("Round?")
-    configure(events=["Question_Opened", "question_opend"])
+    configure(events=["Question_Opened", "death"])
     cli(*ONCE)
     assert receiver.requests == []
 
@@ -46,8 +46,28 @@ def test_a_look_by_a_person_takes_no_event_from_the_service(cli, session, receiv
     assert [request.json for request in receiver.requests] == [opened]
     assert (opened["schema"], receiver.ids) == ("gjc-sdk.event", [opened["event_id"]])
     assert "Entry 2 of the setting `events`" in ran.err
-    assert "Did you mean question_opened?" in ran.err
-    assert "opend" not in ran.err
+    assert "death" not in ran.err
+
+
+@pytest.mark.parametrize(
+    ("events", "advice"),
+    [
+        (["work_finished", "question_opend"], "Did you mean question_opened?"),
+        (["death"], "Its events are "),
+    ],
+)
+def test_a_filter_that_would_drop_events_is_refused(
+    cli, session, receiver, configure, events, advice
+):
+    session.ask("Round?")
+    configure(events=events)
+
+    ran = cli(*ONCE, "--forward", "--json")
+
+    assert (ran.code, ran.json["code"]) == (2, "invalid_settings")
+    assert advice in ran.json["message"]
+    configure(events=["question_opened"])
+    assert (cli(*ONCE, "--forward").code, len(receiver.requests)) == (0, 1)
 
 
 @pytest.mark.parametrize("answers", [[401, 401], [202, 404], [(200, {"status": "ignored"})]])
@@ -61,6 +81,8 @@ def test_an_event_that_did_not_arrive_exits_1(cli, session, receiver, configure,
     error = json.loads(ran.out.splitlines()[-1])
     assert (ran.code, error["code"]) == (1, "not_delivered")
     assert error["message"].startswith(f"{len(kept(state))} of the events")
+    assert cli(*ONCE, "--forward").code == 1  # It has still not arrived.
+    assert (cli("outbox", "discard", "--all").code, cli(*ONCE, "--forward").code) == (0, 0)
 
 
 @pytest.mark.parametrize("variable", [None, "URL", "SECRET"])

@@ -303,3 +303,16 @@ def test_the_outbox_command(cli, receiver, state):
     assert [event["event_id"] for event in gone] == ["e1", "e3"]
     (left,) = cli("outbox", "list", "--json").json["events"]
     assert (left["event_id"], left["state"], left["attempts"]) == ("e2", "pending", 1)
+
+
+def test_a_resent_event_that_is_taken_for_a_repeat_is_still_kept(receiver, state):
+    failed = (502, {"error": "Delivery failed", "delivery_id": "e1"})
+    receiver.script = [failed, (200, {"status": "duplicate", "delivery_id": "e1"})]
+    send(numbered(1), receiver.settings(), state)
+    with Outbox(state) as outbox:
+        outbox.resend()
+
+    send([], receiver.settings(), state)
+
+    ((_, found, said),) = kept(state)
+    assert (found, "nothing ran" in said) == ("failed", True)
