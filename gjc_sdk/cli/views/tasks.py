@@ -67,7 +67,7 @@ def plan(report: Report, specs: Iterable[TaskSpec]) -> RenderableType:
     changed = [plain(f"{task.name}: {remarks(task)[-1]}") for task in report.tasks if task.changed]
     refused = [plain(f"{t.name}: {t.message}") for t in report.tasks if t.reason in REFUSALS]
     prompts = [plain(f"{spec.name}: {excerpt(spec.prompt.strip(), 160)}") for spec in specs]
-    return Group(drawn, *changed, *refused, plain("\nThe prompts start:"), *prompts)
+    return Group(drawn, *changed, *refused, Text("\nThe prompts start:"), *prompts)
 
 
 def cleanup(report: Report, verb: str) -> str:
