@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk._base.writes import after_sending
 from gjc_sdk.classify.field import Field
@@ -292,7 +293,7 @@ class AsyncClient(Verbs):
             self._reader,
             lambda: self._deadline(None),
             limits,
-            state_dir=None if state_dir is None else Path(state_dir).expanduser().absolute(),
+            state_dir=None if state_dir is None else user_path(state_dir),
             name=name,
             once=once,
             scope=scope,
@@ -571,7 +572,7 @@ class AsyncClient(Verbs):
             max_cost=max_cost,
             on_question=on_question,
             on_update=on_update,
-            path=None if save_to is None else Path(save_to).expanduser().absolute(),
+            path=None if save_to is None else user_path(save_to),
             deadline=self._deadline(timeout),
             stall_after=positive("stall_after", stall_after),
             step_seconds=self._timeout,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from gjc_sdk._base.files import write_atomically, writing_to
+from gjc_sdk._base.paths import user_path
 from gjc_sdk.errors import UsageError
 
 _PACKAGE = Path(__file__).parents[1]
@@ -34,7 +35,7 @@ def write_templates(directory: str | os.PathLike[str], *, force: bool = False) -
     Args:
         force: Replace files of the same names that differ. Without it, nothing is written.
     """
-    files = {Path(directory).expanduser() / name: read_template(name).encode() for name in NAMES}
+    files = {user_path(directory) / name: read_template(name).encode() for name in NAMES}
     with writing_to(Path(directory)):
         for path, data in files.items():
             if not force and path.exists() and path.read_bytes() != data:

@@ -41,6 +41,11 @@ def user_path(path: str | os.PathLike[str], base: Path = Path()) -> Path:
     return place
 
 
+def is_whole(path: str) -> bool:
+    """Say whether a path means the same in every working directory."""
+    return user_path(path, Path("/a")) == user_path(path, Path("/b"))
+
+
 def program_path(program: str | os.PathLike[str], base: Path = Path()) -> str:
     """Read a program's path as `user_path` does. A bare name is left for `PATH`."""
     if isinstance(program, str) and os.sep not in program:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.afk.attempt import AttemptChanges
@@ -30,7 +31,7 @@ class Worktree:
     """
 
     def __init__(self, directory: StrPath) -> None:
-        place = locate(Path(directory).expanduser()) if os.fspath(directory) else None
+        place = locate(user_path(directory)) if os.fspath(directory) else None
         if place is None or not place.in_git:
             cause = "is not a Git worktree"
         elif place.path != place.root:

@@ -14,6 +14,7 @@ from typing import ClassVar, NamedTuple
 import attrs
 
 from gjc_sdk._base.files import read_text, write_atomically
+from gjc_sdk._base.paths import program_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import uninterrupted
@@ -98,7 +99,7 @@ class CommandRunner(NamedTuple):
             arguments += [f"--query={job.prompt}"]
             env |= _HERMES_VARIABLES
         # Looked up from here, since in the worktree a relative path would mean another file.
-        found = shutil.which(Path(program).expanduser() if program.startswith("~/") else program)
+        found = shutil.which(program_path(program))
         if found is None:
             raise self._missing("it was not found, or is not executable")
         try:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import click
 from rich.console import RenderableType
 
+from gjc_sdk._base.paths import user_path
 from gjc_sdk.cli.options import verbose_option, with_output
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views.parts import ago, plain, table
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 def _state_dir(_context: click.Context, _option: click.Parameter, named: Path | None) -> Path:
     from gjc_sdk.watch import default_state_dir
 
-    return named.expanduser().absolute() if named else default_state_dir()
+    return user_path(named) if named else default_state_dir()
 
 
 state_dir_option = click.option(

@@ -13,6 +13,7 @@ from gjc_sdk._base.clients import (
     ClientBase,
 )
 from gjc_sdk._base.json import copy_of
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings
@@ -257,7 +258,7 @@ class AsyncCoordinator(ClientBase):
         stop: bool,
         timeout: float,
     ) -> Run:
-        path = None if save_to is None else Path(save_to).expanduser().absolute()
+        path = None if save_to is None else user_path(save_to)
         deadline = self._deadline(timeout)
         return Run(self._mutator, self._limits, deadline, on_question, on_event, path, stop)
 

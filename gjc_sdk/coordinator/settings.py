@@ -13,6 +13,7 @@ from pathlib import Path
 
 import attrs
 
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.coordinator.refusals import refuse
 from gjc_sdk.discover.repository import locate
@@ -196,6 +197,6 @@ def _words(text: str | None) -> list[str]:
 
 def _resolved(repo: Path, path: StrPath) -> Path:
     try:
-        return (repo / Path(path).expanduser()).resolve()
+        return user_path(path, repo).resolve()
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         raise UsageError("invalid_argument", f"This is not a usable path: {error}.") from None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gjc_sdk._base.files import read_text
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
@@ -29,7 +30,7 @@ def absolute(path: StrPath) -> Path:
     """Write a path so that it means the same from any directory. Symlinks stay."""
     if not os.fspath(path):
         raise UsageError("invalid_argument", "A path is empty. Is a shell variable not set?")
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+    return Path(os.path.normpath(user_path(path)))
 
 
 def effective_home(home: StrPath | None = None, profile: str | None = None) -> Path:

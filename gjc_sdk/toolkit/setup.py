@@ -16,6 +16,7 @@ from typing import Any
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
+from gjc_sdk._base.paths import program_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, SetupError
@@ -50,7 +51,7 @@ def default_command() -> list[str]:
 
 def located(command: Sequence[str]) -> tuple[str, ...]:
     """Name the command's program by its whole path."""
-    if (program := shutil.which(Path(command[0]).expanduser())) is None:
+    if (program := shutil.which(program_path(command[0]))) is None:
         raise SetupError("toolkit_missing", f"Cannot find {excerpt(command[0])}. {_ADVICE}")
     return (os.path.normpath(Path(program).absolute()), *command[1:])
 

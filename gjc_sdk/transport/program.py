@@ -18,6 +18,7 @@ import attrs
 
 from gjc_sdk._base.clients import twin_of
 from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.paths import program_path, user_path
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, SetupError, UsageError
@@ -87,13 +88,12 @@ class Program:
         self._command = [os.fspath(word) for word in words]
         if not self._command or not self._command[0]:
             raise UsageError("invalid_argument", "gjc must be a path or a list of arguments.")
-        if isinstance(gjc, os.PathLike) or os.sep in self._command[0]:
-            # Calls run in the repository, where a relative path would mean another file.
-            self._command[0] = str(Path(self._command[0]).expanduser().absolute())
+        # Calls run in the repository, where a relative path would mean another file.
+        self._command[0] = program_path(gjc if isinstance(gjc, os.PathLike) else self._command[0])
         if max_reply_bytes < 1:
             raise UsageError("invalid_argument", "max_reply_bytes must be 1 or more.")
         self.cwd = cwd
-        self.agent_dir = None if agent_dir is None else Path(agent_dir).expanduser().absolute()
+        self.agent_dir = None if agent_dir is None else user_path(agent_dir)
         self.max_reply_bytes = max_reply_bytes
         self.notes: set[str] = set()
         self.dialect_so_far = NEWEST

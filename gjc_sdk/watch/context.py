@@ -11,12 +11,12 @@ import re
 import secrets
 from contextlib import suppress
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import ClassVar, Literal
 
 import attrs
 
 from gjc_sdk._base.files import storing
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import now, positive
@@ -72,7 +72,7 @@ class ContextStore:
         max_count: int = 1000,
         max_bytes: int = 64 * 2**20,
     ) -> None:
-        self._folder = Path(state_dir).expanduser().absolute() / "contexts"
+        self._folder = user_path(state_dir) / "contexts"
         self._lifetime = timedelta(seconds=positive("lifetime", lifetime))
         self._max_count = max_count
         self._max_bytes = max_bytes

@@ -14,6 +14,7 @@ import attrs
 
 from gjc_sdk._base.files import exclusively, storing, write_atomically
 from gjc_sdk._base.json import JsonObject, dumps
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
 from gjc_sdk.discover.repository import Place
@@ -25,7 +26,7 @@ from gjc_sdk.watch.events import WatchEvent
 def default_state_dir() -> Path:
     """Return `GJC_SDK_STATE_DIR`, else `gjc-sdk` under `XDG_STATE_HOME` or `~/.local/state`."""
     if named := os.environ.get("GJC_SDK_STATE_DIR"):
-        return Path(named).expanduser().absolute()
+        return user_path(named)
     base = Path(os.environ.get("XDG_STATE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".local/state") / "gjc-sdk"
 

@@ -9,13 +9,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import attrs
 
 from gjc_sdk._base.files import exclusively
 from gjc_sdk._base.json import JsonObject, loads
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document, wire
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import GjcError
@@ -276,7 +276,7 @@ class Queue:
 
 
 def open_outbox(state_dir: str | os.PathLike[str]) -> Database:
-    return Database(Path(state_dir).expanduser().absolute() / FILE_NAME, FORMAT, _TABLES)
+    return Database(user_path(state_dir) / FILE_NAME, FORMAT, _TABLES)
 
 
 @contextmanager

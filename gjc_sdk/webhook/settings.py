@@ -15,6 +15,8 @@ import attrs
 
 from gjc_sdk._base.files import read_text, write_atomically, writing_to
 from gjc_sdk._base.json import JsonObject, loads, loads_by_hand
+from gjc_sdk._base.paths import is_whole, user_path
+from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import positive
 from gjc_sdk.errors import UsageError
@@ -25,7 +27,8 @@ FILE_NAME = "webhook.json"
 PREFIX = "GJC_SDK_WEBHOOK_"
 
 _MAX_FILE_BYTES = 64 * 2**10
-_NOT_TEXT = {"rate_limit", "timeout", "backoff", "max_backoff", "max_events", "reply_command"}
+_SPANS = {"timeout", "backoff", "max_backoff"}
+_NOT_TEXT = {*_SPANS, "rate_limit", "max_events", "reply_command"}
 
 
 def _invalid(message: str) -> UsageError:
@@ -112,7 +115,7 @@ class Settings:
         if bool(self.reply_file) == bool(self.reply_command):
             raise _invalid("The chat target needs one sink: reply_file or reply_command.")
         file = self.reply_file
-        if file and not (isinstance(file, str) and Path(file).expanduser().is_absolute()):
+        if file and not (isinstance(file, str) and is_whole(file)):
             raise _invalid("reply_file must be an absolute path.")
         if not self.secret.isascii() or self.secret != self.secret.strip():
             raise _invalid("secret must be ASCII with no space around it, to serve as an API key.")
@@ -143,7 +146,7 @@ def _check_url(text: str) -> None:
 
 def write_settings(path: str | os.PathLike[str], settings: Settings) -> None:
     """Save the settings in a file that only you can read. A newer release's file is refused."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     with writing_to(file):
         if file.exists():
             _check_version(file, _parse(file))
@@ -164,13 +167,13 @@ def load_settings(
     Returns:
         The settings, or `None` if the URL or the secret is not set. Delivery is then off.
     """
-    values = {} if path is None else _from_file(Path(path).expanduser())
+    values = {} if path is None else _from_file(user_path(path))
     for name in attrs.fields_dict(Settings):
         variable = PREFIX + name.upper()
         if text := (os.environ if environ is None else environ).get(variable):
             values[name] = text
         if name in _NOT_TEXT and isinstance(values.get(name), str):
-            values[name] = _from_text(values[name])
+            values[name] = _from_text(name, values[name])
     if not values.get("url") or not values.get("secret"):
         return None
     try:
@@ -193,10 +196,10 @@ def find_settings(named: Path | None, state_dir: Path) -> Settings:
     return settings
 
 
-def _from_text(text: str) -> Any:
+def _from_text(name: str, text: str) -> Any:
     try:
-        return loads(text)
-    except ValueError:
+        return seconds_in(name, text) if name in _SPANS else loads(text)
+    except (ValueError, UsageError):
         return text  # Refused by `Settings`, which knows what it should have been.
 
 

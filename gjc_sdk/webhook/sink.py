@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import attrs
 
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError
@@ -33,7 +34,7 @@ async def hand_over(settings: Settings, line: bytes) -> Verdict:
     """Give the sink one reply. A failure is not retried, since it may have had its effect."""
     try:
         if settings.reply_file:
-            _append(Path(settings.reply_file).expanduser(), line)
+            _append(user_path(settings.reply_file), line)
         elif status := await _run(settings.reply_command, line):
             return Verdict("failed", f"reply_command exited with {status}")
     except OSError as error:

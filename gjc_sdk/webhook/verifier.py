@@ -9,12 +9,12 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import attrs
 
 from gjc_sdk._base.files import exclusively, storing
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document, wire
 from gjc_sdk._base.time import positive
 from gjc_sdk.errors import GjcError, UsageError
@@ -81,7 +81,7 @@ class Verifier:
         self._secret = checked_secret(secret, "secret")
         self._tolerance = positive("tolerance", tolerance)
         self._max_body_bytes = min(max_body_bytes, MAX_BODY_BYTES)
-        path = Path(state_dir).expanduser().absolute() / "received.sqlite3"
+        path = user_path(state_dir) / "received.sqlite3"
         self._database = Database(path, FORMAT, _TABLES)
         self._locks = path.with_name("receiving")
 
