@@ -40,6 +40,7 @@ class Socks(socketserver.BaseRequestHandler):
 def proxy():
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks) as server:
         server.daemon_threads = True
+        server.handle_error = lambda *_: None  # Senders hang up.
         server.greeting, server.tunnels = b"\5\0", []
         server.address = f"127.0.0.1:{server.server_address[1]}"
         threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()
