@@ -79,7 +79,8 @@ class TomlFile:
                 message += f" {_KEEP_BACKSLASHES}"
             elif hit := re.search(r"at line (\d+), column (\d+)", str(error)):
                 rest = self._text.split("\n")[int(hit[1]) - 1][int(hit[2]) - 1 :]
-                message += " Text goes between straight quotes." * ("Invalid value" in str(error))
+                if "Invalid value" in str(error) and rest[:1].strip():
+                    message += " Text goes between straight quotes."
                 # Spelt out, since a curly quote or a no-break space looks like the right one.
                 message += f" From there it reads: {ascii(rest[:30])[1:-1]}" * bool(rest)
             raise UsageError(self._code, message) from None
