@@ -280,7 +280,7 @@ def _wire_converter() -> cattrs.Converter:
                                 raise
                         break
             if keeps_extra:
-                values["extra"] = scrub(leftovers(raw, taken))
+                values["extra"] = scrub(leftovers(raw, taken), keep_text=True)
             return cls(**values)
 
         return hook

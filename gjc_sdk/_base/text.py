@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import codecs
 import re
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from gjc_sdk.errors import UsageError
+
+T = TypeVar("T")
 
 # Controls, lone surrogates, and all that is invisible or that reorders or breaks a line. Only the
 # two selectors that choose an emoji's style are left alone.
@@ -55,6 +57,7 @@ REDACTED = "[redacted]"
 _SECRET_WORD = r"secret|token|password|credential|authorization|api[_-]?key"
 _SECRET_KEY = re.compile(_SECRET_WORD, re.IGNORECASE)
 _RESUME_CURSOR = "checkpointToken"
+_ANSWER_BINDING = "answer_binding"  # Whoever has it can answer the Coordinator's question.
 _IN_TEXT = (
     rf"(?i)((?:{_SECRET_WORD})\w{{0,20}}[\"']?\s?[:=]\s?(?:bearer\s|basic\s)?|bearer\s)"
     r"""(?:"[^"]*"|'[^']*'|[^\s&,;]+)"""
@@ -68,21 +71,33 @@ def looks_secret(key: str) -> bool:
     return _SECRET_KEY.search(key) is not None
 
 
-def scrub(value: Any, *, _under: str = "") -> Any:
-    """Mask what lies under secret-looking keys. Token counts and cursors are not secrets."""
-    if isinstance(value, dict):
-        return {
-            key: scrub(item, _under=key if key != _RESUME_CURSOR and looks_secret(key) else _under)
-            for key, item in value.items()
-        }
-    if isinstance(value, list):
-        return [scrub(item, _under=_under) for item in value]
-    is_count = isinstance(value, int | float) and "token" in _under.lower()
-    if not _under or is_count or value is None or isinstance(value, bool):
-        return value
-    return REDACTED
+def scrub(value: T, *, keep_text: bool = False) -> T:
+    """Mask what looks like a credential, in text or anywhere in JSON.
+
+    All that lies under a secret-looking key is masked too, except token counts and cursors.
+
+    Args:
+        keep_text: Go by the keys alone. This is for what a caller asked to read or to send, where
+            a line of code that merely names a token must arrive whole.
+    """
+
+    def masked(item: Any, under: str) -> Any:
+        if isinstance(item, dict):
+            return {k: masked(v, k if _hides(k) else under) for k, v in item.items()}
+        if isinstance(item, list):
+            return [masked(child, under) for child in item]
+        is_count = isinstance(item, int | float) and "token" in under.lower()
+        if under and not (is_count or item is None or isinstance(item, bool)):
+            return REDACTED
+        if isinstance(item, str) and not keep_text:
+            return re.sub(_IN_TEXT, lambda hit: (hit[1] or hit[2] or "") + REDACTED, item)
+        return item
+
+    return cast("T", masked(value, ""))
 
 
-def scrub_text(text: str) -> str:
-    """Mask what looks like a credential in free text."""
-    return re.sub(_IN_TEXT, lambda hit: (hit[1] or hit[2] or "") + REDACTED, text)
+def _hides(key: str) -> bool:
+    return key == _ANSWER_BINDING or (key != _RESUME_CURSOR and looks_secret(key))
+
+
+scrub_text = scrub

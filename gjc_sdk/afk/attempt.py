@@ -83,7 +83,7 @@ class Attempt(Result):
     Attributes:
         status: The verdict.
         next_step: For the orchestrator: `merge`, `ready-for-human` or `retry-later`.
-        notes: The handoff's notes, and any question that GJC opened.
+        notes: The handoff's notes, and any question that GJC opened, masked as `tail` is.
         runner: `hermes`, `gjc`, or the name of the command's program.
         run_mode: The name that `/afk` has for this way of running, such as `hermes-fallback`.
         ending: Why the run was over.

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime
 
-from gjc_sdk._base.text import printable, scrub_text
+from gjc_sdk._base.text import printable, scrub
 from gjc_sdk.afk.attempt import Attempt, Verdict
 
 # For each section, so that even with the longest fences the whole fits GitHub's 65,536.
@@ -38,7 +38,7 @@ def write_envelope(attempt: Attempt, worker: str | None, number: int) -> str:
         f"{name} · status: {attempt.status} · duration: {duration(attempt.duration)}"
         f" · diff: {size} · attempt: {number}"
     )
-    sections = {"notes": _as_text(scrub_text(attempt.notes) or "(none)")}
+    sections = {"notes": _as_text(scrub(attempt.notes) or "(none)")}
     if attempt.status == Verdict.NO_SENTINEL:
         sections["log"] = _fenced(attempt.tail or "(no output)")
     sections["diff"] = _as_text("\n".join([committed(attempt), *attempt.warnings]))

@@ -12,7 +12,7 @@ from datetime import datetime
 from itertools import filterfalse
 from typing import NamedTuple
 
-from gjc_sdk._base.text import excerpt, scrub_text
+from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import now
 from gjc_sdk.afk.attempt import Verdict
 from gjc_sdk.classify import quota
@@ -86,7 +86,7 @@ class Tail:
         if len(self._body) > TAIL_CHARACTERS and text.startswith(_CUT):
             # A cut line may have lost the word that marks its secret.
             text = text.partition("\n")[2] or _CUT + "".join(text.split(maxsplit=2)[2:])
-        return scrub_text(text)
+        return scrub(text)
 
 
 class Limit(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from gjc_sdk._base.text import scrub_text
+from gjc_sdk._base.text import scrub
 from gjc_sdk.classify.quota import is_spent, resets_at
 
 _MAX_MESSAGE = 2000
@@ -92,7 +92,7 @@ def failure_of(
     status: int | None, code: str | None, message: str | None, at: datetime | None = None
 ) -> Failure:
     """Judge a provider's error, which came at the time `at`."""
-    message = message and scrub_text(message[:_MAX_MESSAGE])
+    message = message and scrub(message[:_MAX_MESSAGE])
     spent = is_spent(message or "", status, code)
     resets = resets_at(message, at) if spent and message and at else None
     return Failure(status=status, code=code, message=message, quota_spent=spent, resets_at=resets)

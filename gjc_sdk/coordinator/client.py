@@ -14,6 +14,7 @@ from gjc_sdk._base.clients import (
 )
 from gjc_sdk._base.json import copy_of
 from gjc_sdk._base.paths import user_path
+from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings
@@ -24,7 +25,6 @@ from gjc_sdk.coordinator.hosts import Hosts
 from gjc_sdk.coordinator.prompts import WORKFLOWS, Prompt, busy_flags
 from gjc_sdk.coordinator.questions import Question, read_pending
 from gjc_sdk.coordinator.reading import CoordinatorOverview
-from gjc_sdk.coordinator.refusals import without_secrets
 from gjc_sdk.coordinator.server import Server, checked_id, short_name
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
@@ -499,7 +499,7 @@ class AsyncCoordinator(ClientBase):
             if "cwd" in given:
                 given["cwd"] = self._settings.workdir(given["cwd"])
             return (await self._mutator.simple(name, given, reference(op_ref), deadline)).result
-        return without_secrets(await self._server.call(name, given, deadline))
+        return scrub(await self._server.call(name, given, deadline), keep_text=True)
 
     async def _write(
         self, tool: str, arguments: Mapping[str, Any], op_ref: str | None, timeout: float | None

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from gjc_sdk._base.json import JsonObject, dumps, list_at, object_at, text_at
-from gjc_sdk._base.text import REDACTED, excerpt, scrub, scrub_text
+from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk.errors import Certainty, CommandError, GjcError
 from gjc_sdk.transport.envelope import details_in, malformed
 
@@ -188,27 +188,15 @@ def successful(reply: JsonObject, verb: str, *, starting: bool = False) -> JsonO
         return reply
     code = _code_of(reply)
     said = text_at(object_at(reply, "error"), "message") or text_at(reply, "reason") or code
-    said = excerpt(scrub_text(said[:4000]), _MAX_CAUSE).rstrip(".")
+    said = excerpt(scrub(said[:4000]), _MAX_CAUSE).rstrip(".")
     cause = f"{verb} failed ({code})" + ("" if said == code else f": {said}")
-    details = without_secrets(reply) | details_in(object_at(reply, "error"))
+    details = scrub(reply) | details_in(object_at(reply, "error"))
     if diagnostic := details.get("diagnostic"):
         words = diagnostic if isinstance(diagnostic, str) else dumps(diagnostic).decode()
-        cause += f". GJC's diagnostic: {excerpt(scrub_text(words[:4000]), _MAX_CAUSE).rstrip('.')}"
+        cause += f". GJC's diagnostic: {excerpt(scrub(words[:4000]), _MAX_CAUSE).rstrip('.')}"
     if profiles := list_at(details, "available_profiles"):
         cause += f". The profiles are {excerpt(', '.join(map(str, profiles)), _MAX_CAUSE)}"
     raise refuse(code, cause, details, starting=starting)
-
-
-def without_secrets(value: JsonObject) -> JsonObject:
-    """Mask credentials, and the bindings by which questions are answered."""
-
-    def masked(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {k: REDACTED if k == "answer_binding" else masked(v) for k, v in item.items()}
-        return [masked(child) for child in item] if isinstance(item, list) else item
-
-    clean: JsonObject = scrub(masked(value))
-    return clean
 
 
 def _code_of(reply: JsonObject) -> str:

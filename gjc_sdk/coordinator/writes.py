@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import attrs
 
 from gjc_sdk._base.json import JsonObject, object_at, text_at
-from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field
@@ -18,7 +18,6 @@ from gjc_sdk.coordinator.refusals import (
     START_FAILURES,
     RefusalError,
     task_not_sent,
-    without_secrets,
 )
 from gjc_sdk.coordinator.server import Server, full_name, present
 from gjc_sdk.coordinator.settings import Settings
@@ -64,7 +63,7 @@ class Mutator:
         self.permit(tool)
         _check_size(tool, arguments)
         await self.server.require(tool, arguments, deadline)
-        shown = without_secrets({**present(arguments), **self.implied})
+        shown = scrub({**present(arguments), **self.implied}, keep_text=True)
         request = WriteRequest(full_name(tool), shown.get("session_id"), shown, class_of(tool))
         await obtain(self.approver, request, deadline)
 
@@ -156,7 +155,7 @@ def receipt(write: Write, reply: JsonObject, session_id: str | None = None) -> R
         session_id=session_id or write.session_id,
         op_ref=write.op_ref,
         applied=Field.confirmed(True, write.operation, now()),
-        result=without_secrets(reply),
+        result=scrub(reply, keep_text=True),
     )
 
 

@@ -115,7 +115,7 @@ def decode_rows(rows: Rows, repo: Place, at: datetime) -> Sessions:
         observed_at=at,
         sessions=sessions,
         warnings=tuple(dict.fromkeys(warnings)),
-        unreadable=tuple(scrub(unreadable)),
+        unreadable=tuple(scrub(unreadable, keep_text=True)),
         complete=rows.complete,
     )
 

@@ -83,7 +83,7 @@ def label_page(source: str, page: Page, *, redacted: bool) -> Reading:
         if fields[row.name].reason != Reason.WRONG_TYPE or row.name == SYSTEM_PROMPT
         for path in row.paths
     ]
-    return Reading(fields, scrub(leftovers(item, taken)))
+    return Reading(fields, scrub(leftovers(item, taken), keep_text=True))
 
 
 def with_derived(fields: Mapping[str, Field[Any]]) -> Fields:
@@ -112,7 +112,10 @@ def _all_unknown(rows: tuple[Row, ...], page: Page, reason: Reason) -> Reading:
     field = Field.unknown(rows[0].source, page.at, reason)
     # The context's raw items are left out, because they hold the system prompt.
     keep = page.items and rows[0].source != recipe.CONTEXT
-    return Reading({row.name: field for row in rows}, {"items": scrub(page.items)} if keep else {})
+    return Reading(
+        {row.name: field for row in rows},
+        {"items": scrub(page.items, keep_text=True)} if keep else {},
+    )
 
 
 def _describes_goal(row: Row) -> bool:
@@ -129,7 +132,7 @@ def _label_records(rows: tuple[Row, ...], page: Page) -> Reading:
             fields[row.name] = Field.unknown(row.source, page.at, Reason.WRONG_TYPE)
         else:
             fields[row.name] = label_list(chosen, row.source, page.at, whole=whole)
-    return Reading(fields, {"items": scrub(misfits)} if misfits else {})
+    return Reading(fields, {"items": scrub(misfits, keep_text=True)} if misfits else {})
 
 
 def _label_value(row: Row, item: JsonObject, page: Page, redacted: bool) -> Field[Any]:
@@ -148,7 +151,7 @@ def _label_value(row: Row, item: JsonObject, page: Page, redacted: bool) -> Fiel
         return Field.unknown(source, at, Reason.NULL)
     else:
         try:
-            value = from_wire(scrub(raw), row.kind)
+            value = from_wire(scrub(raw, keep_text=True), row.kind)
         except MISFIT:
             return Field.unknown(source, at, Reason.WRONG_TYPE)
     if not page.whole:

@@ -35,7 +35,7 @@ async def read_raw(
     async def read(pager: Pager) -> Field[Any]:
         page = await pager.read(name, input)
         if page.keyed:
-            return Field.confirmed(scrub(page.items[0]), name, page.at)
-        return label_list(tuple(scrub(page.items)), name, page.at, whole=page.whole)
+            return Field.confirmed(scrub(page.items[0], keep_text=True), name, page.at)
+        return label_list(tuple(scrub(page.items, keep_text=True)), name, page.at, whole=page.whole)
 
     return await reader.field_of(session, name, read, deadline)

@@ -11,6 +11,7 @@ import attrs
 
 from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import Argument, extras, wire
+from gjc_sdk._base.text import scrub
 from gjc_sdk.classify.status import Failure, StatusName
 
 _SUMMARY_KEYS = ("command", "path", "file_path", "pattern", "query", "url", "name", "op")
@@ -72,9 +73,9 @@ class ToolCall:
 
     @property
     def summary(self) -> str:
-        """Its command, path or pattern, or nothing if it has none."""
+        """Its command, path or pattern, with any credential masked, or nothing if it has none."""
         found = (self.arguments.get(key) for key in _SUMMARY_KEYS)
-        return next((value for value in found if isinstance(value, str)), "")
+        return scrub(next((value for value in found if isinstance(value, str)), ""))
 
 
 @attrs.frozen(kw_only=True)

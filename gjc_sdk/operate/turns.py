@@ -11,7 +11,7 @@ import attrs
 
 from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import MISFIT, from_wire
-from gjc_sdk._base.text import scrub_text
+from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Label, Reason, items_of
 from gjc_sdk.classify.rules import State, derive, derive_state
@@ -311,7 +311,7 @@ def _judged(
 ) -> Outcome:
     status, reason = judge(record, said.reply)
     failure = _failure(status, record, ending)
-    message = record.error_message and scrub_text(record.error_message)
+    message = record.error_message and scrub(record.error_message)
     if (cause := failure.get()) is not None:
         message = str(cause)
     elif status is Status.FAILED and not failure.has_value:

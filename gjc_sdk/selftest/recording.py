@@ -14,7 +14,7 @@ from typing import Any
 
 from gjc_sdk import UsageError
 from gjc_sdk._base.json import JsonObject, object_at
-from gjc_sdk._base.text import scrub_text
+from gjc_sdk._base.text import scrub
 from gjc_sdk.selftest.report import Selftest
 from gjc_sdk.selftest.scratch import Scratch
 
@@ -158,7 +158,7 @@ class Cleaner:
             text = text.replace(place, stand_in)
         if len(text) > _MAX_TEXT:
             self.shortened, text = True, text[:_MAX_TEXT]
-        return "<host>" if text == socket.gethostname() else _hide_paths(scrub_text(text))
+        return "<host>" if text == socket.gethostname() else _hide_paths(scrub(text))
 
 
 def _is_private(key: str, parent: Mapping[str, Any]) -> bool:

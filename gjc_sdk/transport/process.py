@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from gjc_sdk._base.text import printable, scrub_text
+from gjc_sdk._base.text import printable, scrub
 from gjc_sdk._base.time import Deadline, uninterrupted
 from gjc_sdk.errors import DeadlineError, ProtocolError
 
@@ -71,7 +71,7 @@ class Child(asyncio.SubprocessProtocol):
         if len(tail) == STDERR_TAIL_BYTES:
             # A cut line may have lost the word that marks its secret.
             tail = tail.partition(b"\n")[2]
-        return printable(scrub_text(tail.decode(errors="replace")), multiline=True)
+        return printable(scrub(tail.decode(errors="replace")), multiline=True)
 
     def write(self, data: bytes) -> None:
         if data and (stdin := self._stdin()):

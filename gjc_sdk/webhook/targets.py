@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from gjc_sdk._base.json import JsonObject, dumps, list_at, loads, object_at, text_at
-from gjc_sdk._base.text import REDACTED, excerpt, scrub_text
+from gjc_sdk._base.text import REDACTED, excerpt, scrub
 from gjc_sdk.webhook.message import Message, read_message
 from gjc_sdk.webhook.outbox import Parcel
 from gjc_sdk.webhook.settings import Settings
@@ -139,7 +139,7 @@ def _detail(settings: Settings, what: str, cause: str | None) -> str:
     url = urlsplit(settings.url)
     for private in (settings.secret, settings.url, url.query, url.path.rstrip("/")):
         cause = cause.replace(private, REDACTED) if private else cause
-    return f"{what}: {excerpt(scrub_text(cause[:1000]))}"
+    return f"{what}: {excerpt(scrub(cause[:1000]))}"
 
 
 def _retry_after(response: Response) -> float:
