@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gjc_sdk import AllowList, Coordinator, GjcError
+from gjc_sdk import AllowList, Coordinator, GjcError, hermes
+from gjc_sdk.afk import Runner
 from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS, is_runtime_state
 from gjc_sdk.testing import Turn
 from tests.support.repos import add_worktree, git, make_repo
@@ -106,6 +107,25 @@ def test_the_coordinators_own_records_are_covered(sim, repo, exclude):
     write(repo, [".gjc/state/coordinator-mcp/record.json"])
 
     assert addable(repo) == set()
+
+
+def test_the_coordinator_that_hermes_runs_is_covered(sim, repo, exclude, tmp_path):
+    (home := tmp_path / "hermes").mkdir()
+    hermes.install([repo], home=home, coordinator=hermes.CoordinatorOptions(), dry_run=True)
+    assert not exclude.exists()
+
+    hermes.install([repo], home=home, coordinator=hermes.CoordinatorOptions())
+    write(repo, [*STATE, ".worktrees/a/file"])
+    assert addable(repo) == set()
+
+
+def test_an_attempt_by_any_runner_is_covered(repo, exclude):
+    (tree := add_worktree(repo, "side")).with_name("handoff.md").write_text("Go.\n")
+    write(tree, [*STATE, "tax.py"])
+    with Runner(["git", "add", "-A"]) as runner:
+        runner.run(tree)
+
+    assert git(tree, "ls-files").split() == ["README.md", "tax.py"]
 
 
 def test_a_snapshot_starts_no_git(gjc, session, repo, exclude, tmp_path, monkeypatch):
