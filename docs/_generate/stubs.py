@@ -37,7 +37,7 @@ def method(function):
     for defaults in (node.args.defaults, node.args.kw_defaults):
         for index, default in enumerate(defaults):
             if isinstance(default, ast.Name):
-                defaults[index] = ast.Constant(function.__globals__[default.id])
+                defaults[index] = ast.Constant(inspect.unwrap(function).__globals__[default.id])
     returns = ast.unparse(node.returns)
     if inspect.isasyncgenfunction(function):
         returns = returns.removeprefix("Async").replace(", None]", "]")

@@ -20,24 +20,23 @@ import typing
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from concurrent.futures import Future, InvalidStateError
-from contextlib import closing, nullcontext, suppress
+from contextlib import aclosing, closing, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, NoReturn, Protocol, Self, TypeVar
 
 from gjc_sdk._base.time import Deadline, interruptible, positive, uninterrupted
-from gjc_sdk._base.writes import Write, writes_sent
+from gjc_sdk._base.writes import Write, noting_writes
 from gjc_sdk.errors import UsageError
 
 B = TypeVar("B", bound="Blocking")
+F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _CALLER: ContextVar[_Call | None] = ContextVar("caller", default=None)
 _ERRAND: ContextVar[_Errand | None] = ContextVar("errand", default=None)
 _END = object()
 _SIGNAL_SECONDS = 0.2
-# How many of the last writes an interrupt names: enough for a create, a prompt and a close.
-_NOTES = 3
 
 
 def forked_error() -> UsageError:
@@ -215,14 +214,8 @@ class _Portal:
         sent = [] if earlier is None else earlier
         if self.closed and sent:
             raise sent[-1].uncertain("client_closed", "the client was closed")
-        with writes_sent() as writes:
-            try:
-                task = self._run(work)
-            except KeyboardInterrupt as interrupt:
-                for write in [*sent, *writes][-_NOTES:]:
-                    interrupt.add_note(write.uncertain("interrupted", "interrupted").message)
-                raise
-        sent += writes
+        with noting_writes(sent):
+            task = self._run(work)
         if not task.cancelled():
             return task.result()
         if sent:
@@ -388,7 +381,34 @@ DEFAULT_TIMEOUT = 60.0
 DEFAULT_WAIT = 600.0
 
 
+def _telling_of_writes(method: F) -> F:
+    """Make the cancellation of an async method say what it had sent, at whichever step it comes."""
+
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        with noting_writes([]):
+            return await method(*args, **kwargs)
+
+    async def iterate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, None]:
+        sent: list[Write] = []
+        async with aclosing(method(*args, **kwargs)) as items:
+            while True:
+                with noting_writes(sent):
+                    item = await anext(items, _END)
+                if item is _END:
+                    return
+                yield item
+
+    wrapper: Any = iterate if inspect.isasyncgenfunction(method) else call
+    return typing.cast("F", functools.wraps(method)(wrapper))
+
+
 class ClientBase:
+    def __init_subclass__(cls) -> None:
+        for name, member in list(vars(cls).items()):
+            is_async = inspect.iscoroutinefunction(member) or inspect.isasyncgenfunction(member)
+            if is_async and not name.startswith("_"):
+                setattr(cls, name, _telling_of_writes(member))
+
     def __init__(self, command_line: Any, timeout: float) -> None:
         self._command_line = command_line
         self._timeout = positive("timeout", timeout)
@@ -401,8 +421,10 @@ class ClientBase:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await uninterrupted(self.aclose())
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        # The first cancellation is the one whose notes tell of the writes.
+        with suppress(asyncio.CancelledError) if kind is asyncio.CancelledError else nullcontext():
+            await uninterrupted(self.aclose())
 
     def _deadline(self, timeout: float | None) -> Deadline:
         if self._closed:

@@ -110,18 +110,15 @@ async def uninterrupted(work: Awaitable[T], *, to_the_end: bool = False) -> T:
     _SHELTERS.reset(token)
     try:
         await asyncio.wait([task])
-    except asyncio.CancelledError as cancelled:
+    except asyncio.CancelledError:
         shelter.is_cancelled = True
         for exposed in shelter.exposed:
             exposed.cancel()
         if not (to_the_end or await _outwait(task, PATIENCE)):
             task.cancel()
         await _outwait(task, math.inf)
-        try:
-            task.result()
-        except (Exception, asyncio.CancelledError) as ending:  # noqa: BLE001 - this matters less
-            for note in getattr(ending, "__notes__", ()):
-                cancelled.add_note(note)
+        if not task.cancelled():
+            task.exception()  # Marks it as seen: the cancellation matters more.
         raise  # This very exception, since a cancel scope of anyio's catches only its own.
     return task.result()
 

@@ -49,6 +49,8 @@ class Write(NamedTuple):
 
 
 _LISTENERS: ContextVar[tuple[list[Write], ...]] = ContextVar("listeners", default=())
+# How many of the last writes an interrupt names. A queue may have made thousands.
+_NOTES = 10
 
 
 @contextmanager
@@ -66,6 +68,22 @@ def writes_sent() -> Iterator[list[Write]]:
 
 
 @contextmanager
+def noting_writes(sent: list[Write]) -> Iterator[None]:
+    """Add a block's writes to `sent`. If it is interrupted, say in notes what became of them."""
+    with writes_sent() as writes:
+        try:
+            yield
+        except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
+            for write in [*sent, *writes][-_NOTES:]:
+                note = write.uncertain("interrupted", "interrupted").message
+                if note not in getattr(interrupt, "__notes__", ()):
+                    interrupt.add_note(note)
+            raise
+        finally:
+            sent += writes
+
+
+@contextmanager
 def after_sending(session_id: str | None, op_ref: str, certainty: Certainty) -> Iterator[None]:
     """Mark the failures of the steps after a write: whatever they say, it did go out."""
     try:
@@ -73,10 +91,6 @@ def after_sending(session_id: str | None, op_ref: str, certainty: Certainty) -> 
     except GjcError as error:
         error.certainty = certainty
         raise error._about(session_id, op_ref) from error.__cause__
-    except asyncio.CancelledError as cancelled:
-        fate = "GJC took a write" if certainty == "applied" else "A write may have gone out"
-        cancelled.add_note(f"{fate} before this. Do not repeat it. Its reference is {op_ref}.")
-        raise
 
 
 @contextmanager
@@ -89,9 +103,6 @@ def going_out(write: Write) -> Iterator[None]:
     except GjcError as error:
         for writes in _LISTENERS.get() if error.certainty == "not-applied" else ():
             writes.remove(write)
-        raise
-    except asyncio.CancelledError as cancelled:
-        cancelled.add_note(write.uncertain("interrupted", "cancelled").message)
         raise
     for writes in _LISTENERS.get():
         writes[writes.index(write)] = write._replace(taken=not write.may_do_nothing)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from gjc_sdk.watch import WatchEvent
     from gjc_sdk.webhook import Settings
 
-_DEFAULTS = AsyncClient.watch.__kwdefaults__ or {}
+_DEFAULTS = inspect.unwrap(AsyncClient.watch).__kwdefaults__ or {}
 
 
 def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:

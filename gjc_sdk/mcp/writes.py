@@ -64,7 +64,10 @@ class WriteTools:
         ledger.prune()
 
     async def aclose(self) -> None:
-        await uninterrupted(asyncio.gather(*self._running, return_exceptions=True))
+        ending = asyncio.gather(*self._running, return_exceptions=True)
+        if (task := asyncio.current_task()) and task.cancelling():
+            task.cancel()  # The server was interrupted, so its wait for the writes has a limit.
+        await uninterrupted(ending)
 
     async def call(self, tool: Tool, given: JsonObject, ask: Ask | None) -> JsonObject:
         """Return what became of a write. An error that is raised means that nothing was sent."""
