@@ -98,6 +98,3 @@ def scrub(value: T, *, keep_text: bool = False) -> T:
 
 def _hides(key: str) -> bool:
     return key == _ANSWER_BINDING or (key != _RESUME_CURSOR and looks_secret(key))
-
-
-scrub_text = scrub

@@ -12,7 +12,7 @@ from typing import Self
 import attrs
 
 from gjc_sdk._base.files import exclusively, write_atomically, writing_to
-from gjc_sdk._base.text import excerpt, scrub_text
+from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now, positive
 from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Ending, Verdict
 from gjc_sdk.afk.checkout import MainCheckout, Worktree
@@ -168,7 +168,7 @@ class AsyncRunner:
             attempt = Attempt(
                 status=status,
                 next_step=NEXT_STEPS[status],
-                notes="\n\n".join(filter(None, (notes.text, *run.questions))),
+                notes=scrub("\n\n".join(filter(None, (notes.text, *run.questions)))),
                 runner=self._name,
                 run_mode=RUN_MODE,
                 worktree=str(tree.path),
@@ -184,7 +184,7 @@ class AsyncRunner:
                 log=str(log_path),
                 warnings=(),
                 envelope="",
-                text=run.text and scrub_text(run.text),
+                text=run.text and scrub(run.text),
                 resets_at=run.limit.resets_at
                 if run.limit and status is Verdict.EXHAUSTED
                 else None,

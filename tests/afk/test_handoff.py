@@ -101,3 +101,11 @@ def test_text_after_the_element_is_reported(handoff):
 def test_an_unusable_handoff_is_refused(handoff, text, code):
     with refused(code):
         handoff(text)
+
+
+def test_a_credential_in_the_notes_is_masked(attempt):
+    notes = r"<agent-notes>\nNo login with password=hunter2\n</agent-notes>\n"
+    result = attempt(f"printf '{notes}' >> ../handoff.md")
+
+    assert result.notes == "No login with password=[redacted]"
+    assert "hunter2" not in result.to_json()
