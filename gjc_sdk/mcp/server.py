@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -88,7 +87,7 @@ def build(tools: Tools) -> Any:
             ask = asking.by_request(context.session, context.request_id)
         return await call(name, arguments, ask)
 
-    if "on_call_tool" in inspect.signature(kind).parameters:
+    if not version("mcp").startswith("1."):
         return kind(
             _NAME,
             version=version("gjc-sdk"),
