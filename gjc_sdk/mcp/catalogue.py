@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import json
 import typing
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -57,31 +59,30 @@ class Tool(NamedTuple):
             if name not in self.parameters:
                 offered = ", ".join(self.parameters) or "no arguments"
                 fault = f"takes only {offered}, not '{excerpt(name, 40)}'"
-            elif wanted := self._misfit(name, given.get(name)):
-                fault = f"needs {name} to be {wanted}"
+            elif name not in given:
+                fault = f"needs {name}"
+            elif not _validator()(rule := self._rule(name)).is_valid(given[name]):
+                fault = f"needs {name} to fit {json.dumps(rule)}"
             else:
                 continue
             raise UsageError("invalid_argument", f"The {self.name} tool {fault}.")
         return given
 
-    def _misfit(self, name: str, value: object) -> str | None:
-        """Say what a value should have been, or nothing if it is that."""
-        match spec := self.parameters[name]:
-            case {"type": "integer", "minimum": least}:
-                fits = type(value) is int and value >= least
-                wanted = f"a whole number, {least} or more"
-            case {"type": "string"} if self.verb is not None and name == self.verb.stdin:
-                fits, wanted = type(value) is str, "text"
-            case {"type": "string"}:
-                fits = type(value) is str and len(value) <= _MAX_ARGUMENT_CHARS
-                wanted = f"text of at most {_MAX_ARGUMENT_CHARS:,} characters"
-            case {"type": "array"}:
-                fits, wanted = type(value) is list, "a list"
-            case {"type": "boolean"}:
-                fits, wanted = type(value) is bool, "true or false"
-            case _:
-                fits, wanted = value is not None, spec.get("type", "given")
-        return None if fits else wanted
+    def _rule(self, name: str) -> JsonObject:
+        """Return a parameter's schema, with the limit that is not worth a model's tokens."""
+        rule = {key: value for key, value in self.parameters[name].items() if key != "description"}
+        if rule.get("type") == "string" and not (self.verb and name == self.verb.stdin):
+            rule["maxLength"] = _MAX_ARGUMENT_CHARS
+        return rule
+
+
+@functools.cache
+def _validator() -> Any:
+    """JSON Schema takes 1.0 for an integer, and Python does not."""
+    from jsonschema import Draft202012Validator, validators
+
+    whole = Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, x: type(x) is int)
+    return validators.extend(Draft202012Validator, type_checker=whole)  # type: ignore[no-untyped-call]
 
 
 def _text(description: str) -> JsonObject:

@@ -320,3 +320,20 @@ def test_an_abort_that_stopped_nothing_does_not_block_the_next(serve, sim, sessi
     told = [(result["outcome"], result["repeated"]) for result in serve(scenario)]
 
     assert told == [("not_applied", False), ("applied", False)]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "fault"),
+    [
+        ("transcript", {"limit": 0}, 'needs limit to fit {"type": "integer", "minimum": 1}'),
+        ("transcript", {"limit": 2.0}, "needs limit to fit"),
+        ("transcript", {"limit": True}, "needs limit to fit"),
+        ("snapshot", {"session": "x" * 4097}, '"maxLength": 4096'),
+        ("answer", {"session": "s", "gate": "g", "choose": [1]}, "needs choose to fit"),
+        ("send", {"prompt": "x" * 4097}, "The send tool needs session."),
+    ],
+)
+def test_an_argument_that_does_not_fit_is_named(serve, sim, tool, arguments, fault):
+    told = serve(lambda tools: tools(tool, **arguments))
+
+    assert (told["code"], fault in told["message"], sim.calls()) == ("invalid_argument", True, [])
