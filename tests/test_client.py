@@ -13,6 +13,7 @@ import pytest
 
 from gjc_sdk import AsyncClient, Client
 from gjc_sdk._base.clients import Blocking, blocking_twin_of, call_back
+from gjc_sdk.transport.process import Child
 from tests.support.checks import is_reaped, refused, work
 
 
@@ -144,3 +145,17 @@ def test_importing_loads_no_library_that_is_not_needed():
     loaded = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()
 
     assert set(loaded) & set(libraries.split()) == set()
+
+
+def test_a_run_leaves_no_child_for_the_collector(sim, connect, request):
+    def children():
+        return sum(type(thing) is Child for thing in gc.get_objects())
+
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    before = children()
+
+    with connect(transport="cli", approver=lambda _: True) as gjc:
+        assert gjc.run("Go").ok
+
+    assert children() <= before

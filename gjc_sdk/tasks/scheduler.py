@@ -20,7 +20,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import gc
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -146,8 +145,6 @@ class Scheduler:
             if is_done:
                 self._busy.pop(folder).result()
                 self._move_on(folder, state)
-                # A child process leaves old reference cycles, which Python would seldom collect.
-                gc.collect()
             await self._tell(folder, state, is_done)
 
     def _move_on(self, folder: TaskFolder, state: TaskState) -> None:

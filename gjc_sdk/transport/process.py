@@ -134,6 +134,8 @@ class Child(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._drained.set_result(None)
+        # A listener holds its child, and the cycle would keep both until a full collection.
+        self._on_stdout, self._on_stderr = lambda _: None, None
 
 
 class Output(NamedTuple):
@@ -192,5 +194,4 @@ async def run(
             raise timed_out(verb)
         return Output(status, bytes(stdout), child.stderr_tail)
     finally:
-        stdout.clear()  # The child's protocol is in a cycle, which only the collector frees.
         await child.stop()
