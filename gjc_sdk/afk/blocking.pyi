@@ -19,7 +19,7 @@ class Runner(Blocking):
         timeout: The seconds that a run may take.
         grace: The seconds that it may linger after its sentinel.
             Else `RED_AFK_WATCHDOG_GRACE_S`, else 30.
-        silence: The seconds that it may show no sign of life. Hermes is exempt.
+        silence: The seconds that GJC or a command may show no sign of life.
             Else `RED_AFK_STALL_KILL_THRESHOLD_S`, else 1800.
         exhausted: Regular expressions. If there is no sentinel and one is found at the end of
             the output, the quota counts as spent, however the run ended.
@@ -32,6 +32,12 @@ class Runner(Blocking):
         gjc: For GJC, as for `AsyncClient`.
         agent_dir: For GJC, as for `AsyncClient`.
         transport: For GJC, as for `AsyncClient`.
+        start_broker: For GJC, as for `AsyncClient`.
+        max_reply_bytes: For GJC, as for `AsyncClient`.
+        call_timeout: For GJC, as `timeout` is for `AsyncClient`.
+
+    Raises:
+        UsageError: The chosen runner cannot obey one of these.
     """
     def __init__(
         self,
@@ -49,6 +55,9 @@ class Runner(Blocking):
         gjc: Command | None = None,
         agent_dir: StrPath | None = None,
         transport: TransportName = "auto",
+        start_broker: bool = False,
+        max_reply_bytes: int = 268435456,
+        call_timeout: float = 60.0,
     ) -> None: ...
     def run(
         self, worktree: StrPath, *, request: str | None = None, log: StrPath | None = None

@@ -11,7 +11,10 @@ from typing import Self
 
 import attrs
 
+from gjc_sdk._base.clients import DEFAULT_TIMEOUT as CALL_TIMEOUT
 from gjc_sdk._base.files import exclusively, write_atomically, writing_to
+from gjc_sdk._base.paths import program_path, user_path
+from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now, positive
 from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Ending, Verdict
@@ -27,13 +30,14 @@ from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.inputs import checked_text
-from gjc_sdk.transport.program import Command, StrPath
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, StrPath
 
 DEFAULT_TIMEOUT = 4 * 3600.0
 DEFAULT_GRACE = 30.0
 DEFAULT_SILENCE = 1800.0
 
 CUT_SHORT = "The attempt was cut short. Whatever it had done is still in the worktree and the log."
+NOBODY_APPROVES = "Any other runner has all of your permissions, and nobody approves its steps."
 
 _IGNORING_SECONDS = 30.0
 _MODES = ("auto", "native", "phased", "basic", "fallback")
@@ -53,7 +57,7 @@ class AsyncRunner:
         timeout: The seconds that a run may take.
         grace: The seconds that it may linger after its sentinel.
             Else `RED_AFK_WATCHDOG_GRACE_S`, else 30.
-        silence: The seconds that it may show no sign of life. Hermes is exempt.
+        silence: The seconds that GJC or a command may show no sign of life.
             Else `RED_AFK_STALL_KILL_THRESHOLD_S`, else 1800.
         exhausted: Regular expressions. If there is no sentinel and one is found at the end of
             the output, the quota counts as spent, however the run ended.
@@ -66,6 +70,12 @@ class AsyncRunner:
         gjc: For GJC, as for `AsyncClient`.
         agent_dir: For GJC, as for `AsyncClient`.
         transport: For GJC, as for `AsyncClient`.
+        start_broker: For GJC, as for `AsyncClient`.
+        max_reply_bytes: For GJC, as for `AsyncClient`.
+        call_timeout: For GJC, as `timeout` is for `AsyncClient`.
+
+    Raises:
+        UsageError: The chosen runner cannot obey one of these.
     """
 
     def __init__(
@@ -84,6 +94,9 @@ class AsyncRunner:
         gjc: Command | None = None,
         agent_dir: StrPath | None = None,
         transport: TransportName = "auto",
+        start_broker: bool = False,
+        max_reply_bytes: int = MAX_REPLY_BYTES,
+        call_timeout: float = CALL_TIMEOUT,
     ) -> None:
         self._name, argv = _choose(runner)
         self._limits = Limits(
@@ -94,21 +107,40 @@ class AsyncRunner:
         self._signs = user_signs(exhausted)
         checked_approver(approver)
         model = None if model is None else checked_text(model, "model")
-        if model is not None and argv:
-            raise UsageError("invalid_argument", "Only GJC and Hermes can be given a model.")
-        if max_cost is not None and (argv or self._name != "gjc"):
-            raise UsageError("invalid_argument", "Only GJC tells its cost, so only it takes a cap.")
+        is_gjc, is_hermes = (not argv and self._name == name for name in ("gjc", "hermes"))
+        cannot_be_obeyed = {
+            "Only GJC and Hermes can be given a model.": model is not None and bool(argv),
+            "Only GJC tells its cost, so only it takes a cap.": max_cost is not None and not is_gjc,
+            f"Only GJC takes an approver. {NOBODY_APPROVES}": approver is not None and not is_gjc,
+            "Hermes's program and arguments go with Hermes as the runner.": (
+                bool(hermes or hermes_args) and not is_hermes
+            ),
+            "Hermes prints only at the end, so its silence cannot be limited. Use the timeout.": (
+                silence is not None and is_hermes
+            ),
+        }
+        for refusal, applies in cannot_be_obeyed.items():
+            if applies:
+                raise UsageError("invalid_argument", refusal)
+        positive("call_timeout", call_timeout)
 
         def connect(worktree: StrPath, approver: Approver | None) -> AsyncClient:
             return AsyncClient(
-                worktree, gjc=gjc, agent_dir=agent_dir, transport=transport, approver=approver
+                worktree,
+                gjc=gjc,
+                agent_dir=agent_dir,
+                transport=transport,
+                approver=approver,
+                timeout=call_timeout,
+                start_broker=start_broker,
+                max_reply_bytes=max_reply_bytes,
             )
 
         self._connect = connect
         self._runner: CommandRunner | SessionRunner
         if argv:
             self._runner = CommandRunner(argv)
-        elif self._name == "gjc":
+        elif is_gjc:
             self._runner = SessionRunner(connect, approver, model, max_cost)
         else:
             argv = _argv("hermes", hermes or os.environ.get("HERMES_BIN") or "hermes")
@@ -146,7 +178,7 @@ class AsyncRunner:
         """
         tree = Worktree(worktree)
         handoff = Handoff(tree.path)
-        log_path = Path(log or handoff.path.with_name("afk.log")).expanduser().resolve()
+        log_path = user_path(log or handoff.path.with_name("afk.log")).resolve()
         with (
             exclusively(tree.path, tree.in_use("Let it finish.")),
             closing(Log(log_path)) as output,
@@ -239,6 +271,10 @@ def _leave_request(request: str | None, path: Path) -> bool:
     return True
 
 
+def runs_gjc(runner: Command | None) -> bool:
+    return _choose(runner) == ("gjc", ())
+
+
 def _choose(runner: Command | None) -> tuple[str, Sequence[str]]:
     """Give a runner's name and its argv, which is empty for `hermes` and `gjc`."""
     if (mode := _variable("RED_AFK_RUN_MODE").lower() or "auto") not in _MODES:
@@ -269,8 +305,8 @@ def _argv(name: str, command: Command) -> list[str]:
         argv = []
     if not argv or not argv[0] or any("\0" in word for word in argv):
         raise UsageError("invalid_argument", f"{name} must be a word or a list of arguments.")
-    if isinstance(given[0], os.PathLike):
-        argv[0] = str(Path(argv[0]).expanduser().absolute())
+    if name != "hermes_args":
+        argv[0] = program_path(given[0] if isinstance(given[0], os.PathLike) else argv[0])
     return argv
 
 
@@ -278,11 +314,7 @@ def _seconds(name: str, given: float | None, variable: str, default: float) -> f
     """Take a time from the caller, else from the orchestrator's variable."""
     if given is not None:
         return positive(name, given)
-    try:
-        value = float(_variable(variable) or default)
-    except ValueError:
-        value = 0
-    return positive(variable, value)
+    return seconds_in(variable, text) if (text := _variable(variable)) else default
 
 
 def _variable(name: str) -> str:

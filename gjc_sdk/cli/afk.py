@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gjc_sdk._base.files import write_atomically
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import printable, quoted
 from gjc_sdk.cli.options import (
-    agent_dir_option,
-    gjc_option,
+    call_timeout,
+    connection,
+    connection_options,
+    is_given,
     seconds,
-    transport_option,
-    verbose_option,
     with_consent,
     with_output,
 )
@@ -37,7 +38,7 @@ _EXITS: dict[str, Exit] = {"done": Exit.DONE, "exhausted": Exit.EXHAUSTED}
 )
 @seconds("--timeout", None, "The time for the run.  [default: 14400]")
 @seconds("--grace", None, "How long it may linger after its sentinel.  [default: 30]")
-@seconds("--silence", None, "How long it may be silent. Hermes is exempt.  [default: 1800]")
+@seconds("--silence", None, "How long GJC or a command may be silent.  [default: 1800]")
 @click.option("--model", metavar="NAME", help="The model for GJC or Hermes.")
 @click.option(
     "--max-cost", type=float, metavar="AMOUNT", help="Stop GJC once the work has cost this much."
@@ -62,10 +63,7 @@ _EXITS: dict[str, Exit] = {"done": Exit.DONE, "exhausted": Exit.EXHAUSTED}
     "--hermes-arg", "hermes_args", multiple=True, metavar="ARG", help="Pass this to `hermes chat`."
 )
 @with_consent
-@transport_option
-@gjc_option
-@agent_dir_option
-@verbose_option
+@connection_options
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @with_output
 def afk(
@@ -75,7 +73,6 @@ def afk(
     command: tuple[str, ...],
     log: Path | None,
     envelope: Path | None,
-    program: str | None,
     **settings: Any,
 ) -> Exit:
     """Make one unattended attempt at a task, in a Git worktree.
@@ -88,12 +85,21 @@ def afk(
     it ran out of quota. Exits 4 if the attempt was made, but its result could not be printed.
     """
     from gjc_sdk.afk import Runner
-    from gjc_sdk.afk.runner import CUT_SHORT
+    from gjc_sdk.afk.runner import CUT_SHORT, NOBODY_APPROVES, runs_gjc
 
     if runner is not None and command:
         raise click.UsageError("Give --runner or a command, not both.")
-    given = {name: value for name, value in settings.items() if value is not None}
-    with Runner(command or runner, gjc=program, **given) as chosen, out.progress("Attempt running"):
+    if not runs_gjc(command or runner):
+        if flags := [name for name in ("allow", "ask") if is_given(name)]:
+            raise click.UsageError(f"--{flags[0]} goes with --runner gjc. {NOBODY_APPROVES}")
+        del settings["approver"]  # Standing consent is for writes to GJC, and none is made.
+    envelope = envelope and user_path(envelope)
+    given = connection(settings)
+    given |= {name: value for name, value in settings.items() if value is not None}
+    with (
+        Runner(command or runner, call_timeout=call_timeout(), **given) as chosen,
+        out.progress("Attempt running"),
+    ):
         try:
             attempt = chosen.run(worktree, log=log)
         except KeyboardInterrupt:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from gjc_sdk import UsageError
 from gjc_sdk.afk import AsyncRunner, Attempt, Runner, job
 from tests.afk.attempts import BLOCKED, COMMIT, DONE, HANDOFF, LEAVE_NOTE, say, sh
 from tests.support.checks import refused, told
@@ -107,12 +108,11 @@ def test_what_a_command_is_given(attempt, worktree, repo, monkeypatch):
     assert {stat.S_IMODE(Path(path).stat().st_mode) for path in (request, result.log)} == {0o600}
 
 
-def test_what_hermes_is_given(worktree):
-    """The stand-in only shows its arguments. It outlasts `silence`, as Hermes does."""
+def test_what_hermes_is_given(worktree, monkeypatch):
+    """The stand-in only shows its arguments. It outlasts the limit on silence, as Hermes does."""
+    monkeypatch.setenv("RED_AFK_STALL_KILL_THRESHOLD_S", "10ms")
     echo = [*sh('cat; sleep 0.3; printf "%s\\0" "$@" > ../argv'), "hermes"]
-    with Runner(
-        "hermes", hermes=echo, model="m", hermes_args=["-s", "tdd"], silence=0.01
-    ) as runner:
+    with Runner("hermes", hermes=echo, model="m", hermes_args=["-s", "tdd"]) as runner:
         result = runner.run(worktree)
 
     *options, query, _ = worktree.with_name("argv").read_text().split("\0")
@@ -272,6 +272,12 @@ def test_the_choice_of_runner(cli, worktree, monkeypatch, named, mode, arguments
         ({"RED_AFK_WATCHDOG_GRACE_S": "soon"}, [], 2, "invalid_argument", "WATCHDOG_GRACE_S"),
         ({}, ["--timeout", "0"], 2, "invalid_argument", "--timeout"),
         ({}, ["--max-cost", "2"], 2, "invalid_argument", "Only GJC tells its cost"),
+        ({}, ["--ask"], 2, "usage", "--ask goes with --runner gjc"),
+        ({}, ["--allow=turn.prompt", "aider"], 2, "usage", "--allow goes with --runner gjc"),
+        ({}, ["--silence=1m"], 2, "invalid_argument", "silence cannot be limited"),
+        ({}, ["--hermes=h", "aider"], 2, "invalid_argument", "with Hermes as the runner"),
+        ({}, ["--runner=gjc", "--hermes-arg=-v"], 2, "invalid_argument", "Hermes as the runner"),
+        ({"GJC_SDK_ALLOW": "turn.prompt"}, [], 1, "runner_missing", "Install Hermes"),
         ({}, ["--model", "m", "aider"], 2, "invalid_argument", "given a model"),
         ({}, ["--runner", "gjc", "--", "aider"], 2, "usage", "not both"),
         ({}, ["--log", "absent/afk.log", "aider"], 2, "unwritable_file", "absent/afk.log"),
@@ -327,3 +333,8 @@ def test_a_json_flag_of_the_runners_is_not_taken_for_ours(cli, worktree):
     ran = cli("afk", "--worktree", worktree, *sh(say(DONE)), "--json")
 
     assert (ran.code, ran.out.split()[:2]) == (0, ["Status:", "done"])
+
+
+def test_an_approver_that_would_never_be_asked_is_refused():
+    with pytest.raises(UsageError, match="Only GJC takes an approver"):
+        Runner("hermes", approver=lambda request: False)
