@@ -1,10 +1,11 @@
 # Written by `make generate`. Change the async class instead.
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.classify.field import Field
+from gjc_sdk.client import OutputT
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.rows import Scope, Session, Sessions
@@ -19,13 +20,12 @@ from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver
 from gjc_sdk.operate.inputs import Images
 from gjc_sdk.operate.outcome import Handle, Outcome
-from gjc_sdk.operate.output import OutputType
-from gjc_sdk.operate.run_result import RunResult
-from gjc_sdk.operate.running import OnUpdate
-from gjc_sdk.operate.supervising import OnQuestion
-from gjc_sdk.operate.updates import Update
+from gjc_sdk.operate.updates import AnyUpdate
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.runner.results import RunResult
+from gjc_sdk.runner.session import OnUpdate
+from gjc_sdk.runner.way import Cap, OnQuestion
 from gjc_sdk.transport.help import Evidence, HelpEntry
 from gjc_sdk.transport.program import Command, StrPath
 from gjc_sdk.transport.router import TransportName
@@ -259,7 +259,7 @@ class Client(Blocking):
 
         Args:
             until_rest: Wait on while a goal or a queued message keeps the agent running after
-                the turn. The outcome's `working` then says whether it has come to rest.
+                the turn. Until it has come to rest, the status is `running`.
         """
     def send_and_wait(
         self,
@@ -286,7 +286,7 @@ class Client(Blocking):
         op_ref: str | None = None,
         until_rest: bool = False,
         timeout: float = 600.0,
-    ) -> Generator[Update]:
+    ) -> Generator[AnyUpdate]:
         """Send a prompt once, as `send` does, and yield what happens as it happens.
 
         Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
@@ -305,7 +305,7 @@ class Client(Blocking):
         """
     def tail(
         self, session: SessionRef = None, *, until_rest: bool = False, timeout: float | None = None
-    ) -> Generator[Update]:
+    ) -> Generator[AnyUpdate]:
         """Yield what happens in a session, from the start of its running turn. It only looks.
 
         GJC shows an observer no text as it streams, so each message comes when it is whole. Every
@@ -326,14 +326,14 @@ class Client(Blocking):
         model: str | None = None,
         thinking: str | None = None,
         images: Images = (),
-        output: OutputType | None = None,
-        max_cost: float | Callable[[], float] | None = None,
+        output: type[OutputT] | Mapping[str, Any] | None = None,
+        max_cost: Cap | None = None,
         on_question: OnQuestion | None = None,
         on_update: OnUpdate | None = None,
         save_to: StrPath | None = None,
         stall_after: float = 120.0,
         timeout: float = 3600.0,
-    ) -> RunResult:
+    ) -> RunResult[OutputT]:
         """Run one task: send its prompt once, and follow it until the agent is at rest.
 
         Without `session` it makes one, and closes it afterwards. That needs consent for

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
+
+from typing_extensions import TypeVar
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk._base.writes import after_sending
 from gjc_sdk.classify.field import Field
+from gjc_sdk.classify.judge import Facts
+from gjc_sdk.classify.status import Status
 from gjc_sdk.discover import doctor
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.doctor import Diagnosis
@@ -32,17 +36,18 @@ from gjc_sdk.operate import lifecycle, waiting
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input
-from gjc_sdk.operate.outcome import Handle, Outcome, Status
-from gjc_sdk.operate.output import Output, OutputType
-from gjc_sdk.operate.run_result import RunResult
-from gjc_sdk.operate.running import OnUpdate, Run
+from gjc_sdk.operate.outcome import Handle, Outcome, first_seen
 from gjc_sdk.operate.streaming import LiveTurn, Tail
-from gjc_sdk.operate.supervising import OnQuestion
 from gjc_sdk.operate.turns import TurnFollower
-from gjc_sdk.operate.updates import Update
+from gjc_sdk.operate.updates import AnyUpdate
 from gjc_sdk.operate.verbs import Verbs
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt, Writer
+from gjc_sdk.runner import session as runner
+from gjc_sdk.runner.output import Output
+from gjc_sdk.runner.results import RunResult
+from gjc_sdk.runner.session import OnUpdate
+from gjc_sdk.runner.way import Cap, OnQuestion, Terms
 from gjc_sdk.transport import help
 from gjc_sdk.transport.help import Evidence, HelpEntry
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
@@ -51,6 +56,7 @@ from gjc_sdk.transport.router import TransportName as TransportName
 from gjc_sdk.watch.events import WatchEvent
 
 T = TypeVar("T")
+OutputT = TypeVar("OutputT", default=Any)
 
 NOT_LOOKED_UP = "not_looked_up"
 
@@ -417,7 +423,7 @@ class AsyncClient(Verbs):
 
         Args:
             until_rest: Wait on while a goal or a queued message keeps the agent running after
-                the turn. The outcome's `working` then says whether it has come to rest.
+                the turn. Until it has come to rest, the status is `running`.
         """
         follower = TurnFollower(self._reader, handle, to_rest=until_rest)
         return await follower.wait(self._deadline(timeout), Limits(look=self._timeout))
@@ -449,7 +455,7 @@ class AsyncClient(Verbs):
             if (outcome.status, outcome.reason) != (Status.UNKNOWN, "timeout"):
                 return outcome
         message = "GJC accepted the prompt. No time was left to see how its turn stands."
-        return Outcome._blank(handle, Status.RUNNING, reason=NOT_LOOKED_UP, message=message)
+        return first_seen(handle, Facts(delay=NOT_LOOKED_UP, note=message)).result
 
     async def stream(
         self,
@@ -460,7 +466,7 @@ class AsyncClient(Verbs):
         op_ref: str | None = None,
         until_rest: bool = False,
         timeout: float = DEFAULT_WAIT,
-    ) -> AsyncGenerator[Update, None]:
+    ) -> AsyncGenerator[AnyUpdate, None]:
         """Send a prompt once, as `send` does, and yield what happens as it happens.
 
         Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
@@ -488,7 +494,7 @@ class AsyncClient(Verbs):
 
     async def tail(
         self, session: SessionRef = None, *, until_rest: bool = False, timeout: float | None = None
-    ) -> AsyncGenerator[Update, None]:
+    ) -> AsyncGenerator[AnyUpdate, None]:
         """Yield what happens in a session, from the start of its running turn. It only looks.
 
         GJC shows an observer no text as it streams, so each message comes when it is whole. Every
@@ -516,14 +522,14 @@ class AsyncClient(Verbs):
         model: str | None = None,
         thinking: str | None = None,
         images: Images = (),
-        output: OutputType | None = None,
-        max_cost: float | Callable[[], float] | None = None,
+        output: type[OutputT] | Mapping[str, Any] | None = None,
+        max_cost: Cap | None = None,
         on_question: OnQuestion | None = None,
         on_update: OnUpdate | None = None,
         save_to: StrPath | None = None,
         stall_after: float = 120.0,
         timeout: float = 3600.0,
-    ) -> RunResult:
+    ) -> RunResult[OutputT]:
         """Run one task: send its prompt once, and follow it until the agent is at rest.
 
         Without `session` it makes one, and closes it afterwards. That needs consent for
@@ -560,8 +566,7 @@ class AsyncClient(Verbs):
         """
         wanted = None if output is None else Output(output)
         text = checked_text(prompt, "prompt")
-        run = Run(
-            writer=self._writer,
+        request = runner.Request(
             input=prompt_input(wanted.ask(text) if wanted else text, images),
             session=session,
             worktree=worktree if branch is None else branch,
@@ -569,15 +574,17 @@ class AsyncClient(Verbs):
             model=model,
             thinking=thinking,
             output=wanted,
+            on_update=on_update,
+            stall_after=positive("stall_after", stall_after),
+        )
+        terms = Terms(
+            deadline=self._deadline(timeout),
+            step_seconds=self._timeout,
             max_cost=max_cost,
             on_question=on_question,
-            on_update=on_update,
-            path=None if save_to is None else user_path(save_to),
-            deadline=self._deadline(timeout),
-            stall_after=positive("stall_after", stall_after),
-            step_seconds=self._timeout,
         )
-        return await run.perform()
+        path = None if save_to is None else user_path(save_to)
+        return await runner.run(self._writer, request, terms, path)
 
     async def lookup_session(
         self,

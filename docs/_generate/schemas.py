@@ -15,9 +15,11 @@ import attrs
 
 import gjc_sdk
 from gjc_sdk import Field, GjcError, Label, Snapshot
-from gjc_sdk._base.records import Document, Result
+from gjc_sdk._base.records import Document
 from gjc_sdk.errors import Certainty
 from gjc_sdk.inspect import recipe
+from gjc_sdk.runner.logbook import Bookmark
+from gjc_sdk.runner.results import TaskResult
 from gjc_sdk.webhook import settings
 
 FOLDER = Path(__file__).parents[1] / "schemas"
@@ -104,6 +106,13 @@ class Schema:
             keys["errors"] = self.of(tuple[GjcError, ...])
         return record(keys) | {"required": [key for key in keys if key not in optional]}
 
+    def whole(self, cls):
+        """A task's file is its result's document, with one more key."""
+        body = self.body(cls)
+        if issubclass(cls, TaskResult):
+            body["properties"] |= {"progress": self.of(Bookmark)}
+        return body
+
     def field(self):
         return record(
             {"label": self.of(Label), "source": TEXT, "observed_at": TIME},
@@ -144,6 +153,12 @@ def file(name, description, make_body, version=1):
     }
 
 
+def descendants(cls):
+    for child in cls.__subclasses__():
+        yield child
+        yield from descendants(child)
+
+
 def every_schema():
     """Return each document's schema, by the document's name."""
     for module in pkgutil.walk_packages(gjc_sdk.__path__, "gjc_sdk."):
@@ -155,11 +170,11 @@ def every_schema():
         file("gjc-sdk.files", "The files that were written.", lambda _: record({"paths": TEXTS})),
         file(settings.SCHEMA, "Where a sender's events go.", Schema.settings, settings.VERSION),
     ]
-    for cls in {*Document.__subclasses__(), *Result.__subclasses__()} - {Result, Field}:
+    for cls in set(descendants(Document)) - {Field}:
         # For slots, attrs replaces a class, and the first one lingers until it is collected.
-        if getattr(import_module(cls.__module__), cls.__name__) is cls:
+        if "schema" in vars(cls) and getattr(import_module(cls.__module__), cls.__name__) is cls:
             summary = " ".join(inspect.getdoc(cls).split("\n\n")[0].split())
-            files.append(file(cls.schema, summary, lambda s, cls=cls: s.body(cls), cls.version))
+            files.append(file(cls.schema, summary, lambda s, cls=cls: s.whole(cls), cls.version))
     return {schema["title"]: schema for schema in files}
 
 

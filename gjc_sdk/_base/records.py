@@ -10,7 +10,8 @@ from __future__ import annotations
 import functools
 import json
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from importlib import import_module
@@ -133,51 +134,57 @@ class Argument:
         return handler(schema)
 
 
-class Document(Argument):
-    """A record that goes to a versioned JSON document and back without loss."""
+class Storable(Argument):
+    """A record that goes to JSON text and back without loss."""
 
     __slots__ = ()
-    schema: ClassVar[str]
-    version: ClassVar[int] = 1
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document as plain data."""
-        return {"schema": self.schema, "version": self.version, **self._body()}
+        raise NotImplementedError
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Self:
+        """Read what `to_dict` returned."""
+        raise NotImplementedError
 
     def to_json(self, *, indent: int | None = None) -> str:
         """Return the document as JSON text."""
         return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
 
     @classmethod
-    def from_dict(cls, document: Mapping[str, Any]) -> Self:
-        """Read what `to_dict` returned."""
-        if not isinstance(document, Mapping) or document.get("schema") != cls.schema:
-            raise UsageError("invalid_document", f"This is not a {cls.schema} document.")
-        if document.get("version") != cls.version:
-            raise UsageError(
-                "unsupported_version",
-                f"This {cls.schema} document is not of version {cls.version}. Upgrade gjc-sdk.",
-            )
-        try:
-            return cls._from_body(document)
-        except MISFIT as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise UsageError(
-                "invalid_document", f"This {cls.schema} document is damaged: {cause}."
-            ) from error
-
-    @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Read what `to_json` returned."""
-        if isinstance(text, bytes):
-            text = decode(text, f"The {cls.schema} document")
-        try:
-            document = json.loads(text.removeprefix("\ufeff"))
-        except (ValueError, RecursionError) as error:
-            raise UsageError(
-                "invalid_document", f"This {cls.schema} document is not JSON: {error}."
-            ) from None
-        return cls.from_dict(document)
+        return cls.from_dict(parse_document(text))
+
+
+def parse_document(text: str | bytes) -> Any:
+    if isinstance(text, bytes):
+        text = decode(text, "The document")
+    try:
+        return json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError("invalid_document", f"This document is not JSON: {error}.") from None
+
+
+class Document(Storable):
+    """A record whose JSON has a schema's name and a version."""
+
+    __slots__ = ()
+    schema: ClassVar[str]
+    version: ClassVar[int] = 1
+    _upgrades: ClassVar[Mapping[int, Callable[[JsonObject], JsonObject]]] = {}
+    """By each earlier version, what turns its keys into those of the next."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the document as plain data."""
+        return {"schema": self.schema, "version": self.version, **self._body()}
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Self:
+        """Read what `to_dict` returned, in this release or an earlier one."""
+        with reading(cls):
+            return cls._from_body(upgraded(document, cls))
 
     def _body(self) -> JsonObject:
         body: JsonObject = to_plain(self)
@@ -186,6 +193,35 @@ class Document(Argument):
     @classmethod
     def _from_body(cls, body: Mapping[str, Any]) -> Self:
         return from_plain(body, cls)
+
+
+def upgraded(document: Mapping[str, Any], kind: type[Document]) -> JsonObject:
+    """Return a document's keys as its newest version has them."""
+    if not isinstance(document, Mapping) or document.get("schema") != kind.schema:
+        raise UsageError("invalid_document", f"This is not a {kind.schema} document.")
+    version, body = document.get("version"), dict(document)
+    if type(version) is not int or version not in (*kind._upgrades, kind.version):
+        raise UsageError(
+            "unsupported_version",
+            f"This {kind.schema} document is not of version {kind.version}. Upgrade gjc-sdk.",
+        )
+    for earlier in range(version, kind.version):
+        body = kind._upgrades[earlier](body)
+    return body | {"version": kind.version}
+
+
+@contextmanager
+def reading(kind: type[Document]) -> Iterator[None]:
+    """Turn data that does not fit a document into an error that says so."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except (*MISFIT, AttributeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UsageError(
+            "invalid_document", f"This {kind.schema} document is damaged: {cause}."
+        ) from error
 
 
 class Result(Document):

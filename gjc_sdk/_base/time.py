@@ -31,19 +31,20 @@ def positive(name: str, seconds: float) -> float:
 class Deadline:
     """A moment on the monotonic clock by which work must end."""
 
-    __slots__ = ("_end", "_seconds")
+    __slots__ = ("_end", "_left", "_seconds", "_suspensions")
 
     def __init__(self, seconds: float) -> None:
         self._end = time.monotonic() + seconds
-        self._seconds = seconds
+        self._seconds = self._left = seconds
+        self._suspensions = 0
 
     @property
     def remaining(self) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return self._left if self._suspensions else max(0.0, self._end - time.monotonic())
 
     @property
     def expired(self) -> bool:
-        return time.monotonic() >= self._end
+        return self.remaining <= 0
 
     @property
     def nearly_expired(self) -> bool:
@@ -65,11 +66,13 @@ class Deadline:
     @contextmanager
     def suspended(self) -> Iterator[None]:
         """Stop the clock, as while a person decides."""
-        remaining = self.remaining
+        self._left = self.remaining
+        self._suspensions += 1
         try:
             yield
         finally:
-            self._end = time.monotonic() + remaining
+            self._suspensions -= 1
+            self._end = time.monotonic() + self._left
 
 
 def pauses(first: float = 0.1, longest: float = 2.0) -> Iterator[float]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from gjc_sdk.classify.field import Field, Label, Reason
 
 T = TypeVar("T")
 Fields = Mapping[str, Field[Any]]
-
-MYPY = False  # mypy takes this name for true, and pyright does not.
 
 
 class State(StrEnum):
@@ -25,26 +23,6 @@ class State(StrEnum):
     WAITING_FOR_ANSWER = "waiting_for_answer"
     WORKING = "working"
     IDLE = "idle"
-
-    if MYPY:
-        _UNLISTED = ""
-
-
-if MYPY:
-    # mypy compares a member with a string by the member's name. With these names, a misspelt word
-    # is a type error. Without an unlisted member, it would fold the literals back into their class.
-    class _Word(State):  # type: ignore[misc]
-        waiting_for_answer = "waiting_for_answer"
-        working = "working"
-        idle = "idle"
-        _unlisted = ""
-
-    StateName: TypeAlias = Literal[
-        State.WAITING_FOR_ANSWER, State.WORKING, State.IDLE,
-        _Word.waiting_for_answer, _Word.working, _Word.idle,
-    ]  # fmt: skip
-else:
-    StateName: TypeAlias = State
 
 
 class Host(NamedTuple):

@@ -1,10 +1,9 @@
-"""How a turn stands, and why one failed."""
+"""How work stands, and why a provider failed it."""
 
 from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, TypeAlias
 
 import attrs
 
@@ -13,46 +12,35 @@ from gjc_sdk.classify.quota import is_spent, resets_at
 
 _MAX_MESSAGE = 2000
 
-MYPY = False  # mypy takes this name for true, and pyright does not.
-
 
 class Status(StrEnum):
-    """How a prompt's turn stands. Only `SUCCEEDED` is success. After `UNKNOWN`, do not resend."""
+    """How a turn, a task or a delegation stands. The same ending has the same status in each.
 
+    Only `SUCCEEDED` is success. After `UNKNOWN`, do not send the prompt again.
+    """
+
+    NOT_STARTED = "not_started"
+    RUNNING = "running"
+    WAITING_FOR_ANSWER = "waiting_for_answer"
     SUCCEEDED = "succeeded"
     NO_RESULT = "no_result"
     CANCELLED = "cancelled"
     CUT_SHORT = "cut_short"
     FAILED = "failed"
-    RUNNING = "running"
-    WAITING_FOR_ANSWER = "waiting_for_answer"
+    EXHAUSTED = "exhausted"
+    OVER_BUDGET = "over_budget"
+    TIMED_OUT = "timed_out"
     UNKNOWN = "unknown"
 
-    if MYPY:
-        _UNLISTED = ""
 
+UNDER_WAY = frozenset({Status.RUNNING, Status.WAITING_FOR_ANSWER})
+"""The agent has the work, and has not finished it."""
 
-if MYPY:
-    # This makes a misspelt word a type error, in the way that `StateName` explains.
-    class _Word(Status):  # type: ignore[misc]
-        succeeded = "succeeded"
-        no_result = "no_result"
-        cancelled = "cancelled"
-        cut_short = "cut_short"
-        failed = "failed"
-        running = "running"
-        waiting_for_answer = "waiting_for_answer"
-        unknown = "unknown"
-        _unlisted = ""
+FAILURES = frozenset({Status.FAILED, Status.EXHAUSTED})
+"""The turn ended in an error."""
 
-    StatusName: TypeAlias = Literal[
-        Status.SUCCEEDED, Status.NO_RESULT, Status.CANCELLED, Status.CUT_SHORT, Status.FAILED,
-        Status.RUNNING, Status.WAITING_FOR_ANSWER, Status.UNKNOWN,
-        _Word.succeeded, _Word.no_result, _Word.cancelled, _Word.cut_short, _Word.failed,
-        _Word.running, _Word.waiting_for_answer, _Word.unknown,
-    ]  # fmt: skip
-else:
-    StatusName: TypeAlias = Status
+STOPPED_BY_US = frozenset({Status.OVER_BUDGET, Status.TIMED_OUT})
+"""One of the caller's limits ended the work."""
 
 
 @attrs.frozen(kw_only=True)

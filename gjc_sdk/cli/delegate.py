@@ -15,12 +15,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 import click
 
 from gjc_sdk._base.writes import writes_sent
+from gjc_sdk.classify.judge import PLANNED
 from gjc_sdk.cli import options
-from gjc_sdk.cli.output import Exit, Output
+from gjc_sdk.cli.output import Exit, Output, exit_for
 from gjc_sdk.cli.views import delegation as view
 from gjc_sdk.cli.views.texts import how_to_answer
 from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UsageError
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.choosing import typed_answer
 from gjc_sdk.operate.consent import AllowList, Approver
@@ -28,14 +30,13 @@ from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.transport.program import command_line
 
 if TYPE_CHECKING:
-    from gjc_sdk.coordinator import Coordinator, Delegation, Question
+    from gjc_sdk.coordinator import Coordinator, Delegation
 
 _TERMINAL = Path("/dev/tty")
 _KEYBOARD_POLL = 0.05
 _EXIT_CODES = (
-    "Exits 0 only if the work completed or a plan is ready, 1 if it ended in any other way or was "
-    "refused, 3 if the task's fate is uncertain, and 4 if it still runs, has stalled or waits for "
-    "an answer."
+    "Exits 0 only if the work succeeded or a plan is ready, 75 if the quota is spent, 3 if the "
+    "task's fate is not known, 4 if it still runs or waits for an answer, and otherwise 1."
 )
 
 
@@ -56,6 +57,12 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
     @click.option("--stop", is_flag=True, help="Stop the session once it is at rest. Needs --save.")
     @options.seconds("--timeout", 3600, "The time for the whole command.")
     @options.seconds("--stall-after", 120, "Stop waiting once the work has stood still this long.")
+    @click.option(
+        "--max-cost",
+        type=float,
+        metavar="AMOUNT",
+        help="Stop the work once it has cost this much, or when the time is up.",
+    )
     @options.with_consent
     @options.repo_option
     @options.program_options
@@ -82,9 +89,7 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
         # Only now, since a command that is saved in the file must work from any directory.
         options.leave_out_defaults()
         out.show(result, lambda _: view.delegation(result, command_line(gjc)))
-        if result.ok:
-            return Exit.DONE
-        return Exit.FAILED if result.finished or result.state == "failed" else Exit.UNFINISHED
+        return exit_for(result.status)
 
     return run
 
@@ -144,7 +149,7 @@ def attach(gjc: Coordinator, live: _Live, turn: str, **given: Any) -> Delegation
     live.spin()
     with _sending("the same command, which answers nothing twice"):
         result = gjc.resume(turn, **given)
-        if result.state != "planned" or given["on_question"] is None:
+        if result.reason != PLANNED or given["on_question"] is None:
             return result
         live.out.note(view.plan(result))
         return gjc.resume(result, ask_approval=True, **given)
@@ -160,7 +165,7 @@ class _Live(ExitStack):
     def spin(self) -> None:
         self.enter_context(self.out.progress("Waiting for the task"))
 
-    async def ask(self, question: Question) -> Answer | None:
+    async def ask(self, question: Gate) -> Answer | None:
         from gjc_sdk.coordinator.answering import form_for
 
         self.close()

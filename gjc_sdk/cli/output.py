@@ -10,11 +10,13 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from typing import Any, Protocol, TextIO, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from rich.console import Console, RenderableType
 
+from gjc_sdk._base.saved import HasDocument
 from gjc_sdk._base.text import printable
+from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.views.quotes import fold_quotes
 from gjc_sdk.errors import CommandError, GjcError
 
@@ -29,8 +31,19 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-class HasDocument(Protocol):
-    def to_dict(self) -> dict[str, Any]: ...
+# The one table of exit codes. Any other status fails. Of several results, the earliest row counts.
+_EXITS = {
+    Status.EXHAUSTED: Exit.EXHAUSTED,
+    Status.UNKNOWN: Exit.UNCERTAIN,
+    Status.RUNNING: Exit.UNFINISHED,
+    Status.WAITING_FOR_ANSWER: Exit.UNFINISHED,
+}
+
+
+def exit_for(*statuses: Status) -> Exit:
+    """Give the exit code of a command whose work has these statuses."""
+    rest = Exit.DONE if set(statuses) <= {Status.SUCCEEDED} else Exit.FAILED
+    return next((code for status, code in _EXITS.items() if status in statuses), rest)
 
 
 R = TypeVar("R", bound=HasDocument)

@@ -22,22 +22,15 @@ from gjc_sdk.cli.options import (
     with_consent,
     with_output,
 )
-from gjc_sdk.cli.output import Exit, Output, is_terminal, width_of
+from gjc_sdk.cli.output import Exit, Output, exit_for, is_terminal, width_of
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.updates import UpdateView
 from gjc_sdk.cli.writes import arguments_for, show_written, with_parameters_of
 from gjc_sdk.client import NOT_LOOKED_UP
-from gjc_sdk.operate.outcome import Handle, Outcome, Status
-from gjc_sdk.operate.updates import Update
+from gjc_sdk.operate.outcome import Handle, Outcome
+from gjc_sdk.operate.updates import AnyUpdate
 from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.transport.program import command_line
-
-_EXITS: dict[str, Exit] = {
-    Status.SUCCEEDED: Exit.DONE,
-    Status.RUNNING: Exit.UNFINISHED,
-    Status.WAITING_FOR_ANSWER: Exit.UNFINISHED,
-    Status.UNKNOWN: Exit.UNCERTAIN,
-}
 
 _wait_options: Callable[[Callback], Callback] = together(
     click.option("--wait", is_flag=True, help="Wait until the turn ends or asks a question."),
@@ -94,7 +87,7 @@ def send(
         last = _show_updates(out, gjc, gjc.stream(**arguments))
         assert last is not None
         assert last.outcome is not None
-        return _exit_for(last.outcome, until_rest)
+        return exit_for(last.outcome.status)
     # A spinner would draw over the question that --ask puts.
     is_asking = click.get_current_context().params["ask"]
     with nullcontext() if is_asking else out.progress("Waiting for the turn"):
@@ -102,7 +95,7 @@ def send(
     if outcome.reason == NOT_LOOKED_UP:
         show_written(out, gjc, outcome.handle)
         return Exit.UNFINISHED
-    return _show(out, gjc, outcome, until_rest)
+    return _show(out, gjc, outcome)
 
 
 @click.command()
@@ -124,15 +117,15 @@ def status(
 
     REF is the reference that `send`, `follow-up`, `abort-and-prompt` or `invoke-skill` printed.
 
-    It exits 0 if the turn succeeded, 1 if it ended in any other way, 3 if that is not known, and 4
-    if it still runs or waits for an answer.
+    It exits 0 if the turn succeeded, 75 if the quota is spent, 3 if the outcome is not known, 4 if
+    the turn still runs or waits for an answer, and otherwise 1.
     """
     handle = Handle(session, ref)
     if not (wait or until_rest):
-        return _show(out, gjc, gjc.status(handle, timeout=timeout), until_rest)
+        return _show(out, gjc, gjc.status(handle, timeout=timeout))
     with out.progress("Waiting for the turn"):
         outcome = gjc.wait(handle, until_rest=until_rest, timeout=timeout or DEFAULT_WAIT)
-    return _show(out, gjc, outcome, until_rest)
+    return _show(out, gjc, outcome)
 
 
 @click.command()
@@ -164,8 +157,8 @@ def tail(out: Output, gjc: Client, **options: Any) -> Exit:
 
 
 def _show_updates(
-    out: Output, gjc: Client, updates: Generator[Update, None, None]
-) -> Update | None:
+    out: Output, gjc: Client, updates: Generator[AnyUpdate, None, None]
+) -> AnyUpdate | None:
     """Print updates as they come, and return the last."""
     view, update = UpdateView(command_line(gjc), width_of(sys.stdout)), None
     try:
@@ -181,12 +174,6 @@ def _show_updates(
     return update
 
 
-def _show(out: Output, gjc: Client, outcome: Outcome, until_rest: bool) -> Exit:
+def _show(out: Output, gjc: Client, outcome: Outcome) -> Exit:
     out.show(outcome, lambda _: texts.outcome(outcome, command_line(gjc)))
-    return _exit_for(outcome, until_rest)
-
-
-def _exit_for(outcome: Outcome, until_rest: bool) -> Exit:
-    if until_rest and outcome.ok and outcome.working.get() is not False:
-        return Exit.UNFINISHED
-    return _EXITS.get(outcome.status, Exit.FAILED)
+    return exit_for(outcome.status)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.config import Span
 from gjc_sdk.cli.options import (
     Callback,
@@ -27,7 +28,7 @@ from gjc_sdk.cli.options import (
     with_consent,
     with_output,
 )
-from gjc_sdk.cli.output import Exit, Output, is_terminal
+from gjc_sdk.cli.output import Exit, Output, exit_for, is_terminal
 from gjc_sdk.cli.views import tasks as views
 from gjc_sdk.errors import GjcError
 from gjc_sdk.operate.branches import REFUSALS
@@ -190,13 +191,7 @@ def _from_stdin(name: str | None, repo: Path | None, settings: dict[str, Any]) -
 
 def _exit_for(result: Report) -> Exit:
     statuses = {task.status for task in result.tasks}
-    if result.stopped_by == "quota":
-        return Exit.EXHAUSTED
-    if "unknown" in statuses:
-        return Exit.UNCERTAIN
-    if statuses & {"running", "waiting_for_answer"}:
-        return Exit.UNFINISHED
-    return Exit.DONE if result.ok else Exit.FAILED
+    return exit_for(*statuses, *[Status.EXHAUSTED] * (result.stopped_by == "quota"))
 
 
 @click.command()

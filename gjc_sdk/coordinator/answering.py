@@ -6,26 +6,25 @@ import itertools
 from contextlib import suppress
 from typing import Any
 
-import attrs
-
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, pauses
 from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import items_of
 from gjc_sdk.coordinator.hosts import Host
-from gjc_sdk.coordinator.questions import Listing, Question, read_listing
+from gjc_sdk.coordinator.questions import Listing, read_listing
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.coordinator.sessions import need_live
 from gjc_sdk.coordinator.writes import Mutator, receipt
 from gjc_sdk.errors import GjcError, UncertainError, UsageError
 from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate import controls
 from gjc_sdk.operate.answers import Answer, wire_form
-from gjc_sdk.operate.consent import WriteRequest, obtain
 from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.writer import Receipt, Writer, before_sending
+from gjc_sdk.operate.writer import Receipt, before_sending
+from gjc_sdk.runner.way import Reply
 from gjc_sdk.transport.envelope import malformed
 
 SUBMIT = "submit_question_answer"
@@ -33,13 +32,13 @@ MAX_ANSWER_BYTES = 4096
 _ATTEMPTS = 3
 
 
-def form_for(question: Question, answer: Answer) -> dict[str, Any]:
+def form_for(question: Gate, answer: object) -> dict[str, Any]:
     """Give an answer in the form that a question takes, or refuse what GJC would."""
     if not isinstance(answer, Answer):
         raise UsageError(
             "invalid_answer", "Answer with Answer.choose, Answer.text or Answer.ask_back."
         )
-    form = wire_form(answer, [(option.id, option.label) for option in question.options])
+    form = wire_form(answer, [(option.value, option.label) for option in question.options])
     if answer.kind == "choose":
         form["selected"] = chosen = list(dict.fromkeys(form["selected"]))
         faults = {
@@ -60,7 +59,7 @@ def form_for(question: Question, answer: Answer) -> dict[str, Any]:
 
 
 async def submit(
-    mutator: Mutator, session_id: str, question_id: str, answer: Answer, deadline: Deadline
+    mutator: Mutator, session_id: str, question_id: str, answer: Reply, deadline: Deadline
 ) -> Receipt:
     server = mutator.server
     with before_sending(question_id):
@@ -128,19 +127,15 @@ async def _host_asking(
 
 
 async def _submit_to(
-    host: Host, mutator: Mutator, question_id: str, answer: Answer, deadline: Deadline
+    host: Host, mutator: Mutator, question_id: str, answer: Reply, deadline: Deadline
 ) -> Receipt:
-    async def approve(request: WriteRequest) -> bool:
-        await obtain(mutator.approver, attrs.evolve(request, mutation_class="questions"), deadline)
-        return True
-
-    writer = Writer(host.reader, approve)
+    writer = mutator.writer_for(host, "questions")
     return await controls.answer_gate(writer, host.row.id, question_id, answer, deadline)
 
 
 async def _pending(
     server: Server, session_id: str, question_id: str, deadline: Deadline
-) -> tuple[Question, str]:
+) -> tuple[Gate, str]:
     listing = await _settled_listing(server, session_id, deadline)
     name = f"Question {excerpt(question_id)}"
     if question := listing.find(question_id):

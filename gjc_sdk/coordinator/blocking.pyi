@@ -6,15 +6,17 @@ from typing import Any
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator.client import SessionRef, TurnRef
-from gjc_sdk.coordinator.delegation import Delegation, OnEvent, OnQuestion
+from gjc_sdk.coordinator.delegating import OnEvent
+from gjc_sdk.coordinator.delegation import Delegation
 from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor
-from gjc_sdk.coordinator.questions import Question
 from gjc_sdk.coordinator.reading import CoordinatorOverview
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver
 from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.runner.way import Cap, OnQuestion
 from gjc_sdk.transport.program import Command, StrPath
 
 class Coordinator(Blocking):
@@ -43,7 +45,7 @@ class Coordinator(Blocking):
         require_worktree: Refuse to start a session without a named worktree.
         force_stop: Permit `stop_session(force=True)`.
         max_artifact_bytes: The most that `artifact` reads. GJC's default is 65,536.
-        stall_after: How long unfinished work may stand still before a wait calls it `stalled`.
+        stall_after: How long unfinished work may stand still before it counts as stalled.
         start_broker: Let reads start GJC's broker. With the class `sessions` on, they always may.
         max_reply_bytes: The most output that one call may give.
     """
@@ -81,6 +83,7 @@ class Coordinator(Blocking):
         worktree: str | None = None,
         model: str | None = None,
         preset: str | None = None,
+        max_cost: Cap | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         op_ref: str | None = None,
@@ -90,14 +93,16 @@ class Coordinator(Blocking):
 
         Args:
             workflow: The task is not sent as a plain prompt. GJC runs its planning skill on it
-                (`plan`), or its goal-driven skill (`execute`). A plan ends as `planned`, at the
-                question whether to carry it out, and `on_question` never gets that question.
+                (`plan`), or its goal-driven skill (`execute`). A plan succeeds with the reason
+                `planned`, at the question whether to carry it out, which `on_question` never gets.
             on_question: Gets each question, and returns an `Answer`. Without it, or if it returns
                 `None`, the run returns as `waiting_for_answer`. Its time is not counted. If the
                 question is answered elsewhere, an async function is cancelled, and the result of a
                 plain one is dropped.
             on_event: Gets each event of the task, in order.
             worktree: By default one is named after the task.
+            max_cost: Close the session once it has cost this much, as in `Client.run`. A task
+                with a cap is also stopped when `timeout` runs out, and one without works on.
             save_to: A file for the `Delegation`, kept current at each step. After a crash, the
                 same call goes on from it. Only one call at a time can use it.
             stop: Stop the session once the agent is at rest and its result is in `save_to`.
@@ -109,6 +114,7 @@ class Coordinator(Blocking):
         cursor: Cursor | None = None,
         on_question: OnQuestion | None = None,
         on_event: OnEvent | None = None,
+        max_cost: Cap | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         ask_approval: bool = False,
@@ -118,6 +124,8 @@ class Coordinator(Blocking):
 
         Args:
             cursor: The cursor of the last event that you handled. A `Delegation` has its own.
+            max_cost: As in `run`. For a turn that is given by its id, all that its session has
+                cost counts.
             ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
     def delegate(
@@ -205,7 +213,7 @@ class Coordinator(Blocking):
 
         Args:
             queue: If a turn runs, go after it. An idle session starts at once.
-            force: If a turn runs, abort it. It becomes `superseded`.
+            force: If a turn runs, abort it. It is `cancelled`, with the reason `superseded`.
 
         Raises:
             UncertainError: It may have been sent, and looking it up did not tell.
@@ -226,12 +234,12 @@ class Coordinator(Blocking):
         """
     def questions(
         self, session: SessionRef, *, timeout: float | None = None
-    ) -> Field[tuple[Question, ...]]:
+    ) -> Field[tuple[Gate, ...]]:
         """List a session's pending questions. They are `unknown` if GJC could not see them all."""
     def answer(
         self,
         session: SessionRef,
-        question: Question | str,
+        question: Gate | str,
         answer: Answer,
         *,
         timeout: float | None = None,

@@ -18,12 +18,13 @@ from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings
-from gjc_sdk.coordinator.delegation import Delegation, OnEvent, OnQuestion, Run
+from gjc_sdk.coordinator.delegating import Delegator, OnEvent
+from gjc_sdk.coordinator.delegation import Delegation
 from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor, cursor_for, stream
 from gjc_sdk.coordinator.following import Follower
 from gjc_sdk.coordinator.hosts import Hosts
 from gjc_sdk.coordinator.prompts import WORKFLOWS, Prompt, busy_flags
-from gjc_sdk.coordinator.questions import Question, read_pending
+from gjc_sdk.coordinator.questions import read_pending
 from gjc_sdk.coordinator.reading import CoordinatorOverview
 from gjc_sdk.coordinator.server import Server, checked_id, short_name
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
@@ -31,11 +32,13 @@ from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
 from gjc_sdk.coordinator.writes import Mutator
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import UsageError
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.runner.way import Cap, OnQuestion
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 
 SessionRef = str | SessionStatus | Receipt | TurnHandle | CoordinatorTurn
@@ -70,7 +73,7 @@ class AsyncCoordinator(ClientBase):
         require_worktree: Refuse to start a session without a named worktree.
         force_stop: Permit `stop_session(force=True)`.
         max_artifact_bytes: The most that `artifact` reads. GJC's default is 65,536.
-        stall_after: How long unfinished work may stand still before a wait calls it `stalled`.
+        stall_after: How long unfinished work may stand still before it counts as stalled.
         start_broker: Let reads start GJC's broker. With the class `sessions` on, they always may.
         max_reply_bytes: The most output that one call may give.
     """
@@ -149,6 +152,7 @@ class AsyncCoordinator(ClientBase):
         worktree: str | None = None,
         model: str | None = None,
         preset: str | None = None,
+        max_cost: Cap | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         op_ref: str | None = None,
@@ -158,19 +162,21 @@ class AsyncCoordinator(ClientBase):
 
         Args:
             workflow: The task is not sent as a plain prompt. GJC runs its planning skill on it
-                (`plan`), or its goal-driven skill (`execute`). A plan ends as `planned`, at the
-                question whether to carry it out, and `on_question` never gets that question.
+                (`plan`), or its goal-driven skill (`execute`). A plan succeeds with the reason
+                `planned`, at the question whether to carry it out, which `on_question` never gets.
             on_question: Gets each question, and returns an `Answer`. Without it, or if it returns
                 `None`, the run returns as `waiting_for_answer`. Its time is not counted. If the
                 question is answered elsewhere, an async function is cancelled, and the result of a
                 plain one is dropped.
             on_event: Gets each event of the task, in order.
             worktree: By default one is named after the task.
+            max_cost: Close the session once it has cost this much, as in `Client.run`. A task
+                with a cap is also stopped when `timeout` runs out, and one without works on.
             save_to: A file for the `Delegation`, kept current at each step. After a crash, the
                 same call goes on from it. Only one call at a time can use it.
             stop: Stop the session once the agent is at rest and its result is in `save_to`.
         """
-        run = self._run(on_question, on_event, save_to, stop, timeout)
+        run = self._run(on_question, on_event, max_cost, save_to, stop, timeout)
         return await run.start(
             lambda ref: self._task(workflow, task, ref, worktree, model, preset), op_ref
         )
@@ -182,6 +188,7 @@ class AsyncCoordinator(ClientBase):
         cursor: Cursor | None = None,
         on_question: OnQuestion | None = None,
         on_event: OnEvent | None = None,
+        max_cost: Cap | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         ask_approval: bool = False,
@@ -191,10 +198,11 @@ class AsyncCoordinator(ClientBase):
 
         Args:
             cursor: The cursor of the last event that you handled. A `Delegation` has its own.
+            max_cost: As in `run`. For a turn that is given by its id, all that its session has
+                cost counts.
             ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
-        run = self._run(on_question, on_event, save_to, stop, timeout)
-        run.ask_approval = ask_approval
+        run = self._run(on_question, on_event, max_cost, save_to, stop, timeout, ask_approval)
         return await run.resume(turn if isinstance(turn, Delegation) else _turn_id(turn), cursor)
 
     async def delegate(
@@ -254,13 +262,23 @@ class AsyncCoordinator(ClientBase):
         self,
         on_question: OnQuestion | None,
         on_event: OnEvent | None,
+        max_cost: Cap | None,
         save_to: StrPath | None,
         stop: bool,
         timeout: float,
-    ) -> Run:
-        path = None if save_to is None else user_path(save_to)
-        deadline = self._deadline(timeout)
-        return Run(self._mutator, self._limits, deadline, on_question, on_event, path, stop)
+        ask_approval: bool = False,
+    ) -> Delegator:
+        return Delegator(
+            mutator=self._mutator,
+            limits=self._limits,
+            deadline=self._deadline(timeout),
+            max_cost=max_cost,
+            on_question=on_question,
+            on_event=on_event,
+            path=None if save_to is None else user_path(save_to),
+            stop=stop,
+            ask_approval=ask_approval,
+        )
 
     # Sessions
 
@@ -346,7 +364,7 @@ class AsyncCoordinator(ClientBase):
 
         Args:
             queue: If a turn runs, go after it. An idle session starts at once.
-            force: If a turn runs, abort it. It becomes `superseded`.
+            force: If a turn runs, abort it. It is `cancelled`, with the reason `superseded`.
 
         Raises:
             UncertainError: It may have been sent, and looking it up did not tell.
@@ -366,7 +384,7 @@ class AsyncCoordinator(ClientBase):
     async def status(self, turn: TurnRef, *, timeout: float | None = None) -> CoordinatorTurn:
         """Look a turn up, once."""
         follower = Follower(self._server, self._hosts, self._limits, _turn_id(turn))
-        return (await follower.look(self._deadline(timeout))).value
+        return (await follower.look(self._deadline(timeout))).value.result
 
     async def wait(
         self, turn: TurnRef, *, until_rest: bool = False, timeout: float = DEFAULT_WAIT
@@ -381,20 +399,20 @@ class AsyncCoordinator(ClientBase):
 
     async def questions(
         self, session: SessionRef, *, timeout: float | None = None
-    ) -> Field[tuple[Question, ...]]:
+    ) -> Field[tuple[Gate, ...]]:
         """List a session's pending questions. They are `unknown` if GJC could not see them all."""
         return await read_pending(self._server, _session_id(session), None, self._deadline(timeout))
 
     async def answer(
         self,
         session: SessionRef,
-        question: Question | str,
+        question: Gate | str,
         answer: Answer,
         *,
         timeout: float | None = None,
     ) -> Receipt:
         """Answer a pending question, once. One that has its answer is refused."""
-        question_id = question.id if isinstance(question, Question) else str(question)
+        question_id = question.id if isinstance(question, Gate) else str(question)
         return await answering.submit(
             self._mutator, _session_id(session), question_id, answer, self._deadline(timeout)
         )

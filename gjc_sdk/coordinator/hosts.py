@@ -17,7 +17,9 @@ from gjc_sdk._base.files import read_text
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnRecord, TurnState
+from gjc_sdk.classify.judge import status_of_turn
+from gjc_sdk.classify.status import FAILURES, Status
+from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnRecord
 from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, rows_by_id
@@ -26,7 +28,8 @@ from gjc_sdk.errors import GjcError, SelectionError
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.replies import LAST_REPLY, goes_on_from, read_last_reply
-from gjc_sdk.operate.outcome import Handle, Outcome, Status, reference_to
+from gjc_sdk.operate.outcome import Handle, Outcome, reference_to
+from gjc_sdk.operate.results import Seen
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Program
 from gjc_sdk.transport.router import Router
 
@@ -35,11 +38,7 @@ LAST_MESSAGE = "last_message"
 """The reason of a text that is only the agent's last message, and may not be all that is meant."""
 
 _IDLE_SECONDS = 5.0
-_BAD_ENDS = {
-    Status.FAILED: TurnState.FAILED,
-    Status.CANCELLED: TurnState.CANCELLED,
-    Status.CUT_SHORT: TurnState.CUT_SHORT,
-}
+_BAD_ENDS = FAILURES | {Status.CANCELLED, Status.CUT_SHORT}
 
 
 class Host(NamedTuple):
@@ -59,13 +58,18 @@ class Hosts:
     async def aclose(self) -> None:
         await self._reader.router.aclose()
 
-    async def find(self, session_id: str, deadline: Deadline) -> Host:
+    async def find(self, session_id: str, deadline: Deadline, *, stopped: bool = False) -> Host:
         listing = await self._reader.everything(deadline, wanted=session_id)
         if not (rows := rows_by_id(listing).get(session_id)):
             raise SelectionError("no_such_session", f"GJC lists no session {excerpt(session_id)}.")
         # The Coordinator's roots can hold several repositories.
         place = locate(rows[0].cwd) or self._reader.repo
-        return Host(Reader(self._reader.router, place, 1), select_among(rows, place))
+        row = select_among(rows, place, allow_stopped=stopped)
+        return Host(Reader(self._reader.router, place, 1), row)
+
+    async def row_of(self, session_id: str, deadline: Deadline) -> Session:
+        """Find a session's row, also if it is not live."""
+        return (await self.find(session_id, deadline, stopped=True)).row
 
     async def plan(self, session_id: str, deadline: Deadline) -> Field[str]:
         """Read the plan that a session has written for approval, or else its last message."""
@@ -98,48 +102,49 @@ def handle_for(record: TurnRecord) -> Handle | None:
     return None if op_ref is None else Handle(record.session_id, op_ref)
 
 
-def with_outcome(turn: CoordinatorTurn, outcome: Outcome) -> CoordinatorTurn:
+def with_outcome(seen: Seen[CoordinatorTurn], host: Seen[Outcome]) -> Seen[CoordinatorTurn]:
     """Add what the host says of a turn's end."""
-    turn = attrs.evolve(turn, goal_continues=outcome.goal_continues)
-    return _with_reply(_with_end(turn, outcome), outcome) if outcome.ended else turn
+    outcome = host.result
+    seen = attrs.evolve(seen, fields=host.fields).showing(goal_continues=outcome.goal_continues)
+    seen = seen.knowing(goal_paused=host.facts.goal_paused)
+    return _with_reply(_with_end(seen, host), outcome) if outcome.ended else seen
 
 
-def without_outcome(turn: CoordinatorTurn, code: str) -> CoordinatorTurn:
+def without_outcome(seen: Seen[CoordinatorTurn], code: str) -> Seen[CoordinatorTurn]:
     """Say that the host could not be asked, so that the record's last message is all there is."""
+    turn = seen.result
     reply = turn.reply
     if reply.reason is None:
         reply = Field.inferred(reply.value, reply.source, reply.observed_at, LAST_MESSAGE)
     unread = Field.unavailable(turn.goal_continues.source, now(), code)
-    return attrs.evolve(turn, reply=reply, goal_continues=unread)
+    return seen.showing(reply=reply, goal_continues=unread)
 
 
-def _with_end(turn: CoordinatorTurn, outcome: Outcome) -> CoordinatorTurn:
+def _with_end(seen: Seen[CoordinatorTurn], host: Seen[Outcome]) -> Seen[CoordinatorTurn]:
     """The Coordinator calls a turn completed that was aborted or cut short, or failed later."""
-    state = _BAD_ENDS.get(Status(outcome.status))
-    is_failure = state is TurnState.FAILED
+    turn, end, facts = seen.result, status_of_turn(host.facts), host.facts
     # Of an end that the Coordinator missed, only a failure ends a wait.
-    overrules = turn.status == "completed" or (is_failure and turn.status == "failed")
-    if state is None or not (overrules if turn.ended else is_failure):
-        return turn
-    return attrs.evolve(
-        turn,
-        state=state,
-        error_code=turn.error_code or outcome.reason,
-        error_message=(outcome.message or turn.error_message) if is_failure else None,
-        failure=outcome.failure,
+    is_open_to_doubt = not turn.ended or turn.recorded == "failed"
+    if not (
+        end in _BAD_ENDS if turn.recorded == "completed" else end in FAILURES and is_open_to_doubt
+    ):
+        return seen
+    return seen.showing(failure=host.result.failure).knowing(
+        ended=True,
+        unseen=None,
+        stop_reason=facts.stop_reason,
+        error_code=facts.error_code,
+        error_message=facts.error_message or seen.facts.error_message,
+        failure=facts.failure,
     )
 
 
-def _with_reply(turn: CoordinatorTurn, outcome: Outcome) -> CoordinatorTurn:
-    whole, recorded = outcome.reply.get(""), turn.reply.value if turn.reply.has_value else ""
+def _with_reply(seen: Seen[CoordinatorTurn], outcome: Outcome) -> Seen[CoordinatorTurn]:
+    reply, whole = seen.result.reply, outcome.reply.get("")
     # GJC joins a message's blocks with other white space in the transcript.
-    start, messages = "".join(recorded.split()), ["".join(r.split()) for r in outcome.replies]
+    start = "".join(reply.value.split()) if reply.has_value else ""
+    messages = ["".join(message.split()) for message in outcome.replies]
     if not whole.strip() or not any(goes_on_from(start, message) for message in messages):
-        return turn
-    return attrs.evolve(
-        turn,
-        state=TurnState.COMPLETED if turn.state is TurnState.NO_RESULT else turn.state,
-        reply=turn.reply if turn.reply.get() == whole else outcome.reply,
-        reply_whole=True,
-        replies=outcome.replies,
-    )
+        return seen
+    reply = reply if reply.get() == whole else outcome.reply
+    return seen.showing(reply=reply, replies=outcome.replies).knowing(has_reply=True)

@@ -131,7 +131,7 @@ async def _admit(
     # Queued onto an idle session, a turn would wait for ever.
     with before_sending(op_ref):
         ahead = await read_record(server, blocker, deadline)
-    queue = not ahead.ended and ahead.streaming.get() is not False
+    queue = not ahead.ended and ahead.working.get() is not False
     # GJC has stored its refusal under the first key. Both forms share the second, so that a
     # caller who repeats `op_ref` after a crash cannot get one turn of each.
     second = f"{op_ref}#2"

@@ -4,57 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
-from gjc_sdk._base.records import Document, extras, readable, wire
+from gjc_sdk._base.records import extras, readable, wire
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.inspect.records import Gate, Option
 
 LIST_QUESTIONS = "list_questions"
 UNSUPPORTED_GATE = "unsupported_gate"
 
 
 @attrs.frozen
-class Choice:
-    """One option of a question."""
-
+class _Choice:
     id: str
     label: str
     recommended: bool = False
 
-    @property
-    def value(self) -> str:
-        """What stands for it in an answer, as for a gate's `Option`: its id."""
-        return self.id
-
 
 @attrs.frozen(kw_only=True)
-class Question(Document):
-    """Something that the agent asks of its user.
+class _Row:
+    """A question as the Coordinator lists it."""
 
-    Attributes:
-        prompt: The question.
-        multi: Whether several options may be chosen.
-        allow_empty: Whether it may be answered without choosing an option.
-        other_allowed: Whether it takes free text.
-        clarification_allowed: Whether it may be asked about.
-        answerable: False while an answer to it is on its way.
-    """
-
-    schema: ClassVar[str] = "gjc-sdk.question"
-
-    id: str = wire("question_id")
+    question_id: str
     session_id: str
     turn_id: str
     status: str
     prompt: str
-    options: tuple[Choice, ...] = wire(default=(), strict=True)
+    options: tuple[_Choice, ...] = wire(default=(), strict=True)
     stage: str | None = None
     kind: str | None = None
     multi: bool = False
@@ -66,30 +48,26 @@ class Question(Document):
     extra: Mapping[str, Any] = extras()
 
 
-def question_of(gate: Gate, session_id: str, turn_id: str) -> Question:
-    """Give a gate that opened after its turn's end, which the Coordinator never lists."""
-    return Question(
-        id=gate.id,
-        session_id=session_id,
-        turn_id=turn_id,
-        status=gate.tag,
-        prompt=gate.prompt or "",
-        options=tuple(
-            Choice(label := option.label or str(option.value), label, option.recommended)
-            for option in gate.options
-        ),
-        stage=gate.stage,
-        kind=gate.kind,
-        multi=gate.multi,
-        allow_empty=gate.allow_empty,
-        other_allowed=gate.other_allowed,
-        clarification_allowed=gate.clarification_allowed,
-        answerable=gate.answerable,
-        created_at=gate.created_at,
+def _gate_of(row: _Row) -> Gate:
+    return Gate(
+        id=row.question_id,
+        tag=row.status,
+        kind=row.kind,
+        stage=row.stage,
+        prompt=row.prompt,
+        options=tuple(Option(o.id, o.label, recommended=o.recommended) for o in row.options),
+        created_at=row.created_at,
+        turn_id=row.turn_id,
+        extra={**row.extra, "session_id": row.session_id},
+        answerable=row.answerable,
+        multi=row.multi,
+        allow_empty=row.allow_empty,
+        other_allowed=row.other_allowed,
+        clarification_allowed=row.clarification_allowed,
     )
 
 
-def is_approval(question: Question) -> bool:
+def is_approval(question: Gate) -> bool:
     """Say whether an answer to this question could start a plan's execution."""
     # It is the model that gives a question its kind, and it can forget to.
     offers = any(o.label.casefold().startswith("approve execution") for o in question.options)
@@ -97,13 +75,13 @@ def is_approval(question: Question) -> bool:
 
 
 class Listing(NamedTuple):
-    questions: Field[tuple[Question, ...]]
+    questions: Field[tuple[Gate, ...]]
     bindings: Mapping[str, str]
 
     def __repr__(self) -> str:
         return f"Listing({self.questions!r})"
 
-    def find(self, question_id: str) -> Question | None:
+    def find(self, question_id: str) -> Gate | None:
         rows = items_of(self.questions)
         return next((row for row in rows if row.id == question_id), None)
 
@@ -122,7 +100,8 @@ def listing_of(reply: JsonObject, turn_id: str | None, at: datetime) -> Listing:
             bindings[text_at(raw, "question_id") or ""] = binding
         public = {k: v for k, v in raw.items() if k not in ("answer_binding", "answer_schema")}
         rows.append(public | {"answerable": bool(binding)})
-    questions, misfits = readable(rows, Question)
+    found, misfits = readable(rows, _Row)
+    questions = tuple(map(_gate_of, found))
     gaps: list[str] = [
         text_at(note, "reason") or Reason.UNREADABLE
         for note in map(object_at, list_at(reply, "diagnostics"))
@@ -151,7 +130,7 @@ async def read_listing(
 
 async def read_pending(
     server: Server, session_id: str, turn_id: str | None, deadline: Deadline
-) -> Field[tuple[Question, ...]]:
+) -> Field[tuple[Gate, ...]]:
     try:
         return (await read_listing(server, session_id, turn_id, deadline)).questions
     except UsageError:

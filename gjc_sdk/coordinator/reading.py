@@ -15,6 +15,7 @@ from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.server import Server, decoded
 from gjc_sdk.coordinator.turns import CoordinatorTurn, turn_of
+from gjc_sdk.coordinator.upgrades import overview_from_version_1
 from gjc_sdk.errors import ProtocolError, UsageError
 
 OVERVIEW = "read_coordination_status"
@@ -63,6 +64,8 @@ class CoordinatorOverview(Document):
     """
 
     schema: ClassVar[str] = "gjc-sdk.coordinator-overview"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: overview_from_version_1}
 
     sessions: tuple[SessionState, ...]
     turns: tuple[CoordinatorTurn, ...]
@@ -98,7 +101,7 @@ def overview_of(reply: JsonObject, at: datetime) -> CoordinatorOverview:
     turns, complete = [], not (bad_sessions or bad_reports)
     for raw in status.turns:
         try:
-            turns.append(turn_of({"turn": raw}, OVERVIEW, at))
+            turns.append(turn_of({"turn": raw}, OVERVIEW, at).result)
         except ProtocolError:
             complete = False
     summary = object_at(reply, "summary")

@@ -24,6 +24,7 @@ from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server, decoded
 from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.coordinator.turns import CoordinatorTurn, flag
+from gjc_sdk.coordinator.upgrades import with_upgraded_turn
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
 from gjc_sdk.discover.ignoring import before_start
 from gjc_sdk.discover.repository import locate
@@ -52,6 +53,8 @@ class SessionStatus(Document):
     """
 
     schema: ClassVar[str] = "gjc-sdk.session-status"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: with_upgraded_turn}
 
     id: str
     registered: bool
@@ -114,7 +117,7 @@ async def need_live(server: Server, session_id: str, deadline: Deadline) -> Sess
     if status.live.get() is False:
         why = f" ({excerpt(status.live.reason)})" if status.live.reason else ""
         if status.turn is not None:
-            why += f", though read_turn calls its turn {excerpt(status.turn.status)}"
+            why += f", though read_turn calls its turn {excerpt(str(status.turn.recorded))}"
         raise refuse("session_not_live", f"read_status calls session {session_id} not live{why}")
     return status
 

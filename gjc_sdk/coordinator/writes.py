@@ -13,7 +13,7 @@ from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field
-from gjc_sdk.coordinator.hosts import Hosts
+from gjc_sdk.coordinator.hosts import Host, Hosts
 from gjc_sdk.coordinator.refusals import (
     START_FAILURES,
     RefusalError,
@@ -23,7 +23,7 @@ from gjc_sdk.coordinator.server import Server, full_name, present
 from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.errors import GjcError, UncertainError
 from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
-from gjc_sdk.operate.writer import Receipt, before_sending, write_once
+from gjc_sdk.operate.writer import Receipt, Writer, before_sending, write_once
 from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.stream import check_size
 
@@ -66,6 +66,16 @@ class Mutator:
         shown = scrub({**present(arguments), **self.implied}, keep_text=True)
         request = WriteRequest(full_name(tool), shown.get("session_id"), shown, class_of(tool))
         await obtain(self.approver, request, deadline)
+
+    def writer_for(self, host: Host, mutation_class: str) -> Writer:
+        """Write to a session's host directly, under the consent for one of our classes."""
+
+        async def approve(request: WriteRequest) -> bool:
+            classed = attrs.evolve(request, mutation_class=mutation_class)
+            await obtain(self.approver, classed, Deadline(0))
+            return True
+
+        return Writer(host.reader, approve)
 
     async def perform(
         self,

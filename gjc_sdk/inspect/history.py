@@ -18,8 +18,9 @@ from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
 from gjc_sdk._base.records import MISFIT, from_wire, readable, wire
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.judge import Facts, judge
 from gjc_sdk.classify.rules import label_list
-from gjc_sdk.classify.status import Failure, Status, StatusName, failure_of
+from gjc_sdk.classify.status import Failure, Status, failure_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.labelling import Fields
@@ -31,19 +32,6 @@ from gjc_sdk.transport.envelope import TREE
 from gjc_sdk.transport.stream import REPLAY, TURN_ENDS
 
 JOBS = "runtime.jobs.list"
-
-# The model's own words for why it stopped, and then the host's.
-_STATUSES: dict[str, StatusName] = {
-    "stop": Status.SUCCEEDED,
-    "length": Status.CUT_SHORT,
-    "aborted": Status.CANCELLED,
-    "error": Status.FAILED,
-    "end_turn": Status.SUCCEEDED,
-    "max_tokens": Status.CUT_SHORT,
-    "max_turn_requests": Status.CUT_SHORT,
-    "refusal": Status.CUT_SHORT,
-    "cancelled": Status.CANCELLED,
-}
 
 
 @attrs.frozen(kw_only=True)
@@ -131,15 +119,16 @@ def past_turn(entries: Sequence[Entry]) -> PastTurn:
     failure = None
     if ending is not None and ending.stop_reason == "error":
         failure = failure_of(ending.status, ending.code, ending.message, last.at)
-    status = _status(ending.stop_reason if ending else None, entries)
-    return attrs.evolve(turn, status=status, failure=failure, ended_at=last.at)
+    ended = attrs.evolve(turn, ended_at=last.at)
+    return _judged(ended, entries, ending.stop_reason if ending else None, failure)
 
 
-def _status(stop_reason: str | None, entries: Sequence[Entry]) -> StatusName:
-    status = _STATUSES.get(stop_reason or "", Status.UNKNOWN)
-    if status is Status.SUCCEEDED and not replies_in(entries, TREE, now()).reply.get("").strip():
-        return Status.NO_RESULT
-    return status
+def _judged(
+    turn: PastTurn, entries: Sequence[Entry], stop_reason: str | None, failure: Failure | None
+) -> PastTurn:
+    has_reply = bool(replies_in(entries, TREE, now()).reply.get("").strip())
+    facts = Facts(ended=True, stop_reason=stop_reason, failure=failure, has_reply=has_reply)
+    return attrs.evolve(turn, status=judge(facts).status, failure=failure)
 
 
 async def with_replayed_end(pager: Pager, entries: Sequence[Entry]) -> PastTurn:
@@ -167,8 +156,8 @@ def judged_by(end: JsonObject, entries: Sequence[Entry]) -> PastTurn:
     turn = past_turn(entries)
     outcome = object_at(end, "outcome")
     if end.get("type") != "agent_failed" and outcome.get("kind") != "failed":
-        return attrs.evolve(turn, status=_status(text_at(outcome, "reason"), entries))
-    return attrs.evolve(turn, status=Status.FAILED, failure=_diagnosed(outcome))
+        return _judged(turn, entries, text_at(outcome, "reason"), turn.failure)
+    return _judged(turn, entries, "failed", _diagnosed(outcome))
 
 
 def _diagnosed(outcome: dict[str, Any]) -> Failure | None:

@@ -13,7 +13,7 @@ from gjc_sdk._base.records import Result, from_plain
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import State, carry_over, derive
-from gjc_sdk.classify.status import Status
+from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.discover import names
 from gjc_sdk.discover.repository import Place, branch_of, locate
 from gjc_sdk.discover.rows import Scope, Session, Sessions, narrow, rows_by_id
@@ -205,7 +205,7 @@ def _row(
     except (OSError, ValueError):
         branch = Field.unknown(_HEAD, now(), Reason.UNREADABLE)
     state, last = cells["state"], cells["last_turn"]
-    has_failed = last.has_value and last.value is not None and last.value.status == Status.FAILED
+    has_failed = last.has_value and last.value is not None and last.value.status in FAILURES
     group: Group = "failed" if has_failed else "idle"
     if not state.has_value:
         group = "unreadable"

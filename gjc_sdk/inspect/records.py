@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._base.json import object_at
-from gjc_sdk._base.records import Argument, extras, wire
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.records import Argument, Document, Storable, extras, wire
 from gjc_sdk._base.text import scrub
-from gjc_sdk.classify.status import Failure, StatusName
+from gjc_sdk.classify.status import Failure, Status
 
 _SUMMARY_KEYS = ("command", "path", "file_path", "pattern", "query", "url", "name", "op")
 
@@ -107,72 +107,65 @@ class PastTurn:
     """
 
     id: str
-    status: StatusName
+    status: Status
     failure: Failure | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
     last_entry: str | None = None
 
 
-class AnyOption(Protocol):
-    """What an option has, be it a gate's or one of the Coordinator's."""
-
-    @property
-    def label(self) -> str | None: ...
-    @property
-    def value(self) -> Any: ...
-    @property
-    def recommended(self) -> bool: ...
-
-
-class AnyQuestion(Protocol):
-    """What a question has, be it a `Gate` or the Coordinator's `Question`."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def prompt(self) -> str | None: ...
-    @property
-    def kind(self) -> str | None: ...
-    @property
-    def options(self) -> Sequence[AnyOption]: ...
-    @property
-    def multi(self) -> bool: ...
-    @property
-    def allow_empty(self) -> bool: ...
-    @property
-    def other_allowed(self) -> bool: ...
-    @property
-    def clarification_allowed(self) -> bool: ...
-    @property
-    def answerable(self) -> bool: ...
-
-
 @attrs.frozen
 class Option:
-    """One choice that a gate offers."""
+    """One choice that a question offers.
+
+    Attributes:
+        value: What stands for it in an answer.
+        recommended: Whether the agent recommends it.
+    """
 
     value: Any
-    label: str | None = None
+    _label: str | None = wire("label", default=None, key="label")
     description: str | None = None
     extra: Mapping[str, Any] = extras()
+    recommended: bool = attrs.field(kw_only=True)
+
+    @recommended.default
+    def _is_recommended(self) -> bool:
+        return self.description == "recommended"
 
     @property
-    def recommended(self) -> bool:
-        """Whether the agent recommends it."""
-        return self.description == "recommended"
+    def label(self) -> str:
+        """What a person sees, and `Answer.choose` takes."""
+        return self._label or str(self.value)
+
+
+def _stage_flag(name: str) -> Any:
+    def read(gate: Gate) -> bool:
+        return object_at(gate.extra, "context", "stage_state").get(name) is True
+
+    return attrs.Factory(read, takes_self=True)
+
+
+def _schema_takes(key: str) -> Any:
+    return attrs.Factory(lambda gate: key in object_at(gate.schema, "properties"), takes_self=True)
 
 
 @attrs.frozen(kw_only=True)
-class Gate(Argument):
-    """A question or an approval that the agent put to its user.
+class Gate(Storable):
+    """A question or an approval that the agent put to its user, read by either client.
 
     Attributes:
         id: The id to answer it by.
-        tag: `pending`, `accepted` or `quarantined`. Only a pending gate awaits an answer.
+        tag: GJC's word for how it stands, such as `pending`, `accepted` or `quarantined`.
         prompt: The question.
-        schema: The JSON Schema of a valid answer.
+        schema: The JSON Schema of a valid answer. The Coordinator gives none.
+        turn_id: The turn that asked it.
         disposition: What became of an accepted answer.
+        answerable: Whether it awaits an answer.
+        multi: Whether several options may be chosen.
+        allow_empty: Whether it may be answered without choosing an option.
+        other_allowed: Whether it takes free text.
+        clarification_allowed: Whether it may be asked about.
     """
 
     id: str = wire("gate_id")
@@ -187,28 +180,40 @@ class Gate(Argument):
     turn_id: str | None = wire("runtime_turn_id", default=None)
     disposition: str | None = wire("post_accept_disposition", default=None)
     extra: Mapping[str, Any] = extras()
+    answerable: bool = attrs.Factory(lambda gate: gate.tag == "pending", takes_self=True)
+    multi: bool = attrs.field(default=_stage_flag("multi"))
+    allow_empty: bool = attrs.field(default=_stage_flag("allow_empty"))
+    other_allowed: bool = attrs.field(default=_schema_takes("custom"))
+    clarification_allowed: bool = attrs.field(default=_schema_takes("question"))
 
-    @property
-    def answerable(self) -> bool:
-        """Whether it awaits an answer."""
-        return self.tag == "pending"
+    def to_dict(self) -> dict[str, Any]:
+        """Return the document as plain data."""
+        return QuestionDocument(self).to_dict()
 
-    @property
-    def multi(self) -> bool:
-        """Whether several options may be chosen."""
-        return object_at(self.extra, "context", "stage_state").get("multi") is True
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Gate:
+        """Read what `to_dict` returned, in this release or an earlier one."""
+        return QuestionDocument.from_dict(document).question
 
-    @property
-    def allow_empty(self) -> bool:
-        """Whether it may be answered without choosing an option."""
-        return object_at(self.extra, "context", "stage_state").get("allow_empty") is True
 
-    @property
-    def other_allowed(self) -> bool:
-        """Whether it takes free text."""
-        return "custom" in object_at(self.schema, "properties")
+def gate_from_version_1(question: JsonObject) -> JsonObject:
+    """Upgrade the Coordinator's question, which had a shape of its own."""
+    options = [option | {"value": option["id"]} for option in question.get("options", ())]
+    extra = question.get("extra", {}) | {"session_id": question["session_id"]}
+    return question | {
+        "tag": question["status"],
+        "options": options,
+        "schema": None,
+        "extra": extra,
+    }
 
-    @property
-    def clarification_allowed(self) -> bool:
-        """Whether it may be asked about."""
-        return "question" in object_at(self.schema, "properties")
+
+@attrs.frozen
+class QuestionDocument(Document):
+    """One question. It lies under a key, since it has a `schema` of its own."""
+
+    schema: ClassVar[str] = "gjc-sdk.question"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: lambda body: {"question": gate_from_version_1(body)}}
+
+    question: Gate

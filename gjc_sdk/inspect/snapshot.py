@@ -12,7 +12,7 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Document, Result, from_plain, to_plain
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.rules import StateName
+from gjc_sdk.classify.rules import State
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect import recipe
 
@@ -43,7 +43,7 @@ class Snapshot(Result):
     extra: Mapping[str, Any] = attrs.field(factory=dict)
 
     @property
-    def state(self) -> Field[StateName]:
+    def state(self) -> Field[State]:
         """What the session is doing."""
         return self.fields["state"]
 

@@ -52,7 +52,7 @@ def _question(gate: Gate) -> JsonObject:
         "id": Exact(gate.id),
         "kind": gate.kind,
         "question": gate.prompt,
-        "options": [option.label or str(option.value) for option in gate.options],
+        "options": [option.label for option in gate.options],
     }
 
 

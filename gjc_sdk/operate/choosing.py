@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.classify.field import Field
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.records import AnyQuestion, Gate
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer
 
 
@@ -32,13 +32,13 @@ def gate_meant(pending: Field[tuple[Gate, ...]], gate_id: str | None) -> Gate:
     raise GjcError(code, f"{cause} Nothing was sent.", certainty="not-applied")
 
 
-def chosen(question: AnyQuestion, choices: Iterable[str]) -> Answer:
+def chosen(question: Gate, choices: Iterable[str]) -> Answer:
     """Take each choice as a label, or as an option's number where no label could be meant."""
     return Answer.choose(*(_option_meant(question, choice) for choice in choices))
 
 
-def _option_meant(question: AnyQuestion, choice: str) -> str:
-    labels = [option.label or str(option.value) for option in question.options]
+def _option_meant(question: Gate, choice: str) -> str:
+    labels = [option.label for option in question.options]
     if not is_number(choice) or choice in {*labels, *(str(o.value) for o in question.options)}:
         return choice
     if not 1 <= (number := int(choice)) <= len(labels):
@@ -55,9 +55,9 @@ def _option_meant(question: AnyQuestion, choice: str) -> str:
     return value if isinstance(value, str) else labels[number - 1]
 
 
-def typed_answer(question: AnyQuestion, typed: str) -> Answer:
+def typed_answer(question: Gate, typed: str) -> Answer:
     """Read a typed line: options, `-` for none, a question back after `?`, or free text."""
-    if any((o.label or str(o.value)).casefold() == typed.casefold() for o in question.options):
+    if any((o.label).casefold() == typed.casefold() for o in question.options):
         return Answer.choose(typed)
     if typed == "-":
         return Answer.choose()

@@ -37,7 +37,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import datetime
 from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -45,6 +45,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import attrs
 
 from gjc_sdk._base.time import Deadline, now, pauses
+from gjc_sdk.discover.presence import NOT_LIVE
 from gjc_sdk.errors import CommandError, DeadlineError, GjcError, ProtocolError, SelectionError
 
 T = TypeVar("T")
@@ -118,7 +119,6 @@ RULES: Mapping[Sight, Rule] = {
     Sight.REFUSED: Rule(Verdict.REFUSED),
 }
 
-_NOT_LIVE = frozenset({"not_live", "broker_unavailable"})
 _PASSING_SELECTIONS = frozenset({"listing_incomplete", "no_endpoint", "not_answering"})
 _FINAL_FAILURES = frozenset(
     {
@@ -139,7 +139,8 @@ _FINAL_FAILURES = frozenset(
 
 def sight_of(error: GjcError) -> Sight:
     """Say whether a failed read is passing, final, or of a session that is not live."""
-    if error.code in _NOT_LIVE:
+    # A session that is not listed at all will not come back.
+    if error.code in NOT_LIVE and error.code != "no_such_session":
         return Sight.NOT_LIVE
     if isinstance(error, SelectionError):
         is_passing = error.code in _PASSING_SELECTIONS
@@ -245,6 +246,33 @@ async def follow(
         if deadline.expired:
             break
     yield attrs.evolve(progress, verdict=Verdict.TIMED_OUT)
+
+
+class Alarm:
+    """A `rest` for `follow` that news can cut short."""
+
+    # What is announced, such as a question, can take a moment to show in a query.
+    _QUICK_PAUSES = (0.003, 0.01, 0.03, 0.1, 0.1)
+
+    def __init__(self) -> None:
+        self._news = asyncio.Event()
+        self._quick: list[float] = []
+
+    @property
+    def has_just_rung(self) -> bool:
+        return len(self._quick) >= len(self._QUICK_PAUSES) - 1
+
+    def ring(self) -> None:
+        """Take the next look now."""
+        self._quick = list(self._QUICK_PAUSES)
+        self._news.set()
+
+    async def rest(self, seconds: float) -> None:
+        seconds = min(seconds, self._quick.pop(0)) if self._quick else seconds
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._news.wait()
+        self._news.clear()
 
 
 async def to_the_end(steps: AsyncGenerator[Progress[T], None]) -> Progress[T]:

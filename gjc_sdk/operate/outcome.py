@@ -9,16 +9,16 @@ from typing import Any, ClassVar
 
 import attrs
 
-from gjc_sdk._base.json import JsonObject
-from gjc_sdk._base.records import Document, Result, wire
+from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk._base.records import Document, wire
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, unread
-from gjc_sdk.classify.status import Failure as Failure
-from gjc_sdk.classify.status import Status as Status
-from gjc_sdk.classify.status import StatusName
+from gjc_sdk.classify.judge import Facts
+from gjc_sdk.classify.status import Status
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import reference
+from gjc_sdk.operate.results import Seen, TurnResult
 
 STATUS = "turn.prompt_status"
 SKILL_PREFIX = "skill:"
@@ -69,75 +69,49 @@ class Handle(Document):
         }
 
 
+def outcome_from_version_1(outcome: JsonObject) -> JsonObject:
+    """Upgrade a turn's result. A spent quota was `failed` in it."""
+    is_spent = object_at(outcome, "failure", "value").get("quota_spent") is True
+    if outcome["status"] == Status.FAILED and is_spent:
+        return outcome | {"status": Status.EXHAUSTED.value}
+    return outcome
+
+
 @attrs.frozen(kw_only=True)
-class Outcome(Result):
+class Outcome(TurnResult):
     """What is known of a prompt. It is true only if its turn succeeded.
 
     Attributes:
-        status: How its turn stands.
-        ended: Whether GJC says that the turn is over. A turn that failed has ended too.
-        reason: GJC's stop reason or error code, or why the status is `unknown`.
-        message: What GJC, or this package, said of a failure.
-        failure: The provider's error, or `None` if the turn ended without one.
-        reply: The agent's reply to the prompt. If GJC then reminded it of open work, and it did
-            more, its later replies follow after a blank line.
-        replies: Each of the agent's final messages, including its answers to GJC's reminders.
-        reply_whole: Whether `reply` has a value, and all of it.
-        pending: The questions that the turn waits on.
+        op_ref: The prompt's reference.
         questions: The value of `pending`. It is also empty if that could not be read.
-        working: Whether the agent was at work at the last look of a wait.
         unchanged_since: Since when a wait has seen no change in the fields that its `inputs` name.
-        goal_continues: Whether an active goal keeps the agent running after the turn.
     """
 
     schema: ClassVar[str] = "gjc-sdk.outcome"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: outcome_from_version_1}
 
-    session_id: str
     op_ref: str
-    status: StatusName
-    ended: bool = False
-    reason: str | None = None
-    message: str | None = None
-    reply: Field[str]
-    reply_whole: bool = False
     questions: tuple[Gate, ...] = ()
-    goal_continues: Field[bool]
-    accepted_at: datetime | None = None
-    ended_at: datetime | None = None
-    observed_at: datetime
-    replies: tuple[str, ...] = ()
-    failure: Field[Failure | None] = unread(STATUS, "observed_at")
-    pending: Field[tuple[Gate, ...]] = unread(recipe.GATES, "observed_at")
-    working: Field[bool] = unread(recipe.CONTEXT, "observed_at")
     unchanged_since: Field[datetime] = unread(recipe.CONTEXT, "observed_at")
-
-    @classmethod
-    def _blank(cls, handle: Handle, status: StatusName, **known: Any) -> Outcome:
-        at = now()
-        return cls(
-            session_id=handle.session_id,
-            op_ref=handle.op_ref,
-            status=status,
-            reply=Field.unknown(STATUS, at, Reason.ABSENT),
-            goal_continues=Field.unknown(recipe.GOAL, at, Reason.NOT_REQUESTED),
-            observed_at=at,
-            **known,
-        )
-
-    @property
-    def ok(self) -> bool:
-        """Whether the turn succeeded."""
-        return self.status == Status.SUCCEEDED
-
-    @property
-    def text(self) -> str | None:
-        """The whole reply, or `None` if there is none or only a part of it could be read."""
-        return self.reply.get() or None
 
     @property
     def handle(self) -> Handle:
         """The handle to go on waiting with."""
         return Handle(self.session_id, self.op_ref)
+
+
+def first_seen(handle: Handle, facts: Facts) -> Seen[Outcome]:
+    """Start what is known of a prompt from nothing but these facts."""
+    at = now()
+    blank = Outcome(
+        status=Status.UNKNOWN,
+        session_id=handle.session_id,
+        op_ref=handle.op_ref,
+        reply=Field.unknown(STATUS, at, Reason.ABSENT),
+        observed_at=at,
+    )
+    return Seen(blank, facts)
 
 
 @attrs.frozen(kw_only=True)
@@ -176,26 +150,3 @@ class PromptRecord:
     @property
     def running(self) -> bool:
         return self.status in ("accepted", "in_flight")
-
-
-_STOPPED: dict[str, StatusName] = {
-    "cancelled": Status.CANCELLED,
-    "max_tokens": Status.CUT_SHORT,
-    "max_turn_requests": Status.CUT_SHORT,
-    "refusal": Status.CUT_SHORT,
-}
-
-
-def judge(record: PromptRecord, reply: Field[str]) -> tuple[StatusName, str | None]:
-    """Give an ended turn its status and reason. GJC calls nearly all of these `terminal_ok`."""
-    if record.stop_reason in _STOPPED:
-        return _STOPPED[record.stop_reason], record.stop_reason
-    if record.error_code == "aborted":
-        return Status.CANCELLED, record.error_code
-    if record.status == "failed" or record.error_code:
-        return Status.FAILED, record.provider_code or record.error_code
-    if record.stop_reason != "end_turn":
-        return Status.UNKNOWN, record.stop_reason or "no_stop_reason"
-    if not reply.has_value:
-        return Status.UNKNOWN, "reply_unreadable"
-    return Status.SUCCEEDED if reply.value.strip() else Status.NO_RESULT, record.stop_reason

@@ -19,7 +19,7 @@ import attrs
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.rules import State, derive, derive_state
+from gjc_sdk.classify.rules import State, derive_state
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.directory import SessionRef, id_of
 from gjc_sdk.discover.rows import Session
@@ -32,18 +32,17 @@ from gjc_sdk.inspect.records import PastTurn
 from gjc_sdk.inspect.replies import entries_between
 from gjc_sdk.inspect.transcript import Entry, read_entries
 from gjc_sdk.operate import prompts
-from gjc_sdk.operate.following import Limits, Look, Sight, Verdict, follow, to_the_end
+from gjc_sdk.operate.following import Alarm, Limits, Look, Sight, Verdict, follow, to_the_end
 from gjc_sdk.operate.outcome import STATUS, Handle, Outcome
-from gjc_sdk.operate.turns import ALL_SIGNS, TurnFollower
-from gjc_sdk.operate.updates import Update, UpdateKind, Updates
+from gjc_sdk.operate.results import Seen, cost_since
+from gjc_sdk.operate.turns import ALL_SIGNS, Pushed, TurnFollower
+from gjc_sdk.operate.updates import AnyUpdate, Updates
 from gjc_sdk.operate.waiting import for_host, signs_in
 from gjc_sdk.operate.writer import Writer
 from gjc_sdk.transport.stream import TURN_ENDS
 
 RELAY = "gjc sdk serve"
 
-# What a frame announces, such as a question, can take a moment to show in a query.
-_QUICK_PAUSES = (0.003, 0.01, 0.03, 0.1, 0.1)
 _ATTACHMENTS = 4
 
 
@@ -55,8 +54,7 @@ class _Attached:
         self.reader, self.router = self.writer.reader, self.writer.router
         self.updates = Updates()
         self._row: Session | None = None
-        self._news = asyncio.Event()
-        self._quick: list[float] = []
+        self.alarm = Alarm()
         self._attachments = 0
         self._leaving = False
 
@@ -87,19 +85,7 @@ class _Attached:
     def _on_frame(self, frame: JsonObject | None) -> None:
         raise NotImplementedError
 
-    def wake(self) -> None:
-        """Take the next look now."""
-        self._quick = list(_QUICK_PAUSES)
-        self._news.set()
-
-    async def _rest(self, seconds: float) -> None:
-        seconds = min(seconds, self._quick.pop(0)) if self._quick else seconds
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._news.wait()
-        self._news.clear()
-
-    async def _during(self, work: Coroutine[Any, Any, None]) -> AsyncGenerator[Update, None]:
+    async def _during(self, work: Coroutine[Any, Any, None]) -> AsyncGenerator[AnyUpdate, None]:
         """Yield the updates while the follower runs by itself, however slow their reader is."""
         task = asyncio.create_task(work)
         task.add_done_callback(lambda _: self.updates.arrived.set())
@@ -120,17 +106,16 @@ class _Attached:
 class LiveTurn(_Attached):
     """One prompt, sent over the stream and followed. Use it in `async with`.
 
-    Attributes:
-        cost_before: The session's cost before the prompt.
-        should_stop: Is asked after each look, with its fields. If it says so, following ends.
+    Args:
+        watch_cost: Look again after each call of the model, which is when the cost rises.
     """
 
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, *, watch_cost: bool = False) -> None:
         super().__init__(writer)
-        self.cost_before: Field[float] = Field.unknown(recipe.STATS, now(), Reason.NOT_REQUESTED)
-        self.should_stop: Callable[[Fields], bool] | None = None
+        self._watch_cost = watch_cost
+        self._cost_before: Field[float] = Field.unknown(recipe.STATS, now(), Reason.NOT_REQUESTED)
         self._turn_is_over = False
-        self._heard_all = False
+        self._is_listening = False
         self._frames = 0
         self._started = time.monotonic()
         self._closing: asyncio.Task[None] | None = None
@@ -139,8 +124,10 @@ class LiveTurn(_Attached):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        # `should_stop` refers back to us, and would keep the reply until a full collection.
-        self._leaving, self.should_stop = True, None
+        await self.leave()
+
+    async def leave(self) -> None:
+        self._leaving = True
         is_owner = self.router.stream in self.router.owners.values()
         # Where only the sender can stop a turn, it stays until the turn ends or the client closes.
         if not is_owner or self.router.program.dialect_so_far.operator_abort:
@@ -152,24 +139,24 @@ class LiveTurn(_Attached):
         input: JsonObject,
         op_ref: str | None,
         deadline: Deadline,
-        before: Callable[[], None] = lambda: None,
+        before: Callable[[Field[float]], None] = lambda _: None,
     ) -> Handle:
-        """Send the prompt once. `before` runs when its cost so far is known, and can refuse."""
+        """Send the prompt once. `before` gets the session's cost so far, and can refuse."""
 
         async def ready(row: Session, own: Deadline) -> None:
             self._row = row
             was_slow = await self._attach(row, own)
-            self.cost_before = (await self.reader.fields(row, recipe.STATS, own))["stats.cost"]
-            if was_slow and self.cost_before.has_value:
+            self._cost_before = (await self.reader.fields(row, recipe.STATS, own))["stats.cost"]
+            if was_slow and self._cost_before.has_value:
                 await self._attach(row, own, answers=True)
-            self._heard_all = self.router.stream_to(row) is not None
-            if not self._heard_all:
-                self.updates.add(UpdateKind.GAP, RELAY)
-            before()
+            self._is_listening = self.router.stream_to(row) is not None
+            if not self._is_listening:
+                self.updates.add("gap", RELAY)
+            before(self._cost_before)
             self._started = time.monotonic()
 
         handle = await prompts.send(self.writer, session, input, op_ref, deadline, ready=ready)
-        if self._heard_all and self.router.stream is not None and not self._turn_is_over:
+        if self._is_listening and self.router.stream is not None and not self._turn_is_over:
             self.router.owners[handle.session_id] = self.router.stream
         return handle
 
@@ -177,52 +164,58 @@ class LiveTurn(_Attached):
     def can_abort(self) -> bool:
         """Whether a turn that is sent now could be stopped without closing its session."""
         in_terminal = self._row is not None and self._row.in_terminal
-        return self._heard_all or in_terminal or self.router.program.dialect_so_far.operator_abort
+        operator_abort = self.router.program.dialect_so_far.operator_abort
+        return self._is_listening or in_terminal or operator_abort
 
     def follow(
         self, handle: Handle, deadline: Deadline, limits: Limits, *, to_rest: bool = False
-    ) -> AsyncGenerator[Update, None]:
+    ) -> AsyncGenerator[AnyUpdate, None]:
         """Yield the turn's updates. The last is `ended`, whatever is known by then."""
+
+        async def look_to_the_end() -> None:
+            async with aclosing(self.looks(handle, deadline, limits, to_rest=to_rest)) as looks:
+                async for seen in looks:
+                    last = seen
+            self.end(last.result, cost_since(self._cost_before, last.cost))
+
+        return self._during(look_to_the_end())
+
+    async def looks(
+        self, handle: Handle, deadline: Deadline, limits: Limits, *, to_rest: bool
+    ) -> AsyncGenerator[Seen[Outcome], None]:
+        """Yield each look, at least one, and add its news to `updates`. Questions do not end it."""
         self.updates.session_id = handle.session_id
         limits = attrs.evolve(limits, question=math.inf)
-        return self._during(self._follow(handle, deadline, limits, to_rest))
-
-    async def _follow(
-        self, handle: Handle, deadline: Deadline, limits: Limits, to_rest: bool
-    ) -> None:
-        follower = TurnFollower(self.reader, handle, self._row, to_rest=to_rest, thorough=True)
-        follower.heard = lambda: self.updates.heard if self._has_heard_all(ended=True) else None
-        follower.pushed = (lambda: self._frames) if self._heard_all else None
-        filled: object = None
-        async with aclosing(follower.follow(deadline, limits, self._rest)) as steps:
-            async for step in steps:
-                seen = step.value if step.error is None else None
-                # The runs that a goal adds after the turn's end are pushed to nobody.
-                is_pushed = not (to_rest and follower.ran_on)
-                if (
-                    seen is not None
-                    and not (is_pushed and self._has_heard_all(ended=seen.ended))
-                    and filled != (mark := (step.signs, seen.ended))
-                ):
-                    filled = mark if await self._fill_in(follower, seen, to_rest, limits) else None
-                self.updates.ask(seen.questions if seen is not None else ())
-                fields = follower.fields if seen is not None else {}
-                if (self.should_stop is not None and self.should_stop(fields)) or step.verdict:
-                    break
-        cost = fields.get("stats.cost", Field.unknown(recipe.STATS, now(), Reason.ABSENT))
-        self._heard_all = False  # The turn may run on, but nothing follows this update.
-        self.updates.add(
-            UpdateKind.ENDED,
-            STATUS,
-            outcome=follower.outcome_of(step),
-            seconds=round(time.monotonic() - self._started, 3),
-            cost=cost_since(self.cost_before, cost),
+        follower = TurnFollower(
+            self.reader, handle, self._row, to_rest=to_rest, thorough=True, pushed=self._pushed
         )
+        filled: object = None
+        async with aclosing(follower.follow(deadline, limits, self.alarm.rest)) as steps:
+            async for step in steps:
+                if step.error is None and step.value is not None:
+                    outcome = step.value.result
+                    # The runs that a goal adds after the turn's end are pushed to nobody.
+                    is_pushed = not follower.ran_on and self._has_heard_all(ended=outcome.ended)
+                    if not is_pushed and filled != (mark := (step.signs, outcome.ended)):
+                        is_filled = await self._fill_in(follower, outcome, to_rest, limits)
+                        filled = mark if is_filled else None
+                    self.updates.ask(outcome.questions)
+                yield follower.seen_at(step)
+
+    def end(self, outcome: Outcome, cost: Field[float]) -> None:
+        """Add the last update. The turn may run on, but nothing follows this."""
+        self._is_listening = False
+        seconds = round(time.monotonic() - self._started, 3)
+        self.updates.add("ended", STATUS, outcome=outcome, seconds=seconds, cost=cost)
+
+    def _pushed(self) -> Pushed:
+        messages = self.updates.heard if self._has_heard_all(ended=True) else None
+        return Pushed(self._frames if self._is_listening else None, messages)
 
     def _has_heard_all(self, *, ended: bool) -> bool:
         # Some hosts push no message at all, even to the sender. And a query can show the turn's end
         # before its last frames have come.
-        return self._heard_all and bool(self.updates.heard) and (self._turn_is_over or not ended)
+        return self._is_listening and bool(self.updates.heard) and (self._turn_is_over or not ended)
 
     async def _fill_in(
         self, follower: TurnFollower, seen: Outcome, to_rest: bool, limits: Limits
@@ -247,13 +240,13 @@ class LiveTurn(_Attached):
         if frame is None or frame["type"] in TURN_ENDS:
             self._let_go()
         if frame is None:
-            if self._heard_all and not (self._leaving or self._turn_is_over):
-                self._heard_all = False
-                self.updates.add(UpdateKind.GAP, RELAY)
-            self.wake()
+            if self._is_listening and not (self._leaving or self._turn_is_over):
+                self._is_listening = False
+                self.updates.add("gap", RELAY)
+            self.alarm.ring()
             return
         event = object_at(frame, "payload", "event")
-        if not self._leaving and self._heard_all:
+        if not self._leaving and self._is_listening:
             self._frames += bool(event)
             self.updates.hear(event, with_text=True)
         if frame["type"] in TURN_ENDS:
@@ -261,10 +254,10 @@ class LiveTurn(_Attached):
             if self._leaving:
                 self._closing = asyncio.create_task(self._detach())
         is_question = (event.get("type"), event.get("toolName")) == ("tool_execution_start", "ask")
-        costs = self.should_stop is not None and event.get("type") == "message_end"
+        costs = self._watch_cost and event.get("type") == "message_end"
         rests = self._turn_is_over and frame.get("state") == "idle"
         if frame["type"] in TURN_ENDS or is_question or costs or rests:
-            self.wake()
+            self.alarm.ring()
 
     def _let_go(self) -> None:
         if self.router.owners.get(self.updates.session_id) is self.router.stream is not None:
@@ -286,7 +279,7 @@ class Tail(_Attached):
         # How many of the history's entries are behind us, once the first look has said.
         self._behind: int | None = None
 
-    async def follow(self, deadline: Deadline, limits: Limits) -> AsyncGenerator[Update, None]:
+    async def follow(self, deadline: Deadline, limits: Limits) -> AsyncGenerator[AnyUpdate, None]:
         try:
             async with aclosing(self._during(self._follow(deadline, limits))) as updates:
                 async for update in updates:
@@ -295,7 +288,7 @@ class Tail(_Attached):
             await self._detach()
 
     async def _follow(self, deadline: Deadline, limits: Limits) -> None:
-        steps = follow(self._look, deadline, lambda: for_host(limits, self._pid), self._rest)
+        steps = follow(self._look, deadline, lambda: for_host(limits, self._pid), self.alarm.rest)
         last = await to_the_end(steps)
         if last.error is not None and (last.value is None or last.verdict is not Verdict.TIMED_OUT):
             raise last.error
@@ -312,7 +305,7 @@ class Tail(_Attached):
         if (error := readings[recipe.CONTEXT].error) is not None:
             raise error
         fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
-        if (signs := signs_in(fields)) != self._signs or len(self._quick) >= len(_QUICK_PAUSES) - 1:
+        if (signs := signs_in(fields)) != self._signs or self.alarm.has_just_rung:
             async with Pager(self.router, row, deadline) as pager:
                 self._signs = signs if await self._catch_up(pager, fields) else None
         self.updates.ask(items_of(fields["gates.pending"]))
@@ -359,25 +352,16 @@ class Tail(_Attached):
         self.updates.forget(entries)
         start, end = turn.started_at, turn.ended_at
         seconds = (end - start).total_seconds() if start and end else None
-        self.updates.add(UpdateKind.ENDED, source, turn=turn, seconds=seconds, cost=spent)
+        self.updates.add("ended", source, turn=turn, seconds=seconds, cost=spent)
 
     def _on_frame(self, frame: JsonObject | None) -> None:
         if frame is None:
             if not (self._leaving or self._was_closed or self._is_polling):
-                self.updates.add(UpdateKind.GAP, RELAY)
+                self.updates.add("gap", RELAY)
             self._is_polling = True
         elif frame["type"] == "session_closed":
             self._was_closed = True
         elif self._behind is not None:
             self.updates.hear(object_at(frame, "payload", "event"), with_text=False)
         if frame is None or frame["type"] != "event":
-            self.wake()
-
-
-def cost_since(before: Field[float], cost: Field[float]) -> Field[float]:
-    """Say by how much a session's cost has risen."""
-    costs = {"stats.cost": cost, "before": before}
-    spent = derive(lambda cost, before: float(round(cost - before, 10)), costs, *costs)
-    if spent.get(0) < 0:  # The host has started to count anew.
-        return Field.unknown(recipe.STATS, spent.observed_at, Reason.HOST_CHANGED)
-    return attrs.evolve(spent, inputs=("stats.cost",))
+            self.alarm.ring()

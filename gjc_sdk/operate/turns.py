@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from typing import Any
+from datetime import timedelta
+from typing import NamedTuple
 
 import attrs
 
-from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Label, Reason, items_of
+from gjc_sdk.classify.judge import STALLED, Facts, status_of_turn
 from gjc_sdk.classify.rules import State, derive, derive_state
-from gjc_sdk.classify.status import Failure, Status, StatusName, failure_of
+from gjc_sdk.classify.status import Failure, Status, failure_of
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.history import Ending, read_ending
-from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.replies import Replies, goes_on_from, read_replies, replies_in
@@ -32,21 +33,23 @@ from gjc_sdk.operate.outcome import (
     Handle,
     Outcome,
     PromptRecord,
+    first_seen,
     ids_in,
-    judge,
 )
+from gjc_sdk.operate.results import Seen
 from gjc_sdk.operate.waiting import for_host, signs_in, unchanged_since
 from gjc_sdk.transport.envelope import malformed
 
 # With these the caller is asking in the wrong place. Any other refusal leaves the fate unknown.
 _MISDIRECTED = ("other_repository", "unsafe_session_id")
 PUSHED = "message_end"
-_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "aborted": "cancelled"}
 ALL_SIGNS = (recipe.GATES, recipe.CONTEXT, recipe.GOAL, recipe.STATS)
 # Most turns that are short end within this many looks, which read no more than they must.
 _LIGHT_LOOKS = 2
 # How often the reply of an ended turn is read again after a failure.
 _REREADS = 3
+# A goal's change and the end of its turn are stamped one after the other, in either order.
+_STAMPING = timedelta(seconds=1)
 
 
 async def read_record(
@@ -63,10 +66,21 @@ async def read_record(
         ask = functools.partial(reader.router.way.prompt_status, row, op_ref)
         raw = await reader.router.answered(STATUS, ask, deadline)
     try:
-        # GJC's command wraps the record in `status`. We take that form on every way.
-        return from_wire(object_at(raw, "status") or raw, PromptRecord)
+        return from_wire(raw, PromptRecord)
     except MISFIT:
         raise malformed(STATUS, "it has no status") from None
+
+
+class Pushed(NamedTuple):
+    """What the session has pushed of a turn so far.
+
+    Attributes:
+        frames: How many frames, each a sign of change, or `None` if nothing is listening.
+        messages: The turn's messages, if all of them came.
+    """
+
+    frames: int | None = None
+    messages: Sequence[Entry] | None = None
 
 
 class TurnFollower:
@@ -76,12 +90,10 @@ class TurnFollower:
         row: The session's row, if it has just been selected.
         to_rest: Follow on after the turn's end, until the agent is at rest.
         thorough: Read every sign of change from the first look on.
+        pushed: Gives what the prompt's own stream has heard.
 
     Attributes:
         ran_on: Whether the agent may have worked on after the turn's end.
-        fields: The session's fields that the newest look read.
-        heard: Gives the turn's messages, if all of them were pushed to us as they came.
-        pushed: How many frames of the turn were pushed to us. Each is a sign of change.
     """
 
     def __init__(
@@ -92,19 +104,18 @@ class TurnFollower:
         *,
         to_rest: bool = False,
         thorough: bool = False,
+        pushed: Callable[[], Pushed] = Pushed,
     ) -> None:
         if not isinstance(handle, Handle):
             raise UsageError("invalid_argument", "Pass a Handle: Handle(session_id, op_ref).")
-        self.fields: Fields = {}
-        self.heard: Callable[[], Sequence[Entry] | None] = lambda: None
-        self.pushed: Callable[[], int] | None = None
         self._reader = reader
         self._handle = handle
         self._to_rest = to_rest
         self._thorough = thorough or to_rest
+        self._pushed = pushed
         self.row = row
         self._pid = None if row is None else row.pid
-        self._ended: Outcome | None = None
+        self._ended: Seen[Outcome] | None = None
         self.ran_on = False
         self._looks = 0
         self._rereads = 0
@@ -112,44 +123,41 @@ class TurnFollower:
     async def status(self, deadline: Deadline) -> Outcome:
         """Look once."""
         try:
-            return (await self.look(deadline)).value
+            return (await self.look(deadline)).value.result
         except GjcError as error:
-            return self._unreadable(error)
+            return self._unreadable(error).result
 
     async def wait(self, deadline: Deadline, limits: Limits) -> Outcome:
         """Look until the rules end the wait."""
-        return self.outcome_of(await to_the_end(self.follow(deadline, limits)))
+        return self.seen_at(await to_the_end(self.follow(deadline, limits))).result
 
     def follow(
         self,
         deadline: Deadline,
         limits: Limits,
         rest: Callable[[float], Awaitable[object]] = asyncio.sleep,
-    ) -> AsyncGenerator[Progress[Outcome], None]:
-        """Yield each step of a wait. `outcome_of` says what one comes to."""
+    ) -> AsyncGenerator[Progress[Seen[Outcome]], None]:
+        """Yield each step of a wait. `seen_at` says what one comes to."""
         if self.row is not None:
             limits = attrs.evolve(limits, seen_live=True)
         if self._to_rest:
-            limits = attrs.evolve(limits, running_on=float("inf"))
+            limits = attrs.evolve(limits, running_on=math.inf)
         return follow(self.look, deadline, lambda: for_host(limits, self._pid), rest)
 
-    def outcome_of(self, step: Progress[Outcome]) -> Outcome:
+    def seen_at(self, step: Progress[Seen[Outcome]]) -> Seen[Outcome]:
         if step.error is not None:
-            unread = self._unreadable(step.error)
-            if self._ended is None:
-                return unread
-            # The turn's end is known for good. Only what the agent does now is not.
-            working = Field.unavailable(recipe.CONTEXT, now(), step.error.code)
-            return attrs.evolve(self._ended, working=working)
+            return self._unreadable(step.error)
         assert step.value is not None
-        since = unchanged_since(step, is_read="stats.output" in signs_in(self.fields))
-        outcome = attrs.evolve(step.value, unchanged_since=since)
-        if step.verdict in (Verdict.TIMED_OUT, Verdict.STALLED) and not outcome.message:
-            reason = "stalled" if step.verdict is Verdict.STALLED else outcome.reason
-            return attrs.evolve(outcome, reason=reason, message=_standing(outcome))
-        return outcome
+        since = unchanged_since(step, is_read="stats.output" in signs_in(step.value.fields))
+        seen = step.value.showing(unchanged_since=since)
+        note = seen.facts.note or _standing(seen.result)
+        if step.verdict is Verdict.STALLED:
+            return seen.knowing(unseen=STALLED, note=note)
+        if step.verdict is Verdict.TIMED_OUT:
+            return seen.knowing(delay="timeout", note=note)
+        return seen
 
-    async def look(self, deadline: Deadline) -> Look[Outcome]:
+    async def look(self, deadline: Deadline) -> Look[Seen[Outcome]]:
         self._looks += 1
         try:
             row = self.row = self.row or await self._reader.select(self._handle, deadline)
@@ -159,137 +167,152 @@ class TurnFollower:
             self.row = None  # Only a new row can tell whether the host is still there.
             raise
 
-    async def _look(self, row: Session, deadline: Deadline) -> Look[Outcome]:
-        outcome = self._ended
-        if outcome is None:
+    async def _look(self, row: Session, deadline: Deadline) -> Look[Seen[Outcome]]:
+        seen = self._ended
+        if seen is None:
             record = await read_record(self._reader, row, self._handle.op_ref, deadline)
-            outcome = await self._of_record(row, record, deadline)
-        if outcome.status is Status.UNKNOWN and not outcome.ended:
-            return Look(outcome, Sight.DONE)
-        if not outcome.ended:
+            seen = await self._of_record(row, record, deadline)
+        if seen.facts.unseen:
+            return Look(seen, Sight.DONE)
+        if not seen.facts.ended:
             is_light = self._looks <= _LIGHT_LOOKS and not self._thorough
-            await self._read(row, (recipe.GATES,) if is_light else ALL_SIGNS, deadline)
-            return self._open(outcome)
+            queries = (recipe.GATES,) if is_light else ALL_SIGNS
+            return self._open(await self._read(seen, row, queries, deadline))
         # A reply that could not be read just now may be readable at the next look.
-        self._ended = outcome if outcome.reply.has_value else None
+        reply = seen.result.reply
+        self._ended = seen if reply.has_value else None
         wanted = (recipe.GOAL, recipe.STATS) if self._thorough else (recipe.GOAL,)
-        await self._read(row, ALL_SIGNS if self._to_rest else wanted, deadline)
-        goes_on = derive(lambda status: status == "active", self.fields, "goal.status")
-        outcome = attrs.evolve(outcome, goal_continues=goes_on, observed_at=now())
-        if outcome.reply.label is Label.UNAVAILABLE and self._rereads < _REREADS:
+        seen = await self._read(seen, row, ALL_SIGNS if self._to_rest else wanted, deadline)
+        seen = _with_goal(seen, to_rest=self._to_rest)
+        if reply.label is Label.UNAVAILABLE and self._rereads < _REREADS:
             self._rereads += 1
-            return Look(outcome, Sight.WORKING)
+            return Look(seen, Sight.WORKING)
         if not self._to_rest:
-            return Look(outcome, Sight.RUNNING_ON)
-        look = self._after_the_end(outcome)
+            return Look(seen, Sight.RUNNING_ON)
+        look = self._after_the_end(seen)
         self.ran_on = self.ran_on or look.sight is not Sight.DONE or self._looks == 1
         if look.sight is Sight.DONE and self.ran_on:
             return attrs.evolve(look, value=await self._at_rest(row, look.value, deadline))
         return look
 
-    async def _read(self, row: Session, queries: tuple[str, ...], deadline: Deadline) -> None:
+    async def _read(
+        self, seen: Seen[Outcome], row: Session, queries: tuple[str, ...], deadline: Deadline
+    ) -> Seen[Outcome]:
         # On one connection, a reply that follows another at once is held back by TCP for 40 ms.
         at_once = 1 if self._reader.router.stream_to(row) else None
         readings = await self._reader.readings(row, queries, deadline, at_once)
         errors = [reading.error for reading in readings.values() if reading.error]
         if len(errors) == len(ALL_SIGNS):
             raise errors[0]
-        self.fields = {name: f for r in readings.values() for name, f in r.fields.items()}
+        fields = {name: f for r in readings.values() for name, f in r.fields.items()}
+        return attrs.evolve(seen.showing(observed_at=now()), fields=fields)
 
-    def _open(self, outcome: Outcome) -> Look[Outcome]:
-        outcome = self._with_activity(outcome)
-        if outcome.questions:
+    def _open(self, seen: Seen[Outcome]) -> Look[Seen[Outcome]]:
+        seen = _with_activity(seen)
+        outcome = seen.result
+        if seen.facts.asks:
             sight = Sight.ASKING
         else:
             sight = Sight.QUIET if outcome.working.get() is False else Sight.WORKING
         if not outcome.pending.has_value:
             cause = outcome.pending.reason
-            message = f"Its questions could not be read ({cause}), so one may be waiting."
-            outcome = attrs.evolve(outcome, message=message)
-        return self._seen(outcome, sight)
+            seen = seen.knowing(
+                note=f"Its questions could not be read ({cause}), so one may be waiting."
+            )
+        return self._look_of(seen, sight)
 
-    def _after_the_end(self, outcome: Outcome) -> Look[Outcome]:
-        outcome, state = self._with_activity(outcome), derive_state(self.fields).get()
-        if outcome.questions:
-            return self._seen(outcome, Sight.ASKING)
-        if state is State.IDLE or (
-            outcome.status is not Status.SUCCEEDED and outcome.working.get() is False
-        ):
-            # After a failure or an abort, GJC does not go on with a goal or a queue by itself.
-            return self._seen(outcome, Sight.DONE)
-        return self._seen(
-            outcome, Sight.QUIET if outcome.working.get() is False else Sight.RUNNING_ON
-        )
+    def _after_the_end(self, seen: Seen[Outcome]) -> Look[Seen[Outcome]]:
+        seen = _with_activity(seen)
+        working = seen.fields["context.streaming"]
+        # After a failure or an abort, GJC does not go on with a goal or a queue by itself.
+        has_stopped = status_of_turn(seen.facts) is not Status.SUCCEEDED and working.get() is False
+        if seen.facts.asks:
+            sight = Sight.ASKING
+        elif has_stopped or derive_state(seen.fields).get() is State.IDLE:
+            sight = Sight.DONE
+        else:
+            sight = Sight.QUIET if working.get() is False else Sight.RUNNING_ON
+        at_rest = derive(lambda _: sight is Sight.DONE, seen.fields, "context.streaming")
+        seen = seen.showing(at_rest=at_rest).knowing(runs_on=sight is not Sight.DONE)
+        return self._look_of(seen, sight)
 
-    def _with_activity(self, outcome: Outcome) -> Outcome:
-        pending = self.fields["gates.pending"]
-        return attrs.evolve(
-            outcome,
-            status=Status.WAITING_FOR_ANSWER if items_of(pending) else outcome.status,
-            pending=pending,
-            questions=items_of(pending),
-            working=self.fields.get("context.streaming", outcome.working),
-        )
+    def _look_of(self, seen: Seen[Outcome], sight: Sight) -> Look[Seen[Outcome]]:
+        whole = all(field.reason != "timeout" for field in seen.fields.values())
+        frames = self._pushed().frames
+        pushed = {} if frames is None else {"stream": frames}
+        return Look(seen, sight, signs_in(seen.fields) | pushed, whole)
 
-    def _seen(self, outcome: Outcome, sight: Sight) -> Look[Outcome]:
-        whole = all(field.reason != "timeout" for field in self.fields.values())
-        pushed = {} if self.pushed is None else {"stream": self.pushed()}
-        return Look(outcome, sight, signs_in(self.fields) | pushed, whole)
-
-    async def _at_rest(self, row: Session, outcome: Outcome, deadline: Deadline) -> Outcome:
+    async def _at_rest(
+        self, row: Session, seen: Seen[Outcome], deadline: Deadline
+    ) -> Seen[Outcome]:
         """Take in what the agent said, and how it fared, while it ran on after its turn."""
-        if outcome.status is not Status.SUCCEEDED or outcome.accepted_at is None:
-            return outcome
+        outcome = seen.result
+        if status_of_turn(seen.facts) is not Status.SUCCEEDED or outcome.accepted_at is None:
+            return seen
         async with Pager(self._reader.router, row, deadline) as pager:
             said = await read_replies(pager, outcome.accepted_at, outcome.ended_at, to_rest=True)
             if not said.reply.has_value:
-                return (
-                    attrs.evolve(outcome, reply=said.reply, reply_whole=False)
-                    if self._looks > 1
-                    else outcome
-                )
+                return seen.showing(reply=said.reply) if self._looks > 1 else seen
             if said.each != outcome.replies:
-                outcome = attrs.evolve(
-                    outcome, reply=said.reply, replies=said.each, reply_whole=True
-                )
+                seen = seen.showing(reply=said.reply, replies=said.each)
             if said.last is None or said.last.text:
-                return outcome
+                return seen
             ending = await read_ending(pager, said.last, said.reply.source)
         if ending.get() is not None and ending.value.stop_reason == "stop":
-            return outcome
-        record = _completed(PromptRecord(status="terminal_ok"), ending.get())
-        return _judged(outcome, record, said, ending)
+            return seen
+        return _with_end(seen, PromptRecord(status="terminal_ok"), said, ending)
 
-    async def _of_record(self, row: Session, record: PromptRecord, deadline: Deadline) -> Outcome:
-        outcome = self._blank(
-            Status.RUNNING, accepted_at=record.accepted_at, ended_at=record.ended_at
-        )
+    async def _of_record(
+        self, row: Session, record: PromptRecord, deadline: Deadline
+    ) -> Seen[Outcome]:
+        seen = first_seen(self._handle, Facts())
+        seen = seen.showing(accepted_at=record.accepted_at, ended_at=record.ended_at)
         if record.running:
-            return outcome
+            return seen
         if not record.ended:
-            return attrs.evolve(
-                outcome,
-                status=Status.UNKNOWN,
-                reason="no_record" if record.status == "unknown" else record.status,
-                message="The host does not say what became of this reference. That does not prove "
+            return seen.knowing(
+                unseen="no_record" if record.status == "unknown" else record.status,
+                note="The host does not say what became of this reference. That does not prove "
                 "that the prompt never ran: read the transcript before you send it again.",
             )
         async with Pager(self._reader.router, row, deadline.share(0.75)) as pager:
-            said = await _replies(pager, record, self.heard())
+            said = await _replies(pager, record, self._pushed().messages)
             # The record hides the provider's words, and a terminal session's may say only "ended".
             is_told = record.stop_reason is not None and not record.error_code
             ending: Field[Ending] = Field.unknown(STATUS, now(), Reason.ABSENT)
             if not is_told and said.last is not None:
                 ending = await read_ending(pager, said.last, PUSHED)
-        return _judged(outcome, _completed(record, ending.get()), said, ending)
+        return _with_end(seen, record, said, ending)
 
-    def _unreadable(self, error: GjcError) -> Outcome:
+    def _unreadable(self, error: GjcError) -> Seen[Outcome]:
         if isinstance(error, SetupError | UsageError) or error.code in _MISDIRECTED:
             raise error
-        return self._blank(Status.UNKNOWN, reason=error.code, message=error.message)
+        if self._ended is None:
+            return first_seen(self._handle, Facts(unseen=error.code, note=error.message))
+        # The turn's end is known for good. Only what the agent does now is not.
+        unread = Field.unavailable(recipe.CONTEXT, now(), error.code)
+        seen = self._ended.showing(working=unread, at_rest=unread)
+        note = f"Its turn ended, but the agent was not seen to come to rest. {error.message}"
+        return seen.knowing(unseen=error.code, note=note) if self._to_rest else seen
 
-    def _blank(self, status: StatusName, **known: Any) -> Outcome:
-        return Outcome._blank(self._handle, status, **known)
+
+def _with_activity(seen: Seen[Outcome]) -> Seen[Outcome]:
+    pending = seen.fields["gates.pending"]
+    working = seen.fields.get("context.streaming", seen.result.working)
+    seen = seen.showing(pending=pending, questions=items_of(pending), working=working)
+    return seen.knowing(asks=bool(items_of(pending)))
+
+
+def _with_goal(seen: Seen[Outcome], *, to_rest: bool) -> Seen[Outcome]:
+    """A goal that was paused before the turn began says nothing about the turn."""
+    start, end = seen.result.accepted_at, seen.result.ended_at
+    changed = seen.fields["goal.updated_at"].get()
+    is_earlier = changed is not None and start is not None and changed < start
+    is_later = changed is not None and end is not None and changed > end + _STAMPING
+    is_ours = not (is_earlier or (is_later and not to_rest))
+    goes_on = derive(lambda status: status == "active", seen.fields, "goal.status")
+    is_paused = seen.fields["goal.status"].get() == "paused"
+    return seen.showing(goal_continues=goes_on).knowing(goal_paused=is_paused and is_ours)
 
 
 def _standing(outcome: Outcome) -> str:
@@ -306,26 +329,27 @@ def _standing(outcome: Outcome) -> str:
     return f"{working} Its state and its use of tokens have not changed since {since:%H:%M:%S} UTC."
 
 
-def _judged(
-    outcome: Outcome, record: PromptRecord, said: Replies, ending: Field[Ending]
-) -> Outcome:
-    status, reason = judge(record, said.reply)
-    failure = _failure(status, record, ending)
-    message = record.error_message and scrub(record.error_message)
-    if (cause := failure.get()) is not None:
-        message = str(cause)
-    elif status is Status.FAILED and not failure.has_value:
-        message = f"{message or ''} If the provider failed, its error could not be read.".lstrip()
-    return attrs.evolve(
-        outcome,
-        status=status,
+def _with_end(
+    seen: Seen[Outcome], record: PromptRecord, said: Replies, ending: Field[Ending]
+) -> Seen[Outcome]:
+    """Take in how a turn ended: from its record, or where that is silent, its last message."""
+    stop_reason = record.stop_reason or ("failed" if record.status == "failed" else None)
+    if not (stop_reason or record.error_code) and ending.get() is not None:
+        stop_reason = ending.value.stop_reason
+    is_error = record.error_code or record.status == "failed"
+    seen = seen.knowing(
         ended=True,
-        reason=reason,
-        message=message,
+        stop_reason=stop_reason,
+        error_code=(record.provider_code or record.error_code or "failed") if is_error else None,
+        error_message=record.error_message and scrub(record.error_message),
+        has_reply=bool(said.reply.value.strip()) if said.reply.has_value else None,
+    )
+    failure = _failure(status_of_turn(seen.facts), record, ending)
+    return seen.knowing(failure=failure.get()).showing(
+        ended=True,
         failure=failure,
         reply=said.reply,
         replies=said.each,
-        reply_whole=said.reply.has_value and not said.reply.partial,
         pending=Field.inferred((), STATUS, now(), Reason.DERIVED),
     )
 
@@ -348,15 +372,6 @@ async def _replies(pager: Pager, record: PromptRecord, heard: Sequence[Entry] | 
     if record.truncated is False:
         return Replies(Field.confirmed(last, STATUS, now()), (last,), said.last)
     return Replies(Field.inferred(last, STATUS, now(), Reason.PARTIAL), (), said.last)
-
-
-def _completed(record: PromptRecord, ending: Ending | None) -> PromptRecord:
-    """Fill in a stop reason that the record lacks, from the turn's last message."""
-    if ending is None or record.stop_reason or record.error_code:
-        return record
-    if ending.stop_reason == "error":
-        return attrs.evolve(record, error_code="agent_error")
-    return attrs.evolve(record, stop_reason=_STOP_REASONS.get(ending.stop_reason))
 
 
 def _failure(status: Status, record: PromptRecord, ending: Field[Ending]) -> Field[Failure | None]:

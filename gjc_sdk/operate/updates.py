@@ -6,60 +6,31 @@ import asyncio
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from enum import StrEnum
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, object_at, text_at
-from gjc_sdk._base.records import Document, readable
+from gjc_sdk._base.records import Document, from_plain, readable, reading, upgraded
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate, PastTurn, ToolCall
 from gjc_sdk.inspect.transcript import Entry, entries_of
-from gjc_sdk.operate.outcome import Outcome
+from gjc_sdk.operate.outcome import Outcome, outcome_from_version_1
 
-MYPY = False  # mypy takes this name for true, and pyright does not.
-
-
-class UpdateKind(StrEnum):
-    """What an update reports. After a `GAP`, updates are read from the history and come later."""
-
-    TEXT = "text"
-    TOOL_STARTED = "tool_started"
-    TOOL_FINISHED = "tool_finished"
-    QUESTION = "question"
-    GAP = "gap"
-    ENDED = "ended"
-
-    if MYPY:
-        _UNLISTED = ""
+UpdateKind = Literal["text", "tool_started", "tool_finished", "question", "gap", "ended"]
+"""What an update reports. After a `gap`, updates are read from the history and come later."""
 
 
-if MYPY:
-    # This makes a misspelt word a type error, in the way that `StateName` explains.
-    class _Word(UpdateKind):  # type: ignore[misc]
-        text = "text"
-        tool_started = "tool_started"
-        tool_finished = "tool_finished"
-        question = "question"
-        gap = "gap"
-        ended = "ended"
-        _unlisted = ""
-
-    KindName: TypeAlias = Literal[
-        UpdateKind.TEXT, UpdateKind.TOOL_STARTED, UpdateKind.TOOL_FINISHED, UpdateKind.QUESTION,
-        UpdateKind.GAP, UpdateKind.ENDED,
-        _Word.text, _Word.tool_started, _Word.tool_finished, _Word.question, _Word.gap, _Word.ended,
-    ]  # fmt: skip
-else:
-    KindName: TypeAlias = UpdateKind
+def _from_version_1(update: JsonObject) -> JsonObject:
+    outcome = update.get("outcome")
+    return update | {"outcome": outcome and outcome_from_version_1(outcome)}
 
 
 @attrs.frozen(kw_only=True)
 class Update(Document):
-    """One thing that happened in a session.
+    """One thing that happened in a session. Each kind is a subclass, which has its details.
 
     Attributes:
         source: The pushed event, or the query, that showed it.
@@ -75,8 +46,10 @@ class Update(Document):
     """
 
     schema: ClassVar[str] = "gjc-sdk.update"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: _from_version_1}
 
-    kind: KindName
+    kind: UpdateKind
     session_id: str
     source: str
     observed_at: datetime
@@ -91,6 +64,66 @@ class Update(Document):
     cost: Field[float] | None = attrs.field(
         default=None, eq=lambda cost: (cost,) * (cost is not None)
     )
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Any:
+        """Read what `to_dict` returned, as the class of its kind."""
+        with reading(Update):
+            body = upgraded(document, Update)
+            return from_plain(body, _CLASSES[body["kind"]])
+
+
+@attrs.frozen(kw_only=True)
+class TextUpdate(Update):
+    """The agent wrote more."""
+
+    kind: Literal["text"]
+    text: str
+
+
+@attrs.frozen(kw_only=True)
+class ToolUpdate(Update):
+    """The agent called a tool, or the tool returned."""
+
+    kind: Literal["tool_started", "tool_finished"]
+    tool: str
+    call: ToolCall
+
+
+@attrs.frozen(kw_only=True)
+class QuestionUpdate(Update):
+    """The agent waits for an answer."""
+
+    kind: Literal["question"]
+    question: Gate
+
+
+@attrs.frozen(kw_only=True)
+class GapUpdate(Update):
+    """Live events were lost."""
+
+    kind: Literal["gap"]
+
+
+@attrs.frozen(kw_only=True)
+class EndUpdate(Update):
+    """A turn is over, or the time has run out."""
+
+    kind: Literal["ended"]
+    cost: Field[float]
+
+
+AnyUpdate = TextUpdate | ToolUpdate | QuestionUpdate | GapUpdate | EndUpdate
+"""An update of any kind. A type checker narrows it by its `kind`."""
+
+_CLASSES: Mapping[str, type[AnyUpdate]] = {
+    "text": TextUpdate,
+    "tool_started": ToolUpdate,
+    "tool_finished": ToolUpdate,
+    "question": QuestionUpdate,
+    "gap": GapUpdate,
+    "ended": EndUpdate,
+}
 
 
 class Updates:
@@ -108,7 +141,7 @@ class Updates:
         self.session_id = ""
         self.heard: list[Entry] = []
         self.arrived = asyncio.Event()
-        self._waiting: deque[tuple[Update, list[str]]] = deque()
+        self._waiting: deque[tuple[AnyUpdate, list[str]]] = deque()
         self._running: dict[str, ToolCall] = {}
         self._finished: set[str] = set()
         self._asked: set[str] = set()
@@ -117,19 +150,18 @@ class Updates:
         self._messages = 0
         self._in_text: int | None = None
 
-    def take(self) -> Update | None:
+    def take(self) -> AnyUpdate | None:
         if not self._waiting:
             self.arrived.clear()
             return None
         update, pieces = self._waiting.popleft()
         return attrs.evolve(update, text="".join(pieces)) if pieces else update
 
-    def add(self, kind: KindName, source: str, **details: Any) -> None:
-        update = Update(
-            kind=kind, session_id=self.session_id, source=source, observed_at=now(), **details
-        )
+    def add(self, kind: UpdateKind, source: str, **details: Any) -> None:
+        details |= {"kind": kind, "session_id": self.session_id, "observed_at": now()}
+        update = _CLASSES[kind](source=source, **details)
         self._waiting.append((update, []))
-        self._in_text = self._in_text if kind in (UpdateKind.TEXT, UpdateKind.GAP) else None
+        self._in_text = self._in_text if kind in ("text", "gap") else None
         self.arrived.set()
 
     def hear(self, event: JsonObject, *, with_text: bool) -> None:
@@ -173,7 +205,7 @@ class Updates:
         for gate in pending:
             if gate.id not in self._asked:
                 self._asked.add(gate.id)
-                self.add(UpdateKind.QUESTION, recipe.GATES, question=gate)
+                self.add("question", recipe.GATES, question=gate)
 
     def _entry(self, message: Mapping[str, Any]) -> Entry | None:
         record = {"id": f"pushed-{len(self.heard)}", "message": message}
@@ -189,17 +221,17 @@ class Updates:
             news = f"\n\n{news}"
         self._in_text = number
         if not self._waiting or not self._waiting[-1][1]:
-            self.add(UpdateKind.TEXT, source)
+            self.add("text", source, text="")
         self._waiting[-1][1].append(news)
 
     def _started(self, calls: Iterable[ToolCall], source: str) -> None:
         for call in calls:
             if call.id not in self._running and call.id not in self._finished:
                 self._running[call.id] = call
-                self.add(UpdateKind.TOOL_STARTED, source, tool=call.name, call=call)
+                self.add("tool_started", source, tool=call.name, call=call)
 
     def _ended(self, call_id: str | None, is_error: object, source: str) -> None:
         if (call := self._running.pop(call_id or "", None)) is not None:
             self._finished.add(call.id)
             failed = is_error if isinstance(is_error, bool) else None
-            self.add(UpdateKind.TOOL_FINISHED, source, tool=call.name, call=call, is_error=failed)
+            self.add("tool_finished", source, tool=call.name, call=call, is_error=failed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from gjc_sdk._base.records import Result
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.discover.directory import SessionRef, id_of
+from gjc_sdk.discover.presence import is_running
 from gjc_sdk.errors import FieldError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.reader import Reader
@@ -130,13 +130,3 @@ def for_host(limits: Limits, pid: int | None) -> Limits:
     if not is_running(pid):
         return limits
     return attrs.evolve(limits, lapse=max(limits.lapse, HEARTBEAT_LAPSE_SECONDS))
-
-
-def is_running(pid: int | None) -> bool:
-    if not pid or pid < 0:
-        return False
-    try:
-        os.kill(pid, 0)  # This sends nothing.
-    except (OSError, OverflowError):
-        return False
-    return True

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import attrs
 
 from gjc_sdk._base.time import Deadline, now
+from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.errors import GjcError
-from gjc_sdk.operate.run_result import RunStatus
-from gjc_sdk.operate.supervising import OnQuestion
+from gjc_sdk.discover.presence import is_gone
+from gjc_sdk.runner.way import OnQuestion
 from gjc_sdk.tasks.checkout import allowed_branch, branches_for, made_its_branch
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState
@@ -42,7 +42,7 @@ async def attempt(
     with folder.locked():
         state = folder.load()
         goes_on = after_quota and state.can_go_on
-        if not (goes_on or state.is_open or state.status == RunStatus.NOT_STARTED):
+        if not (goes_on or state.is_open or state.status == Status.NOT_STARTED):
             return True  # Another process has finished it.
         spec, saved = state.spec, await _to_save(state, goes_on)
         if saved != state.saved:
@@ -57,7 +57,7 @@ async def attempt(
             return min(spec.max_cost or math.inf, allowance() if allowance else math.inf) - spent
 
         seconds = spec.deadline or DEFAULT_DEADLINE
-        if state.status != RunStatus.NOT_STARTED and state.result is not None:
+        if state.status != Status.NOT_STARTED and state.result is not None:
             seconds = max(seconds - state.result.seconds, _LAST_LOOK_SECONDS)
         is_first = earlier is None
         result = await client.run(
@@ -79,7 +79,7 @@ async def attempt(
         if result.finished and result.outcome is None and deadline.expired:
             # The whole run's time ended before the prompt was sent, so the next run can start it.
             folder.run_file(saved.attempt).unlink()
-        return result.finished or result.status == RunStatus.WAITING_FOR_ANSWER
+        return result.finished or result.status == Status.WAITING_FOR_ANSWER
 
 
 async def _to_save(state: TaskState, goes_on: bool) -> SavedTask:
@@ -93,10 +93,4 @@ async def _to_save(state: TaskState, goes_on: bool) -> SavedTask:
 
 
 async def is_live(client: AsyncClient, session_id: str | None) -> bool:
-    try:
-        await client.select(session_id)
-    except GjcError as error:
-        if error.code in ("not_live", "no_such_session", "broker_unavailable"):
-            return False
-        raise
-    return True
+    return not (await is_gone(client.select(session_id, stopped=True))).require()

@@ -41,7 +41,11 @@ def made_its_branch(state: TaskState) -> bool:
     if saved is None or not saved.new_branch or branch_name(saved.spec) != branch_name(state.spec):
         return False
     # A try for which the whole run's time ran out leaves no result.
-    return last is None or bool(last.new_branch) or bool(last.cwd and Path(last.cwd).is_dir())
+    return (
+        last is None
+        or bool(state.bookmark.new_branch)
+        or bool(last.cwd and Path(last.cwd).is_dir())
+    )
 
 
 def allowed_branch(state: TaskState) -> str | None:

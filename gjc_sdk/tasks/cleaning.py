@@ -15,20 +15,21 @@ from pathlib import Path
 
 import attrs
 
+from gjc_sdk._base.saved import IN_USE
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.classify.status import UNDER_WAY, Status
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover.repository import Place, locate, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.account import SAVED, Account, git_dir_of, on_no_branch, take_account
 from gjc_sdk.inspect.changes import git
-from gjc_sdk.operate.run_result import RunStatus
 from gjc_sdk.tasks.attempt import is_live
 from gjc_sdk.tasks.checkout import branches_for, made_its_branch
 from gjc_sdk.tasks.report import Cleanup
 from gjc_sdk.tasks.spec import branch_name
-from gjc_sdk.tasks.store import IN_PROGRESS, SavedTask, TaskFolder, TaskState, saved_specs
+from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState, saved_specs
 
-_UNFINISHED = (RunStatus.NOT_STARTED, RunStatus.RUNNING, RunStatus.WAITING_FOR_ANSWER)
+_UNFINISHED = {Status.NOT_STARTED, *UNDER_WAY}
 # Reading or deleting a large worktree takes a while, and a removal must not stop halfway.
 _GIT_SECONDS = 600.0
 
@@ -56,7 +57,7 @@ class Cleaner:
             with self.folder.locked():
                 kept = await self._clean(self.folder.load())
         except GjcError as error:
-            return attrs.evolve(self._done, kept=error.message, failed=error.code != IN_PROGRESS)
+            return attrs.evolve(self._done, kept=error.message, failed=error.code != IN_USE)
         return attrs.evolve(self._done, kept=kept)
 
     @property
@@ -69,11 +70,11 @@ class Cleaner:
         if state.status in _UNFINISHED and not state.is_blank:
             return "The task has not finished."
         if _goes_on_in(state) and not self.forget:
-            waits = "waits for its quota" if state.status == RunStatus.EXHAUSTED else "has not run"
+            waits = "waits for its quota" if state.status == Status.EXHAUSTED else "has not run"
             return f"The task {waits}, and can go on in its worktree. --forget gives it up."
         result, saved = state.result, state.saved
         if result is not None and saved is not None:
-            may_be_open = saved.reopened or (result.made_session and not result.closed)
+            may_be_open = saved.reopened or (state.bookmark.made_session and not result.closed)
             if may_be_open and await is_live(self.client, result.session_id):
                 if not self.dry_run:
                     await self.client.close_session(result.session_id)
@@ -194,7 +195,7 @@ def awaited_in(repo: Path) -> dict[str, Path]:
 
 def _goes_on_in(state: TaskState) -> Path | None:
     cwd = state.result.cwd if state.result is not None else None
-    is_open = state.status in (*_UNFINISHED, RunStatus.EXHAUSTED)
+    is_open = state.status in (*_UNFINISHED, Status.EXHAUSTED)
     return Path(cwd) if is_open and cwd is not None and Path(cwd).is_dir() else None
 
 

@@ -15,11 +15,11 @@ from gjc_sdk._base.names import folded
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, positive
+from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover.repository import git_root, locate, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.operate.consent import Approver, checked_approver, need_approver
-from gjc_sdk.operate.run_result import RunStatus
 from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.file import read_tasks
@@ -221,7 +221,7 @@ class AsyncTaskQueue(ClientBase):
         self, folder: TaskFolder, error: GjcError | None = None, hold: StoppedBy | None = None
     ) -> TaskReport:
         state, spell = folder.load(), command_line(self._client(folder.spec.repo))
-        if error is None and state.status == RunStatus.RUNNING and not folder.is_followed():
+        if error is None and state.status == Status.RUNNING and not folder.is_followed():
             assert state.last is not None
             close = spell("close", str(state.last.session_id), flags=["--allow", "session.close"])
             error = GjcError(
@@ -229,7 +229,7 @@ class AsyncTaskQueue(ClientBase):
                 "No run is following it, so no cap is kept, and it may have ended. Run it again "
                 f"to go on, or stop it with: {close}",
             )
-        if error is None and state.status == RunStatus.NOT_STARTED and hold is not None:
+        if error is None and state.status == Status.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
         return report_on(state, spell, error)
 

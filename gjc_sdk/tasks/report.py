@@ -13,12 +13,15 @@ from gjc_sdk._base.records import Result
 from gjc_sdk._base.text import printable
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.classify.status import STOPPED_BY_US, Status
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.changes import GitChanges
+from gjc_sdk.inspect.recipe import GATES
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.branches import REFUSALS
-from gjc_sdk.operate.run_result import RunResult, RunStatus, RunStatusName
+from gjc_sdk.operate.results import WorkResult
+from gjc_sdk.runner.results import RunResult
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState, total_of
 from gjc_sdk.transport.program import CommandLine
@@ -66,19 +69,17 @@ class Cleanup:
 
 
 @attrs.frozen(kw_only=True)
-class TaskReport(Result):
+class TaskReport(WorkResult):
     """What became of one task. It is true only if the task succeeded.
 
     Attributes:
-        status: How it stands.
-        reason: A code for why it did not succeed, or did not start.
-        message: The same, in words.
         text: The agent's whole reply, or `None` if there is none or only a part could be read.
         cost: What it has cost so far.
         seconds: For how long it was followed. Waiting for an answer does not count.
         changes: The commits and the uncommitted files that it left.
         stopped: Where a cap or a deadline ended it, whether the work was seen to stop.
-        questions: What it waits for an answer to.
+        pending: The questions that it waits on, as of the last look.
+        questions: The value of `pending`. It is also empty if that was not read.
         answer_with: For each question, the command that answers it.
         resets_at: After a spent quota, when the provider said that it returns.
         changed: The keys that were changed after it had started, and so had no effect.
@@ -90,9 +91,6 @@ class TaskReport(Result):
     schema: ClassVar[str] = "gjc-sdk.task-report"
 
     name: str
-    status: RunStatusName
-    reason: str | None = None
-    message: str | None = None
     text: str | None = None
     cost: Field[float]
     seconds: float = 0.0
@@ -112,11 +110,13 @@ class TaskReport(Result):
     started_at: datetime | None = None
     ended_at: datetime | None = None
     cleanup: Cleanup | None = None
+    pending: Field[tuple[Gate, ...]] = attrs.field()
 
-    @property
-    def ok(self) -> bool:
-        """Whether the task succeeded."""
-        return self.status == RunStatus.SUCCEEDED
+    @pending.default
+    def _as_asked(self) -> Field[tuple[Gate, ...]]:
+        if self.questions:
+            return Field.inferred(self.questions, GATES, self.cost.observed_at, Reason.SAVED_FILE)
+        return Field.unknown(GATES, self.cost.observed_at, Reason.NOT_REQUESTED)
 
 
 @attrs.frozen(kw_only=True)
@@ -141,7 +141,7 @@ class Report(Result):
     @property
     def cost(self) -> Field[float]:
         """The cost of all tasks. It is partial if that of a started task is not known."""
-        costs = [task.cost for task in self.tasks if task.status != RunStatus.NOT_STARTED]
+        costs = [task.cost for task in self.tasks if task.status != Status.NOT_STARTED]
         return total_of(costs or [Field.confirmed(0.0, "session.stats", now())])
 
     def to_markdown(self) -> str:
@@ -164,12 +164,12 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
     result = state.result
     if result is None:
         result = RunResult(op_ref="", started_at=now())
-    asked = items_of(result.pending) if state.status == RunStatus.WAITING_FOR_ANSWER else ()
+    asked = items_of(result.pending) if state.status == Status.WAITING_FOR_ANSWER else ()
     failure = None if result.outcome is None else result.outcome.failure.get()
     reason, message = result.reason, result.message
     if error is not None:
         reason, message = error.code, error.message
-    elif state.status == RunStatus.RUNNING or reason in REFUSALS:
+    elif state.status == Status.RUNNING or reason in REFUSALS:
         reason = message = None  # They would be those of an earlier try to start it.
     elif reason == "max_cost" and result.cost.get(0) < (spec.max_cost or float("inf")):
         reason, message = "max_total_cost", STOPPED_BY["max_total_cost"]
@@ -183,6 +183,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         seconds=round(result.seconds, 3),
         changes=result.changes,
         stopped=result.stopped,
+        pending=result.pending,
         questions=asked,
         answer_with=tuple(answer_command(spell, str(result.session_id), gate) for gate in asked),
         resets_at=failure.resets_at if failure else None,
@@ -194,7 +195,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         session_id=result.session_id,
         branch=branch_name(spec),
         cwd=result.cwd,
-        started_at=None if state.status == RunStatus.NOT_STARTED else result.started_at,
+        started_at=None if state.status == Status.NOT_STARTED else result.started_at,
         ended_at=result.ended_at,
     )
 
@@ -205,7 +206,7 @@ COLUMNS = ("Task", "Status", "Commits", "Uncommitted", "Cost", "Time")
 
 
 def cells(task: TaskReport) -> tuple[str, ...]:
-    if task.status == RunStatus.NOT_STARTED:
+    if task.status == Status.NOT_STARTED:
         return task.name, STARTING if task.reason == STARTING else task.status, "", "", "", ""
     counts = ["", ""] if task.changes.reason == Reason.NOT_REQUESTED else ["unknown", "unknown"]
     if task.changes.has_value:
@@ -228,9 +229,9 @@ def remarks(task: TaskReport) -> list[str]:
     lines = [task.message] if task.message else []
     if task.resets_at is not None:
         lines.append(f"The quota returns at {task.resets_at.astimezone():%Y-%m-%d %H:%M %Z}.")
-    if task.status == RunStatus.EXHAUSTED:
+    if task.status == Status.EXHAUSTED:
         lines.append("A run with --wait-for-quota has it go on when the quota is back.")
-    if task.status in (RunStatus.OVER_BUDGET, RunStatus.TIMED_OUT) and task.ended_at:
+    if task.status in STOPPED_BY_US and task.ended_at:
         lines.append(f"The work was {'' if task.stopped.get() else 'not '}seen to stop.")
     if task.changed:
         lines.append(
@@ -245,7 +246,7 @@ def questions(task: TaskReport) -> list[str]:
     blocks = []
     for gate, command in zip(task.questions, task.answer_with, strict=True):
         lines = [f"Question: {gate.prompt or '(no text)'}"]
-        lines += [f"  - {option.label or option.value}" for option in gate.options]
+        lines += [f"  - {option.label}" for option in gate.options]
         lines += [f"Answer with: {command}"] if command else []
         blocks.append("\n".join(map(printable, lines)))
     return blocks

@@ -29,17 +29,18 @@ from typing import Any
 import attrs
 
 from gjc_sdk._base.clients import call_back
+from gjc_sdk._base.saved import IN_USE
 from gjc_sdk._base.time import Deadline, now, pauses, uninterrupted
+from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.errors import GjcError, SetupError, UncertainError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.following import Sight, sight_of
 from gjc_sdk.operate.outcome import Outcome
-from gjc_sdk.operate.run_result import RunStatus
 from gjc_sdk.tasks.attempt import attempt
 from gjc_sdk.tasks.report import STARTING, StoppedBy, TaskReport, report_on
-from gjc_sdk.tasks.store import IN_PROGRESS, TaskFolder, TaskState
+from gjc_sdk.tasks.store import TaskFolder, TaskState
 from gjc_sdk.transport.program import command_line
 
 OnChange = Callable[[TaskReport], object]
@@ -115,7 +116,7 @@ class Scheduler:
         self._costs[folder] = _counted_cost(state)
         if state.is_open:
             self._start(folder)
-        elif state.status == RunStatus.NOT_STARTED:
+        elif state.status == Status.NOT_STARTED:
             self._pending.append(folder)
         elif state.can_go_on and self.wait_for_quota:
             self._note_quota(state)
@@ -140,7 +141,7 @@ class Scheduler:
         for folder, worker in list(self._busy.items()):
             is_done, state = worker.done(), folder.load()
             self._costs[folder] = _counted_cost(state)
-            if state.last is not None and state.last.status == RunStatus.EXHAUSTED:
+            if state.last is not None and state.last.status == Status.EXHAUSTED:
                 self._note_quota(state)
             if is_done:
                 self._busy.pop(folder).result()
@@ -151,7 +152,7 @@ class Scheduler:
         question = self._questions.pop(folder, None)
         if folder in self.errors or state.last is None:
             return
-        if state.status == RunStatus.WAITING_FOR_ANSWER and state.last.outcome is not None:
+        if state.status == Status.WAITING_FOR_ANSWER and state.last.outcome is not None:
             if question is None or _asked(question.outcome) != _asked(state.last.outcome):
                 question = _Question(state.last.outcome)
             self._questions[folder] = question
@@ -161,12 +162,12 @@ class Scheduler:
 
     async def _tell(self, folder: TaskFolder, state: TaskState, is_done: bool) -> None:
         # A task's end is told once its call has returned, when its changes are known too.
-        is_early = state.status in (RunStatus.NOT_STARTED, RunStatus.RUNNING)
+        is_early = state.status in (Status.NOT_STARTED, Status.RUNNING)
         if self.on_change is None or not (is_done or is_early):
             return
         spell = command_line(self.clients(folder.spec.repo))
         task = report_on(state, spell, self.errors.get(folder))
-        if task.status == RunStatus.NOT_STARTED and not is_done:
+        if task.status == Status.NOT_STARTED and not is_done:
             task = attrs.evolve(task, reason=STARTING, message=None)
         news = task.status, task.cost.get(), task.answer_with, task.message
         if news != self._told.get(folder):
@@ -273,6 +274,6 @@ def _counted_cost(state: TaskState) -> float:
 
 
 def _is_passing(error: GjcError) -> bool:
-    if isinstance(error, UncertainError) or error.code == IN_PROGRESS:
+    if isinstance(error, UncertainError) or error.code == IN_USE:
         return True
     return sight_of(error) is not Sight.REFUSED

@@ -7,29 +7,32 @@ holds `task.json`, which is ours, and the `save_to` file of `Client.run`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._base.files import exclusively, read_text, write_atomically, writing_to
+from gjc_sdk._base.files import writing_to
+from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Document
+from gjc_sdk._base.saved import IN_USE, SavedFile, locked
 from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.operate.run_result import RunResult, RunStatus, RunStatusName
+from gjc_sdk.runner.logbook import Bookmark, file_of
+from gjc_sdk.runner.results import RunResult, run_from_version_1
 from gjc_sdk.tasks.spec import TaskSpec
-from gjc_sdk.transport.program import MAX_REPLY_BYTES
 
-D = TypeVar("D", bound=Document)
+_LIMITS = {"max_cost": Status.OVER_BUDGET, "deadline": Status.TIMED_OUT}
 
-IN_PROGRESS = "run_in_progress"
 
-_LIMITS = {"max_cost": RunStatus.OVER_BUDGET, "deadline": RunStatus.TIMED_OUT}
+def _from_version_1(task: JsonObject) -> JsonObject:
+    earlier = task.get("earlier")
+    return task | {"earlier": earlier and run_from_version_1(earlier)}
 
 
 @attrs.frozen(kw_only=True)
@@ -44,6 +47,8 @@ class SavedTask(Document):
     """
 
     schema: ClassVar[str] = "gjc-sdk.task"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: _from_version_1}
 
     spec: TaskSpec
     created_at: datetime
@@ -59,39 +64,39 @@ class TaskState:
 
     Attributes:
         last: The result of the newest attempt, as far as it has come.
+        bookmark: Where the runner stands in that attempt.
         damage: Why what is saved cannot be read. Such a task is never started.
     """
 
     wanted: TaskSpec
     saved: SavedTask | None = None
     last: RunResult | None = None
+    bookmark: Bookmark = attrs.Factory(Bookmark)
     damage: GjcError | None = None
 
     @property
     def result(self) -> RunResult | None:
         """The result of all attempts together."""
         earlier, last = self.saved.earlier if self.saved else None, self.last
-        if earlier is None or last is None or last.status == RunStatus.NOT_STARTED:
+        if earlier is None or last is None or last.status == Status.NOT_STARTED:
             return last if earlier is None else earlier
         return _joined(earlier, last)
 
     @property
-    def status(self) -> RunStatusName:
+    def status(self) -> Status:
         if self.damage is not None:
-            return RunStatus.UNKNOWN
-        return RunStatus.NOT_STARTED if (result := self.result) is None else result.status
+            return Status.UNKNOWN
+        return Status.NOT_STARTED if (result := self.result) is None else result.status
 
     @property
     def is_blank(self) -> bool:
         """Whether nothing was sent and no session is held, so that the task may still change."""
-        result = self.result
-        holds_session = result is not None and (result.create_ref or result.made_session)
-        return self.status == RunStatus.NOT_STARTED and not holds_session
+        return self.status == Status.NOT_STARTED and self.bookmark.is_blank
 
     @property
     def is_open(self) -> bool:
         """Whether a prompt may have been sent, and there is more to follow or to clear up."""
-        if self.saved is None or self.last is None or self.last.status == RunStatus.NOT_STARTED:
+        if self.saved is None or self.last is None or self.last.status == Status.NOT_STARTED:
             return False
         return not self.last.finished or self.saved.reopened
 
@@ -100,14 +105,14 @@ class TaskState:
         """Whether a spent quota ended the task, and its worktree is still there."""
         result = self.result
         is_there = result is not None and Path(str(result.cwd)).is_dir()
-        return self.status == RunStatus.EXHAUSTED and not self.is_open and is_there
+        return self.status == Status.EXHAUSTED and not self.is_open and is_there
 
     @property
     def spec(self) -> TaskSpec:
         """The task as it runs. Once it has begun only its limits can change, until it ends."""
         if self.saved is None or self.is_blank:
             return self.wanted
-        is_over = self.status != RunStatus.NOT_STARTED and not (self.is_open or self.can_go_on)
+        is_over = self.status != Status.NOT_STARTED and not (self.is_open or self.can_go_on)
         limits = {key: getattr(self.wanted, key) for key in _LIMITS if not is_over}
         new = {
             key: v for key, v in limits.items() if v not in (None, getattr(self.saved.spec, key))
@@ -136,31 +141,28 @@ class TaskFolder:
 
     def load(self) -> TaskState:
         try:
-            saved = _read(self.path / "task.json", SavedTask)
-            last = _read(self.run_file(saved.attempt), RunResult) if saved else None
+            saved = _task_file(self.path).load()
+            run = file_of(RunResult, self.run_file(saved.attempt)).load() if saved else None
         except UsageError as error:
             return TaskState(self.spec, damage=error)
-        return TaskState(self.spec, saved, last)
+        if run is None:
+            return TaskState(self.spec, saved)
+        return TaskState(self.spec, saved, run.result, run.bookmark)
 
     def save(self, saved: SavedTask) -> None:
         with writing_to(self.path):
             self.path.mkdir(mode=0o700, exist_ok=True)
-            write_atomically(self.path / "task.json", saved.to_json().encode(), mode=0o600)
+        _task_file(self.path).save(saved)
 
     def forget(self) -> None:
         """Delete what is saved, whole or not at all."""
         with writing_to(self.path), TemporaryDirectory(dir=self.path.parent, prefix=".") as bin:
             self.path.rename(Path(bin, "forgotten"))
 
-    @contextmanager
-    def locked(self, purpose: str = "task") -> Iterator[None]:
+    def locked(self, purpose: str = "task") -> AbstractContextManager[None]:
         """Keep other processes away. The lock outlasts `forget`, so it lies beside the folder."""
-        taken = UsageError(IN_PROGRESS, f"Another process is running this {purpose}.")
-        with ExitStack() as stack:
-            with writing_to(self.path):
-                (locks := self.path.parent / ".locks").mkdir(parents=True, exist_ok=True)
-                stack.enter_context(exclusively(locks / f"{self.path.name}.{purpose}", taken))
-            yield
+        lock = self.path.parent / ".locks" / f"{self.path.name}.{purpose}"
+        return locked(lock, f"this {purpose}")
 
     def is_followed(self) -> bool:
         """Say whether a process is working on the task now."""
@@ -168,13 +170,15 @@ class TaskFolder:
             with self.locked():
                 return False
         except UsageError as error:
-            return error.code == IN_PROGRESS
+            return error.code == IN_USE
 
 
 def saved_specs(repo: Path) -> list[TaskSpec]:
     """Return every task that was started in a repository, oldest first."""
     files = _tasks_in(repository(repo).common_dir).glob("*/task.json")
-    found = sorted(filter(None, (_read(f, SavedTask) for f in files)), key=lambda s: s.created_at)
+    found = sorted(
+        filter(None, (_task_file(f.parent).load() for f in files)), key=lambda s: s.created_at
+    )
     return [attrs.evolve(saved.spec, repo=repo) for saved in found]
 
 
@@ -182,14 +186,8 @@ def _tasks_in(common_dir: Path) -> Path:
     return common_dir / "gjc-sdk" / "tasks"
 
 
-def _read(path: Path, kind: type[D]) -> D | None:
-    if not path.exists():
-        return None
-    text = read_text(path, limit=MAX_REPLY_BYTES)
-    try:
-        return kind.from_json(text)
-    except UsageError as error:
-        raise UsageError(error.code, f"Cannot use {path}. {error.message}") from None
+def _task_file(folder: Path) -> SavedFile[SavedTask]:
+    return SavedFile(folder / "task.json", SavedTask.from_dict)
 
 
 def _joined(earlier: RunResult, last: RunResult) -> RunResult:

@@ -18,7 +18,7 @@ from gjc_sdk._base.json import dumps
 from gjc_sdk._base.time import positive
 from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import Host, State, derive_state, stale_reason
-from gjc_sdk.classify.status import Status
+from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.discover.rows import Session, host_of
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.records import PastTurn
@@ -277,7 +277,7 @@ def _of_turns(seen: Seen, news: News) -> Iterator[Change]:
 
 def _of_turn(turn: PastTurn) -> Change:
     facts: dict[str, object] = {"turn_id": as_code(turn.id), "status": turn.status}
-    if turn.status != Status.FAILED:
+    if turn.status not in FAILURES:
         return _change(EventType.WORK_FINISHED, **facts)
     # A filter that was written before this type existed asks for `work_finished`.
     facts |= {"category": EventType.WORK_FINISHED.value, "reason": "unknown"}

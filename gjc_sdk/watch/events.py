@@ -12,7 +12,7 @@ import attrs
 
 from gjc_sdk._base.records import Document, wire
 from gjc_sdk.classify.rules import State
-from gjc_sdk.classify.status import StatusName
+from gjc_sdk.classify.status import Status
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.records import Progress
 
@@ -169,7 +169,7 @@ class WatchEvent(Document):
     since: datetime | None = None
     category: str | None = None
     turn_id: str | None = None
-    status: StatusName | None = None
+    status: Status | None = None
     http_status: int | None = None
     quota_spent: bool | None = None
     resets_at: datetime | None = None

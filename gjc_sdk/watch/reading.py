@@ -11,7 +11,7 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import State, derive_state, stale_reason
-from gjc_sdk.classify.status import Status
+from gjc_sdk.classify.status import FAILURES, Status
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session, host_of
 from gjc_sdk.errors import GjcError
@@ -119,7 +119,7 @@ class SessionReader(Reader):
             was_idle = self._seen.idle_since is not None
             return is_idle and was_idle and self._seen.open_entry == newest.last_entry
         # A goal stays active after a failure, and the session then never reads as idle.
-        has_stopped = status == Status.FAILED and fields["context.streaming"].get() is False
+        has_stopped = status in FAILURES and fields["context.streaming"].get() is False
         if not (is_idle or has_stopped):
             return False
         again = await self.fields(self.row, recipe.CONTEXT, deadline)

@@ -77,11 +77,9 @@ def test_other_verdicts(sim, drive, turn, status, words):
     assert words in result.envelope
 
 
-@pytest.mark.parametrize("is_wrapped", [False, True])
-def test_a_rate_limit_that_only_gjcs_class_shows(sim, drive, is_wrapped):
+def test_a_rate_limit_that_only_gjcs_class_shows(sim, drive):
     outcome = {"kind": "failed", "code": "prompt_failed", "providerDiagnostic": RATE_LIMIT}
     record = {"status": "failed", "receiptState": "missing", "outcome": outcome}
-    record = {"status": record} if is_wrapped else record
     sim.script(Turn(seconds=math.inf))
 
     def fail(_):

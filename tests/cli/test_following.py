@@ -79,7 +79,7 @@ def test_until_rest_is_unfinished_while_a_goal_runs_on(cli, sim, session):
     rested = cli("status", session.id, "r1", "--until-rest", ALLOW[2])
 
     assert (sent.code, running.code, rested.code) == (0, 4, 0)
-    assert "The agent is still at work. No change since" in running.out
+    assert running.out.startswith("Running (timeout). The agent is at work.")
 
 
 def test_a_follow_up_and_a_skill_print_what_status_takes(cli, sim, session):

@@ -166,7 +166,7 @@ def test_a_failed_turn_does_not_look_idle(cli, sim, session):
     sim.script(Turn(error="You exceeded your current quota", http_status=429))
     cli("send", session.id, "--allow=turn.prompt", "--wait", FAST, stdin="Go")
 
-    assert "FAILED" in cli("ps", FAST).out
+    assert "QUOTA" in cli("ps", FAST).out
     assert re.search(r"Last turn +Failed\.", cli("snapshot", "--activity", FAST).out)
     assert "--activity" in cli("snapshot", FAST).out
 

@@ -61,7 +61,7 @@ def test_the_timeout_bounds_the_wait(cli, sim, session):
 
     waited = cli("status", session.id, "r1", "--wait", "--timeout=1.5", "--transport=resident")
 
-    assert (waited.code, waited.out.split()[0]) == (4, "Running.")
+    assert (waited.code, waited.out.split()[0]) == (4, "Running")
 
 
 def test_an_uncertain_send_exits_3_with_a_command_that_works(

@@ -22,12 +22,12 @@ def test_without_a_callback_a_question_is_returned_and_can_be_taken_up(either, c
     either.script(ASKS)
     waiting = coordinate().run("Fix the Größe of totals, please, today.")
 
-    assert waiting.state == "waiting_for_answer"
+    assert waiting.status == "waiting_for_answer"
     assert waiting.worktree.startswith("fix-the-groe-of-totals-")
     done = coordinate().resume(
         Delegation.from_json(waiting.to_json()), on_question=lambda _: Answer.choose("Half up")
     )
-    assert (done.state, done.handle) == ("completed", waiting.handle)
+    assert (done.status, done.handle) == ("succeeded", waiting.handle)
 
 
 @pytest.mark.slow
@@ -45,7 +45,7 @@ def test_two_tasks_run_side_by_side_in_one_repository(either, coordinate, repo):
     places = {session.cwd for session in either.sessions()}
     assert len(places - {repo}) == 2
     for run, log in zip(runs, seen, strict=True):
-        assert run.result().state == "completed"
+        assert run.result().status == "succeeded"
         assert {event.session_id for event in log} == {run.result().handle.session_id}
 
 
@@ -67,7 +67,7 @@ def test_a_file_that_holds_something_else_is_left_alone(sim, coordinate, tmp_pat
 
     with refused("invalid_document"):
         gjc.run("Two.", save_to=notes)
-    with refused("file_in_use"):
+    with refused("file_taken"):
         gjc.run("Two.", save_to=task)
     with refused("invalid_argument"):
         gjc.run("Two.", stop=True)
@@ -76,12 +76,12 @@ def test_a_file_that_holds_something_else_is_left_alone(sim, coordinate, tmp_pat
 
 @pytest.mark.parametrize(
     ("play", "code", "state"),
-    [(Turn(), 0, "completed"), (Turn(error="429"), 1, "failed"), (ASKS, 4, "waiting_for_answer")],
+    [(Turn(), 0, "succeeded"), (Turn(error="429"), 1, "failed"), (ASKS, 4, "waiting_for_answer")],
 )
 def test_the_command_exits_0_only_for_a_completed_turn(sim, cli, play, code, state):
     sim.script(play)
     ran = cli("delegate", "execute", "--allow", "sessions", "--json", stdin="Go.")
-    assert (ran.code, ran.json["state"]) == (code, state)
+    assert (ran.code, ran.json["status"]) == (code, state)
     assert "turn.active" in ran.err
 
 
@@ -113,7 +113,7 @@ def test_the_manuals_examples(sim, repo, monkeypatch, capsys):
     sim.script(ASKS)
     for code in blocks("docs/coordinator.md", "python"):
         exec(code, {})
-    assert capsys.readouterr().out.splitlines().count("completed Noted.") == 1
+    assert capsys.readouterr().out.splitlines().count("succeeded Noted.") == 1
     assert json.loads((repo / "cursor.json").read_text())["after_seq"] > 0
 
 

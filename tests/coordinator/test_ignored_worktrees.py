@@ -84,5 +84,5 @@ def test_a_task_is_refused_beforehand_only_if_a_rule_takes_the_folder_back(sim, 
 @pytest.mark.parametrize(("gjc_version", "command"), [(OLDEST, "gjc --worktree"), (CURRENT, "gjc")])
 def test_no_line_is_added_where_no_worktree_is_made_inside(sim, checkout, command):
     with Coordinator(checkout, approver=AllowList("sessions"), session_command=command) as gjc:
-        assert gjc.run("Go.").state == "completed"
+        assert gjc.run("Go.").status == "succeeded"
     assert ".worktrees" not in excluded(checkout)

@@ -16,7 +16,7 @@ def asked(either, coordinate):
     either.script(Turn("Noted.", question="Round how?", options=["Half up", "Half even"]))
     gjc = coordinate()
     turn = gjc.wait(gjc.delegate("Fix totals."))
-    (question,) = turn.questions.require()
+    (question,) = turn.pending.require()
     return gjc, turn, question
 
 

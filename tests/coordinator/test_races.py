@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gjc_sdk import Answer, GjcError, UncertainError
-from gjc_sdk.coordinator import Delegation, delegation
+from gjc_sdk.coordinator import Delegation
 from gjc_sdk.testing import Turn
 from tests.support.checks import eventually, refused, told
 
@@ -92,16 +92,15 @@ def test_a_file_is_held_against_a_second_call_under_any_name(sim, coordinate, tm
 
 
 @pytest.mark.slow
-def test_a_callback_is_cancelled_when_its_question_is_answered_elsewhere(
-    sim, coordinate, monkeypatch
-):
-    monkeypatch.setattr(delegation, "_WATCH_QUESTION_AFTER", 0)
+def test_a_callback_is_cancelled_when_its_question_is_answered_elsewhere(sim, coordinate):
     sim.script(ASKS)
     other, cancelled = coordinate(), []
 
     async def think(question):
         try:
-            await asyncio.to_thread(other.answer, question, question, Answer.choose("Yes"))
+            await asyncio.to_thread(
+                other.answer, sim.sessions()[0].id, question, Answer.choose("Yes")
+            )
             await asyncio.Event().wait()
         except asyncio.CancelledError:
             cancelled.append(question.prompt)
@@ -128,7 +127,9 @@ def test_a_task_is_not_uncertain_when_only_its_sessions_start_is(
     ran = cli("delegate", "execute", "--allow=sessions", "--json", "--save", file, stdin="Go.")
 
     assert (ran.code, ran.json["certainty"]) == (exit_code, certainty)
-    assert file.exists() == (certainty == "unknown")
+    assert Delegation.from_json(file.read_text()).status == (
+        "running" if certainty == "unknown" else "not_started"
+    )
 
 
 def test_a_full_disk_does_not_deny_the_task(sim, coordinate, tmp_path, monkeypatch):
@@ -136,7 +137,7 @@ def test_a_full_disk_does_not_deny_the_task(sim, coordinate, tmp_path, monkeypat
         if sim.sessions():
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(delegation, "write_atomically", write)
+    monkeypatch.setattr("gjc_sdk._base.saved.write_atomically", write)
     with refused("unwritable_file", GjcError) as caught:
         coordinate().run("Go.", save_to=tmp_path / "task.json", op_ref="mine")
     assert (caught.value.certainty, caught.value.op_ref) == ("applied", "mine")

@@ -14,7 +14,7 @@ from gjc_sdk.coordinator.questions import listing_of
 from gjc_sdk.coordinator.reading import overview_of
 from gjc_sdk.coordinator.refusals import successful
 from gjc_sdk.coordinator.sessions import status_of
-from gjc_sdk.coordinator.turns import turn_of
+from gjc_sdk.coordinator.turns import turn_of, with_questions
 from tests.support.checks import refused, told
 from tests.support.recordings import ROOT, recording
 
@@ -110,19 +110,19 @@ def test_event_pages(name, kinds, after):
 @pytest.mark.parametrize(
     ("name", "state", "text", "streaming", "error"),
     [
-        ("09-read_turn", "completed", "Hello from the mock model.", False, None),
+        ("09-read_turn", "succeeded", "Hello from the mock model.", False, None),
         ("15-read_turn-question-pending", "running", None, True, None),
-        ("18-await_turn", "completed", "Thanks, noted.", False, None),
+        ("18-await_turn", "succeeded", "Thanks, noted.", False, None),
         ("25-await_turn-model-error", "failed", None, False, "agent_error"),
         ("errors/await_turn-timeout-stuck-active", "running", None, False, None),
     ],
 )
 def test_turns(name, state, text, streaming, error):
-    turn = turn_of(reply(name), "read_turn", NOON)
-    assert (turn.id, turn.state) == (arguments(name)["turn_id"], state)
-    assert (turn.ended, turn.error_code) == (state != "running", error)
+    turn = turn_of(reply(name), "read_turn", NOON).result
+    assert (turn.id, turn.status) == (arguments(name)["turn_id"], state)
+    assert (turn.ended, turn.reason) == (state != "running", error)
     assert told(turn.reply) == (("confirmed", None, text) if text else ("unknown", "null"))
-    assert (turn.live.require(), turn.streaming.require()) == (True, streaming)
+    assert (turn.live.require(), turn.working.require()) == (True, streaming)
 
 
 @pytest.mark.parametrize("name", ["11-list_questions-none", "20-list_questions-answered"])
@@ -133,12 +133,12 @@ def test_no_questions(name):
 def test_a_question_makes_an_active_turn_wait_and_keeps_its_binding_secret():
     listing = listing_of(reply("14-list_questions-pending"), None, NOON)
     turn = turn_of(reply("15-read_turn-question-pending"), "read_turn", NOON)
-    waiting = turn._with_questions(listing.questions)
+    waiting = with_questions(turn, listing.questions).result
 
-    (question,) = waiting.questions.require()
-    assert (waiting.state, waiting.status) == ("waiting_for_answer", "active")
+    (question,) = waiting.pending.require()
+    assert (waiting.status, waiting.recorded) == ("waiting_for_answer", "active")
     assert (question.id, question.prompt) == (QUESTION, "How should totals be rounded?")
-    assert [(o.id, o.label, o.recommended) for o in question.options] == [
+    assert [(o.value, o.label, o.recommended) for o in question.options] == [
         ("opt_0", "Half up", True),
         ("opt_1", "Banker's rounding", False),
     ]
@@ -164,9 +164,9 @@ def test_status_and_overview():
     overview = overview_of(reply("23-read_coordination_status"), NOON)
 
     assert (status.drivable, status.state.state) == (True, "completed")
-    assert [(turn.id, turn.state) for turn in overview.turns] == [
-        (ASKING, "completed"),
-        (HELLO, "completed"),
+    assert [(turn.id, turn.status) for turn in overview.turns] == [
+        (ASKING, "succeeded"),
+        (HELLO, "succeeded"),
     ]
     assert (overview.latest_seq, overview.complete, overview.reports) == (11, True, ())
     assert overview.open_questions.label == "unknown"

@@ -89,7 +89,7 @@ def test_namespaces_do_not_see_each_other(sim, coordinate):
     handle = coordinate(profile="one").delegate("Go.")
     with refused("unknown_turn"):
         coordinate(profile="two").status(handle)
-    assert coordinate(profile="one").status(handle).state == "completed"
+    assert coordinate(profile="one").status(handle).status == "succeeded"
 
 
 START_FAILURES = [

@@ -35,7 +35,7 @@ def test_a_list_says_when_a_session_could_not_be_read(sim, coordinate):
 def test_an_old_server_registers_a_foreign_session(old_sim, coordinate, repo):
     stranger, gjc = old_sim.add_session(repo), coordinate()
     gjc.register_session(stranger.id)
-    assert gjc.wait(gjc.send(stranger.id, "Go.")).state == "completed"
+    assert gjc.wait(gjc.send(stranger.id, "Go.")).status == "succeeded"
 
 
 def test_a_current_server_does_not(session, coordinate):
@@ -51,7 +51,7 @@ def test_a_prepared_session_takes_prompts_once_activated(either, coordinate, rep
     with refused("session_not_activated"):
         gjc.send(session, "Go.")
     gjc.activate_session(session)
-    assert gjc.wait(gjc.send(session, "Go.")).state == "completed"
+    assert gjc.wait(gjc.send(session, "Go.")).status == "succeeded"
 
 
 def test_a_refused_stop_is_never_stopped(either, coordinate):
@@ -76,7 +76,7 @@ def test_a_report_can_end_a_turns_record(either, coordinate):
 
     gjc.report("cancelled", turn=handle, summary="Not needed.", evidence=["README.md"])
 
-    assert gjc.status(handle).state == "cancelled"
+    assert gjc.status(handle).status == "cancelled"
     assert [(r.status, r.summary) for r in gjc.overview().reports] == [("cancelled", "Not needed.")]
 
 
@@ -100,5 +100,5 @@ def test_the_async_client_has_the_same_verbs(sim, repo):
         async with AsyncCoordinator(repo, approver=AllowList("sessions")) as gjc:
             return await gjc.run("Go.", workflow="plan")
 
-    assert asyncio.run(main()).state == "completed"
+    assert asyncio.run(main()).status == "succeeded"
     assert len(sim.calls("delegate_plan")) == 1

@@ -23,7 +23,7 @@ def test_a_prompt_becomes_a_turn_that_another_process_can_read(either, coordinat
 
     turn = coordinate(approver=None).wait(handle.turn_id)
 
-    assert (turn.state, turn.ended, turn.reply_whole) == ("completed", True, True)
+    assert (turn.status, turn.ended, not turn.reply.partial) == ("succeeded", True, True)
     assert (turn.reply.require(), prompts(either)) == ("Done.", ["--fix\nit & 直す"])
 
 
@@ -43,7 +43,7 @@ def test_a_server_that_dies_on_a_prompt_delivers_it_once(either, coordinate, whe
     session = gjc.start_session()
     either.crash("send_prompt", when=when)
 
-    assert gjc.wait(gjc.send(session, "Go.")).state == "completed"
+    assert gjc.wait(gjc.send(session, "Go.")).status == "succeeded"
     assert prompts(either) == ["Go."]
     assert len({call.input["idempotency_key"] for call in either.calls("send_prompt")}) == 1
 
@@ -54,7 +54,7 @@ def test_a_task_reported_as_failed_is_found_by_its_worktree(old_sim, coordinate)
 
     handle = gjc.delegate("Go.")
 
-    assert (handle.inferred, gjc.wait(handle).state) == (True, "completed")
+    assert (handle.inferred, gjc.wait(handle).status) == (True, "succeeded")
     assert len(prompts(old_sim)) == 1
 
 
@@ -94,7 +94,7 @@ def test_a_queued_prompt_goes_behind_a_running_turn(either, coordinate):
         gjc.send(session, "Two.")
     second = gjc.send(session, "Two.", queue=True, op_ref="b")
     assert caught.value.details["turn_id"] == first.turn_id
-    assert gjc.status(second).state == "queued"
+    assert (gjc.status(second).status, gjc.status(second).reason) == ("running", "queued")
 
     either.sessions()[0].finish_turn()
     assert gjc.wait(second).reply.require() == "Second."
@@ -107,7 +107,7 @@ def test_nothing_is_queued_onto_an_idle_session(either, coordinate):
     session = gjc.start_session()
     gjc.send(session, "One.")  # It ends at once, but nobody has read it.
 
-    assert gjc.wait(gjc.send(session, "Two.", queue=True)).state == "completed"
+    assert gjc.wait(gjc.send(session, "Two.", queue=True)).status == "succeeded"
     assert not any(call.input.get("queue") for call in either.calls("send_prompt"))
 
 
@@ -119,7 +119,8 @@ def test_force_supersedes_the_running_turn(either, coordinate):
 
     second = gjc.send(session, "Two.", force=True)
 
-    assert (gjc.status(first).state, gjc.wait(second).state) == ("superseded", "completed")
+    assert (gjc.status(first).status, gjc.status(first).reason) == ("cancelled", "superseded")
+    assert gjc.wait(second).ok
 
 
 def test_steering_adds_to_a_turn(sim, coordinate):
@@ -162,21 +163,22 @@ def test_a_wait_outlives_passing_failures_and_ends_at_a_final_one(sim, coordinat
 def test_a_turn_that_was_stopped_early_is_not_completed(old_sim, coordinate, reason, state):
     old_sim.script(Turn("Half of", reason=reason))
     result = coordinate().run("Go.")
-    assert (result.state, bool(result), bool(result.turn)) == (state, False, False)
+    assert (result.status, bool(result), bool(result.turn)) == (state, False, False)
 
 
 def test_a_wait_ends_at_our_deadline_with_the_turn_as_it_is(either, coordinate):
     either.script(ENDLESS)
     gjc = coordinate()
     turn = gjc.wait(gjc.delegate("Go."), timeout=1)
-    assert (turn.state, turn.ended, turn.reply.has_value) == ("running", False, False)
+    assert (turn.status, turn.ended, turn.reply.has_value) == ("running", False, False)
 
 
 def test_a_turn_that_stays_active_while_nothing_runs_is_stalled(old_sim, coordinate):
     old_sim.misrecord("stuck")
     result = coordinate(stall_after=0.05).run("Go.")
 
-    assert (result.state, result.turn.status, result.turn.ended) == ("stalled", "active", False)
+    assert (result.status, result.reason) == ("unknown", "stalled")
+    assert (result.turn.recorded, result.turn.ended) == ("active", False)
     assert result.turn.quiet_since is not None
     assert result.tail.require() == result.turn.reply.require() == "Done."
 
@@ -189,7 +191,11 @@ SPENT = Turn(error="You exceeded your current quota.", http_status=429)
 def test_a_reply_that_the_server_cut_comes_whole(sim, coordinate):
     sim.script(Turn(LONG))
     turn = coordinate().run("Go.").turn
-    assert (turn.reply.get(""), turn.reply_whole, turn.failure.require()) == (LONG, True, None)
+    assert (turn.reply.get(""), not turn.reply.partial, turn.failure.require()) == (
+        LONG,
+        True,
+        None,
+    )
 
 
 def test_a_long_reply_stays_whole_after_later_turns(either, coordinate):
@@ -208,7 +214,7 @@ def test_a_cut_reply_is_marked_once_its_session_is_gone(either, coordinate):
 
     turn = gjc.status(handle)
 
-    assert (*told(turn.reply)[:2], turn.reply_whole) == ("inferred", "partial", False)
+    assert (*told(turn.reply)[:2], not turn.reply.partial) == ("inferred", "partial", False)
     assert (turn.reply.get(), LONG.startswith(turn.reply.value)) == (None, True)
 
 
@@ -231,8 +237,8 @@ def test_a_failed_turn_gives_the_providers_cause(either, coordinate):
     either.script(SPENT)
     turn = coordinate().run("Go.").turn
     failure = turn.failure.require()
-    assert (turn.state, failure.status, failure.quota_spent) == ("failed", 429, True)
-    assert "exceeded your current quota" in turn.error_message
+    assert (turn.status, failure.status, failure.quota_spent) == ("exhausted", 429, True)
+    assert "exceeded your current quota" in turn.message
 
 
 def test_a_failure_that_the_server_missed_is_not_waited_for(old_sim, cli, monkeypatch):
@@ -242,7 +248,7 @@ def test_a_failure_that_the_server_missed_is_not_waited_for(old_sim, cli, monkey
 
     ran = cli("delegate", "execute", "--allow", "sessions", "--timeout", 20, stdin="Go.")
 
-    assert (ran.code, "HTTP 429" in ran.out, "attach" in ran.out) == (1, True, False)
+    assert (ran.code, "HTTP 429" in ran.out, "attach" in ran.out) == (75, True, False)
 
 
 @pytest.mark.parametrize(
@@ -251,7 +257,7 @@ def test_a_failure_that_the_server_missed_is_not_waited_for(old_sim, cli, monkey
 def test_ended_is_not_completed(old_sim, coordinate, play, state):
     old_sim.script(play)
     turn = coordinate().run("Go.").turn
-    assert (turn.state, turn.ended) == (state, True)
+    assert (turn.status, turn.ended) == (state, True)
 
 
 def test_a_dead_session_shows_both_opinions_and_takes_no_write(either, coordinate):
@@ -262,7 +268,7 @@ def test_a_dead_session_shows_both_opinions_and_takes_no_write(either, coordinat
 
     status = gjc.session_status(handle)
     assert (status.live.require(), status.live.source) == (False, "read_status")
-    assert (status.turn.status, status.turn.live.source) == ("active", "read_turn")
+    assert (status.turn.recorded, status.turn.live.source) == ("active", "read_turn")
     with refused("session_not_live"):
         gjc.send(handle, "More.", force=True)
     assert either.calls("send_prompt") == []

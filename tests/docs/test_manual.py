@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from string import Template
 from textwrap import dedent
+from typing import get_args
 
 import attrs
 import pytest
@@ -189,7 +190,7 @@ def test_the_service_starts_what_the_installer_prints(session, cli, repo, tmp_pa
     ("page", "names"),
     [
         ("operating", list(Status)),
-        ("following", list(UpdateKind)),
+        ("following", get_args(UpdateKind)),
         ("unattended", list(attrs.fields_dict(Settings))),
     ],
 )

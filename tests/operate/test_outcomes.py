@@ -11,24 +11,24 @@ from tests.support.versions import RESIDENT, on
 
 LONG = "가재 " * 10_000
 ENDINGS = [
-    (Turn("Done."), "succeeded", "end_turn"),
-    (Turn(""), "no_result", "end_turn"),
+    (Turn("Done."), "succeeded", None),
+    (Turn(""), "no_result", None),
     (Turn("I was", reason="cancelled"), "cancelled", "cancelled"),
     (Turn("I was", reason="max_tokens"), "cut_short", "max_tokens"),
     (Turn("I was", reason="max_turn_requests"), "cut_short", "max_turn_requests"),
     (Turn("I won't.", reason="refusal"), "cut_short", "refusal"),
-    (Turn(LONG), "succeeded", "end_turn"),
+    (Turn(LONG), "succeeded", None),
 ]
 
 
-@pytest.mark.parametrize(("turn", "status", "reason"), ENDINGS, ids=[e[2] for e in ENDINGS])
+@pytest.mark.parametrize(("turn", "status", "reason"), ENDINGS, ids=[e[2] or e[1] for e in ENDINGS])
 def test_ended_is_not_succeeded(gjc, sim, session, turn, status, reason):
     sim.script(turn)
 
     outcome = gjc.wait(gjc.send(None, "Fix it"))
 
     assert (outcome.status, outcome.reason, outcome.ended) == (status, reason, True)
-    assert (outcome.reply.value, outcome.reply_whole) == (turn.reply, True)
+    assert (outcome.reply.value, not outcome.reply.partial) == (turn.reply, True)
     assert outcome.goal_continues.require() is False
     assert Outcome.from_json(outcome.to_json()).status is Status(status)
 
@@ -36,7 +36,7 @@ def test_ended_is_not_succeeded(gjc, sim, session, turn, status, reason):
 @pytest.mark.parametrize(
     ("name", "path", "expected"),
     [
-        ("gjc-0.16/0.16.3-send-wait-ok.json", "statusDetail", ("succeeded", "end_turn")),
+        ("gjc-0.16/0.16.3-send-wait-ok.json", "statusDetail", ("succeeded", None)),
         ("gjc-0.16/0.16.3-send-wait-failed.json", "statusDetail", ("failed", "agent_error")),
         ("gjc-0.16/0.16.3-status-failed.json", "status", ("failed", "agent_error")),
         ("gjc-0.12/streaming/turn.prompt_status.json", None, ("running", None)),
@@ -74,7 +74,7 @@ def test_a_reply_that_gjc_cut_says_so_if_the_rest_cannot_be_read(gjc, sim, sessi
 
     outcome = gjc.wait(gjc.send(None, "Fix it"))
 
-    assert (outcome.status, outcome.reply_whole, outcome.reply.reason) == (
+    assert (outcome.status, not outcome.reply.partial, outcome.reply.reason) == (
         "succeeded",
         False,
         "partial",
@@ -137,4 +137,4 @@ def test_a_look_that_our_deadline_cuts_does_not_spoil_the_one_before(gjc, sim, s
 
     outcome = gjc.wait(handle, timeout=1)
 
-    assert (outcome.status, outcome.reason, outcome.pending.require()) == ("running", None, ())
+    assert (outcome.status, outcome.reason, outcome.pending.require()) == ("running", "timeout", ())

@@ -7,7 +7,7 @@ from typing import Literal
 import attrs
 import pytest
 
-from gjc_sdk.operate.output import Output
+from gjc_sdk.runner.output import Output
 from tests.support.checks import refused
 
 

@@ -21,7 +21,7 @@ def test_the_reply_is_given_at_every_length(gjc, sim, session):
     outcomes = [gjc.wait(gjc.send(None, "Go")) for _ in replies]
 
     assert [outcome.reply.get() for outcome in outcomes] == replies
-    assert all(outcome.status == "succeeded" and outcome.reply_whole for outcome in outcomes)
+    assert all(outcome.status == "succeeded" and not outcome.reply.partial for outcome in outcomes)
     assert session.open_cursors == 0
 
 
@@ -60,8 +60,9 @@ def test_a_failed_turn_says_why(gjc, sim, session):
 
     bad, spent = (gjc.wait(gjc.send(None, "Go")) for _ in range(2))
 
+    assert (bad.status, spent.status) == ("failed", "exhausted")
     for outcome, status, message in ((bad, 400, BAD_REQUEST), (spent, 429, QUOTA)):
-        assert (outcome.status, str(status) in outcome.message) == ("failed", True)
+        assert str(status) in outcome.message
         assert message in outcome.message
         failure = outcome.failure.require()
         assert (failure.status, failure.quota_spent) == (status, status == 429)
@@ -89,4 +90,4 @@ def test_the_command_prints_the_reply_or_the_cause(cli, sim, session):
     )
 
     assert (done.code, "Totals are rounded." in done.out) == (0, True)
-    assert (failed.code, "429" in failed.out, QUOTA in failed.out) == (1, True, True)
+    assert (failed.code, "429" in failed.out, QUOTA in failed.out) == (75, True, True)

@@ -9,7 +9,7 @@ import attrs
 import pytest
 
 from gjc_sdk import AllowList, Answer, ConsentError, GjcError, RunResult, UncertainError
-from gjc_sdk.operate import supervising
+from gjc_sdk.runner import budget
 from gjc_sdk.testing import Turn
 from tests.support.checks import eventually, refused
 from tests.support.schemas import conforming
@@ -190,7 +190,7 @@ def test_no_prompt_is_sent_once_the_time_or_the_money_is_gone(gjc, sim):
 
 @on(RESIDENT)
 def test_a_capped_run_stops_when_its_cost_cannot_be_read(gjc, sim, monkeypatch):
-    monkeypatch.setattr(supervising, "UNREAD_COST_SECONDS", 0.01)
+    monkeypatch.setattr(budget, "UNREAD_COST_SECONDS", 0.01)
     sim.script(Turn(seconds=math.inf))
     sim.fail("session.stats", skip=1, times=None)
 
@@ -340,7 +340,7 @@ def test_a_killed_run_goes_on_and_does_nothing_twice(gjc, sim, repo, tmp_path, c
     with subprocess.Popen([sys.executable, "-c", PROGRAM, repo, path]) as process:
         sim.wait_for(call, timeout=60)
         eventually(lambda: when == "before" or any(s.applied(call) for s in sim.sessions()))
-        with refused("run_in_progress"):
+        with refused("file_in_use"):
             gjc.run("Go", save_to=path)
         process.kill()
     result = gjc.run("Go", save_to=path)

@@ -65,7 +65,7 @@ def test_a_failed_turn_ends_its_stream_with_the_cause(gjc, sim, session):
     *_, end = gjc.stream(session.id, "Go")
 
     failure = end.outcome.failure.require()
-    assert (end.outcome.status, failure.status, failure.quota_spent) == ("failed", 429, True)
+    assert (end.outcome.status, failure.status, failure.quota_spent) == ("exhausted", 429, True)
 
 
 @on(OLDEST, CURRENT)

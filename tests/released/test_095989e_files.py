@@ -19,8 +19,8 @@ from gjc_sdk import afk, coordinator, hermes, tasks, watch
 from gjc_sdk.selftest.report import Selftest
 from gjc_sdk.testing import Turn
 from gjc_sdk.webhook import Outbox, Verifier, load_settings
+from tests.released.comparing import assert_whole, cut_to
 from tests.released.stages import HOME, PROMPT, STORED, names
-from tests.released.test_stored_files import cut_to
 from tests.support.checks import GJC_SDK, refused
 from tests.support.repos import make_repo
 from tests.support.schemas import conforming
@@ -43,7 +43,7 @@ DOCUMENTS = {
     "sessions": gjc_sdk.Sessions,
     "snapshot": gjc_sdk.Snapshot,
     "transcript": gjc_sdk.Transcript,
-    "turn": coordinator.Turn,
+    "turn": coordinator.CoordinatorTurn,
     "turn-handle": coordinator.TurnHandle,
 }
 READ_BY_USERS = sorted(
@@ -57,7 +57,7 @@ def test_a_document_is_read_without_loss(path):
 
     written_again = DOCUMENTS[path.stem].from_json(path.read_bytes()).to_dict()
 
-    assert cut_to(stored, written_again) == stored
+    assert_whole(stored, conforming(written_again))
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.operate.waiting import Waited
 from gjc_sdk.testing import Simulator
 from gjc_sdk.webhook import Outbox, Verifier, load_settings
+from tests.released.comparing import assert_whole, cut_to
 from tests.support.schemas import conforming
 from tests.webhook.receiver import SECRET, Receiver, as_toolkit, chat, send
 
@@ -37,26 +38,16 @@ DOCUMENTS = {
     "snapshot": gjc_sdk.Snapshot,
     "snapshots": gjc_sdk.Snapshots,
     "transcript": gjc_sdk.Transcript,
-    "turn": coordinator.Turn,
+    "turn": coordinator.CoordinatorTurn,
     "turn-handle": coordinator.TurnHandle,
     "wait": Waited,
 }
 NAMED_FILES = [
     *STORED.rglob("ctx-*"),
-    *STORED.glob("documents/*"),
     *STORED.glob("state/**/*.json"),
     *STORED.glob("hermes/gjc-sdk/**/*.json"),
     STORED / "replies.jsonl",
 ]
-
-
-def cut_to(old, new):
-    """Drop the keys that a later release added, so that the rest can be compared."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {key: cut_to(old[key], new[key]) for key in old if key in new}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(cut_to, old, new))
-    return new
 
 
 def watcher_file(repo):
@@ -92,7 +83,7 @@ def test_a_document_is_read_without_loss(path):
 
     written_again = DOCUMENTS[path.stem].from_json(path.read_bytes()).to_dict()
 
-    assert cut_to(stored, written_again) == stored
+    assert_whole(stored, conforming(written_again))
 
 
 def test_the_settings_load(state):

@@ -215,7 +215,7 @@ def test_a_plan_still_waits_for_approval(stage):
 
     result = delegate(at, workflow="plan", on_question=yes)
 
-    assert (result.state, result.ok) == ("planned", True)
+    assert (result.status, result.reason) == ("succeeded", "planned")
     assert (len(at.prompts()), at.writes("workflow.gate_answer")) == (1, [])
 
 
@@ -224,6 +224,6 @@ def test_a_delegation_that_spent_its_quota_is_not_repeated(stage):
 
     result = delegate(at)
 
-    assert not result.ok
+    assert result.status == "exhausted"
     assert "exceeded your current quota" in result.turn.failure.require().message
     assert len(at.prompts()) == 1

@@ -101,7 +101,7 @@ def test_a_killed_run_goes_on_where_it_was(sim, repo, cli, tasks_file):
     with subprocess.Popen(argv, cwd=repo, stderr=subprocess.PIPE, text=True) as child:
         assert any("a: running" in line for line in child.stderr)
         sim.wait_for("turn.prompt", timeout=60)
-        assert "run_in_progress" in cli("run", path).err
+        assert "file_in_use" in cli("run", path).err
         child.kill()
     assert cli("report", path, "--json").json["tasks"][0]["reason"] == "not_followed"
     sim.sessions()[0].finish_turn()

@@ -3,20 +3,67 @@
 Each `type: ignore` marks an error that has to be found: mypy reports one that is not needed.
 """
 
-from typing import assert_type
+from dataclasses import dataclass
+from typing import Any, assert_type
 
-from gjc_sdk import AsyncClient, Client, Gate, Handle, Outcome, Snapshot, State, Status, Waited
+from gjc_sdk import (
+    Answer,
+    AsyncClient,
+    Client,
+    Coordinator,
+    Gate,
+    Handle,
+    Outcome,
+    RunResult,
+    Snapshot,
+    State,
+    Status,
+    ToolCall,
+    Waited,
+    WorkResult,
+)
+from gjc_sdk.tasks import TaskQueue
 
 
-def misspelt_words_are_errors(snap: Snapshot, outcome: Outcome) -> list[bool]:
+@dataclass
+class Rules:
+    rate: float
+
+
+def words_and_members_both_compare(snap: Snapshot, outcome: Outcome) -> list[bool]:
     return [
         snap.state.require() == "idle",
         snap.state.require() is State.IDLE,
-        snap.state.require() == "idel",  # type: ignore[comparison-overlap]
-        snap.state.get() == "wroking",  # type: ignore[comparison-overlap]
         outcome.status == "succeeded",
         outcome.status is Status.SUCCEEDED,
-        outcome.status == "suceeded",  # type: ignore[comparison-overlap]
+    ]
+
+
+def the_output_has_the_class_that_was_given(gjc: Client) -> None:
+    assert_type(gjc.run("Go", output=Rules).output, Rules)
+    assert_type(gjc.run("Go", output={"type": "object"}).output, Any)
+    assert_type(gjc.run("Go"), RunResult)
+
+
+def an_update_narrows_by_its_kind(gjc: Client) -> None:
+    for update in gjc.stream(None, "Go"):
+        if update.kind == "text":
+            assert_type(update.text, str)
+        elif update.kind == "tool_started":
+            assert_type(update.call, ToolCall)
+        elif update.kind == "question":
+            gjc.answer(None, update.question, Answer.choose(update.question.options[0].label))
+        elif update.kind == "edned":  # type: ignore[comparison-overlap]
+            pass
+
+
+def one_handler_takes_every_result(gjc: Client, coordinator: Coordinator) -> list[WorkResult]:
+    return [
+        gjc.send_and_wait(None, "Go"),
+        gjc.run("Go"),
+        coordinator.wait("turn"),
+        coordinator.run("Go"),
+        *TaskQueue().report().tasks,
     ]
 
 

@@ -63,7 +63,7 @@ def test_each_turn_between_two_looks_of_a_settled_session(which, request, repo, 
     assert [event.type for event in events[::2]] == ["work_started"] * 5
     assert [(e.type, e.status, e.reason, e.quota_spent) for e in events[1::2]] == [
         ("work_finished", "succeeded", None, None),
-        ("turn_failed", "failed", "http_429", True),
+        ("turn_failed", "exhausted", "http_429", True),
         ("work_finished", "no_result", None, None),
         ("turn_failed", "failed", "http_400", False),
         ("work_finished", "succeeded", None, None),
@@ -93,7 +93,7 @@ def test_a_failure_is_reported_though_a_goal_stays_active(sim, session, look, pl
         "goal.list/get", [{"enabled": True, "goal": {"objective": "x", "status": "active"}}]
     )
 
-    assert ends(look()) == [("turn_failed", "failed")]
+    assert ends(look()) == [("turn_failed", "exhausted")]
     assert look() == []
 
 
@@ -151,7 +151,7 @@ def test_it_says_when_turns_may_have_been_missed(sim, session, look, play):
     unread = look() + look(settle=INSTANT) + look(settle=INSTANT)
     assert [(e.type, e.reason) for e in unread] == [("turns_missed", "history_unreadable")]
     sim.clear_faults()
-    assert ends(look()) == [("turn_failed", "failed")]
+    assert ends(look()) == [("turn_failed", "exhausted")]
 
 
 def test_the_brokers_routine_renewal_wakes_no_host(sim, session, look):

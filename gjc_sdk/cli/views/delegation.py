@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 from gjc_sdk._base.text import printable, quoted
 from gjc_sdk.classify.field import items_of
+from gjc_sdk.classify.judge import PLANNED
+from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.texts import known
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.transport.program import CommandLine
 
 if TYPE_CHECKING:
-    from gjc_sdk.coordinator import CoordinatorEvent, CoordinatorTurn, Delegation, Question
+    from gjc_sdk.coordinator import CoordinatorEvent, CoordinatorTurn, Delegation
 
 
 def event(happened: CoordinatorEvent) -> str:
@@ -20,7 +23,7 @@ def event(happened: CoordinatorEvent) -> str:
     return printable(f"{clock}  {happened.kind:<22} {subject}")
 
 
-def question(asked: Question) -> str:
+def question(asked: Gate) -> str:
     return f"Question:\n{texts.question(asked)}"
 
 
@@ -37,27 +40,31 @@ def plan(result: Delegation) -> str:
 def delegation(result: Delegation, command: CommandLine) -> str:
     turn, handle = result.turn, result.handle
     assert handle is not None
-    code, message = (None, None) if turn is None else (turn.error_code, turn.error_message)
     facts = [
         f"Turn: {handle.turn_id}" + " (inferred: GJC's reply did not name it)" * handle.inferred,
         f"Session: {handle.session_id}" + " (stopped)" * result.stopped.get(False),
         *([f"Branch: {result.worktree}"] if result.worktree else []),
         *([f"Artifact: {turn.artifact_path}"] if turn is not None and turn.artifact_path else []),
+        *(
+            [f"Cost: {result.cost.value:,.4f}, {known(result.cost)}"]
+            if result.cost.has_value
+            else []
+        ),
         *result.problems,
     ]
-    lines = [texts.verdict(result.state, code, message), *map(printable, facts)]
-    flags = ["--allow", "questions"] * (result.state in ("waiting_for_answer", "planned"))
+    lines = [texts.verdict(result.status, result.reason, result.message), *map(printable, facts)]
+    flags = ["--allow", "questions"] * bool(items_of(result.pending))
     attach = printable(command("delegate attach", handle.turn_id, flags=flags))
     if turn is None:
         return "\n".join([*lines, f"Go on with: {attach}"])
-    if result.state == "planned":
-        lines += [plan(result), *map(question, items_of(turn.questions))]
+    if result.reason == PLANNED:
+        lines += [plan(result), *map(question, items_of(turn.pending))]
         return "\n".join([*lines, f"Nothing is approved. To answer: {attach}"])
     # An open turn has a failure or a reply only if its session says that it is over.
-    missed = not turn.ended and (turn.state == "failed" or bool(turn.replies))
+    missed = not turn.ended and (turn.status in FAILURES or bool(turn.replies))
     if missed:
         lines.append("The session says that the turn is over, but the Coordinator missed its end.")
-    elif not result.finished:
+    elif result.ended_at is None:
         lines += [*_unfinished(turn, command), f"Go on with: {attach}"]
     elif result.ok and not turn.at_rest.has_value:
         lines.append(f"Whether the agent had more to do after its turn is {known(turn.at_rest)}.")
@@ -67,26 +74,26 @@ def delegation(result: Delegation, command: CommandLine) -> str:
         lines.append("The session's latest message, which may be an earlier turn's:")
         lines.append(quoted(result.tail.value))
     if turn.reply.has_value and turn.reply.value:
-        part = "Reply" if turn.reply_whole else "Part of the reply"
-        so_far = " so far" * (turn.ended and not result.finished)
+        part = "Part of the reply" if turn.reply.partial else "Reply"
+        so_far = " so far" * (turn.ended and result.ended_at is None)
         lines += [f"{part}{so_far}, {known(turn.reply)}:", quoted(turn.reply.value)]
     return "\n".join(lines)
 
 
 def _unfinished(turn: CoordinatorTurn, command: CommandLine) -> list[str]:
-    lines = list(map(question, items_of(turn.questions)))
+    lines = list(map(question, items_of(turn.pending)))
     if turn.ended and turn.at_rest.get() is False:
         goal = ": its goal is still active" * turn.goal_continues.get(False)
         lines.insert(0, f"The turn has ended, but the agent is not at rest{goal}.")
-    if turn.questions.reason == "unsupported_gate":
+    if turn.pending.reason == "unsupported_gate":
         snapshot = printable(command("snapshot", turn.session_id))
         lines.append(f"The Coordinator cannot carry this question. See it with: {snapshot}")
-    elif not turn.questions.has_value:
-        lines.append(f"Whether a question waits is {known(turn.questions)}.")
+    elif not turn.pending.has_value:
+        lines.append(f"Whether a question waits is {known(turn.pending)}.")
     if turn.quiet_since is not None:
         seen = "is not working" if turn.live.get(False) else "does not answer"
         lines.append(
-            f"GJC calls the turn {printable(turn.status)}, but the session {seen} "
+            f"GJC calls the turn {printable(str(turn.recorded))}, but the session {seen} "
             f"(so since {turn.quiet_since.astimezone():%H:%M:%S}). Do not send the task again."
         )
     return lines

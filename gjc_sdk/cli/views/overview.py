@@ -42,6 +42,7 @@ _GROUPS: dict[Group, tuple[str, str]] = {
 _TURNS: dict[str, str] = {
     Status.SUCCEEDED: "ok",
     Status.FAILED: "FAILED",
+    Status.EXHAUSTED: "QUOTA",
     Status.NO_RESULT: "empty",
     Status.CANCELLED: "stopped",
 }
@@ -224,9 +225,7 @@ def _activity(row: OverviewRow) -> Text:
 
 
 def _question(gate: Gate) -> str:
-    options = (
-        f"{n} {in_quotes(str(o.label or o.value))}" for n, o in enumerate(gate.options[:9], 1)
-    )
+    options = (f"{n} {in_quotes(str(o.label))}" for n, o in enumerate(gate.options[:9], 1))
     return "  ".join([f"asks {in_quotes(gate.prompt or '')}", *options])
 
 

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import State
+from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import ago, in_quotes, label, plain, table
 from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, ToolCall, count_progress
@@ -143,7 +144,7 @@ def _turn(turn: PastTurn | None) -> Text:
         return _none()
     cause = f" {in_quotes(str(turn.failure))}" if turn.failure else ""
     drawn = plain(f"{turn.status.replace('_', ' ').capitalize()}.{cause}")
-    drawn.stylize("bold red" if turn.status == "failed" else "")
+    drawn.stylize("bold red" if turn.status in FAILURES else "")
     return drawn
 
 
@@ -166,6 +167,6 @@ def _gates(gates: tuple[Gate, ...]) -> Text:
     lines = []
     for gate in gates:
         lines.append(_brief(gate.prompt or gate.kind or "(no text)"))
-        lines += [_brief(f"{n}. {o.label or o.value}") for n, o in enumerate(gate.options, 1)]
+        lines += [_brief(f"{n}. {o.label}") for n, o in enumerate(gate.options, 1)]
         lines.append(plain(gate.id, "dim"))
     return Text("\n").join(lines) if lines else _none()

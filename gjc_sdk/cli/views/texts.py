@@ -13,9 +13,10 @@ from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk.classify.field import Field, items_of
+from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
 from gjc_sdk.inspect.changes import GitChanges
 from gjc_sdk.inspect.diff import Diff
-from gjc_sdk.inspect.records import AnyQuestion, Gate, ToolCall
+from gjc_sdk.inspect.records import Gate, ToolCall
 from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Handle, Outcome
@@ -24,7 +25,7 @@ from gjc_sdk.transport.program import CommandLine
 
 _ONE_LINE = 60
 # The statuses whose messages this package writes.
-_OURS = ("running", "waiting_for_answer", "unknown")
+_OURS = {*UNDER_WAY, *STOPPED_BY_US, Status.UNKNOWN}
 
 
 def known(field: Field[Any]) -> str:
@@ -74,7 +75,7 @@ def tool_call(call: ToolCall, width: int | None) -> str:
 
 def verdict(status: str, reason: str | None, message: str | None) -> str:
     """Say how a turn stands. The message of a failure is GJC's or a provider's, so it is quoted."""
-    why = f" ({reason})" if reason not in (None, "end_turn") else ""
+    why = f" ({reason})" if reason else ""
     ours = printable(f"{status.replace('_', ' ').capitalize()}{why}.")
     if not message:
         return ours
@@ -122,13 +123,13 @@ def outcome(result: Outcome, command: CommandLine, *, with_reply: bool = True) -
     lines = [verdict(result.status, result.reason, result.message)]
     if result.goal_continues.get(False):
         lines.append("An active goal keeps the agent running after this turn.")
-    if result.ended and result.working.get():
+    if result.ended and result.working.get() and not result.message:
         lines += filter(None, [signs_of_work(result.working.get(), result.unchanged_since)])
     lines += [asking(result.session_id, gate, command) for gate in result.questions]
     if with_reply and result.reply.has_value and result.reply.value:
-        part = "Reply" if result.reply_whole else "Part of the reply"
+        part = "Part of the reply" if result.reply.partial else "Reply"
         lines += [f"{part}, {known(result.reply)}:", quoted(result.reply.value.rstrip("\n"))]
-    if not result.ended:
+    if not result.ended or result.status in UNDER_WAY:
         again = command("status", result.session_id, result.op_ref)
         lines.append(f"Look again with: {printable(again)}")
     return "\n".join(line.rstrip(" ") for line in lines)
@@ -143,15 +144,15 @@ def signs_of_work(working: bool | None, unchanged_since: Field[datetime]) -> str
     return words.strip()
 
 
-def question(gate: AnyQuestion) -> str:
+def question(gate: Gate) -> str:
     options = (
-        printable(f"  {n}. {option.label or option.value}{' (recommended)' * option.recommended}")
+        printable(f"  {n}. {option.label}{' (recommended)' * option.recommended}")
         for n, option in enumerate(gate.options, 1)
     )
     return quoted("\n".join([gate.prompt or "(no text)", *options]))
 
 
-def how_to_answer(asked: AnyQuestion) -> str:
+def how_to_answer(asked: Gate) -> str:
     ways = [
         ("numbers, with commas" if asked.multi else "a number") * bool(asked.options),
         "- for none" * asked.allow_empty,

@@ -6,7 +6,7 @@ from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import duration
 from gjc_sdk.cli.views.quotes import Quote, fold_quotes
-from gjc_sdk.operate.updates import Update, UpdateKind
+from gjc_sdk.operate.updates import AnyUpdate, EndUpdate
 from gjc_sdk.transport.program import CommandLine
 
 _GAP = "There is no live connection, so updates come from the session's history, with a delay."
@@ -21,10 +21,10 @@ class UpdateView:
         self._quote = Quote(width)
         self._has_text = False
 
-    def __call__(self, update: Update) -> str:
-        if update.kind == UpdateKind.TEXT:
+    def __call__(self, update: AnyUpdate) -> str:
+        if update.kind == "text":
             self._has_text = True
-            return self._quote.add(update.text or "")
+            return self._quote.add(update.text)
         if not (lines := self._lines(update)):
             return ""
         return f"{self.end()}{fold_quotes(printable(lines, multiline=True), self._width)}\n"
@@ -33,19 +33,19 @@ class UpdateView:
         """Return what ends a line of text that is still open."""
         return self._quote.end()
 
-    def _lines(self, update: Update) -> str:
-        if update.kind == UpdateKind.TOOL_STARTED and update.call is not None:
+    def _lines(self, update: AnyUpdate) -> str:
+        if update.kind == "tool_started":
             return texts.tool_call(update.call, self._width)
-        if update.kind == UpdateKind.TOOL_FINISHED and update.is_error:
-            return f"* {excerpt(update.tool or 'The tool', 40)} failed."
-        if update.kind == UpdateKind.QUESTION and update.question is not None:
+        if update.kind == "tool_finished" and update.is_error:
+            return f"* {excerpt(update.tool, 40)} failed."
+        if update.kind == "question":
             asking = texts.asking(update.session_id, update.question, self._command)
             return f"The agent waits for an answer:\n{asking}"
-        if update.kind == UpdateKind.ENDED:
+        if update.kind == "ended":
             return self._ending(update)
-        return _GAP * (update.kind == UpdateKind.GAP)
+        return _GAP * (update.kind == "gap")
 
-    def _ending(self, update: Update) -> str:
+    def _ending(self, update: EndUpdate) -> str:
         lines = []
         if update.outcome is not None:
             lines.append(
@@ -55,8 +55,6 @@ class UpdateView:
             lines.append(texts.verdict(update.turn.status, None, str(update.turn.failure or "")))
         self._has_text = False
         time = "unknown" if update.seconds is None else duration(update.seconds)
-        cost = "unknown"
-        if update.cost is not None:
-            label = update.cost.label
-            cost = f"{update.cost.value:,.4f} ({label})" if update.cost.has_value else label
+        label = update.cost.label
+        cost = f"{update.cost.value:,.4f} ({label})" if update.cost.has_value else label
         return "\n".join([*lines, f"Time: {time}. Cost: {cost}."])

@@ -120,14 +120,14 @@ def coordinator(case: Case) -> None:
         session = gjc.start_session(worktree="rounding")
         expect("the sessions", [row.id for row in gjc.sessions()], [session.session_id])
         handle = _send_twice(gjc, str(session.session_id), case.prompt(ASK, Say("Thanks, noted.")))
-        asked = known("the questions", gjc.wait(handle, timeout=case.timeout).questions)
+        asked = known("the questions", gjc.wait(handle, timeout=case.timeout).pending)
         expect("the questions", [question.prompt for question in asked], [QUESTION])
         expect("answered", gjc.answer(session, asked[0], Answer.choose(OPTIONS[0])).applied, True)
         # Which refusal it is depends on whether the Coordinator still lists the question.
         with refused("a second answer", "already_answered", "question_not_pending"):
             gjc.answer(session, asked[0], Answer.choose(OPTIONS[0]))
         turn = gjc.wait(handle, timeout=case.timeout)
-        expect("the turn", (str(turn.state), turn.reply.get()), ("completed", "Thanks, noted."))
+        expect("the turn", (str(turn.status), turn.reply.get()), ("succeeded", "Thanks, noted."))
         kinds = {str(event.kind) for event in gjc.events(session=session, follow=False)}
         expect("the missing events", {"question.opened", "turn.completed"} - kinds, set())
         expect("an artifact", gjc.artifact("cart.py"), "total = 1\n")
@@ -166,7 +166,7 @@ def delegate(case: Case) -> None:
             save_to=case.repo.with_name("task.json"),
             timeout=3 * case.timeout,
         )
-    expect("state, problems", (str(result.state), result.problems), ("completed", ()))
+    expect("status, problems", (str(result.status), result.problems), ("succeeded", ()))
     expect("the reply", result.turn and result.turn.reply, "Delegated.")
     expect("stopped", result.stopped, True)
 

@@ -1,5 +1,7 @@
 """Following work as it happens: stream, tail, overview and run."""
 
+from collections.abc import Sequence
+
 import attrs
 
 from gjc_sdk import Answer, OverviewRow, RunResult, Update
@@ -25,7 +27,7 @@ class Rules:
     rate: int
 
 
-def _story(updates: list[Update]) -> list[str]:
+def _story(updates: Sequence[Update]) -> list[str]:
     """Describe each update in a few words. Text may come in any pieces, so these are joined."""
     story: list[str] = []
     for update in updates:

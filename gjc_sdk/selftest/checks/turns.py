@@ -46,9 +46,9 @@ def http_400(case: Case) -> None:
 
 @check("telling a spent quota from other failures, and exit code 75", series="turns")
 def http_429(case: Case) -> None:
-    """A spent quota is a failed turn, and is recognised."""
+    """A spent quota is recognised, and its turn is exhausted."""
     outcome = case.play(Refuse(429, "You exceeded your current quota, please check your plan."))
-    expect("the turn's status", outcome.status, "failed")
+    expect("the turn's status", outcome.status, "exhausted")
     failure = known("the failure", outcome.failure)
     expect("status, quota_spent", failure and (failure.status, failure.quota_spent), (429, True))
 

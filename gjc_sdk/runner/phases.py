@@ -1,0 +1,62 @@
+"""Where a task stands between its start and its end, and what moves it on. No I/O.
+
+A task's phase is saved before the step that it announces is taken. So the same call can go on
+after a crash at any point:
+
+*Opening.* The session's create has a saved key, under which GJC replays it and makes no second one.
+
+*Sending.* The prompt has a saved reference, which GJC takes only once. It is sent again only if it
+is known not to have arrived, or if repeating the reference is the way to find out.
+
+*Following.* Nothing is sent but answers. A task can be left here, as at a question, and taken up.
+
+*Ending.* The result is saved, since it could not be read once the session is closed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum, StrEnum, auto
+
+
+class Phase(StrEnum):
+    NEW = "new"
+    OPENING = "opening"
+    READY = "ready"
+    SENDING = "sending"
+    FOLLOWING = "following"
+    ENDING = "ending"
+    DONE = "done"
+
+
+class Event(Enum):
+    BEGUN = auto()
+    OPENED = auto()
+    UNDONE = auto()
+    """The task could not be started, and nothing is left of the try."""
+    OUT_OF_TIME = auto()
+    GOING_OUT = auto()
+    REFUSED = auto()
+    TAKEN = auto()
+    OVER = auto()
+    CLEARED = auto()
+    REOPENED = auto()
+    """The caller has come back for more clearing up than the first call asked for."""
+
+
+TRANSITIONS: Mapping[tuple[Phase, Event], Phase] = {
+    (Phase.NEW, Event.BEGUN): Phase.OPENING,
+    (Phase.OPENING, Event.OPENED): Phase.READY,
+    (Phase.OPENING, Event.UNDONE): Phase.NEW,
+    (Phase.READY, Event.GOING_OUT): Phase.SENDING,
+    (Phase.READY, Event.OUT_OF_TIME): Phase.ENDING,
+    (Phase.READY, Event.UNDONE): Phase.NEW,
+    (Phase.SENDING, Event.GOING_OUT): Phase.SENDING,
+    (Phase.SENDING, Event.REFUSED): Phase.READY,
+    (Phase.SENDING, Event.TAKEN): Phase.FOLLOWING,
+    (Phase.FOLLOWING, Event.OVER): Phase.ENDING,
+    (Phase.ENDING, Event.CLEARED): Phase.DONE,
+    (Phase.DONE, Event.REOPENED): Phase.ENDING,
+}
+
+BEFORE_SENDING = frozenset({Phase.NEW, Phase.OPENING, Phase.READY})

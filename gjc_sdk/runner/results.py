@@ -1,0 +1,101 @@
+"""What became of a task. No I/O."""
+
+# Annotations are not postponed: a subclass's `__init__` would look them up in its own module.
+from datetime import datetime
+from typing import Any, ClassVar, Generic
+
+import attrs
+from typing_extensions import TypeVar
+
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.records import wire
+from gjc_sdk.classify.field import Field, Reason, unread
+from gjc_sdk.classify.status import UNDER_WAY, Status
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.changes import GitChanges
+from gjc_sdk.inspect.records import Gate
+from gjc_sdk.operate.outcome import Outcome, outcome_from_version_1
+from gjc_sdk.operate.results import WorkResult
+from gjc_sdk.runner.phases import Phase
+
+T_co = TypeVar("T_co", covariant=True, default=Any)
+
+
+@attrs.frozen(kw_only=True)
+class TaskResult(WorkResult):
+    """What became of a task, however it was started.
+
+    Attributes:
+        cwd: The directory that the agent worked in.
+        seconds: For how long the task has been followed, over all calls.
+        cost: By how much the session's cost rose.
+        base: The commit that its checkout was at before the prompt, if that was read.
+        changes: What changed in its checkout, as Git sees it.
+        stopped: Where a limit or the caller ended the work, whether it was seen to stop.
+        closed: Whether a session that was made for the task was seen to close.
+        finished: Whether nothing is left to do. Until then, the same call goes on with it.
+    """
+
+    status: Status = Status.NOT_STARTED
+    session_id: str | None = None
+    cwd: str | None = None
+    started_at: datetime
+    ended_at: datetime | None = None
+    seconds: float = 0.0
+    cost: Field[float] = unread(recipe.STATS, "started_at")
+    base: str | None = None
+    changes: Field[GitChanges] = unread("git", "started_at")
+    stopped: Field[bool] = unread(recipe.CONTEXT, "started_at")
+    closed: bool = False
+    finished: bool = False
+
+
+def run_from_version_1(run: JsonObject) -> JsonObject:
+    """Upgrade a task's result, which held its progress too, and had no word for its phase."""
+    status, outcome = Status(run.get("status", Status.NOT_STARTED)), run.get("outcome")
+    if run.get("finished"):
+        phase = Phase.DONE
+    elif status is Status.NOT_STARTED:
+        phase = Phase.OPENING
+    elif status in UNDER_WAY:
+        phase = Phase.FOLLOWING if outcome else Phase.SENDING
+    else:
+        phase = Phase.ENDING
+    moved = ("digest", "create_ref", "made_session", "cost_before")
+    progress = {key: run[key] for key in moved if key in run}
+    progress |= {"phase": phase.value, "taken": bool(outcome and outcome.get("accepted_at"))}
+    return run | {"outcome": outcome and outcome_from_version_1(outcome), "progress": progress}
+
+
+@attrs.frozen(kw_only=True)
+class RunResult(TaskResult, Generic[T_co]):
+    """What became of a task. It is true only if the task succeeded.
+
+    Attributes:
+        op_ref: The reference of its prompt.
+        outcome: The last look at its turn, with the reply and the provider's error.
+        data: The reply as JSON data, if `output` was given and the reply fits it.
+        output: That data as the class that was given. It is `None` unless the task succeeded, and
+            is not part of the document.
+    """
+
+    schema: ClassVar[str] = "gjc-sdk.run"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: run_from_version_1}
+
+    op_ref: str
+    outcome: Outcome | None = None
+    data: Any = None
+    output: T_co = wire(default=None, hidden=True)
+
+    @property
+    def text(self) -> str | None:
+        """The whole reply, or `None` if there is none or only a part of it could be read."""
+        return None if self.outcome is None else self.outcome.text
+
+    @property
+    def pending(self) -> Field[tuple[Gate, ...]]:
+        """The questions that the task waits on."""
+        if self.outcome is None:
+            return Field.unknown(recipe.GATES, self.started_at, Reason.NOT_REQUESTED)
+        return self.outcome.pending

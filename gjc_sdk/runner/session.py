@@ -1,0 +1,369 @@
+"""The way of `Client.run`: a plain prompt, in a session that is given or made for it."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator, Callable
+from contextlib import nullcontext, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gjc_sdk._base.clients import call_back
+from gjc_sdk._base.json import JsonObject, dumps
+from gjc_sdk._base.saved import locked
+from gjc_sdk._base.time import Deadline, now, uninterrupted
+from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.classify.status import UNDER_WAY, Status
+from gjc_sdk.discover.directory import SessionRef, id_of
+from gjc_sdk.discover.presence import NOT_LIVE, is_gone
+from gjc_sdk.discover.rows import Session
+from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.changes import head_of
+from gjc_sdk.inspect.paging import Pager
+from gjc_sdk.inspect.records import Gate
+from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
+from gjc_sdk.operate import branches, controls, lifecycle, models
+from gjc_sdk.operate.following import Alarm, Limits
+from gjc_sdk.operate.inputs import NewReference, reference
+from gjc_sdk.operate.outcome import Handle, Outcome
+from gjc_sdk.operate.results import Seen
+from gjc_sdk.operate.streaming import LiveTurn
+from gjc_sdk.operate.turns import read_record
+from gjc_sdk.operate.updates import AnyUpdate
+from gjc_sdk.operate.writer import Writer, before_sending
+from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
+from gjc_sdk.runner.output import Output
+from gjc_sdk.runner.phases import Phase
+from gjc_sdk.runner.results import RunResult
+from gjc_sdk.runner.runner import Runner
+from gjc_sdk.runner.way import Reply, Terms, check_callbacks
+from gjc_sdk.transport.stream import check_size
+
+OnUpdate = Callable[[AnyUpdate], object]
+"""Is told of each update."""
+
+_CREATE_SECONDS = 90.0
+_NOT_CLOSED = "Its session was not seen to close. Close it with:"
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    """The task that a caller of `run` gave."""
+
+    input: JsonObject
+    session: SessionRef
+    worktree: str | None
+    branch_may_exist: bool
+    model: str | None
+    thinking: str | None
+    output: Output | None
+    on_update: OnUpdate | None
+    stall_after: float
+
+    def digest(self, repo: Path) -> str:
+        schema = self.output and self.output.schema
+        parts = [self.input, id_of(self.session), self.worktree, self.model, self.thinking, schema]
+        return hashlib.sha256(dumps([str(repo), *parts])).hexdigest()
+
+
+async def run(writer: Writer, request: Request, terms: Terms, path: Path | None) -> RunResult[Any]:
+    """Start a task, or go on from what is saved of it."""
+    _check(writer, request, terms)
+    with nullcontext() if path is None else locked(Path(f"{path.resolve()}.lock"), str(path)):
+        log = _load(path, request.digest(writer.reader.repo.path))
+        async with LiveTurn(writer, watch_cost=True) as turn:
+            result = await Runner(
+                log, _Prompting(turn, writer, request, terms, log), terms
+            ).perform()
+    if request.output is None or not result.ok:
+        return result
+    return attrs.evolve(result, output=request.output.build(result.data))
+
+
+def _check(writer: Writer, request: Request, terms: Terms) -> None:
+    """Refuse now what would otherwise fail when the agent is already at work."""
+    check_callbacks(on_question=terms.on_question, on_update=request.on_update)
+    is_given = request.session is not None
+    if is_given and request.worktree is not None:
+        raise UsageError("invalid_argument", "Give a session, or a worktree or branch, not both.")
+    check_size("turn.prompt", request.input)
+    needs = {
+        "session.create": not is_given,
+        "turn.prompt": True,
+        "session.close": not is_given,
+        "turn.abort": is_given and terms.max_cost is not None,
+        "model.set": is_given and request.model is not None,
+        "thinking.set": is_given and request.thinking is not None,
+        "workflow.gate_answer": terms.on_question is not None,
+    }
+    writer.need_approver(*(name for name, is_needed in needs.items() if is_needed))
+
+
+def _load(path: Path | None, digest: str) -> Logbook[RunResult[Any]]:
+    file = None if path is None else file_of(RunResult, path)
+    saved = None if file is None else file.load(may_be_empty=True)
+    if file is not None and saved is not None and not saved.bookmark.is_blank:
+        if saved.bookmark.digest != digest:
+            raise holds_another_task(file.path)
+        return Logbook(saved, file)
+    result: RunResult[Any] = RunResult(op_ref=str(reference(None)), started_at=now())
+    # A start that failed may have made the branch, which is then the task's own.
+    bookmark = Bookmark(digest=digest, new_branch=saved.bookmark.new_branch if saved else None)
+    return Logbook(Saved(result, bookmark), file)
+
+
+class _Prompting:
+    """See `Way`."""
+
+    def __init__(
+        self,
+        turn: LiveTurn,
+        writer: Writer,
+        request: Request,
+        terms: Terms,
+        log: Logbook[RunResult[Any]],
+    ) -> None:
+        self._turn = turn
+        self._writer = writer
+        self._reader = writer.reader
+        self._request = request
+        self._terms = terms
+        self._log = log
+        self._had_key = log.bookmark.create_ref is not None
+        self._has_tried_to_close = False
+
+    @property
+    def alarm(self) -> Alarm:
+        return self._turn.alarm
+
+    @property
+    def news(self) -> asyncio.Event:
+        return self._turn.updates.arrived
+
+    @property
+    def reference(self) -> str:
+        return self._log.result.op_ref
+
+    async def open(self) -> None:
+        log, request, step = self._log, self._request, self._terms.step
+        if request.session is None and log.result.session_id is None:
+            await self._claim_branch()
+            log.mark(create_ref=log.bookmark.create_ref or str(reference(None)))
+            log.save()
+            # It is never cut short, since only its answer names the session that must be closed.
+            await uninterrupted(self._create())
+        with before_sending():
+            row = await self._reader.select(log.result.session_id or request.session, step())
+            log.note(session_id=row.id, cwd=row.cwd, base=await head_of(Path(row.cwd), step()))
+        if request.session is not None and request.model is not None:
+            await models.set_model(self._writer, row.id, request.model, step())
+        if request.session is not None and request.thinking is not None:
+            await models.set_thinking(self._writer, row.id, request.thinking, step())
+
+    async def _claim_branch(self) -> None:
+        name, bookmark = self._request.worktree, self._log.bookmark
+        if name is not None and not bookmark.create_ref and bookmark.new_branch != name:
+            may_exist, step = self._request.branch_may_exist, self._terms.step()
+            new = await branches.claim(self._reader.repo, name, step, may_exist=may_exist)
+            self._log.mark(new_branch=new)
+
+    async def _create(self) -> None:
+        receipt = await lifecycle.create(
+            self._writer,
+            self._request.worktree,
+            self._log.bookmark.create_ref,
+            Deadline(max(self._terms.step_seconds, _CREATE_SECONDS)),
+            model=self._request.model,
+            thinking=self._request.thinking,
+        )
+        self._own(receipt.session_id)
+
+    def _own(self, session_id: str | None) -> None:
+        self._log.mark(made_session=True)
+        self._log.save(session_id=session_id)
+
+    async def undo(self, error: GjcError) -> bool:
+        log = self._log
+        if error.certainty == "applied" and error.session_id and not log.result.session_id:
+            self._own(error.session_id)
+        if log.bookmark.made_session:
+            is_undone = await self.close()
+        else:
+            # An earlier call may have made a session, and only its key can find that.
+            is_undone = not self._had_key or lifecycle.is_about_key(error)
+        if is_undone:
+            repo, claimed = self._reader.repo, log.bookmark.new_branch
+            log.mark(new_branch=await branches.if_made(repo, claimed, self._terms.step()))
+        return is_undone
+
+    async def send(self, going_out: Callable[[Field[float]], None]) -> None:
+        log, turn = self._log, self._turn
+
+        def before(cost: Field[float]) -> None:
+            is_capped = self._terms.max_cost is not None
+            if is_capped and not (log.bookmark.made_session or turn.can_abort):
+                raise SetupError(
+                    "unsupported",
+                    "The session's stream could not be opened, and this GJC can stop a turn in no "
+                    "other way, so a cap could not be kept. Nothing was sent.",
+                )
+            going_out(cost)
+
+        # We made the reference. Unless it was going out before, nobody can have used it.
+        op_ref = NewReference(self.reference) if log.phase is Phase.READY else self.reference
+        try:
+            await turn.send(
+                log.result.session_id, self._request.input, op_ref, self._terms.step(), before
+            )
+        except UncertainError as error:
+            if log.is_kept:
+                raise self._unsettled(error) from error
+            raise
+
+    async def has_arrived(self) -> bool:
+        try:
+            row = await self._reader.select(self._log.result.session_id, self._terms.step())
+        except GjcError as error:
+            if error.code in NOT_LIVE:
+                return True  # Nobody can say that it did not.
+            raise self._unsettled(error) from error
+        try:
+            record = await read_record(self._reader, row, self.reference, self._terms.step())
+            if record.status != "unknown":
+                return True
+            entries = await self._entries(row)
+        except GjcError as error:
+            raise self._unsettled(error) from error
+        since = self._log.bookmark.cost_before.observed_at
+        return entries.get() is None or any(
+            entry.role == "user" and _is_since(entry.at, since) for entry in items_of(entries)
+        )
+
+    def _unsettled(self, error: GjcError) -> UncertainError:
+        return UncertainError(
+            "outcome_unknown",
+            f"The prompt may have been sent, and that cannot be told now ({error.code}). "
+            "Make the same call again: it sends nothing twice.",
+            certainty="unknown",
+            op_ref=self.reference,
+            session_id=self._log.result.session_id,
+        )
+
+    async def _entries(self, row: Session) -> Field[tuple[Entry, ...]]:
+        async with Pager(self._writer.router, row, self._terms.step()) as pager:
+            return await read_entries(pager)
+
+    def looks(self) -> AsyncGenerator[Seen[Outcome], None]:
+        handle = Handle(str(self._log.result.session_id), self.reference)
+        limits = Limits(look=self._terms.step_seconds, stall=self._request.stall_after)
+        return self._turn.looks(handle, self._terms.deadline, limits, to_rest=True)
+
+    def note(self, seen: Seen[Outcome]) -> None:
+        self._log.note(outcome=seen.result)
+
+    async def conclude(self, seen: Seen[Outcome]) -> bool:
+        log, output = self._log, self._request.output
+        self._turn.end(seen.result, log.result.cost)
+        if log.result.ok and output is not None:
+            try:
+                output.build(data := output.read(_last_part(seen.result)))
+            except ValueError as cause:
+                message = f"The reply does not fit the output that was asked for: {cause}."
+                log.note(status=Status.FAILED, reason="invalid_output", message=message)
+            else:
+                log.note(data=data)
+        return log.result.status not in UNDER_WAY
+
+    async def answer(self, gate: Gate, answer: Reply) -> None:
+        session_id = self._log.result.session_id
+        await controls.answer_gate(self._turn.writer, session_id, gate, answer, self._terms.step())
+
+    async def tell(self) -> None:
+        while (update := self._turn.updates.take()) is not None:
+            if self._request.on_update is not None:
+                await call_back(self._request.on_update, update)
+
+    async def stop(self) -> None:
+        is_ours = self._log.bookmark.made_session
+        self._log.save(stopped=await (self._close() if is_ours else self._abort()))
+
+    async def abandon(self) -> None:
+        log = self._log
+        await self.close()
+        is_at_work = log.bookmark.taken and log.result.status in UNDER_WAY
+        if is_at_work and not log.bookmark.made_session and self._terms.max_cost is not None:
+            await self.stop()  # Nothing keeps its cap now.
+
+    async def close(self) -> bool:
+        log = self._log
+        if log.bookmark.made_session and not (log.result.closed or self._has_tried_to_close):
+            await self._close()
+        return log.result.closed or not log.bookmark.made_session
+
+    async def _close(self) -> Field[bool]:
+        """Close the task's own session, and say how well it is known to have ended."""
+        session_id, step = self._log.result.session_id, self._terms.step
+        self._has_tried_to_close = True
+        await self._turn.leave()
+        closed: Field[bool]
+        try:
+            closed = (await lifecycle.close(self._writer, session_id, None, step())).applied
+        except GjcError as error:
+            gone = await is_gone(self._reader.select(session_id, step(), allow_stopped=True))
+            closed = gone if gone.get() else Field.unavailable("session.close", now(), error.code)
+        message = (self._log.result.message or "").partition(_NOT_CLOSED)[0].strip()
+        if closed.get():
+            self._log.save(closed=True, message=message or None)
+        else:
+            flags = ["--allow", "session.close"]
+            command = self._reader.command("close", str(session_id), flags=flags)
+            self._log.save(message=f"{message} {_NOT_CLOSED} {command}".strip())
+        return closed
+
+    async def _abort(self) -> Field[bool]:
+        """Stop the task's turn in a session that is not its own."""
+        log = self._log
+        if await self._another_has_prompted():
+            note = "Another prompt's turn runs now, and was left alone."
+            log.note(message=f"{log.result.message} {note}")
+            return Field.inferred(True, LIST, now(), Reason.DERIVED)
+        try:
+            receipt = await controls.abort(
+                self._turn.writer, log.result.session_id, self._terms.step()
+            )
+        except GjcError as error:
+            log.note(message=f"{log.result.message} {error.message}")
+            return Field.unavailable(controls.ABORT, now(), error.code)
+        if receipt.still_running is None:
+            return Field.unknown(controls.ABORT, now(), Reason.INPUTS_MISSING)
+        return Field.inferred(not receipt.still_running, recipe.CONTEXT, now(), Reason.DERIVED)
+
+    async def _another_has_prompted(self) -> bool:
+        """Say whether our turn has ended, with no goal to go on with, and a later one has begun."""
+        reader, step = self._reader, self._terms.step
+        with suppress(GjcError):
+            row = await reader.select(self._log.result.session_id, step())
+            end = (await read_record(reader, row, self.reference, step())).ended_at
+            if end is None:
+                return False
+            goal = await reader.fields(row, recipe.GOAL, step())
+            if goal["goal.status"].get() == "active":
+                return False
+            entries = items_of(await self._entries(row))
+            return any(e.role == "user" and e.at is not None and e.at > end for e in entries)
+        return False
+
+
+def _last_part(outcome: Outcome) -> str:
+    """Return the last of the messages that make up the reply."""
+    text = outcome.text or ""
+    return next((said for said in reversed(outcome.replies) if text.endswith(said)), text)
+
+
+def _is_since(at: datetime | None, since: datetime) -> bool:
+    return at is None or at >= since.replace(microsecond=0)

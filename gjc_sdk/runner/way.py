@@ -1,0 +1,120 @@
+"""What the runner needs of a way to start and read work, and what its caller asks of it."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from typing import Any, Protocol, TypeVar
+
+import attrs
+
+from gjc_sdk._base.time import Deadline
+from gjc_sdk.classify.field import Field
+from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.inspect.records import Gate
+from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.following import Alarm
+from gjc_sdk.operate.results import Seen, TurnResult
+
+T = TypeVar("T", bound=TurnResult)
+
+Reply = Answer | Mapping[str, Any]
+
+OnQuestion = Callable[[Gate], Reply | Awaitable[Reply | None] | None]
+"""Answers a question, or gives `None` to leave it waiting."""
+
+Cap = float | Callable[[], float]
+"""The most that a task may cost, or a function that gives that as it is now."""
+
+
+@attrs.frozen(kw_only=True)
+class Terms:
+    """The caller's limits on one call, and who answers its questions.
+
+    Attributes:
+        step_seconds: The time for any one read or write.
+        stops_at_deadline: Whether the work is stopped when the time is up, and not only left.
+        questions_take_time: Whether the time that `on_question` takes counts.
+    """
+
+    deadline: Deadline
+    step_seconds: float
+    max_cost: Cap | None = attrs.field(default=None)
+    on_question: OnQuestion | None = None
+    stops_at_deadline: bool = True
+    questions_take_time: bool = True
+
+    @max_cost.validator
+    def _check_cap(self, _: object, cap: object) -> None:
+        is_amount = isinstance(cap, int | float) and type(cap) is not bool and 0 < cap < math.inf
+        if not (cap is None or callable(cap) or is_amount):
+            raise UsageError("invalid_argument", "max_cost must be a positive amount.")
+
+    def cap(self) -> float | None:
+        return self.max_cost() if callable(self.max_cost) else self.max_cost
+
+    def step(self) -> Deadline:
+        return Deadline(self.step_seconds)
+
+
+def check_callbacks(**callbacks: object) -> None:
+    """Refuse now what would otherwise fail when the agent is already at work."""
+    for name, callback in callbacks.items():
+        if callback is not None and not callable(callback):
+            raise UsageError("invalid_argument", f"{name} must be callable.")
+
+
+class Way(Protocol[T]):
+    """How one task's work is started and read. It notes what it learns in the task's logbook.
+
+    Attributes:
+        alarm: Ends the pause between two looks.
+        news: Is set while there may be something to `tell`.
+    """
+
+    @property
+    def alarm(self) -> Alarm: ...
+
+    @property
+    def news(self) -> asyncio.Event: ...
+
+    @property
+    def reference(self) -> str | None:
+        """What the task's prompt is looked up by."""
+
+    async def open(self) -> None:
+        """Get ready to send, as by making a session. After a crash it is called again."""
+
+    async def undo(self, error: GjcError) -> bool:
+        """Clear up after a task that could not start, and say whether nothing is left of it."""
+
+    async def send(self, going_out: Callable[[Field[float]], None]) -> None:
+        """Send the prompt. Just before, give `going_out` the cost so far, and it may refuse."""
+
+    async def has_arrived(self) -> bool | None:
+        """Say whether a prompt that was going out may have arrived, or `None` if only sending it
+        again under its reference would tell."""
+
+    def looks(self) -> AsyncGenerator[Seen[T], None]:
+        """Yield each look at the work, at least one, until the agent rests or the time is up."""
+
+    def note(self, seen: Seen[T]) -> None:
+        """Put a look into the result."""
+
+    async def conclude(self, seen: Seen[T]) -> bool:
+        """Take in the last look, after its status. Say whether the work is over for good."""
+
+    async def answer(self, gate: Gate, answer: Reply) -> None: ...
+
+    async def tell(self) -> None:
+        """Pass what has happened so far on to the caller."""
+
+    async def stop(self) -> None:
+        """Stop the agent in mid-work, and note in `stopped` how well that is known."""
+
+    async def abandon(self) -> None:
+        """Leave nothing behind that only this call knew of."""
+
+    async def close(self) -> bool:
+        """Let go of the session of work that is over. Say whether nothing is left to do."""
