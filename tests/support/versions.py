@@ -29,11 +29,12 @@ RESIDENT = (CURRENT, "resident")
 every_way = on(*DIALECTS, RESIDENT)
 
 _WAYS = ("gjc_version", "transport", "either")
-_USUAL = (CURRENT, "auto", "cli", "sim")
+# `resident` starts one process for a test, where `cli` starts one for each call.
+_USUAL = (CURRENT, "resident", "sim")
 
 
 def repeats(items):
-    """Of the cases that differ only in their way to GJC, yield all but the most usual one."""
+    """Of the cases that differ only in their way to GJC, yield all but the one for `make test`."""
     groups = defaultdict(list)
     for item in items:
         if hasattr(item, "callspec"):

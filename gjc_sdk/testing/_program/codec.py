@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
-
-from .light import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+
+def dumps(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def encode(value: object) -> bytes:
@@ -18,7 +21,7 @@ def encode(value: object) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    return loads(data)
+    return json.loads(data)
 
 
 def utf8(text: str) -> bytes:

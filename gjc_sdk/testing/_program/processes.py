@@ -9,8 +9,7 @@ from __future__ import annotations
 import fcntl
 import os
 import time
-
-from .light import suppress
+from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from __future__ import annotations
 import fcntl
 import os
 from _thread import RLock
+from contextlib import contextmanager, suppress
 
 from .codec import decode, encode
-from .light import contextmanager, suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
