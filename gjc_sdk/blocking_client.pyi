@@ -7,26 +7,26 @@ from gjc_sdk._base.clients import Blocking
 from gjc_sdk.classify.field import Field
 from gjc_sdk.client import OutputT
 from gjc_sdk.discover.directory import SessionRef
-from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.rows import Scope, Session, Sessions
+from gjc_sdk.doctor import Diagnosis
 from gjc_sdk.errors import CommandError
-from gjc_sdk.inspect.diff import Diff
+from gjc_sdk.git.diff import Diff
+from gjc_sdk.help import Evidence, HelpEntry
 from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
-from gjc_sdk.inspect.overview import Overview
 from gjc_sdk.inspect.records import Gate, Job, Phase
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
+from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.consent import Approver
 from gjc_sdk.operate.inputs import Images
 from gjc_sdk.operate.outcome import Handle, Outcome
-from gjc_sdk.operate.updates import AnyUpdate
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.overview import Overview
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.session import OnUpdate
 from gjc_sdk.runner.way import Cap, OnQuestion
-from gjc_sdk.transport.help import Evidence, HelpEntry
 from gjc_sdk.transport.program import Command, StrPath
 from gjc_sdk.transport.router import TransportName
 from gjc_sdk.watch.events import WatchEvent

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypeVar
 
+from gjc_sdk import doctor, help
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import Deadline, positive
@@ -17,39 +18,38 @@ from gjc_sdk._base.writes import after_sending
 from gjc_sdk.classify.field import Field
 from gjc_sdk.classify.judge import Facts
 from gjc_sdk.classify.status import Status
-from gjc_sdk.discover import doctor
 from gjc_sdk.discover.directory import SessionRef
-from gjc_sdk.discover.doctor import Diagnosis
 from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.discover.repository import repositories, repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
+from gjc_sdk.doctor import Diagnosis
 from gjc_sdk.errors import CommandError, UsageError
-from gjc_sdk.inspect import diff, history, lists, raw, replies, transcript
-from gjc_sdk.inspect.diff import Diff
+from gjc_sdk.git import diff
+from gjc_sdk.git.diff import Diff
+from gjc_sdk.help import Evidence, HelpEntry
+from gjc_sdk.inspect import history, lists, raw, replies, transcript
 from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
-from gjc_sdk.inspect.overview import Overview, read_overview
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
 from gjc_sdk.inspect.records import Job
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
+from gjc_sdk.live.streaming import LiveTurn, Tail
+from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.operate import lifecycle, waiting
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input
 from gjc_sdk.operate.outcome import Handle, Outcome, first_seen
-from gjc_sdk.operate.streaming import LiveTurn, Tail
 from gjc_sdk.operate.turns import TurnFollower
-from gjc_sdk.operate.updates import AnyUpdate
 from gjc_sdk.operate.verbs import Verbs
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt, Writer
+from gjc_sdk.overview import Overview, read_overview
 from gjc_sdk.runner import session as runner
 from gjc_sdk.runner.output import Output
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.session import OnUpdate
 from gjc_sdk.runner.way import Cap, OnQuestion, Terms
-from gjc_sdk.transport import help
-from gjc_sdk.transport.help import Evidence, HelpEntry
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.router import TransportName as TransportName
@@ -585,6 +585,11 @@ class AsyncClient(Verbs):
         )
         path = None if save_to is None else user_path(save_to)
         return await runner.run(self._writer, request, terms, path)
+
+    async def _check_worktree(self, name: str | None, deadline: Deadline) -> None:
+        from gjc_sdk.git.branches import check_worktree
+
+        await check_worktree(self._reader.repo, name, deadline)
 
     async def lookup_session(
         self,

@@ -12,7 +12,7 @@ from gjc_sdk.afk.attempt import AttemptChanges
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.changes import SOURCE, git, read_changes, read_status
+from gjc_sdk.git.changes import SOURCE, git, read_changes, read_status
 from gjc_sdk.transport.program import StrPath
 
 _GIT_SECONDS = 120.0

@@ -13,7 +13,7 @@ from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.paths import program_path, user_path
 from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt, printable
-from gjc_sdk.discover.doctor import Setting
+from gjc_sdk.doctor import Setting
 from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.consent import AllowList
 from gjc_sdk.transport.program import MAX_REPLY_BYTES
@@ -122,7 +122,7 @@ def _value(name: str, value: object, base: Path) -> Any:
 
 
 def _read_file(path: Path) -> dict[str, Setting]:
-    from gjc_sdk._base.toml import TomlFile  # Most commands find no file.
+    from gjc_sdk.storage.toml import TomlFile  # Most commands find no file.
 
     if path.exists() and not path.is_file():
         raise _invalid(str(path), "This is not a file.")

@@ -29,9 +29,9 @@ from gjc_sdk.cli import completion
 from gjc_sdk.cli.config import KEYS, Settings, Span, read_settings
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.output import Output
-from gjc_sdk.discover.doctor import Setting
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import git_root, locate
+from gjc_sdk.doctor import Setting
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.operate.consent import AllowList, TypedChallenge
 from gjc_sdk.operate.inputs import MAX_TEXT_BYTES

@@ -14,11 +14,11 @@ from typing import Any, TextIO, TypeVar
 
 from rich.console import Console, RenderableType
 
-from gjc_sdk._base.saved import HasDocument
 from gjc_sdk._base.text import printable
 from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.views.quotes import fold_quotes
 from gjc_sdk.errors import CommandError, GjcError
+from gjc_sdk.storage.saved import HasDocument
 
 
 class Exit(IntEnum):

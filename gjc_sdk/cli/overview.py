@@ -32,7 +32,7 @@ from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views.overview import OverviewView
 from gjc_sdk.discover.rows import Scope
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect.overview import Overview
+from gjc_sdk.overview import Overview
 from gjc_sdk.transport.program import CommandLine, command_line
 
 Look = Callable[[Overview | None], Overview]

@@ -27,8 +27,8 @@ from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.updates import UpdateView
 from gjc_sdk.cli.writes import arguments_for, show_written, with_parameters_of
 from gjc_sdk.client import NOT_LOOKED_UP
+from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.operate.outcome import Handle, Outcome
-from gjc_sdk.operate.updates import AnyUpdate
 from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.transport.program import command_line
 

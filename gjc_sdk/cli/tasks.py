@@ -31,7 +31,7 @@ from gjc_sdk.cli.options import (
 from gjc_sdk.cli.output import Exit, Output, exit_for, is_terminal
 from gjc_sdk.cli.views import tasks as views
 from gjc_sdk.errors import GjcError
-from gjc_sdk.operate.branches import REFUSALS
+from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.operate.consent import TypedChallenge
 from gjc_sdk.tasks import Report, TaskQueue, TaskSpec
 from gjc_sdk.tasks.queue import DEFAULT_PARALLEL, resolve

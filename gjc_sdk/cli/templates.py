@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from gjc_sdk._base.package_data import write_templates
 from gjc_sdk.cli.options import with_output
 from gjc_sdk.cli.output import Output
+from gjc_sdk.package_data import write_templates
 
 
 @click.command()

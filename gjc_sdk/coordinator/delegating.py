@@ -13,7 +13,6 @@ import attrs
 
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.json import dumps
-from gjc_sdk._base.saved import SavedFile, locked
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.judge import GOAL_PAUSED, PLANNED, STALLED, Facts
@@ -41,6 +40,7 @@ from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_anot
 from gjc_sdk.runner.phases import Event, Phase
 from gjc_sdk.runner.runner import Runner
 from gjc_sdk.runner.way import Cap, OnQuestion, Reply, Terms, check_callbacks
+from gjc_sdk.storage.saved import SavedFile, locked
 
 OnEvent = Callable[[CoordinatorEvent], object]
 """Takes note of an event."""

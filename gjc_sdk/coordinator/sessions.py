@@ -29,7 +29,7 @@ from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
 from gjc_sdk.discover.ignoring import before_start
 from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import CommandError, GjcError, SetupError, UncertainError
-from gjc_sdk.operate.branches import check_worktree, is_branch_name
+from gjc_sdk.git.branches import check_worktree, is_branch_name
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.writer import Receipt, before_sending
 from gjc_sdk.transport.envelope import malformed

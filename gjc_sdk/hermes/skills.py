@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import diffs, servers
 from gjc_sdk.hermes.changes import InstallChanges, Plan, content_of, file_errors
 from gjc_sdk.hermes.settings import absolute
 from gjc_sdk.mcp.roots import GjcOptions
+from gjc_sdk.package_data import data_dir
 from gjc_sdk.toolkit import setup as toolkit
 from gjc_sdk.transport.program import StrPath
 

@@ -15,7 +15,7 @@ from gjc_sdk.discover import names
 from gjc_sdk.discover.repository import locate, repository
 from gjc_sdk.discover.selection import candidates, incomplete
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
-from gjc_sdk.inspect.overview import Overview
+from gjc_sdk.overview import Overview
 from gjc_sdk.transport.program import CommandLine, Program, StrPath
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -16,11 +17,11 @@ import attrs
 
 from gjc_sdk._base.clients import ClientBase
 from gjc_sdk._base.json import copy_of
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.inspect.records import Gate, Phase
 from gjc_sdk.operate import controls, lifecycle, models, prompts
 from gjc_sdk.operate.answers import Answer, approving
-from gjc_sdk.operate.branches import check_worktree
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.controls import ReadBack, shows
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
@@ -78,10 +79,14 @@ def verb(
     return add
 
 
-class Verbs(ClientBase):
+class Verbs(ClientBase, ABC):
     """The writes of `AsyncClient`."""
 
     _writer: Writer
+
+    @abstractmethod
+    async def _check_worktree(self, name: str | None, deadline: Deadline) -> None:
+        """Refuse a worktree in which the agent would commit onto somebody's branch."""
 
     async def _control(
         self,
@@ -340,7 +345,7 @@ class Verbs(ClientBase):
         """
         deadline = self._deadline(timeout)
         with before_sending(op_ref):
-            await check_worktree(self._writer.reader.repo, worktree, deadline)
+            await self._check_worktree(worktree, deadline)
         return await lifecycle.create(
             self._writer, worktree, op_ref, deadline, model=model, thinking=thinking
         )

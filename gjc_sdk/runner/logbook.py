@@ -11,13 +11,13 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from gjc_sdk._base.records import from_plain, reading, to_plain, upgraded
-from gjc_sdk._base.saved import SavedFile
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.runner.phases import BEFORE_SENDING, TRANSITIONS, Event, Phase
 from gjc_sdk.runner.results import TaskResult
+from gjc_sdk.storage.saved import SavedFile
 
 R = TypeVar("R", bound=TaskResult)
 

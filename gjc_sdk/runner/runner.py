@@ -18,7 +18,7 @@ from gjc_sdk.classify.judge import Judgement
 from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
 from gjc_sdk.discover.presence import NOT_LIVE
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect.changes import read_changes
+from gjc_sdk.git.changes import read_changes
 from gjc_sdk.operate.prompts import PROMPT
 from gjc_sdk.operate.results import Seen, TurnResult, cost_since
 from gjc_sdk.runner.budget import Budget, need_room

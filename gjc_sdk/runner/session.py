@@ -14,7 +14,6 @@ import attrs
 
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.json import JsonObject, dumps
-from gjc_sdk._base.saved import locked
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.status import UNDER_WAY, Status
@@ -22,19 +21,20 @@ from gjc_sdk.discover.directory import SessionRef, id_of
 from gjc_sdk.discover.presence import NOT_LIVE, is_gone
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
+from gjc_sdk.git import branches
+from gjc_sdk.git.changes import head_of
 from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.changes import head_of
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
-from gjc_sdk.operate import branches, controls, lifecycle, models
+from gjc_sdk.live.streaming import LiveTurn
+from gjc_sdk.live.updates import AnyUpdate
+from gjc_sdk.operate import controls, lifecycle, models
 from gjc_sdk.operate.following import Alarm, Limits
 from gjc_sdk.operate.inputs import NewReference, reference
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.results import Seen
-from gjc_sdk.operate.streaming import LiveTurn
 from gjc_sdk.operate.turns import read_record
-from gjc_sdk.operate.updates import AnyUpdate
 from gjc_sdk.operate.writer import Writer, before_sending
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.output import Output
@@ -42,6 +42,7 @@ from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.runner import Runner
 from gjc_sdk.runner.way import Reply, Terms, check_callbacks
+from gjc_sdk.storage.saved import locked
 from gjc_sdk.transport.stream import check_size
 
 OnUpdate = Callable[[AnyUpdate], object]

@@ -15,14 +15,14 @@ from pathlib import Path
 
 import attrs
 
-from gjc_sdk._base.saved import IN_USE
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.classify.status import UNDER_WAY, Status
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover.repository import Place, locate, repository
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect.account import SAVED, Account, git_dir_of, on_no_branch, take_account
-from gjc_sdk.inspect.changes import git
+from gjc_sdk.git.account import SAVED, Account, git_dir_of, on_no_branch, take_account
+from gjc_sdk.git.changes import git
+from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import is_live
 from gjc_sdk.tasks.checkout import branches_for, made_its_branch
 from gjc_sdk.tasks.report import Cleanup

@@ -29,7 +29,6 @@ from typing import Any
 import attrs
 
 from gjc_sdk._base.clients import call_back
-from gjc_sdk._base.saved import IN_USE
 from gjc_sdk._base.time import Deadline, now, pauses, uninterrupted
 from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
@@ -38,6 +37,7 @@ from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.following import Sight, sight_of
 from gjc_sdk.operate.outcome import Outcome
+from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import attempt
 from gjc_sdk.tasks.report import STARTING, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.store import TaskFolder, TaskState

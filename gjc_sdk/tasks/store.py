@@ -18,13 +18,13 @@ import attrs
 from gjc_sdk._base.files import writing_to
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Document
-from gjc_sdk._base.saved import IN_USE, SavedFile, locked
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.runner.logbook import Bookmark, file_of
 from gjc_sdk.runner.results import RunResult, run_from_version_1
+from gjc_sdk.storage.saved import IN_USE, SavedFile, locked
 from gjc_sdk.tasks.spec import TaskSpec
 
 _LIMITS = {"max_cost": Status.OVER_BUDGET, "deadline": Status.TIMED_OUT}

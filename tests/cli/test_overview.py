@@ -17,8 +17,8 @@ from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import Failure
 from gjc_sdk.cli.main import gjc_sdk as root
 from gjc_sdk.cli.views.overview import OverviewView
-from gjc_sdk.inspect.overview import Overview, OverviewRow
 from gjc_sdk.inspect.records import PastTurn, Progress
+from gjc_sdk.overview import Overview, OverviewRow
 from gjc_sdk.testing import Turn
 from tests.support.repos import make_repo
 from tests.support.schemas import conforming

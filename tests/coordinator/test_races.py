@@ -137,7 +137,7 @@ def test_a_full_disk_does_not_deny_the_task(sim, coordinate, tmp_path, monkeypat
         if sim.sessions():
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("gjc_sdk._base.saved.write_atomically", write)
+    monkeypatch.setattr("gjc_sdk.storage.saved.write_atomically", write)
     with refused("unwritable_file", GjcError) as caught:
         coordinate().run("Go.", save_to=tmp_path / "task.json", op_ref="mine")
     assert (caught.value.certainty, caught.value.op_ref) == ("applied", "mine")

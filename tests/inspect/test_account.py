@@ -11,8 +11,8 @@ import pytest
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect.account import git_dir_of, take_account
-from gjc_sdk.inspect.changes import read_changes
+from gjc_sdk.git.account import git_dir_of, take_account
+from gjc_sdk.git.changes import read_changes
 from tests.support.repos import add_worktree, git
 
 COMMIT = "git add -A; git commit -qm Work"

@@ -8,7 +8,7 @@ import pytest
 
 from gjc_sdk._base.records import from_plain, to_plain
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.inspect.changes import GitChanges, head_of, read_changes
+from gjc_sdk.git.changes import GitChanges, head_of, read_changes
 
 
 def git(where, *words, at=1000):

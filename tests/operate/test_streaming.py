@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from gjc_sdk import Answer, AsyncClient, ConsentError, Update
-from gjc_sdk.operate.streaming import LiveTurn
-from gjc_sdk.operate.updates import Updates
+from gjc_sdk.live.streaming import LiveTurn
+from gjc_sdk.live.updates import Updates
 from gjc_sdk.testing import Turn
 from tests.support.checks import eventually, refused
 from tests.support.schemas import conforming

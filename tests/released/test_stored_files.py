@@ -13,7 +13,7 @@ import pytest
 
 import gjc_sdk
 from gjc_sdk import afk, coordinator, hermes, watch
-from gjc_sdk.discover.doctor import Diagnosis
+from gjc_sdk.doctor import Diagnosis
 from gjc_sdk.operate.waiting import Waited
 from gjc_sdk.testing import Simulator
 from gjc_sdk.webhook import Outbox, Verifier, load_settings

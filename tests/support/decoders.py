@@ -12,14 +12,15 @@ from gjc_sdk._base.json import loads, object_at
 from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.discover.rows import decode_rows
-from gjc_sdk.inspect import diff, recipe
+from gjc_sdk.git import diff
+from gjc_sdk.help import join_fragments
+from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.labelling import label_page, with_derived
 from gjc_sdk.inspect.paging import Page, closed_prefix
 from gjc_sdk.inspect.transcript import Entry
 from gjc_sdk.operate.outcome import PromptRecord
 from gjc_sdk.transport import envelope
 from gjc_sdk.transport.base import Rows
-from gjc_sdk.transport.help import join_fragments
 from gjc_sdk.transport.process import Output
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from gjc_sdk._base.package_data import data_dir
 from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS
 from gjc_sdk.inspect.recipe import QUERIES
+from gjc_sdk.package_data import data_dir
 from tests.support.repos import make_repo
 
 TEMPLATES = data_dir("templates")

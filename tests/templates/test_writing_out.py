@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gjc_sdk import read_template, write_templates
-from gjc_sdk._base.package_data import data_dir
+from gjc_sdk.package_data import data_dir
 from gjc_sdk.testing import Turn
 from tests.support.checks import refused
 

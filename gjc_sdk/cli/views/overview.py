@@ -20,8 +20,8 @@ from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.views.parts import in_quotes, plain
 from gjc_sdk.discover.names import slug
-from gjc_sdk.inspect.overview import Group, Overview, OverviewRow
 from gjc_sdk.inspect.records import Gate, PastTurn, Progress, ToolCall
+from gjc_sdk.overview import Group, Overview, OverviewRow
 from gjc_sdk.transport.program import CommandLine
 
 _MARKS = {

@@ -16,7 +16,7 @@ from gjc_sdk._base.time import now
 from gjc_sdk.cli.output import Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
-from gjc_sdk.operate.branches import REFUSALS
+from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.tasks import Report, TaskReport, TaskSpec
 from gjc_sdk.tasks.report import COLUMNS, amount, cells, duration, remarks, summary, work
 

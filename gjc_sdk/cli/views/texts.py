@@ -14,8 +14,8 @@ from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
-from gjc_sdk.inspect.changes import GitChanges
-from gjc_sdk.inspect.diff import Diff
+from gjc_sdk.git.changes import GitChanges
+from gjc_sdk.git.diff import Diff
 from gjc_sdk.inspect.records import Gate, ToolCall
 from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command

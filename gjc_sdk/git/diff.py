@@ -20,7 +20,7 @@ from gjc_sdk.classify.rules import label_list
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect.changes import GitChanges, read_changes
+from gjc_sdk.git.changes import GitChanges, read_changes
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.transcript import read_entries

@@ -25,8 +25,8 @@ import attrs
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.errors import SetupError
-from gjc_sdk.inspect.changes import git, read_status
-from gjc_sdk.inspect.disposable import is_cache, is_litter
+from gjc_sdk.git.changes import git, read_status
+from gjc_sdk.git.disposable import is_cache, is_litter
 
 SAVED = "refs/gjc-sdk/saved"
 """Where `clean` puts the commits that it would otherwise leave without a name."""

@@ -10,7 +10,7 @@ from gjc_sdk._base.files import write_atomically, writing_to
 from gjc_sdk._base.paths import user_path
 from gjc_sdk.errors import UsageError
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parent
 
 
 def data_dir(name: Literal["skills", "templates"]) -> Path:

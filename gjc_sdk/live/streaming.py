@@ -31,12 +31,12 @@ from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.records import PastTurn
 from gjc_sdk.inspect.replies import entries_between
 from gjc_sdk.inspect.transcript import Entry, read_entries
+from gjc_sdk.live.updates import AnyUpdate, Updates
 from gjc_sdk.operate import prompts
 from gjc_sdk.operate.following import Alarm, Limits, Look, Sight, Verdict, follow, to_the_end
 from gjc_sdk.operate.outcome import STATUS, Handle, Outcome
 from gjc_sdk.operate.results import Seen, cost_since
 from gjc_sdk.operate.turns import ALL_SIGNS, Pushed, TurnFollower
-from gjc_sdk.operate.updates import AnyUpdate, Updates
 from gjc_sdk.operate.waiting import for_host, signs_in
 from gjc_sdk.operate.writer import Writer
 from gjc_sdk.transport.stream import TURN_ENDS

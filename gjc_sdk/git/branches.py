@@ -17,7 +17,7 @@ from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.changes import git, read_status
+from gjc_sdk.git.changes import git, read_status
 
 REFUSALS = ("branch_exists", "branch_in_use")
 

@@ -1,0 +1,1 @@
+"""A turn as it happens: the updates of `stream` and `tail`."""
