@@ -1,35 +1,27 @@
 # Written by `make generate`. Change the async class instead.
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+import gjc_sdk
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.classify.field import Field
 from gjc_sdk.client import OutputT
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Scope, Session, Sessions
-from gjc_sdk.doctor import Diagnosis
 from gjc_sdk.errors import CommandError
-from gjc_sdk.git.diff import Diff
-from gjc_sdk.help import Evidence, HelpEntry
 from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
 from gjc_sdk.inspect.records import Gate, Job, Phase
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
-from gjc_sdk.live.updates import AnyUpdate
-from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.answers import Answer, OnQuestion
 from gjc_sdk.operate.consent import Approver
 from gjc_sdk.operate.inputs import Images
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt
-from gjc_sdk.overview import Overview
-from gjc_sdk.runner.results import RunResult
-from gjc_sdk.runner.session import OnUpdate
-from gjc_sdk.runner.way import Cap, OnQuestion
 from gjc_sdk.transport.program import Command, StrPath
 from gjc_sdk.transport.router import TransportName
-from gjc_sdk.watch.events import WatchEvent
 
 class Client(Blocking):
     """`AsyncClient` without `await`: the same arguments and the same verbs. Use it in `with`.
@@ -99,9 +91,9 @@ class Client(Blocking):
         scope: Scope = "repo",
         *,
         repos: Iterable[StrPath] = (),
-        previous: Overview | None = None,
+        previous: gjc_sdk.Overview | None = None,
         timeout: float | None = None,
-    ) -> Overview:
+    ) -> gjc_sdk.Overview:
         """Give one row for each live session, those that need a person first.
 
         A session that cannot be read is a row that says so. Here `timeout` is for each session.
@@ -118,7 +110,7 @@ class Client(Blocking):
                 print(row.name, row.group, row.fields["cost"].get())
             ```
         """
-    def doctor(self, *, timeout: float | None = None) -> Diagnosis:
+    def doctor(self, *, timeout: float | None = None) -> gjc_sdk.Diagnosis:
         """Say which GJC this is and which transports work with it."""
     def snapshot(
         self,
@@ -172,7 +164,7 @@ class Client(Blocking):
         settle: float = 30.0,
         no_progress_after: float = 900.0,
         context_percent: float = 90.0,
-    ) -> Generator[WatchEvent]:
+    ) -> Generator[gjc_sdk.watch.WatchEvent]:
         """Yield what changes in the repository's sessions, starting with what is there.
 
         Each turn ends in one `work_finished` or `turn_failed`, however short it was.
@@ -213,7 +205,7 @@ class Client(Blocking):
         """Read what the agent last said. The value is `None` if it has said nothing yet."""
     def diff(
         self, session: SessionRef = None, *, path: str | None = None, timeout: float | None = None
-    ) -> Diff:
+    ) -> gjc_sdk.Diff:
         """Read what has changed in a session's checkout. `path` narrows `files` to one."""
     def models(
         self, session: SessionRef = None, *, timeout: float | None = None
@@ -246,11 +238,11 @@ class Client(Blocking):
         *,
         section: str | None = None,
         timeout: float | None = None,
-    ) -> tuple[HelpEntry, ...]:
+    ) -> tuple[gjc_sdk.HelpEntry, ...]:
         """Read GJC's help for a command, whole or one section. Each entry costs a process."""
     def has_flag(self, command: str, flag: str, *, timeout: float | None = None) -> bool:
         """Say whether this GJC's `command`, such as `sdk session list`, takes `flag`."""
-    def evidence(self, error: CommandError, *, timeout: float | None = None) -> Evidence:
+    def evidence(self, error: CommandError, *, timeout: float | None = None) -> gjc_sdk.Evidence:
         """Get all of a failure's references, fetching those that GJC retained for it."""
     def status(self, handle: Handle, *, timeout: float | None = None) -> Outcome:
         """Look a prompt up, once."""
@@ -286,7 +278,7 @@ class Client(Blocking):
         op_ref: str | None = None,
         until_rest: bool = False,
         timeout: float = 600.0,
-    ) -> Generator[AnyUpdate]:
+    ) -> Generator[gjc_sdk.AnyUpdate]:
         """Send a prompt once, as `send` does, and yield what happens as it happens.
 
         Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
@@ -305,7 +297,7 @@ class Client(Blocking):
         """
     def tail(
         self, session: SessionRef = None, *, until_rest: bool = False, timeout: float | None = None
-    ) -> Generator[AnyUpdate]:
+    ) -> Generator[gjc_sdk.AnyUpdate]:
         """Yield what happens in a session, from the start of its running turn. It only looks.
 
         GJC shows an observer no text as it streams, so each message comes when it is whole. Every
@@ -327,13 +319,13 @@ class Client(Blocking):
         thinking: str | None = None,
         images: Images = (),
         output: type[OutputT] | Mapping[str, Any] | None = None,
-        max_cost: Cap | None = None,
+        max_cost: float | Callable[[], float] | None = None,
         on_question: OnQuestion | None = None,
-        on_update: OnUpdate | None = None,
+        on_update: Callable[[gjc_sdk.AnyUpdate], object] | None = None,
         save_to: StrPath | None = None,
         stall_after: float = 120.0,
         timeout: float = 3600.0,
-    ) -> RunResult[OutputT]:
+    ) -> gjc_sdk.RunResult[OutputT]:
         """Run one task: send its prompt once, and follow it until the agent is at rest.
 
         Without `session` it makes one, and closes it afterwards. That needs consent for

@@ -1,16 +1,20 @@
-"""The face of the library. Each verb sets a deadline and hands over to the layer that does it."""
+"""The face of the library. Each verb sets a deadline and hands over to the layer that does it.
+
+A verb of an add-on imports it when it is called. Its hints spell the add-on's types as
+`gjc_sdk.Diff`, which the package loads when a hint is read.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal
 
 from typing_extensions import TypeVar
 
-from gjc_sdk import doctor, help
+import gjc_sdk
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import Deadline, positive
@@ -22,20 +26,15 @@ from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.discover.repository import repositories, repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
-from gjc_sdk.doctor import Diagnosis
 from gjc_sdk.errors import CommandError, UsageError
-from gjc_sdk.git import diff
-from gjc_sdk.git.diff import Diff
-from gjc_sdk.help import Evidence, HelpEntry
 from gjc_sdk.inspect import history, lists, raw, replies, transcript
 from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
 from gjc_sdk.inspect.records import Job
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
-from gjc_sdk.live.streaming import LiveTurn, Tail
-from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.operate import lifecycle, waiting
+from gjc_sdk.operate.answers import OnQuestion
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input
@@ -44,16 +43,9 @@ from gjc_sdk.operate.turns import TurnFollower
 from gjc_sdk.operate.verbs import Verbs
 from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt, Writer
-from gjc_sdk.overview import Overview, read_overview
-from gjc_sdk.runner import session as runner
-from gjc_sdk.runner.output import Output
-from gjc_sdk.runner.results import RunResult
-from gjc_sdk.runner.session import OnUpdate
-from gjc_sdk.runner.way import Cap, OnQuestion, Terms
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.router import TransportName as TransportName
-from gjc_sdk.watch.events import WatchEvent
 
 T = TypeVar("T")
 OutputT = TypeVar("OutputT", default=Any)
@@ -165,9 +157,9 @@ class AsyncClient(Verbs):
         scope: Scope = "repo",
         *,
         repos: Iterable[StrPath] = (),
-        previous: Overview | None = None,
+        previous: gjc_sdk.Overview | None = None,
         timeout: float | None = None,
-    ) -> Overview:
+    ) -> gjc_sdk.Overview:
         """Give one row for each live session, those that need a person first.
 
         A session that cannot be read is a row that says so. Here `timeout` is for each session.
@@ -184,6 +176,8 @@ class AsyncClient(Verbs):
                 print(row.name, row.group, row.fields["cost"].get())
             ```
         """
+        from gjc_sdk.overview import read_overview
+
         check_scope(scope)
         self._deadline(timeout)
         reader = self._reader if previous is not None else self._reader_of_many()
@@ -194,8 +188,10 @@ class AsyncClient(Verbs):
     def _reader_of_many(self) -> Reader:
         return Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
 
-    async def doctor(self, *, timeout: float | None = None) -> Diagnosis:
+    async def doctor(self, *, timeout: float | None = None) -> gjc_sdk.Diagnosis:
         """Say which GJC this is and which transports work with it."""
+        from gjc_sdk import doctor
+
         return await doctor.diagnose(self._router, self._reader.repo, self._deadline(timeout))
 
     # Reading
@@ -263,7 +259,7 @@ class AsyncClient(Verbs):
         settle: float = 30.0,
         no_progress_after: float = 900.0,
         context_percent: float = 90.0,
-    ) -> AsyncGenerator[WatchEvent, None]:
+    ) -> AsyncGenerator[gjc_sdk.watch.WatchEvent, None]:
         """Yield what changes in the repository's sessions, starting with what is there.
 
         Each turn ends in one `work_finished` or `turn_failed`, however short it was.
@@ -286,7 +282,7 @@ class AsyncClient(Verbs):
             no_progress_after: How long a working session may show no change.
             context_percent: From how full the context window is reported as nearly full.
         """
-        from gjc_sdk.watch import changes, watcher  # An add-on, which most programs never need.
+        from gjc_sdk.watch import changes, watcher
 
         limits = changes.Thresholds(
             interval=interval,
@@ -342,8 +338,10 @@ class AsyncClient(Verbs):
 
     async def diff(
         self, session: SessionRef = None, *, path: str | None = None, timeout: float | None = None
-    ) -> Diff:
+    ) -> gjc_sdk.Diff:
         """Read what has changed in a session's checkout. `path` narrows `files` to one."""
+        from gjc_sdk.git import diff
+
         return await diff.read_diff(self._reader, session, path, self._deadline(timeout))
 
     async def models(
@@ -398,16 +396,24 @@ class AsyncClient(Verbs):
         *,
         section: str | None = None,
         timeout: float | None = None,
-    ) -> tuple[HelpEntry, ...]:
+    ) -> tuple[gjc_sdk.HelpEntry, ...]:
         """Read GJC's help for a command, whole or one section. Each entry costs a process."""
+        from gjc_sdk import help
+
         return await help.read_help(self._program, command, section, self._deadline(timeout))
 
     async def has_flag(self, command: str, flag: str, *, timeout: float | None = None) -> bool:
         """Say whether this GJC's `command`, such as `sdk session list`, takes `flag`."""
+        from gjc_sdk import help
+
         return await help.has_flag(self._program, command, flag, self._deadline(timeout))
 
-    async def evidence(self, error: CommandError, *, timeout: float | None = None) -> Evidence:
+    async def evidence(
+        self, error: CommandError, *, timeout: float | None = None
+    ) -> gjc_sdk.Evidence:
         """Get all of a failure's references, fetching those that GJC retained for it."""
+        from gjc_sdk import help
+
         return await help.read_evidence(self._program, error, self._deadline(timeout))
 
     # Following. The writes themselves are in the table of verbs.
@@ -466,7 +472,7 @@ class AsyncClient(Verbs):
         op_ref: str | None = None,
         until_rest: bool = False,
         timeout: float = DEFAULT_WAIT,
-    ) -> AsyncGenerator[AnyUpdate, None]:
+    ) -> AsyncGenerator[gjc_sdk.AnyUpdate, None]:
         """Send a prompt once, as `send` does, and yield what happens as it happens.
 
         Nothing is sent until you start to iterate. The last update is `ended`, with the outcome,
@@ -483,6 +489,8 @@ class AsyncClient(Verbs):
                     print(update.text, end="")
             ```
         """
+        from gjc_sdk.live.streaming import LiveTurn
+
         input, deadline = prompt_input(prompt, images), self._deadline(timeout)
         async with LiveTurn(self._writer) as turn:
             handle = await turn.send(session, input, op_ref, deadline)
@@ -494,7 +502,7 @@ class AsyncClient(Verbs):
 
     async def tail(
         self, session: SessionRef = None, *, until_rest: bool = False, timeout: float | None = None
-    ) -> AsyncGenerator[AnyUpdate, None]:
+    ) -> AsyncGenerator[gjc_sdk.AnyUpdate, None]:
         """Yield what happens in a session, from the start of its running turn. It only looks.
 
         GJC shows an observer no text as it streams, so each message comes when it is whole. Every
@@ -505,6 +513,8 @@ class AsyncClient(Verbs):
             until_rest: End as soon as the session is idle.
             timeout: End after this many seconds. By default there is no limit.
         """
+        from gjc_sdk.live.streaming import Tail
+
         self._deadline(timeout)
         tail = Tail(self._writer, session, until_rest)
         steps = tail.follow(Deadline(timeout or math.inf), Limits(look=self._timeout))
@@ -523,13 +533,13 @@ class AsyncClient(Verbs):
         thinking: str | None = None,
         images: Images = (),
         output: type[OutputT] | Mapping[str, Any] | None = None,
-        max_cost: Cap | None = None,
+        max_cost: float | Callable[[], float] | None = None,
         on_question: OnQuestion | None = None,
-        on_update: OnUpdate | None = None,
+        on_update: Callable[[gjc_sdk.AnyUpdate], object] | None = None,
         save_to: StrPath | None = None,
         stall_after: float = 120.0,
         timeout: float = 3600.0,
-    ) -> RunResult[OutputT]:
+    ) -> gjc_sdk.RunResult[OutputT]:
         """Run one task: send its prompt once, and follow it until the agent is at rest.
 
         Without `session` it makes one, and closes it afterwards. That needs consent for
@@ -564,6 +574,10 @@ class AsyncClient(Verbs):
             print(result.status, result.text, result.cost.get())
             ```
         """
+        from gjc_sdk.runner import session as runner
+        from gjc_sdk.runner.output import Output
+        from gjc_sdk.runner.way import Terms
+
         wanted = None if output is None else Output(output)
         text = checked_text(prompt, "prompt")
         request = runner.Request(

@@ -4,8 +4,6 @@ import asyncio
 import gc
 import inspect
 import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -136,15 +134,6 @@ def test_the_agent_directory_reaches_gjc(sim, connect, tmp_path):
     connect(agent_dir=tmp_path / "agent").sessions()
 
     assert f"--agent-dir={tmp_path / 'agent'}" in sim.calls("session.list")[0].argv
-
-
-def test_importing_loads_no_library_that_is_not_needed():
-    libraries = "click httpx jsonschema mcp psutil rich ruamel sqlite3 tenacity uvicorn"
-    argv = [sys.executable, "-c", "import gjc_sdk, sys; print(*sys.modules)"]
-
-    loaded = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()
-
-    assert set(loaded) & set(libraries.split()) == set()
 
 
 def test_a_run_leaves_no_child_for_the_collector(sim, connect, request):

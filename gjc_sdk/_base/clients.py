@@ -372,7 +372,9 @@ def _blocking(member: Any) -> object:
     if not inspect.isasyncgenfunction(member):
         return functools.wraps(member)(call)
     method: Any = functools.wraps(member)(iterate)
-    yields = typing.get_args(typing.get_type_hints(member)["return"])[0]
+    # Left as text, since reading the hint would load the add-on that it names.
+    hint = member.__annotations__["return"]
+    yields = typing.ForwardRef(hint.removeprefix("AsyncGenerator[").removesuffix(", None]"))
     method.__annotations__ = {**member.__annotations__, "return": Generator[yields, None, None]}  # type: ignore[valid-type]
     return method
 

@@ -21,10 +21,9 @@ from gjc_sdk.errors import GjcError, UncertainError, UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate import controls
-from gjc_sdk.operate.answers import Answer, wire_form
+from gjc_sdk.operate.answers import Answer, Reply, wire_form
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.writer import Receipt, before_sending
-from gjc_sdk.runner.way import Reply
 from gjc_sdk.transport.envelope import malformed
 
 SUBMIT = "submit_question_answer"

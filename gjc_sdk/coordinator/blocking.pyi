@@ -13,10 +13,10 @@ from gjc_sdk.coordinator.reading import CoordinatorOverview
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
 from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.answers import Answer, OnQuestion
 from gjc_sdk.operate.consent import Approver
 from gjc_sdk.operate.writer import Receipt
-from gjc_sdk.runner.way import Cap, OnQuestion
+from gjc_sdk.runner.way import Cap
 from gjc_sdk.transport.program import Command, StrPath
 
 class Coordinator(Blocking):

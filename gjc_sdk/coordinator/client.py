@@ -33,12 +33,12 @@ from gjc_sdk.coordinator.writes import Mutator
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.answers import Answer, OnQuestion
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.writer import Receipt
-from gjc_sdk.runner.way import Cap, OnQuestion
+from gjc_sdk.runner.way import Cap
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
 
 SessionRef = str | SessionStatus | Receipt | TurnHandle | CoordinatorTurn

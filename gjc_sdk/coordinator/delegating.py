@@ -32,6 +32,7 @@ from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate import lifecycle
+from gjc_sdk.operate.answers import OnQuestion, Reply
 from gjc_sdk.operate.following import Alarm, Limits, Sight
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.results import Seen
@@ -39,7 +40,7 @@ from gjc_sdk.operate.writer import before_sending
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.phases import Event, Phase
 from gjc_sdk.runner.runner import Runner
-from gjc_sdk.runner.way import Cap, OnQuestion, Reply, Terms, check_callbacks
+from gjc_sdk.runner.way import Cap, Terms, check_callbacks
 from gjc_sdk.storage.saved import SavedFile, locked
 
 OnEvent = Callable[[CoordinatorEvent], object]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
@@ -47,6 +47,12 @@ class Answer(Argument):
     def ask_back(cls, question: str) -> Answer:
         """Ask about the question instead of answering it."""
         return cls("ask_back", words=checked_text(question, "question"))
+
+
+Reply = Answer | Mapping[str, Any]
+
+OnQuestion = Callable[[Gate], Reply | Awaitable[Reply | None] | None]
+"""Answers a question, or gives `None` to leave it waiting."""
 
 
 def approving(gate: Gate) -> Answer:

@@ -30,6 +30,7 @@ from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
 from gjc_sdk.live.streaming import LiveTurn
 from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.operate import controls, lifecycle, models
+from gjc_sdk.operate.answers import Reply
 from gjc_sdk.operate.following import Alarm, Limits
 from gjc_sdk.operate.inputs import NewReference, reference
 from gjc_sdk.operate.outcome import Handle, Outcome
@@ -41,7 +42,7 @@ from gjc_sdk.runner.output import Output
 from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.runner import Runner
-from gjc_sdk.runner.way import Reply, Terms, check_callbacks
+from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import locked
 from gjc_sdk.transport.stream import check_size
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from typing import Any, Protocol, TypeVar
+from collections.abc import AsyncGenerator, Callable
+from typing import Protocol, TypeVar
 
 import attrs
 
@@ -13,16 +13,11 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.classify.field import Field
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.answers import OnQuestion, Reply
 from gjc_sdk.operate.following import Alarm
 from gjc_sdk.operate.results import Seen, TurnResult
 
 T = TypeVar("T", bound=TurnResult)
-
-Reply = Answer | Mapping[str, Any]
-
-OnQuestion = Callable[[Gate], Reply | Awaitable[Reply | None] | None]
-"""Answers a question, or gives `None` to leave it waiting."""
 
 Cap = float | Callable[[], float]
 """The most that a task may cost, or a function that gives that as it is now."""

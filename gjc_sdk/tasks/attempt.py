@@ -11,7 +11,7 @@ from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover.presence import is_gone
-from gjc_sdk.runner.way import OnQuestion
+from gjc_sdk.operate.answers import OnQuestion
 from gjc_sdk.tasks.checkout import allowed_branch, branches_for, made_its_branch
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState

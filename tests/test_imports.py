@@ -1,0 +1,32 @@
+"""What a program loads. The direction of imports is checked by `lint-imports`."""
+
+import subprocess
+import sys
+
+FACE = {"client", "blocking_client", "errors"}
+CORE = FACE | {"_base", "classify", "transport", "discover", "inspect", "operate"}
+
+
+def loaded_by(code):
+    argv = [sys.executable, "-c", f"import gjc_sdk, sys\n{code}\nprint(*sys.modules)"]
+    output = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    return set(output.splitlines()[-1].split())
+
+
+def packages(modules):
+    return {name.split(".")[1] for name in modules if name.startswith("gjc_sdk.")}
+
+
+def test_importing_loads_the_core_and_nothing_that_is_not_needed():
+    libraries = "click httpx jsonschema mcp psutil rich ruamel sqlite3 tenacity uvicorn"
+
+    loaded = loaded_by("gjc_sdk.Client")
+
+    assert packages(loaded) == CORE
+    assert loaded & set(libraries.split()) == set()
+
+
+def test_reading_a_hint_loads_only_the_add_on_that_it_names():
+    loaded = loaded_by("import typing; typing.get_type_hints(gjc_sdk.Client.tail)")
+
+    assert packages(loaded) - CORE == {"live"}
