@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gjc_sdk.errors import Certainty, GjcError, UncertainError
+from gjc_sdk.errors import Certainty, CommandError, GjcError, UncertainError
 
 
 class Write(NamedTuple):
@@ -30,21 +30,33 @@ class Write(NamedTuple):
     def uncertain(self, code: str, cause: str, seen: str | None = None) -> UncertainError:
         """Report that a call ended early, and what is known of this write."""
         if self.taken:
-            return UncertainError(
-                code,
-                f"GJC took {self.operation}, and the call then ended early ({cause}). Do not "
-                f"repeat it. Its reference is {self.op_ref}. Look it up with: {self.look_up}",
-                certainty="applied",
-                op_ref=str(self.op_ref),
-                session_id=self.session_id,
-            )
+            story = f"GJC took {self.operation}, and the call then ended early ({cause})."
+            return self._error(code, story, "applied")
+        return self._error(code, self._doubt(cause, seen), "unknown")
+
+    def unsettled(
+        self, error: GjcError, seen: str | None, said: str | None = None
+    ) -> UncertainError:
+        """Report that `error` left this write's fate open, with what GJC `said` and was `seen`."""
+        finer = error.diagnostics if isinstance(error, CommandError) else ()
+        doubt = self._doubt(", ".join((error.code, *finer)), seen)
+        story = f"{said} {doubt}" if said else doubt
+        return self._error("outcome_unknown", story, "unknown", error.stderr_tail)
+
+    def _doubt(self, cause: str, seen: str | None) -> str:
+        return f"{self.operation} may or may not have happened ({cause}). {seen or ''}".rstrip()
+
+    def _error(
+        self, code: str, story: str, certainty: Certainty, stderr_tail: str = ""
+    ) -> UncertainError:
         return UncertainError(
             code,
-            f"{self.operation} may or may not have happened ({cause}). {f'{seen} ' * bool(seen)}"
-            f"Do not repeat it. Its reference is {self.op_ref}. Look it up with: {self.look_up}",
-            certainty="unknown",
+            f"{story} Do not repeat it. Its reference is {self.op_ref}. "
+            f"Look it up with: {self.look_up}",
+            certainty=certainty,
             op_ref=str(self.op_ref),
             session_id=self.session_id,
+            stderr_tail=stderr_tail,
         )
 
 
@@ -84,13 +96,21 @@ def noting_writes(sent: list[Write]) -> Iterator[None]:
 
 
 @contextmanager
-def after_sending(session_id: str | None, op_ref: str, certainty: Certainty) -> Iterator[None]:
-    """Mark the failures of the steps after a write: whatever they say, it did go out."""
+def restating(**known: Any) -> Iterator[None]:
+    """Translate a block's failure into one that has these attributes, unless it has them."""
     try:
         yield
     except GjcError as error:
-        error.certainty = certainty
-        raise error._about(session_id, op_ref) from error.__cause__
+        if all(getattr(error, name) == value for name, value in known.items()):
+            raise
+        raise error._restated(**known) from error
+
+
+def after_sending(
+    session_id: str | None, op_ref: str, certainty: Certainty
+) -> AbstractContextManager[None]:
+    """For the steps after a write: whatever their failures say, it did go out."""
+    return restating(certainty=certainty, session_id=session_id, op_ref=op_ref)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from typing import Any, TextIO, TypeVar
+from typing import Any, Final, TextIO, TypeVar
 
 from rich.console import Console, RenderableType
 
@@ -54,7 +54,7 @@ class OutputError(GjcError):
 
     def __init__(self, cause: OSError) -> None:
         super().__init__("output_failed", f"Cannot print the result: {cause.strerror}.")
-        self.reader_left = isinstance(cause, BrokenPipeError)
+        self.reader_left: Final = isinstance(cause, BrokenPipeError)
 
 
 class Output:

@@ -28,6 +28,11 @@ from gjc_sdk.transport.envelope import malformed
 
 SUBMIT = "submit_question_answer"
 MAX_ANSWER_BYTES = 4096
+# GJC's ways of saying that a question waits no more. Our key is new, so no conflict is about it.
+_TOO_LATE = {
+    "idempotency_conflict": "Somebody else answered first",
+    "resource_gone": "The question is gone",
+}
 _ATTEMPTS = 3
 
 
@@ -58,6 +63,18 @@ def form_for(question: Gate, answer: object) -> dict[str, Any]:
 
 
 async def submit(
+    mutator: Mutator, session_id: str, question_id: str, answer: Reply, deadline: Deadline
+) -> Receipt:
+    try:
+        return await _submit(mutator, session_id, question_id, answer, deadline)
+    except RefusalError as refusal:
+        if refusal.code not in _TOO_LATE:
+            raise
+        late = refuse("gate_not_pending", _TOO_LATE[refusal.code], refusal.details)
+        raise late._restated(session_id=session_id, op_ref=question_id) from refusal
+
+
+async def _submit(
     mutator: Mutator, session_id: str, question_id: str, answer: Reply, deadline: Deadline
 ) -> Receipt:
     server = mutator.server
@@ -96,10 +113,6 @@ async def submit(
             return await mutator.perform(
                 write, bound, accepted, deadline, key=reference(None), evidence=seen_answered
             )
-        except RefusalError as refusal:
-            if refusal.code == "idempotency_conflict":  # The key is new, so it is the question.
-                refusal.message = "Somebody else answered first. This answer was not taken."
-            raise
         except UncertainError as uncertain:
             # GJC would replay this refusal for ever. If the question still has its binding, no
             # answer was taken, and a new key is safe.
@@ -139,13 +152,13 @@ async def _pending(
     name = f"Question {excerpt(question_id)}"
     if question := listing.find(question_id):
         if not question.answerable:
-            raise refuse("answer_in_flight", f"{name} is being answered")
+            raise refuse("gate_not_pending", f"{name} is being answered")
         return question, listing.bindings[question_id]
     if await _is_answered(server, session_id, question_id, deadline):
-        raise refuse("already_answered", f"{name} has its answer")
+        raise refuse("gate_not_pending", f"{name} has its answer")
     caveat = f", as far as GJC can tell ({excerpt(listing.questions.reason or '')})"
     raise refuse(
-        "question_not_pending", f"{name} is not pending{caveat * bool(listing.questions.reason)}"
+        "gate_not_pending", f"{name} is not pending{caveat * bool(listing.questions.reason)}"
     )
 
 

@@ -46,16 +46,6 @@ from gjc_sdk.storage.saved import SavedFile, locked
 OnEvent = Callable[[CoordinatorEvent], object]
 """Takes note of an event."""
 
-# Somebody else answered first, or the turn went on without an answer.
-_OVERTAKEN = frozenset(
-    {
-        "already_answered",
-        "answer_in_flight",
-        "idempotency_conflict",
-        "question_not_pending",
-        "resource_gone",
-    }
-)
 _STOP = "stop_session"
 _WHOLE_SESSION = "whole_session"
 
@@ -298,11 +288,7 @@ class _Delegating:
 
     async def answer(self, gate: Gate, answer: Reply) -> None:
         session_id = _handle_of(self._log.result).session_id
-        try:
-            await answering.submit(self._mutator, session_id, gate.id, answer, self._step())
-        except GjcError as error:
-            if error.code not in _OVERTAKEN:
-                raise
+        await answering.submit(self._mutator, session_id, gate.id, answer, self._step())
 
     async def tell(self) -> None:
         self.news.clear()

@@ -87,6 +87,11 @@ class Hosts:
 
 
 def _plan_in(cwd: Path, session_id: str) -> str | None:
+    """Read the file itself, since the Coordinator's `read_artifact` cannot do this.
+
+    That needs the whole path, and no tool lists the folder in which GJC names each run. It also
+    works only on Linux, and cuts a text at 64 KiB.
+    """
     folder = cwd.resolve() / ".gjc" / f"_session-{session_id}" / "plans" / "ralplan"
     with suppress(OSError):
         # The agent writes here, so a link could lead to any file of the user's.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from gjc_sdk._base.json import JsonObject, dumps, list_at, object_at, text_at
 from gjc_sdk._base.text import excerpt, scrub
@@ -47,7 +47,7 @@ _UNTRIED: dict[str, tuple[Actor, str]] = {
     "active_turn": ("caller", "Wait for its turn, or report that turn as cancelled first."),
     "active_turn_exists": ("caller", "Wait for that turn, or send again with queue=True."),
     "delivery_pending": ("caller", "Try again shortly."),
-    "session_not_live": ("caller", "Nothing is sent to a session that GJC calls not live."),
+    "not_live": ("caller", "Nothing is sent to a session that GJC calls not live."),
     "session_not_activated": ("caller", "Activate the session first."),
     "runtime_authority_unavailable": ("caller", "GJC registers only sessions that it started."),
     "workspace_mismatch": ("caller", "Give the cwd that the session was started with."),
@@ -56,9 +56,7 @@ _UNTRIED: dict[str, tuple[Actor, str]] = {
     "cursor_ahead": ("caller", "The state was wiped, or is another's. Start with no cursor."),
     "validation_rejected": ("caller", "The question still waits. Give another answer."),
     "ownership_mismatch": ("caller", _LIST_AGAIN),
-    "question_not_pending": ("caller", _LIST_AGAIN),
-    "answer_in_flight": ("caller", "Do not answer it again."),
-    "already_answered": ("caller", "Do not answer it again."),
+    "gate_not_pending": ("caller", f"This answer was not taken. {_LIST_AGAIN}"),
     "unknown_tool": ("operator", "Upgrade GJC to use it."),
     "model_profile_registry_error": ("operator", "Check GJC's model configuration."),
     "broker_unavailable": ("operator", "Start a GJC session, or pass start_broker=True."),
@@ -108,6 +106,9 @@ START_FAILURES: dict[str, tuple[Actor, str]] = {
     "incarnation_unavailable": ("operator", "GJC could not identify the session's process."),
 }
 
+# Where `Client` has a code for the same fault, one handler serves both.
+_OUR_NAMES = {"session_not_live": "not_live"}
+
 # A read that gets one of these will get it again.
 _PERMANENT = frozenset(
     {
@@ -135,7 +136,11 @@ class RefusalError(CommandError):
             `diagnostic` or `available_profiles`.
     """
 
-    who_acts: Actor | None = None
+    def __init__(
+        self, code: str, message: str, *, who_acts: Actor | None = None, **known: Any
+    ) -> None:
+        super().__init__(code, message, **known)
+        self.who_acts: Final = who_acts
 
     def _details(self) -> dict[str, Any]:
         return {**super()._details(), "who_acts": self.who_acts}
@@ -147,7 +152,7 @@ def refuse(
     """Make the error for a code. Only a code known to come before any effect is `not-applied`."""
     actor, advice = (_UNTRIED | START_FAILURES if starting else _UNTRIED).get(code, (None, ""))
     certainty: Certainty = "not-applied" if actor else "unknown"
-    error = RefusalError(
+    return RefusalError(
         code,
         f"{cause}. {advice}".rstrip(),
         certainty=certainty,
@@ -157,9 +162,8 @@ def refuse(
         if code in _PERMANENT
         else "unknown",
         details=details,
+        who_acts=actor,
     )
-    error.who_acts = actor
-    return error
 
 
 def task_not_sent(error: GjcError, list_command: str) -> RefusalError | None:
@@ -175,9 +179,9 @@ def task_not_sent(error: GjcError, list_command: str) -> RefusalError | None:
         f"{error.message} GJC did not see the session start, so it did not send the task. Try "
         f"again with a new reference. An idle session may be left, which this shows: {list_command}"
     )
-    definite = RefusalError(error.code, message, certainty="not-applied", details=error.details)
-    definite.who_acts = "caller"
-    return definite
+    return RefusalError(
+        error.code, message, certainty="not-applied", details=error.details, who_acts="caller"
+    )
 
 
 def successful(reply: JsonObject, verb: str, *, starting: bool = False) -> JsonObject:
@@ -207,7 +211,7 @@ def _code_of(reply: JsonObject) -> str:
     reason = (text_at(reply, "reason") or "").partition(":")[0].removeprefix("coordinator_")
     for candidate in (reason, code or ""):
         if _CODE.fullmatch(candidate):
-            return candidate
+            return _OUR_NAMES.get(candidate, candidate)
     result = object_at(reply, "result")
     declined = result.get("accepted") is False and result.get("status") != "uncertain"
     return "steer_declined" if reply.get("delivery") == "steer" and declined else "unavailable"

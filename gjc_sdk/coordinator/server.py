@@ -125,8 +125,7 @@ class Server:
             except DeadlineError as error:
                 self._suspect = not probe.expired
                 if self._suspect:
-                    error.certainty = "not-applied"
-                    raise
+                    raise error._restated(certainty="not-applied") from error
                 if self._connection is old:
                     self._retire()
         if self._connection is None:

@@ -118,7 +118,7 @@ async def need_live(server: Server, session_id: str, deadline: Deadline) -> Sess
         why = f" ({excerpt(status.live.reason)})" if status.live.reason else ""
         if status.turn is not None:
             why += f", though read_turn calls its turn {excerpt(str(status.turn.recorded))}"
-        raise refuse("session_not_live", f"read_status calls session {session_id} not live{why}")
+        raise refuse("not_live", f"read_status calls session {session_id} not live{why}")
     return status
 
 
@@ -196,9 +196,9 @@ async def _need_ignored(server: Server, cwd: str, deadline: Deadline) -> None:
     try:
         await before_start(cwd, deadline, worktree=server.settings.worktree_mode and inside)
     except SetupError as cause:
-        error = refuse(cause.code, "")
-        error.message = cause.message  # It ends with a pattern, which a full stop would spoil.
-        raise error from None
+        raise RefusalError(
+            cause.code, cause.message, certainty="not-applied", who_acts="operator"
+        ) from None
 
 
 @asynccontextmanager
@@ -270,11 +270,11 @@ async def stop(mutator: Mutator, session_id: str, force: bool, deadline: Deadlin
     try:
         return await mutator.perform(write, arguments, closed, deadline)
     except (RefusalError, UncertainError) as error:
-        if error.code != "unknown_session":
-            error.message += (
-                " The session is not known to have stopped, and its edits may exist: do not "
-                "start the same work again."
-            )
-        if error.code == "endpoint_stale":
-            error.certainty = "unknown"  # GJC also says this after it has tried.
-        raise
+        if error.code == "unknown_session":
+            raise
+        raise error._restated(
+            advice="The session is not known to have stopped, and its edits may exist: do not "
+            "start the same work again.",
+            # GJC also says this after it has tried.
+            certainty="unknown" if error.code == "endpoint_stale" else error.certainty,
+        ) from error

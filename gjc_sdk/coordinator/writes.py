@@ -120,18 +120,20 @@ class Mutator:
                 return task_not_sent(last, self._where_to_look(None))
             return found
 
-        try:
-            return await write_once(write, send, look_up, deadline, retries=_RETRIES_WHEN_BUSY)
-        except UncertainError as uncertain:
+        def unsettled(error: GjcError, seen: str | None) -> UncertainError:
             last = errors[-1]
-            if not isinstance(last, RefusalError):
-                raise
-            if last.certainty == "unknown" and last.code not in _UNSETTLED_CODES:
-                # GJC itself gave this failure, and the same reference would only give it again.
-                advice = self._where_to_look(write.session_id)
-                uncertain.message = uncertain.message.replace(same_reference(write.op_ref), advice)
-                uncertain.message = f"{last.message} {uncertain.message}"
-            raise
+            is_final = last.certainty == "unknown" and last.code not in _UNSETTLED_CODES
+            if not (isinstance(last, RefusalError) and is_final):
+                return write.unsettled(error, seen)
+            # GJC itself gave this failure, and the same reference would only give it again.
+            where = write.look_up
+            if where == same_reference(write.op_ref):
+                where = self._where_to_look(write.session_id)
+            return write._replace(look_up=where).unsettled(error, seen, last.message)
+
+        return await write_once(
+            write, send, look_up, deadline, retries=_RETRIES_WHEN_BUSY, unsettled=unsettled
+        )
 
     def _where_to_look(self, session_id: str | None) -> str:
         spell = CommandLine(self.server.program)

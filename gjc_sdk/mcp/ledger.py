@@ -71,8 +71,8 @@ class Slot:
         try:
             record = WriteRecord.from_json(data)
         except UsageError as error:
-            error.message += f" Nothing was sent. To go on without it, delete {self._path}."
-            raise
+            advice = f"Nothing was sent. To go on without it, delete {self._path}."
+            raise error._restated(advice=advice) from error
         return record if now() - record.at < REMEMBERED_FOR else None
 
     def write(self, record: WriteRecord | None) -> None:

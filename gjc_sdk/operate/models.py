@@ -78,7 +78,9 @@ async def after_start(
             f"Session {receipt.session_id} was started, but not as you chose. {error.message} "
             "Close it, or use it as it is.",
             certainty="applied",
-        )._about(receipt.session_id, receipt.op_ref) from error
+            op_ref=receipt.op_ref,
+            session_id=receipt.session_id,
+        ) from error
 
 
 async def set_model(writer: Writer, session: SessionRef, model: str, deadline: Deadline) -> Receipt:

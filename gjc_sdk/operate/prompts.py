@@ -105,7 +105,7 @@ async def _submit(
         return await router.way.control(row, operation, input, deadline)
     except CommandError as error:
         if error.code == "busy" and router.program.dialect_so_far.follow_up_blocks_prompts:
-            error._advise(BLOCKED_BY_FOLLOW_UP)
+            raise error._restated(advice=BLOCKED_BY_FOLLOW_UP) from error
         raise
 
 
@@ -153,4 +153,6 @@ def _already_sent(write: Write, is_same: bool | None) -> CommandError:
         f"See how it went with: {write.look_up}",
         certainty="applied" if is_same else "unknown" if is_same is None else "not-applied",
         retryability="no",
-    )._about(write.session_id, write.op_ref)
+        op_ref=write.op_ref,
+        session_id=write.session_id,
+    )

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import Any, ClassVar, TypeVar
 
 import attrs
 
 from gjc_sdk._base.records import Result
 from gjc_sdk._base.time import Deadline, pauses
-from gjc_sdk._base.writes import Write, going_out
+from gjc_sdk._base.writes import Write, going_out, restating
 from gjc_sdk.classify.field import Field
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session
-from gjc_sdk.errors import CommandError, GjcError
+from gjc_sdk.errors import CommandError, GjcError, UncertainError
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.operate.consent import (
     OPERATIONS,
@@ -35,6 +35,9 @@ LookUp = Callable[[Deadline], Awaitable[T | GjcError | str | None]]
 It returns the result if it has proof of that very write, and an error if it has proof that the
 write failed. Otherwise the write is uncertain, and it may return a sentence on what it did see.
 """
+
+Unsettled = Callable[[GjcError, str | None], UncertainError]
+"""Words the error of a write whose fate stays open, given its failure and what was seen."""
 
 # The part of a deadline that a write may use. The rest is kept for looking it up.
 _WRITING_SHARE = 0.7
@@ -133,14 +136,9 @@ class Writer:
             await self.reader.select(row.id, deadline)
 
 
-@contextmanager
-def before_sending(op_ref: str | None = None) -> Iterator[None]:
-    """Mark the failures of the steps before a write: whatever they say, nothing was sent."""
-    try:
-        yield
-    except GjcError as error:
-        error.certainty, error.op_ref = "not-applied", op_ref and str(op_ref)
-        raise
+def before_sending(op_ref: str | None = None) -> AbstractContextManager[None]:
+    """For the steps before a write: whatever their failures say, nothing was sent."""
+    return restating(certainty="not-applied", op_ref=op_ref and str(op_ref))
 
 
 async def write_once(
@@ -151,26 +149,27 @@ async def write_once(
     *,
     retries: int = 0,
     check: Callable[[Deadline], Awaitable[None]] | None = None,
+    unsettled: Unsettled | None = None,
 ) -> T:
     """Send a write. If that leaves its fate open, look it up, and never send it again.
 
     `check` runs before each try, and can refuse it.
     """
     waits = pauses(0.25)
+    named: dict[str, Any] = {"session_id": write.session_id, "op_ref": str(write.op_ref)}
     while True:
         try:
             if check is not None:
-                with before_sending():
+                with restating(certainty="not-applied", **named):
                     await check(deadline)
-            with going_out(write):
+            with restating(**named), going_out(write):
                 try:
                     return await send(deadline.share(_WRITING_SHARE if look_up else 1))
                 except GjcError as error:
                     if error.certainty == "not-applied":
                         raise
-                    return await _settle(write, error, look_up, deadline)
+                    return await _settle(error, look_up, unsettled or write.unsettled, deadline)
         except GjcError as error:
-            error._about(write.session_id, str(write.op_ref))
             may_retry = isinstance(error, CommandError) and error.retryability == "yes"
             pause = next(waits)
             if error.certainty != "not-applied" or not may_retry:
@@ -182,7 +181,7 @@ async def write_once(
 
 
 async def _settle(
-    write: Write, error: GjcError, look_up: LookUp[T] | None, deadline: Deadline
+    error: GjcError, look_up: LookUp[T] | None, unsettled: Unsettled, deadline: Deadline
 ) -> T:
     found = None
     if look_up is not None:
@@ -194,7 +193,4 @@ async def _settle(
         return found
     if error.certainty == "applied":
         raise error
-    cause = ", ".join((error.code, *(error.diagnostics if isinstance(error, CommandError) else ())))
-    uncertain = write.uncertain("outcome_unknown", cause, found)
-    uncertain.stderr_tail = error.stderr_tail
-    raise uncertain from error
+    raise unsettled(error, found) from error

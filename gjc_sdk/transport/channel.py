@@ -83,11 +83,12 @@ class Channel:
         except TimeoutError:
             raise timed_out(self._name, started=False) from None
         except GjcError as error:
-            error.certainty = "not-applied"  # The caller's own request was never written.
-            if isinstance(error, envelope.NotUnderstoodError):
+            # The caller's own request was never written.
+            unsent = error._restated(certainty="not-applied")
+            if isinstance(unsent, envelope.NotUnderstoodError):
                 explain = self._program.not_understood
-                raise await explain(self._name, error, lambda _: True, deadline) from None
-            raise
+                raise await explain(self._name, unsent, lambda _: True, deadline) from None
+            raise unsent from error
 
     async def aclose(self) -> None:
         """End the process. Requests in flight fail."""
@@ -161,9 +162,7 @@ class Channel:
             raise timed_out(verb, started=False)
         if not self.usable:
             if self._child.exited.done():
-                error = self._death(await self._child.finished())
-                error.certainty = "not-applied"
-                raise error
+                raise self._death(await self._child.finished())._restated(certainty="not-applied")
             raise ProtocolError("gjc_exited", f"{self._name} has ended.", certainty="not-applied")
         number = next(self._numbers) if number is None else number
         request = self._requests[number] = _Request(verb)

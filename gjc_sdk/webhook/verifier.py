@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Final, Self
 
 import attrs
 
@@ -41,7 +41,7 @@ class RequestError(GjcError):
 
     def __init__(self, code: str, message: str, *, status: int = 400) -> None:
         super().__init__(code, message)
-        self.status = status
+        self.status: Final = status
 
 
 @attrs.frozen(kw_only=True)

@@ -36,7 +36,7 @@ def test_the_three_kinds_of_answer(either, asked, answer, sent):
     gjc, turn, question = asked
 
     assert gjc.answer(turn, question, answer).applied.require()
-    with refused("already_answered"):
+    with refused("gate_not_pending"):
         gjc.answer(turn, question, answer)
 
     assert [call.input["answer"] for call in either.calls(SUBMIT)] == [sent]

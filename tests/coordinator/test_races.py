@@ -36,7 +36,7 @@ def forestalled(sim, coordinate):
 
 
 def test_an_answer_that_comes_second_is_refused(forestalled):
-    with refused("idempotency_conflict") as caught:
+    with refused("gate_not_pending") as caught:
         forestalled()
     assert caught.value.certainty == "not-applied"
     assert "Somebody else answered first" in caught.value.message

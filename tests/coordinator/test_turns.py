@@ -269,6 +269,6 @@ def test_a_dead_session_shows_both_opinions_and_takes_no_write(either, coordinat
     status = gjc.session_status(handle)
     assert (status.live.require(), status.live.source) == (False, "read_status")
     assert (status.turn.recorded, status.turn.live.source) == ("active", "read_turn")
-    with refused("session_not_live"):
+    with refused("not_live"):
         gjc.send(handle, "More.", force=True)
     assert either.calls("send_prompt") == []

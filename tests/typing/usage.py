@@ -22,6 +22,7 @@ from gjc_sdk import (
     Waited,
     WorkResult,
 )
+from gjc_sdk.coordinator import RefusalError
 from gjc_sdk.tasks import TaskQueue
 
 
@@ -98,3 +99,9 @@ def the_blocking_client_has_its_arguments_and_verbs() -> None:
 async def the_async_client_has_them_too(gjc: AsyncClient) -> None:
     assert_type(await gjc.wait(await gjc.send(None, "Go")), Outcome)
     gjc.snapshot()  # type: ignore[unused-coroutine]
+
+
+def an_error_cannot_be_edited(error: RefusalError) -> None:
+    error.certainty = "applied"  # type: ignore[misc]
+    error.message += "!"  # type: ignore[misc]
+    error.who_acts = "caller"  # type: ignore[misc]

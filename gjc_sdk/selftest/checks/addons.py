@@ -124,7 +124,7 @@ def coordinator(case: Case) -> None:
         expect("the questions", [question.prompt for question in asked], [QUESTION])
         expect("answered", gjc.answer(session, asked[0], Answer.choose(OPTIONS[0])).applied, True)
         # Which refusal it is depends on whether the Coordinator still lists the question.
-        with refused("a second answer", "already_answered", "question_not_pending"):
+        with refused("a second answer", "gate_not_pending"):
             gjc.answer(session, asked[0], Answer.choose(OPTIONS[0]))
         turn = gjc.wait(handle, timeout=case.timeout)
         expect("the turn", (str(turn.status), turn.reply.get()), ("succeeded", "Thanks, noted."))
