@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -24,6 +25,11 @@ def read_text(path: Path, *, limit: int) -> str:
             return read_stream(file, str(path), limit=limit)
     except OSError as error:
         raise UsageError("unreadable_file", f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_lines(path: Path, *, limit: int) -> str:
+    """Read a text file, whatever its editor ends a line with."""
+    return io.StringIO(read_text(path, limit=limit), newline=None).read()
 
 
 def read_stream(stream: BinaryIO, name: str, *, limit: int) -> str:

@@ -29,9 +29,9 @@ class OutOfRange(str):
 
 def loads(data: bytes | bytearray | str) -> Any:
     """Parse UTF-8 JSON, or raise `ValueError`."""
-    text = data if isinstance(data, str) else data.decode()
+    text = data if isinstance(data, str) else data.decode("utf-8-sig")
     try:
-        value = _DECODER.decode(text.removeprefix("\ufeff"))
+        value = _DECODER.decode(text)
         too_deep = text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value)
     except RecursionError:
         too_deep = True

@@ -1,4 +1,4 @@
-"""The one way to read a span of time."""
+"""The one way to read a span of time, and to write one."""
 
 from __future__ import annotations
 
@@ -33,6 +33,14 @@ def seconds_in(name: str, text: str) -> float:
             f"and is '{excerpt(text, 40)}'.",
         )
     return seconds
+
+
+def duration(seconds: float) -> str:
+    """Spell a span for people."""
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
 def sum_of_amounts(words: str) -> float:

@@ -35,16 +35,22 @@ def quoted(text: str) -> str:
     return "\n".join(QUOTE + line for line in printable(text, multiline=True).split("\n"))
 
 
+def fenced(text: str, language: str = "") -> str:
+    """Put text into a Markdown code block that nothing in it can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def excerpt(text: str, limit: int = 200) -> str:
     """Make foreign text fit into one line of a message."""
     return printable(text[:limit]) + ("…" if len(text) > limit else "")
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, errors: str = "strict") -> str:
     """Read text as editors save it: UTF-8 with or without a BOM, or UTF-16 with one."""
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode("utf-16" if wide else "utf-8-sig", errors)
     except UnicodeDecodeError as error:
         raise UsageError(
             "invalid_encoding", f"{name} is not UTF-8 text (byte {error.start}). Save it as UTF-8."

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime
 
-from gjc_sdk._base.text import printable, scrub
+from gjc_sdk._base.text import fenced, printable, scrub
 from gjc_sdk.afk.attempt import Attempt, Verdict
 
 # For each section, so that even with the longest fences the whole fits GitHub's 65,536.
@@ -89,5 +89,4 @@ def _fenced(text: str) -> str:
     text = re.sub(f"`{{{_LONGEST_FENCE - 1}}}(?=`)", r"\g<0> ", text)
     if len(text) > _SECTION_CHARACTERS:
         text = f"(cut)\n{text[-_SECTION_CHARACTERS:]}"
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
+    return fenced(text)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gjc_sdk._base.files import read_text
+from gjc_sdk._base.files import read_lines
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.afk.verdict import BLOCKED, DONE
 from gjc_sdk.errors import UsageError
@@ -113,7 +113,7 @@ class Handoff:
             raise UsageError(
                 "no_handoff", f"There is no handoff at {self.path}. Write the task into that file."
             )
-        return re.sub(r"\r\n?", "\n", read_text(self.path, limit=MAX_HANDOFF_BYTES))
+        return read_lines(self.path, limit=MAX_HANDOFF_BYTES)
 
 
 def _notes_start(text: str) -> int | None:

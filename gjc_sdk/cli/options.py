@@ -20,7 +20,7 @@ from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
-from gjc_sdk._base.files import read_stream, read_text
+from gjc_sdk._base.files import read_lines, read_stream
 from gjc_sdk._base.json import loads_by_hand
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import printable
@@ -351,7 +351,7 @@ def free_text(file: Path | None, name: str) -> str:
     """Read text from a file or stdin. As an argument, every user could see it in `ps`."""
     if file is not None and str(file) != "-":
         # A file's line endings are its editor's. What is piped in goes as it is.
-        return read_text(user_path(file), limit=MAX_TEXT_BYTES).replace("\r\n", "\n")
+        return read_lines(user_path(file), limit=MAX_TEXT_BYTES)
     if sys.stdin is None:
         raise UsageError("empty_input", f"Give the {name} on stdin, or with --file.")
     if sys.stdin.isatty():

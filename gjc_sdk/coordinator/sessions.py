@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import unicodedata
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager
@@ -27,6 +26,7 @@ from gjc_sdk.coordinator.turns import CoordinatorTurn, flag
 from gjc_sdk.coordinator.upgrades import with_upgraded_turn
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
 from gjc_sdk.discover.ignoring import before_start
+from gjc_sdk.discover.names import slug
 from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import CommandError, GjcError, SetupError, UncertainError
 from gjc_sdk.git.branches import check_worktree, is_branch_name
@@ -166,9 +166,9 @@ def worktree_for(settings: Settings, given: str | None, task: str, op_ref: str) 
     if given is not None or operator_chose or not settings.worktree_mode:
         return given
     letters = unicodedata.normalize("NFKD", task.strip()[:200]).encode("ascii", "ignore").decode()
-    slug = "-".join(re.findall(r"[a-z0-9]+", letters.lower())[:_SLUG_WORDS])[:_SLUG_LENGTH]
+    words = "-".join(slug(letters).split("-")[:_SLUG_WORDS])[:_SLUG_LENGTH]
     # The reference keeps equal tasks apart, and gives a repeated call the same name.
-    return f"{slug.rstrip('-') or 'task'}-{mark_of(op_ref)}"
+    return f"{words.rstrip('-') or 'task'}-{mark_of(op_ref)}"
 
 
 def mark_of(op_ref: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from gjc_sdk._base.files import read_text
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import ABSENT
-from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.text import decode, excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.transport.program import StrPath
 
@@ -70,10 +70,8 @@ def root_of(home: Path) -> Path:
 def variables(home: Path) -> dict[str, str]:
     """Read the switches and numbers in a home's `.env`, which beat Hermes's other settings."""
     path = home / ".env"
-    try:
-        text = read_text(path, limit=MAX_BYTES) if path.is_file() else ""
-    except UsageError:
-        text = path.read_text("latin-1")  # As Hermes does with one that is not UTF-8.
+    # Hermes also takes a file that is not UTF-8, and all that we look for in it is ASCII.
+    text = decode(path.read_bytes(), str(path), "replace") if path.is_file() else ""
     return dict(_ENV_LINE.findall(text))
 
 

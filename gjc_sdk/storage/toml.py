@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gjc_sdk._base.files import read_text
+from gjc_sdk._base.files import read_lines
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk.errors import UsageError
 
@@ -20,11 +20,6 @@ _ESCAPES = {"b": "a backspace", "f": "a form feed"}
 # Where a line break or a tab can simply be typed, these are most likely a piece of code or a path.
 _ESCAPES_IN_LINES = _ESCAPES | {"n": "a line break", "r": "a carriage return", "t": "a tab"}
 _KEEP_BACKSLASHES = "To keep backslashes as they are, put the text between ''' and '''."
-
-
-def read_lines(path: Path, *, limit: int) -> str:
-    """Read a text file, whatever its editor ends a line with."""
-    return re.sub(r"\r\n?", "\n", read_text(path, limit=limit))
 
 
 def _normal(key: str) -> str:

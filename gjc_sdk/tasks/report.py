@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Literal
 import attrs
 
 from gjc_sdk._base.records import Result
-from gjc_sdk._base.text import printable
+from gjc_sdk._base.spans import duration
+from gjc_sdk._base.text import fenced, printable
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.status import STOPPED_BY_US, Status
@@ -269,11 +270,6 @@ def amount(cost: Field[float]) -> str:
     return _known(f"{cost.value:.{4 if 0 < cost.value < 0.1 else 2}f}", cost)
 
 
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-
-
 def _known(value: object, field: Field[Any]) -> str:
     return f"at least {value}" if field.get() is None else str(value)
 
@@ -283,5 +279,4 @@ def _inline(text: str) -> str:
 
 
 def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{printable(text, multiline=True).rstrip()}\n{fence}"
+    return fenced(printable(text, multiline=True).rstrip(), "text")

@@ -46,13 +46,6 @@ def label(field: Field[Any]) -> Text:
     return drawn
 
 
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
 def ago(moment: datetime | None) -> str:
     if moment is None:
         return ""

@@ -11,6 +11,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from gjc_sdk._base.spans import duration
 from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk._base.time import now
 from gjc_sdk.cli.output import Output, is_terminal
@@ -18,7 +19,7 @@ from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
 from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.tasks import Report, TaskReport, TaskSpec
-from gjc_sdk.tasks.report import COLUMNS, amount, cells, duration, remarks, summary, work
+from gjc_sdk.tasks.report import COLUMNS, amount, cells, remarks, summary, work
 
 _ACTIVE = ("starting", "running", "waiting_for_answer")
 _COLOURS = {
