@@ -13,7 +13,9 @@ import re
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from itertools import groupby
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
+
+import attrs
 
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at, text_at
 from gjc_sdk._base.records import Document, Result, from_plain
@@ -29,24 +31,15 @@ _COMMAND = re.compile(r"sdk( [a-z][a-z-]*)*")
 _SECTION = re.compile(r"[a-z][a-z-]*")
 
 
-class _HelpEntry(NamedTuple):
+@attrs.frozen
+class HelpEntry(Document):
+    """One entry of GJC's help, such as an option. `value` is as GJC gives it."""
+
+    schema: ClassVar[str] = "gjc-sdk.help-entry"
+
     section: str
     id: str
     value: Any
-
-
-class HelpEntry(_HelpEntry, Document):
-    """One entry of GJC's help, such as an option. `value` is as GJC gives it."""
-
-    __slots__ = ()
-    schema: ClassVar[str] = "gjc-sdk.help-entry"
-
-    def _body(self) -> JsonObject:
-        return self._asdict()
-
-    @classmethod
-    def _from_body(cls, body: Mapping[str, Any]) -> Self:
-        return cls(from_plain(body["section"], str), from_plain(body["id"], str), body["value"])
 
 
 async def read_help(
@@ -120,13 +113,8 @@ async def _pages(
 MAX_EVIDENCE_PAGES = 1024
 
 
-class _Evidence(NamedTuple):
-    references: tuple[Reference, ...]
-    complete: bool
-    warning: str | None = None
-
-
-class Evidence(_Evidence, Result):
+@attrs.frozen
+class Evidence(Result):
     """The references of a failure. They never change the error's code or certainty.
 
     Attributes:
@@ -135,8 +123,11 @@ class Evidence(_Evidence, Result):
         warning: Why they are not.
     """
 
-    __slots__ = ()
     schema: ClassVar[str] = "gjc-sdk.evidence"
+
+    references: tuple[Reference, ...]
+    complete: bool
+    warning: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -144,11 +135,14 @@ class Evidence(_Evidence, Result):
         return self.complete
 
     def _body(self) -> JsonObject:
-        return self._asdict() | {"references": [found._asdict() for found in self.references]}
+        references = [found._asdict() for found in self.references]
+        return {"references": references, "complete": self.complete, "warning": self.warning}
 
     @classmethod
     def _from_body(cls, body: Mapping[str, Any]) -> Self:
-        return cls(references_in(dict(body)), from_plain(body["complete"], bool), body["warning"])
+        return cls(
+            references_in(dict(body)), from_plain(body["complete"], bool), body.get("warning")
+        )
 
 
 async def read_evidence(program: Program, error: CommandError, deadline: Deadline) -> Evidence:

@@ -103,7 +103,7 @@ def take_snapshot(
         with out.progress("Reading the session"):
             snap = gjc.snapshot(previous=earlier, **options)
         out.show(snap, snapshot.snapshot)
-    return Exit.DONE if snap.answered else Exit.FAILED
+    return Exit.DONE if snap.ok else Exit.FAILED
 
 
 def _snapshot_all(out: Output, repos: tuple[Path, ...], options: dict[str, Any]) -> Exit:
@@ -111,7 +111,7 @@ def _snapshot_all(out: Output, repos: tuple[Path, ...], options: dict[str, Any])
         snapshots = gjc.snapshots(repos=repos[1:], **options)
     out.show(snapshots, snapshot.snapshots)
     is_empty = not snapshots.snapshots and not snapshots.errors
-    return Exit.DONE if is_empty or any(snap.answered for snap in snapshots) else Exit.FAILED
+    return Exit.DONE if is_empty or any(snap.ok for snap in snapshots) else Exit.FAILED
 
 
 @click.command()

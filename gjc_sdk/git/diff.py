@@ -64,10 +64,11 @@ class Diff(Result):
     """
 
     schema: ClassVar[str] = "gjc-sdk.diff"
+    version: ClassVar[int] = 2
+    _upgrades: ClassVar = {1: lambda body: {key: body[key] for key in body if key != "note"}}
 
     session_id: str
     files: Field[tuple[FileDiff, ...]]
-    note: str = "Only unstaged changes to tracked files: staged and untracked ones are not in it."
     changes: Field[GitChanges] = attrs.field(
         factory=lambda: Field.unknown("git", now(), Reason.NOT_REQUESTED)
     )

@@ -88,14 +88,9 @@ class Snapshot(Result):
         return recipe.ActivityFields(self.fields)
 
     @property
-    def answered(self) -> bool:
-        """Whether the session answered at least one query."""
-        return any(query not in self.errors for query in recipe.QUERIES)
-
-    @property
     def ok(self) -> bool:
-        """Whether the session answered at all. The snapshot is true only then."""
-        return self.answered
+        """Whether the session answered at least one query. The snapshot is true only then."""
+        return any(query not in self.errors for query in recipe.QUERIES)
 
     def aged(self, max_age: float | None) -> Self:
         """Return this snapshot with every value older than `max_age` seconds made `stale`."""

@@ -35,6 +35,7 @@ _CELL_ITEMS = 10
 _NAME_CHARS = 100
 _MAX_CALLS = 10
 # With one item in each list for this many characters, changes take at most 2/3 of a result.
+_DIFF_NOTE = "Only unstaged changes to tracked files: staged and untracked ones are not in it."
 _PER_CHANGE = 1000
 
 
@@ -227,7 +228,7 @@ def diff(read: Diff, budget: Budget) -> ToolResult:
 
     def result(shown: list[JsonObject], *notes: str) -> ToolResult:
         listed = labelled(read.files, shown, cut=bool(notes))
-        told = {"session_id": read.session_id, "note": read.note, "files": listed}
+        told = {"session_id": read.session_id, "note": _DIFF_NOTE, "files": listed}
         return ToolResult(tool="diff", result=told | {"changes": changes}, cut=notes + cuts)
 
     def names(count: int) -> ToolResult:
@@ -274,7 +275,7 @@ def file_diff(read: Diff, path: str, offset: int, budget: Budget) -> ToolResult:
     if read.files.has_value and not read.files.value:
         raise UsageError(
             "no_such_change",
-            f"The diff ({read.files.label}) has no file '{excerpt(path)}'. {read.note} "
+            f"The diff ({read.files.label}) has no file '{excerpt(path)}'. {_DIFF_NOTE} "
             "Call diff without path to list the files.",
         )
     text = read.files.value[0].text if read.files.has_value else ""

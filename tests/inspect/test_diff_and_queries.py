@@ -26,7 +26,6 @@ def test_the_recorded_diff_is_split_into_files(gjc, sim, repo):
         (i["path"], i["body"]) for i in recorded
     ]
     assert [len(file.hunks) for file in diff.files.value] == [1, 1]
-    assert "staged and untracked" in diff.note
     assert Diff.from_json(diff.to_json()) == diff
 
 

@@ -220,7 +220,7 @@ def test_all_live_sessions_are_read_from_one_listing(sim, repo, connect):
 
     snaps = connect(transport="cli").snapshots()
 
-    assert {snap.session_id: snap.answered for snap in snaps} == {good.id: True, bad.id: False}
+    assert {snap.session_id: snap.ok for snap in snaps} == {good.id: True, bad.id: False}
     assert {id: error.code for id, error in snaps.errors.items()} == {starting.id: "no_endpoint"}
     assert len(sim.calls("session.list")) == 1
     assert Snapshots.from_json(snaps.to_json()).snapshots == snaps.snapshots

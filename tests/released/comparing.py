@@ -29,6 +29,8 @@ def cut_to(old, new):
 
 
 def assert_whole(stored, written_again):
+    if stored.get("schema") == "gjc-sdk.diff":  # Its note was one fixed sentence.
+        stored = {key: stored[key] for key in stored.keys() - {"note"}} | {"version": 2}
     is_upgraded = stored["version"] != written_again["version"]
     expected = in_todays_words(stored, is_spent(stored)) if is_upgraded else stored
     assert cut_to(expected, written_again) == expected

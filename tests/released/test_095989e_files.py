@@ -32,7 +32,7 @@ DOCUMENTS = {
     "cursor": coordinator.Cursor,
     "delegation": coordinator.Delegation,
     "diff": gjc_sdk.Diff,
-    "event": watch.Event,
+    "event": watch.WatchEvent,
     "handle": gjc_sdk.Handle,
     "outcome": gjc_sdk.Outcome,
     "overview": gjc_sdk.Overview,

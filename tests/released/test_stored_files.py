@@ -30,7 +30,7 @@ DOCUMENTS = {
     "delegation": coordinator.Delegation,
     "diff": gjc_sdk.Diff,
     "doctor": Diagnosis,
-    "event": watch.Event,
+    "event": watch.WatchEvent,
     "handle": gjc_sdk.Handle,
     "outcome": gjc_sdk.Outcome,
     "receipt": gjc_sdk.Receipt,

@@ -1,6 +1,6 @@
 import pytest
 
-from gjc_sdk import CommandError
+from gjc_sdk import CommandError, Evidence
 from tests.support.checks import refused, work
 
 
@@ -90,5 +90,5 @@ def test_nothing_is_fetched_that_a_failure_did_not_advertise(sim, connect):
     with pytest.raises(CommandError) as caught:
         connect().sessions()
 
-    assert connect().evidence(caught.value) == (caught.value.references, True, None)
+    assert connect().evidence(caught.value) == Evidence(caught.value.references, complete=True)
     assert len(work(sim)) == 1

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from gjc_sdk.watch import ContextStore, Event
+from gjc_sdk.watch import ContextStore, WatchEvent
 from tests.support.repos import add_worktree, make_repo
 
 INSTANT = 1e-9
@@ -52,7 +52,7 @@ def test_a_question_is_small_and_its_words_are_only_in_the_context(known, look, 
     assert (started.type, opened.type) == ("work_started", "question_opened")
     assert (opened.gate_id, opened.state) == (gate, "waiting_for_answer")
     assert len(opened.to_json()) < 1200
-    assert Event.from_json(opened.to_json()) == opened
+    assert WatchEvent.from_json(opened.to_json()) == opened
     for text in (opened.to_json(), *(f.read_text() for f in state.glob("watchers/*.json"))):
         assert "PRIVATE" not in text
         assert "SECRET" not in text

@@ -23,7 +23,7 @@ from gjc_sdk.selftest.case import (
     refused,
 )
 from gjc_sdk.testing import Refuse, Say
-from gjc_sdk.watch.events import Event
+from gjc_sdk.watch.events import WatchEvent
 
 
 @check("help, has_flag", needs="has_help", transports=("cli",))
@@ -64,10 +64,10 @@ class _Watcher:
     """Looks once at a time, and remembers between looks as `watch --once` does."""
 
     def __init__(self, case: Case, name: str) -> None:
-        self.events: list[Event] = []
+        self.events: list[WatchEvent] = []
         self._case, self._name = case, name
 
-    def until(self, last: str) -> Event:
+    def until(self, last: str) -> WatchEvent:
         self._case.eventually(f"the event {last} came", lambda: last in self._look(), True)
         return self.events[self.types.index(last)]
 
