@@ -10,6 +10,7 @@ from gjc_sdk._base.records import Result, wire
 from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.ignoring import ignore_state, tracked_state
+from gjc_sdk.discover.presence import NO_BROKER, unreachable
 from gjc_sdk.discover.repository import Place
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport.base import Transport
@@ -95,7 +96,7 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
         try:
             await way.rows(deadline)
         except GjcError as error:
-            if error.code != "broker_unavailable":
+            if error.code != NO_BROKER:
                 return TransportCheck(
                     transport=way.name,
                     works=False,
@@ -103,7 +104,8 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
                     message=_cause(error),
                     stderr_tail=error.stderr_tail,
                 )
-            notes.append(_NO_BROKER)
+            lost = unreachable(program.agent_dir)
+            notes.append(_NO_BROKER if lost is None else lost.message)
         return TransportCheck(transport=way.name, works=True)
 
     leaks = await ignore_state(repo, deadline), await tracked_state(repo, deadline)

@@ -18,6 +18,9 @@ PLANNED = "planned"
 GOAL_PAUSED = "goal_paused"
 STALLED = "stalled"
 
+PROMPT_DEADLINE = "prompt_deadline_exceeded"
+"""The reason of a turn that GJC's own time limit cut short. The agent can go on with its work."""
+
 
 class Judgement(NamedTuple):
     status: Status
@@ -108,6 +111,12 @@ def status_of_turn(facts: Facts) -> Status:
 
 
 def _end_of_turn(facts: Facts) -> Judgement:
+    if facts.error_code == PROMPT_DEADLINE:
+        message = (
+            "GJC's own time limit on a prompt ended the turn. To allow more, raise its settings "
+            "sdk.promptDeadlineMs and, where it has that, sdk.promptMaxRuntimeMs."
+        )
+        return Judgement(Status.CUT_SHORT, PROMPT_DEADLINE, message)
     unknown = Judgement(Status.UNKNOWN, facts.stop_reason or "no_stop_reason")
     end = _STOP_REASONS.get(facts.stop_reason or "", unknown)
     if end.status in (Status.CANCELLED, Status.CUT_SHORT):

@@ -12,7 +12,7 @@ from gjc_sdk._base.records import Argument, readable
 from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import stale_reason
-from gjc_sdk.discover import names, terminals
+from gjc_sdk.discover import names, presence, terminals
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, Sessions, decode_rows, host_of, narrow
 from gjc_sdk.discover.selection import candidates, incomplete, select
@@ -66,7 +66,13 @@ class Directory:
 
         Those that the broker leaves out are looked for in this repository, and in `also`.
         """
-        listing = decode_rows(await self.router.rows(deadline), self.repo, now())
+        try:
+            listing = decode_rows(await self.router.rows(deadline), self.repo, now())
+        except GjcError as error:
+            agent_dir = self.router.program.agent_dir
+            if error.code == presence.NO_BROKER and (lost := presence.unreachable(agent_dir)):
+                raise lost from error
+            raise
         # Only `resident` reaches a GJC whose broker leaves sessions out.
         may_lack = self.router.way is self.router.resident and all(s.id != wanted for s in listing)
         if may_lack and not (await self.router.program.dialect(deadline)).lists_terminals:

@@ -76,7 +76,13 @@ def _check_usable(session: Session, name: str, allow_stopped: bool) -> None:
             "not_answering",
             f"{name} does not answer. It may be frozen, as by Ctrl-Z. Look at its terminal.",
         )
-    if session.live is not True:
+    if session.live is None:
+        raise SelectionError(
+            "unreadable_row",
+            f"Whether {excerpt(session.id)} is live is not known: GJC lists that in a form that "
+            "this release cannot read. Upgrade gjc-sdk.",
+        )
+    if not session.live:
         raise SelectionError(
             "not_live",
             f"{name} is not live: it was closed, crashed or missed its heartbeat. "

@@ -8,6 +8,7 @@ Git ignores are no changes.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -27,6 +28,7 @@ SOURCE = "git"
 NO_COMMIT = "0" * 40
 """Git's own name for where a branch stands before its first commit."""
 
+_OLDEST_GIT = (2, 30)  # For `rev-parse --end-of-options`.
 _MAX_BYTES = 64 * 2**20
 # No daemon is left behind and no hook runs, and no setting of the user's hides a change.
 _SETTINGS = (
@@ -255,7 +257,19 @@ async def git(
 ) -> str:
     """Return the output of a Git command at a checkout's root, or raise `git_failed`."""
     output = await _run(root, deadline, *arguments, env=env, stdin=stdin)
+    if output.status != 0:
+        await check_version(root, deadline)
     return os.fsdecode(_checked(output, arguments[0], root).stdout)
+
+
+async def check_version(root: Path, deadline: Deadline) -> None:
+    """Refuse a Git that lacks commands which we use."""
+    found = re.search(rb"(\d+)\.(\d+)", (await _run(root, deadline, "version")).stdout)
+    if found and (int(found[1]), int(found[2])) < _OLDEST_GIT:
+        needed = ".".join(map(str, _OLDEST_GIT))
+        raise SetupError(
+            "git_too_old", f"This is Git {found[0].decode()}. Upgrade it to {needed} or later."
+        )
 
 
 async def _run(

@@ -15,6 +15,7 @@ import attrs
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
 from gjc_sdk._base.time import Deadline, positive
+from gjc_sdk.discover.presence import NO_BROKER, UNREACHABLE
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator, route_check, servers, skills
 from gjc_sdk.hermes.changes import content_of, file_errors
@@ -212,7 +213,7 @@ async def _try_shell(program: str, repo: str, home: Path, deadline: Deadline) ->
     try:
         await _document(argv, path, home, deadline, "command_failed")
     except GjcError as error:
-        if error.code != "broker_unavailable":  # A quiet machine has no broker.
+        if error.code not in (NO_BROKER, UNREACHABLE):  # A quiet machine has no broker.
             message = f"The skills' command fails in Hermes's shell. {error.message}"
             return Finding("broken", error.code, message)
     return None

@@ -18,6 +18,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.ignoring import ignore_state, ignore_worktrees
+from gjc_sdk.discover.presence import NO_BROKER, UNREACHABLE
 from gjc_sdk.discover.repository import git_root, locate
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
@@ -196,7 +197,7 @@ async def _tried(
             async with AsyncClient(repo, **attrs.asdict(gjc_options)) as gjc:
                 await gjc.sessions()
         except GjcError as error:
-            if error.code != "broker_unavailable":
+            if error.code not in (NO_BROKER, UNREACHABLE):
                 raise SetupError(
                     "gjc_incompatible",
                     f"{excerpt(str(gjc_options.gjc))} gives neither GJC's version nor its "

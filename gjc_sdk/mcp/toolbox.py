@@ -9,6 +9,7 @@ from typing import Self
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.discover.presence import NO_BROKER, UNREACHABLE
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.mcp import digests, writes
 from gjc_sdk.mcp.asking import Ask
@@ -107,7 +108,7 @@ class Toolbox:
                 await self._roots.client(root).sessions()
             except GjcError as error:
                 # A quiet machine has no broker. GJC starts one with the next session.
-                if error.code != "broker_unavailable":
+                if error.code not in (NO_BROKER, UNREACHABLE):
                     raise
 
     async def overview(self, repo: str | None = None, offset: int = 0) -> ToolResult:

@@ -13,6 +13,7 @@ import typing
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from datetime import datetime
 from typing import Any
 
 import attrs
@@ -38,6 +39,19 @@ from gjc_sdk.operate.outcome import Handle
 from gjc_sdk.operate.writer import Receipt
 
 _APPROVE: ContextVar[Callable[[WriteRequest], Awaitable[bool]]] = ContextVar("approve")
+
+# These bring about a state, which may have changed since. Making one twice adds nothing.
+_SETS_A_STATE = {
+    "compaction.run",
+    "mode.goal.operate",
+    "model.set",
+    "session.close",
+    "session.rename",
+    "session.resume",
+    "thinking.set",
+    "todo.replace",
+    "turn.abort",
+}
 
 
 async def approver(request: WriteRequest) -> bool:
@@ -102,8 +116,7 @@ class WriteTools:
         try:
             async with self._ledger.slot(same, write.deadline.share(0.5)) as slot:
                 earlier = slot.read()
-                # A write that did nothing, as an abort of an idle session, may be needed now.
-                if earlier and earlier.outcome != "not_applied" and earlier.write_id != repeat_of:
+                if earlier and earlier.write_id != repeat_of and write.repeats(earlier):
                     return _told(earlier, repeated=True)
                 return _told(await write.perform(slot, earlier), repeated=False)
         except GjcError as error:
@@ -137,6 +150,15 @@ class _Write:
     ask: Ask | None
     ask_timeout: float | None
     record: WriteRecord | None = None
+    called_at: datetime = attrs.Factory(now)
+
+    def repeats(self, earlier: WriteRecord) -> bool:
+        """Say whether the outcome of an equal call is this call's too."""
+        assert self.tool.verb is not None
+        if earlier.outcome == "applied" and self.tool.verb.operation in _SETS_A_STATE:
+            return earlier.at >= self.called_at  # It ended while this call waited for it.
+        # A write that did nothing, as an abort of an idle session, may be needed now.
+        return earlier.outcome != "not_applied"
 
     async def perform(self, slot: Slot, earlier: WriteRecord | None) -> WriteRecord:
         verb = self.tool.verb

@@ -7,6 +7,7 @@ import json
 import re
 import typing
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal
@@ -23,6 +24,8 @@ OutputType = type[Any] | Mapping[str, Any]
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 _FENCED = re.compile(r"^```[\w]*[ \t]*\r?\n(.*?)^```[ \t]*\r?$", re.MULTILINE | re.DOTALL)
+# After a comma or an opening bracket it would be a part of a larger value.
+_OPENING = re.compile(r"[^\s,\[{][ \t\r]*\n(?:[ \t\r]*\n)*(?=[\[{])")
 
 
 class Output:
@@ -47,17 +50,15 @@ class Output:
     def read(self, reply: str) -> Any:
         """Return the reply's data, or raise `ValueError` with the cause.
 
-        The data is the whole reply, or its only fenced block. Nothing else is searched or mended.
+        The data is the value that ends the reply, bare or fenced. What stands before it may be
+        a quotation, so it is never taken. Nothing is mended.
         """
-        blocks = _FENCED.findall(reply)
-        if len(blocks) > 1:
-            raise ValueError(f"it has {len(blocks)} fenced blocks, and not one")
         try:
-            text = blocks[0] if blocks else reply
+            text = _closing_value(reply.strip())
             data = json.loads(text, object_pairs_hook=_object, parse_constant=_refuse)
             data = copy_of(data)  # A number such as 1e999 is no JSON data either.
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"it is not JSON ({error})") from None
+            raise ValueError(f"its end is not JSON ({error})") from None
         if (breach := first_breach(self.schema, data)) is not None:
             raise ValueError(f"{excerpt(breach.json_path)}: {excerpt(breach.message)}")
         return data
@@ -75,6 +76,17 @@ class Output:
             return converter.structure(data, self._class)
         except Exception as error:  # The class's own validators can raise anything.
             raise ValueError(excerpt(str(error.args[0] if error.args else error))) from error
+
+
+def _closing_value(reply: str) -> str:
+    blocks = list(_FENCED.finditer(reply))
+    if blocks and blocks[-1].end() == len(reply):
+        return blocks[-1][1]
+    for line in _OPENING.finditer(reply):
+        with suppress(ValueError):
+            if json.JSONDecoder().raw_decode(reply, line.end())[1] == len(reply):
+                return reply[line.end() :]
+    return reply
 
 
 def _object(pairs: list[tuple[str, Any]]) -> JsonObject:

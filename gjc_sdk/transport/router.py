@@ -29,6 +29,9 @@ ANSWER_SECONDS = 12.0
 
 NOT_ANSWERING = "not_answering"
 
+# A new host first asks each provider that the user is logged in to.
+_SLOW_READS = {"models.list/current": 40.0}
+
 
 class Router:
     """One client's ways to GJC.
@@ -137,7 +140,7 @@ class Router:
         self, verb: str, read: Callable[[Deadline], Awaitable[T]], deadline: Deadline
     ) -> T:
         """Make one read of a host, and tell a host that does not answer from a lack of time."""
-        seconds = self.allowing_for_load(ANSWER_SECONDS)
+        seconds = self.allowing_for_load(_SLOW_READS.get(verb, ANSWER_SECONDS))
         if deadline.remaining <= seconds:
             return await read(deadline)
         try:

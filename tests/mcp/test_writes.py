@@ -337,3 +337,17 @@ def test_an_argument_that_does_not_fit_is_named(serve, sim, tool, arguments, fau
     told = serve(lambda tools: tools(tool, **arguments))
 
     assert (told["code"], fault in told["message"], sim.calls()) == ("invalid_argument", True, [])
+
+
+def test_an_abort_of_a_later_turn_is_no_repeat(serve, sim, session):
+    sim.script(Turn(seconds=math.inf), Turn(seconds=math.inf))
+
+    async def scenario(tools):
+        for prompt in ("First job.", "Second job."):
+            await tools("send", session=session.id, prompt=prompt)
+            told = await tools("abort", session=session.id)
+            assert (told["outcome"], told["repeated"]) == ("applied", False)
+
+    serve(scenario)
+
+    assert len(session.applied("turn.abort")) == 2

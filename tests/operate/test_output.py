@@ -35,9 +35,18 @@ def typed(reply, wanted=Rules):
 
 
 @pytest.mark.parametrize(
-    "form", ["%s", " %s\n", "Here:\n```json\n%s\n```\nDone.", "```\r\n%s\r\n```"]
+    "form",
+    [
+        "%s",
+        " %s\n",
+        "Here:\n```json\n%s\n```\n",
+        "```\r\n%s\r\n```",
+        "All twelve tests pass.\r\n\r\n%s",
+        'The old file says:\n```json\n{"rules": []}\n```\n[See above] Now:\n%s',
+        "I ran:\n```sh\nmake\n```\n```json\n%s\n```",
+    ],
 )
-def test_the_reply_or_its_only_fenced_block_is_the_data(form):
+def test_the_value_that_ends_the_reply_is_the_data(form):
     reply = form % '{"rules": [{"kind": "vat", "rate": 1}]}'
 
     assert typed(reply) == Rules((Rule(Kind.VAT, 1.0),))
@@ -55,7 +64,8 @@ def test_the_reply_or_its_only_fenced_block_is_the_data(form):
         ('{"rules": [{"kind": "vat", "rate": NaN}]}', "NaN"),
         ('{"rules": [{"kind": "toll", "rate": 1}]}', r"\$\.rules\[0\]\.kind"),
         ("{}", "'rules' is a required"),
-        ('```\n{"rules": []}\n```\n```\n{}\n```', "2 fenced blocks"),
+        ('It was:\n```\n{"rules": []}\n```\nToday I could not tell.', "not JSON"),
+        ('[\n{"rules": []},\n{"rules": []}', "not JSON"),
         ("", "not JSON"),
     ],
 )
