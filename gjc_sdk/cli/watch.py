@@ -92,7 +92,7 @@ async def _run(
     out: Output, gjc: AsyncClient, settings: Settings | None, timeout: float, chosen: dict[str, Any]
 ) -> Exit:
     from gjc_sdk.watch.events import check_filter
-    from gjc_sdk.watch.memory import areas_of
+    from gjc_sdk.watch.memory import areas_of, left_behind
     from gjc_sdk.watch.queues import WatchQueues
     from gjc_sdk.webhook.forwarder import deliver
 
@@ -106,18 +106,26 @@ async def _run(
         out.note(f"Watching {what}{' and forwarding' * bool(settings)}. Ctrl-C stops.")
     # Two names, so that a person who takes a look uses up none of the service's events.
     name = "forward" if settings else "show"
+    state_dir, areas = chosen["state_dir"], areas_of(repositories(repos), chosen["scope"])
+    waiting = left_behind(state_dir, areas, name)
+    for path, what in waiting.items():
+        out.note(
+            printable(
+                f"Warning: An earlier watcher of {what} stopped with events that it had not yet "
+                f"reported. Run it again, or delete {path} to give them up."
+            )
+        )
     async with gjc, aclosing(gjc.watch(name=name, **chosen)) as events:
         if settings is None:
             async for event in events:
                 show(event)
-            return Exit.DONE
-        for warning in check_filter(settings.events):
-            out.note(f"Warning: {warning}")
-        queues = WatchQueues(areas_of(repositories(repos), chosen["scope"]))
-        state_dir, first = chosen["state_dir"], queues.names[0]
+            return Exit.UNFINISHED if waiting else Exit.DONE
+        check_filter(settings.events)
+        queues = WatchQueues(areas)
+        first = queues.names[0]
         delivery = await deliver(events, settings, state_dir, first, timeout, show, queues)
         delivery.raise_if_kept()
-        return Exit.UNFINISHED if delivery.pending or delivery.stranded else Exit.DONE
+        return Exit.UNFINISHED if delivery.pending or delivery.stranded or waiting else Exit.DONE
 
 
 def _line(event: WatchEvent, *, with_repo: bool) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 from enum import StrEnum
@@ -100,21 +100,20 @@ def summary_of(type: EventType, details: Mapping[str, Any]) -> str:
     return closer.get(details.get("status") or details.get("reason") or "", SUMMARIES[type])
 
 
-def check_filter(names: Sequence[str]) -> Iterator[str]:
-    """Refuse an `events` setting that would drop what it was meant to choose.
+def check_filter(names: Sequence[str]) -> None:
+    """Refuse an `events` setting that names what no watcher reports.
 
-    Any other unknown name may be the relay's, and yields a warning. An entry is named by its
-    place, since settings are not printed.
+    An entry is named by its place, since settings are not printed.
     """
     types = [*(type.value for type in EventType), SESSION_LOST]
     for number, name in enumerate(names, 1):
         if name not in types:
             close = get_close_matches(name, types, 1, cutoff=0.75)
             advice = f"Did you mean {close[0]}?" if close else f"Its events are {', '.join(types)}."
-            said = f"Entry {number} of the setting `events` is nothing that watch reports. {advice}"
-            if close or set(names).isdisjoint(types):
-                raise UsageError("invalid_settings", said)
-            yield said
+            raise UsageError(
+                "invalid_settings",
+                f"Entry {number} of the setting `events` is nothing that watch reports. {advice}",
+            )
 
 
 @attrs.frozen(kw_only=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -17,7 +17,7 @@ from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
-from gjc_sdk.discover.repository import Place
+from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Scope, check_scope
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.watch.events import WatchEvent
@@ -196,8 +196,7 @@ def remembered(state_dir: Path | None, area: Area, name: str) -> Iterator[Keeper
     if state_dir is None:
         yield Keeper(memory, None)
         return
-    key = hashlib.sha256(os.fsencode(f"{area.key}\0{name}")).hexdigest()[:16]
-    path = state_dir / "watchers" / f"{key}.json"
+    path = _file_of(state_dir, area.key, name)
     taken = GjcError(
         "already_running",
         f"Another watcher of {'all sessions' if area.scope == 'all' else area.place.root} "
@@ -211,6 +210,33 @@ def remembered(state_dir: Path | None, area: Area, name: str) -> Iterator[Keeper
             if path.exists():
                 memory = _load(path)
         yield Keeper(memory, path)
+
+
+def left_behind(state_dir: Path, areas: Iterable[Area], name: str) -> dict[Path, str]:
+    """Find the other memories of this name in which events wait, and that no watcher holds.
+
+    Returns what each one's file covers, in words.
+    """
+    own = {_file_of(state_dir, area.key, name) for area in areas}
+    found = {}
+    for path in sorted(set(state_dir.glob("watchers/*.json")) - own):
+        with suppress(GjcError, OSError):  # A damaged or a held one is its own watcher's concern.
+            memory = _load(path)
+            place = locate(memory.repo)
+            key = str(Path(memory.repo, ".git")) if place is None else _key(place, "repo")
+            covered = {
+                _file_of(state_dir, key, name): memory.repo,
+                _file_of(state_dir, "all", name): "all sessions",
+            }
+            if memory.unhandled and path in covered:
+                with exclusively(path.with_suffix(".lock"), GjcError("already_running", "")):
+                    found[path] = covered[path]
+    return found
+
+
+def _file_of(state_dir: Path, key: str, name: str) -> Path:
+    digest = hashlib.sha256(os.fsencode(f"{key}\0{name}")).hexdigest()[:16]
+    return state_dir / "watchers" / f"{digest}.json"
 
 
 def _load(path: Path) -> Memory:

@@ -35,7 +35,7 @@ def test_a_read_that_fails_is_said_on_stderr(cli, sim, session):
 
 def test_a_look_by_a_person_takes_no_event_from_the_service(cli, session, receiver, configure):
     session.ask("Round?")
-    configure(events=["Question_Opened", "death"])
+    configure(events=["Question_Opened"])
     cli(*ONCE)
     assert receiver.requests == []
 
@@ -45,15 +45,13 @@ def test_a_look_by_a_person_takes_no_event_from_the_service(cli, session, receiv
     assert ran.code == 0
     assert [request.json for request in receiver.requests] == [opened]
     assert (opened["schema"], receiver.ids) == ("gjc-sdk.event", [opened["event_id"]])
-    assert "Entry 2 of the setting `events`" in ran.err
-    assert "death" not in ran.err
 
 
 @pytest.mark.parametrize(
     ("events", "advice"),
     [
         (["work_finished", "question_opend"], "Did you mean question_opened?"),
-        (["death"], "Its events are "),
+        (["question_opened", "death"], "Its events are "),
     ],
 )
 def test_a_filter_that_would_drop_events_is_refused(

@@ -87,6 +87,21 @@ def test_an_event_of_a_repository_that_is_left_out_is_named(leave, forward, rece
     assert (forward("shop").code, receiver.ids) == (0, [id])
 
 
+@pytest.mark.parametrize(("scope", "before"), [("repo", "shop"), ("all", "all")])
+def test_an_event_that_never_reached_the_outbox_is_named(
+    forward, session, connect, repo, state, receiver, scope, before
+):
+    session.ask("Round?")
+    with closing(connect(repo).watch(name="forward", scope=scope, state_dir=state)) as events:
+        next(event for event in events if event.type == "question_opened")
+        assert forward("other").code == 0  # Its watcher still runs.
+
+    ran = forward("other")
+
+    assert (ran.code, "had not yet reported" in ran.err, receiver.ids) == (4, True, [])
+    assert (forward(before).code, len(receiver.ids), forward("other").code) == (0, 1, 0)
+
+
 def test_another_watchers_event_goes_to_no_other_receiver(leave, forward, receiver):
     id = leave("shop")
 
