@@ -64,6 +64,7 @@ class Channel:
         self._greeted = False
         self._watcher: asyncio.Task[None] | None = None
         self._ended = asyncio.Event()
+        self._cause: GjcError | None = None
 
     @property
     def usable(self) -> bool:
@@ -161,9 +162,10 @@ class Channel:
         if deadline.expired:
             raise timed_out(verb, started=False)
         if not self.usable:
-            if self._child.exited.done():
-                raise self._death(await self._child.finished())._restated(certainty="not-applied")
-            raise ProtocolError("gjc_exited", f"{self._name} has ended.", certainty="not-applied")
+            cause = self._cause or ProtocolError("gjc_exited", f"{self._name} has ended.")
+            if self._cause is None and self._child.exited.done():
+                cause = self._death(await self._child.finished())
+            raise cause._restated(certainty="not-applied")
         number = next(self._numbers) if number is None else number
         request = self._requests[number] = _Request(verb)
         try:
@@ -222,6 +224,7 @@ class Channel:
             self._program.notes.add(envelope.NOISE_NOTE)
 
     def _end(self, error: GjcError) -> None:
+        self._cause = self._cause or error  # It may come before any request is there to hear it.
         self._ended.set()
         for request in self._requests.values():
             if not request.answered.is_set():

@@ -6,10 +6,13 @@ import logging
 import os
 import signal
 import sys
+from contextlib import aclosing
 
 import pytest
 
 from gjc_sdk import AsyncClient, CommandError, DeadlineError, ProtocolError, SetupError
+from gjc_sdk._base.time import Deadline
+from gjc_sdk.transport.channel import Channel
 from tests.support.checks import eventually, is_reaped, is_running, refused, told, work
 
 
@@ -204,3 +207,21 @@ def test_the_log_has_verb_time_and_outcome_and_no_content(gjc, sim, session, cap
     assert any(line.startswith("todo.list: timeout in ") for line in caplog.messages)
     assert any(line.startswith("session.metadata: ok in ") for line in caplog.messages)
     assert "PRIVATE" not in caplog.text
+
+
+def test_a_flood_that_comes_before_the_request_is_named(tmp_path):
+    argv = script(tmp_path, "print('x' * 2000, flush=True); time.sleep(60)")
+
+    class Late(Channel):
+        async def _greet(self, deadline):
+            await self._ended.wait()
+            await self._exchange(lambda _: b"{}\n", "hello", deadline)
+
+    async def open_it():
+        program = AsyncClient(tmp_path, gjc=argv, max_reply_bytes=1000)._program
+        async with aclosing(Late(program, "gjc", argv, cwd=tmp_path, env={})) as channel:
+            await channel.open(Deadline(30))
+
+    with refused("reply_too_large", ProtocolError) as caught:
+        asyncio.run(open_it())
+    assert caught.value.certainty == "not-applied"
