@@ -16,7 +16,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.coordinator.refusals import successful
 from gjc_sdk.coordinator.settings import Settings
-from gjc_sdk.discover.ignoring import Ignorer
+from gjc_sdk.discover.ignoring import Ignorer, ignore_records
 from gjc_sdk.errors import (
     CommandError,
     DeadlineError,
@@ -131,6 +131,7 @@ class Server:
         if self._connection is None:
             # The Coordinator keeps its own records in the checkout too.
             await self._ignore(self.settings.repo, deadline)
+            await ignore_records(self.settings.state_root, deadline)
         if self._closed:
             raise closed_error()
         if self._connection is None or not self._connection.usable:

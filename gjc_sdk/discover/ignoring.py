@@ -87,12 +87,38 @@ async def ignore_worktrees(place: Place, deadline: Deadline) -> str | None:
     folder = _worktree_folder(root)
     if not place.in_git or root not in folder.parents:
         return None
+    harm = f"GJC makes worktrees in {folder}, and only if Git ignores that folder."
+    return await _ignore_folder(place, root, folder, harm, deadline)
+
+
+async def ignore_records(folder: Path, deadline: Deadline) -> None:
+    """Have Git ignore the folder of the Coordinator's records, or refuse that folder."""
+    place = next(filter(None, map(locate, (folder, *folder.parents))), None)
+    if place is None or not place.in_git or folder.is_relative_to(place.common_dir):
+        return
+    inside = folder.relative_to(place.root).as_posix()
+    if is_runtime_state(f"{inside}/"):
+        return
+    harm = f"A commit could take in the Coordinator's records, which it keeps in {folder}."
+    tracked = await _git(place.root, ["ls-files", "-z", "--", f":(literal){inside}"], deadline)
+    problem: str | None
+    if folder == place.root or tracked:
+        # Ignoring it would hide the user's own new files there.
+        problem = printable(f"{harm} Choose a state root that holds nothing which Git tracks.")
+    else:
+        problem = await _ignore_folder(place, place.root, folder, harm, deadline)
+    if problem:
+        raise SetupError("state_not_ignored", problem, certainty="not-applied")
+
+
+async def _ignore_folder(
+    place: Place, root: Path, folder: Path, harm: str, deadline: Deadline
+) -> str | None:
     inside = folder.relative_to(root).as_posix()
     lines = ["/" + _PATTERN_CHARACTERS.sub(r"\\\g<0>", inside).replace("\n", "?") + "/"]
     failure = await _exclude(place, lines, (), deadline)
     if not await _would_add(root, [f"./{inside}/.gjc-worktree-probe"], deadline):
         return None
-    harm = f"GJC makes worktrees in {folder}, and only if Git ignores that folder."
     return _advice(harm, failure, root, lines)
 
 

@@ -8,6 +8,7 @@ from gjc_sdk import AllowList, Coordinator
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.ignoring import ignore_worktrees
 from gjc_sdk.discover.repository import repository
+from tests.support.checks import refused
 from tests.support.repos import git
 from tests.support.versions import CURRENT, OLDEST
 
@@ -86,3 +87,21 @@ def test_no_line_is_added_where_no_worktree_is_made_inside(sim, checkout, comman
     with Coordinator(checkout, approver=AllowList("sessions"), session_command=command) as gjc:
         assert gjc.run("Go.").status == "succeeded"
     assert ".worktrees" not in excluded(checkout)
+
+
+def test_a_state_root_in_the_checkout_is_ignored_unless_it_holds_tracked_files(sim, checkout):
+    def start(state_root):
+        with Coordinator(checkout, approver=AllowList("sessions"), state_root=state_root) as gjc:
+            gjc.start_session()
+
+    start("var/records")
+    (checkout / "var/records").mkdir(parents=True, exist_ok=True)
+    (checkout / "var/records/turn.json").touch()
+    (checkout / "var/mine").touch()
+    git(checkout, "add", "-A")
+    assert git(checkout, "ls-files") == "var/mine\n"
+
+    for state_root in ("var", "."):
+        with refused("state_not_ignored"):
+            start(state_root)
+    assert len(sim.calls("start_session")) == 1

@@ -93,6 +93,8 @@ def test_the_report_and_the_account_agree_on_uncommitted_work(repo, tree, comman
         ("put node_modules/mine.js", "ignored", "node_modules/mine.js"),
         (VENV.format(".venv") + "; git init -q .venv/lib/fork", "repositories", ".venv/lib/fork/"),
         ("git worktree add -q data/inner", "repositories", "data/inner/"),
+        ("git worktree add -q .gjc/state/team/a", "repositories", ".gjc/state/team/a/"),
+        ("git init -q .gjc/_session-1/state/a", "repositories", ".gjc/_session-1/state/a/"),
         (f"{NESTED}; {COMMIT}; rm -rf web/.git; put web/a", "uncommitted", "web/a"),
         (f"{STORE}; git config filter.store.smudge cat", "converted", "big"),
         (
