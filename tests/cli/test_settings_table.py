@@ -57,7 +57,18 @@ def commands(group=root, above=""):
 
 COMMANDS = dict(commands())
 DRIVEN = [name for name in COMMANDS if name not in {*REACH_NO_GJC, *TAKE_ONLY, *AFTER_RUN}]
-CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name in PATIENT)) for name in DRIVEN]
+# Every command is given every setting in the file. A variable goes the file's way from the moment
+# it is read, and the first test shows that each flag is the table's. So for those two, one command
+# stands for all that hand their settings on with the same code.
+STAND_INS = {
+    "variable": ("list", "send"),
+    "flag": ("list", "send", "ps", "doctor", "watch", "mcp", "delegate plan"),
+}
+CASES = [
+    pytest.param(source, name, marks=[pytest.mark.slow] * (name in PATIENT or source != "file"))
+    for source, names in {"file": DRIVEN, **STAND_INS}.items()
+    for name in names
+]
 
 
 def options_of(name):
@@ -81,10 +92,8 @@ def test_a_command_that_reaches_gjc_takes_every_setting_that_says_how(name):
         assert keys_of(name) - {"timeout"} == {*KEYS} - {"allow", "timeout", *own_way}
 
 
-@pytest.fixture(
-    params=["file", *(pytest.param(p, marks=pytest.mark.slow) for p in ("variable", "flag"))]
-)
-def run(request, name, sim, cli, repo, tmp_path, monkeypatch):
+@pytest.fixture
+def run(source, name, sim, cli, repo, tmp_path, monkeypatch):
     """Run the command with some settings. Give what it printed, and how it started `gjc`."""
     log, program = tmp_path / "starts", tmp_path / "my-gjc"
     file = tmp_path / "config" / "gjc-sdk" / "config.toml"
@@ -99,6 +108,8 @@ def run(request, name, sim, cli, repo, tmp_path, monkeypatch):
     words = [*name.split(), *WORDS.get(name, "s " * len(required)).split(), "--json"]
 
     def run(settings, then=f"{FLOOD}; exit 1", patience="2s"):
+        if name in ("wait", "tail"):  # A launcher that fails ends their tries.
+            then = f'[ "$(wc -l <"$LOG")" -gt 2 ] && exit 127; {then}'
         program.write_text(
             '#!/bin/sh\n[ "$1" = --version ] && echo gjc/0.18.9 && exit\n'
             f'echo "$* dir=$GJC_CODING_AGENT_DIR auto=$GJC_SDK_BROKER_AUTOSTART;" >>{log}\n'
@@ -113,9 +124,9 @@ def run(request, name, sim, cli, repo, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             for key, value in given.items():
                 is_flag = key in keys_of(name) or (key == "allow" and is_writer(name))
-                if request.param == "flag" and is_flag:
+                if source == "flag" and is_flag:
                     flags.append(f"--{key}" if value is True else f"--{key}={value}")
-                elif request.param == "variable":
+                elif source == "variable":
                     patch.setenv(KEYS[key].variable, str(value))
                 else:
                     lines.append(f"{key} = {json.dumps(value)}")
@@ -130,7 +141,7 @@ def is_writer(name):
     return "ask" in options_of(name) and name != "mcp"
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("source", "name"), CASES)
 def test_each_setting_has_its_effect(name, run, tmp_path):
     said, starts = run({"transport": "cli"})
     assert starts, said
@@ -153,7 +164,7 @@ def test_each_setting_has_its_effect(name, run, tmp_path):
         assert "no_approver" in run({"allow": None})[0]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("source", "name"), CASES)
 def test_the_timeout_ends_a_read_that_hangs(name, run, sim):
     hang, timeout = "sleep 5; echo outlived >>$LOG", "200ms"
     if name in ("run", "afk"):  # They first make a session, which has a longer time of its own.
