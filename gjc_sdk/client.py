@@ -313,9 +313,9 @@ class AsyncClient(Verbs):
         Args:
             after: The `position` of an earlier transcript, to get only what came since.
         """
-        return await transcript.read_transcript(
-            self._reader, session, after, self._deadline(timeout)
-        )
+        deadline = self._deadline(timeout)
+        row = await self._reader.select(session, deadline, allow_stopped=True)
+        return await self._reader.transcript_of(row, after, deadline)
 
     async def entry_text(
         self, session: SessionRef, entry_id: str, *, timeout: float | None = None

@@ -10,15 +10,17 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from typing import Any, Final, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, Final, TextIO, TypeVar
 
 from rich.console import Console, RenderableType
 
 from gjc_sdk._base.text import printable
 from gjc_sdk.classify.status import Status
-from gjc_sdk.cli.views.quotes import fold_quotes
+from gjc_sdk.cli.quotes import fold_quotes
 from gjc_sdk.errors import CommandError, GjcError
-from gjc_sdk.storage.saved import HasDocument
+
+if TYPE_CHECKING:
+    from gjc_sdk.storage.saved import HasDocument
 
 
 class Exit(IntEnum):
@@ -46,7 +48,7 @@ def exit_for(*statuses: Status) -> Exit:
     return next((code for status, code in _EXITS.items() if status in statuses), rest)
 
 
-R = TypeVar("R", bound=HasDocument)
+R = TypeVar("R", bound="HasDocument")
 
 
 class OutputError(GjcError):

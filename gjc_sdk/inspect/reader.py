@@ -15,7 +15,7 @@ from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, narrow, raw_row, rows_by_id
 from gjc_sdk.discover.selection import candidates, select_among
-from gjc_sdk.errors import GjcError, SelectionError, UsageError
+from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect import history, recipe
 from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
@@ -29,6 +29,7 @@ from gjc_sdk.inspect.labelling import (
 )
 from gjc_sdk.inspect.paging import Page, Pager
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
+from gjc_sdk.inspect.transcript import LIST, TAIL, Entry, Transcript, read_transcript
 from gjc_sdk.transport.router import NOT_ANSWERING
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class Reader(Directory):
         readings = await self.gather(
             row, recipe.QUERIES, deadline.share(READING_SHARE), options.activity
         )
-        return self._compose(
+        return self.compose(
             row, listed_at, readings, await self.closing_check(row, deadline), options
         )
 
@@ -124,7 +125,7 @@ class Reader(Directory):
         )
         reasons = await self.closing_checks(rows, timeout)
         return tuple(
-            self._compose(row, listed_at, read, stale, options)
+            self.compose(row, listed_at, read, stale, options)
             for row, read, stale in zip(rows, readings, reasons, strict=True)
         ), errors
 
@@ -220,7 +221,25 @@ class Reader(Directory):
         """Select a session, then do as `field` does."""
         return await self.field(await self.select(session, deadline), source, read, deadline)
 
-    def _compose(
+    async def transcript_of(
+        self, row: Session, after: str | None, deadline: Deadline
+    ) -> Transcript:
+        """Read the transcript of a row that has passed selection, live or stopped."""
+        if not row.live and not (await self.router.program.dialect(deadline)).has_cli:
+            message = "This GJC cannot read a stopped session. Resume the session to read it."
+            raise SetupError("unsupported", message)
+        position, gap = after, False
+
+        async def read(pager: Pager) -> Field[tuple[Entry, ...]]:
+            nonlocal position, gap
+            found = await read_transcript(pager, after, is_live=bool(row.live))
+            position, gap = found.position, found.gap
+            return found.entries
+
+        entries = await self.field(row, LIST if row.live else TAIL, read, deadline)
+        return Transcript(session_id=row.id, entries=entries, position=position, gap=gap)
+
+    def compose(
         self,
         row: Session,
         listed_at: datetime,
@@ -228,6 +247,7 @@ class Reader(Directory):
         stale: Reason | None,
         options: SnapshotOptions,
     ) -> Snapshot:
+        """Make a snapshot of what was read. `stale` is the verdict of the closing check."""
         from_row = label_page(recipe.ROW, Page([raw_row(row)], True, listed_at), redacted=False)
         from_row.extra.pop("sessionId", None)
         warnings = sorted(self.router.program.notes)

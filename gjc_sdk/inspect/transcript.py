@@ -4,23 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
 from gjc_sdk._base.records import Result, extras, readable, wire
-from gjc_sdk._base.time import Deadline, now
+from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import label_list
-from gjc_sdk.discover.directory import SessionRef
-from gjc_sdk.errors import SetupError
 from gjc_sdk.inspect.paging import Page, Pager, joined
 from gjc_sdk.inspect.records import ToolCall
 from gjc_sdk.transport.envelope import malformed
-
-if TYPE_CHECKING:
-    from gjc_sdk.inspect.reader import Reader
 
 LIST = "transcript.list"
 BODY = "transcript.body"
@@ -81,35 +76,27 @@ class Transcript(Result):
         return self.entries.get() is not None
 
 
-async def read_transcript(
-    reader: Reader, session: SessionRef, after: str | None, deadline: Deadline
-) -> Transcript:
-    row = await reader.select(session, deadline, allow_stopped=True)
-    cannot = "This GJC cannot read a stopped session. Resume the session to read it."
-    if not row.live and not (await reader.router.program.dialect(deadline)).has_cli:
-        raise SetupError("unsupported", cannot)
-    position, gap = after, False
-
-    async def read(pager: Pager) -> Field[tuple[Entry, ...]]:
-        nonlocal position, gap
-        field = await (read_entries(pager) if row.live else _saved_entries(pager))
-        if not field.has_value:
-            return field
-        entries, ids = field.value, [entry.id for entry in field.value]
-        if after in ids:
-            entries = entries[ids.index(after) + 1 :]
-        elif after is not None and field.partial and row.live:
-            # It may lie in the part that could not be read, and then none of these is new.
-            entries = ()
-        else:
-            gap = after is not None
-        if field.partial and not entries:
-            return Field.unknown(field.source, field.observed_at, Reason.PARTIAL)
-        position = entries[-1].id if entries else after
-        return attrs.evolve(field, held=(entries,))
-
-    entries = await reader.field(row, LIST if row.live else TAIL, read, deadline)
-    return Transcript(session_id=row.id, entries=entries, position=position, gap=gap)
+async def read_transcript(pager: Pager, after: str | None, *, is_live: bool) -> Transcript:
+    """Read a session's entries, or with `after` the later ones."""
+    field = await (read_entries(pager) if is_live else _saved_entries(pager))
+    whole = Transcript(session_id=pager.target.id, entries=field, position=after, gap=False)
+    if not field.has_value:
+        return whole
+    entries, ids, gap = field.value, [entry.id for entry in field.value], False
+    if after in ids:
+        entries = entries[ids.index(after) + 1 :]
+    elif after is not None and field.partial and is_live:
+        # It may lie in the part that could not be read, and then none of these is new.
+        entries = ()
+    else:
+        gap = after is not None
+    if field.partial and not entries:
+        field = Field.unknown(field.source, field.observed_at, Reason.PARTIAL)
+    else:
+        field = attrs.evolve(field, held=(entries,))
+    return attrs.evolve(
+        whole, entries=field, position=entries[-1].id if entries else after, gap=gap
+    )
 
 
 async def read_entries(pager: Pager) -> Field[tuple[Entry, ...]]:

@@ -12,7 +12,6 @@ from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import State, derive_state, stale_reason
 from gjc_sdk.classify.status import FAILURES, Status
-from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session, host_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect import recipe
@@ -22,7 +21,7 @@ from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
 from gjc_sdk.inspect.records import PastTurn
 from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.inspect.transcript import Entry, read_entries, read_transcript
+from gjc_sdk.inspect.transcript import Entry, read_entries
 from gjc_sdk.watch.changes import HistoryRead, wants_history
 from gjc_sdk.watch.memory import Seen
 from gjc_sdk.watch.turns import Backlog, News, backlog, judged, news_of
@@ -40,30 +39,27 @@ class Read(NamedTuple):
     history: HistoryRead | None
 
 
-class SessionReader(Reader):
+class SessionReader:
     """Reads one listed session, and never lists. The watcher does that once for all of them."""
 
     def __init__(self, reader: Reader, row: Session, seen: Seen) -> None:
-        super().__init__(reader.router, reader.repo, reader.concurrency)
+        self._reader = reader
         self.row = row
         self._seen = seen
 
-    async def select(self, session: SessionRef, deadline: Deadline, **_: bool) -> Session:
-        return self.row
-
     async def read(self, listed_at: datetime, deadline: Deadline) -> Read:
-        readings = await self.gather(self.row, recipe.QUERIES, deadline.share(0.75), False)
+        readings = await self._reader.gather(self.row, recipe.QUERIES, deadline.share(0.75), False)
         fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
         history = None
         if wants_history(self._seen, self.row, fields, now()):
-            async with Pager(self.router, self.row, deadline) as pager:
+            async with Pager(self._reader.router, self.row, deadline) as pager:
                 history = await self._read_history(pager, fields)
         return Read(listed_at, readings, history)
 
     async def read_saved(self, deadline: Deadline) -> News | None:
         """Read the last turns of a session that has stopped, if this GJC can."""
         try:
-            saved = (await read_transcript(self, self.row.id, None, deadline)).entries
+            saved = (await self._reader.transcript_of(self.row, None, deadline)).entries
         except GjcError:
             return None
         if not saved.has_value:
@@ -76,7 +72,7 @@ class SessionReader(Reader):
 
     def snapshot_from(self, read: Read, later: list[Session] | None) -> Snapshot:
         """Finish a read with the session's rows in a later listing, or `None` if that failed."""
-        snap = self._compose(
+        snap = self._reader.compose(
             self.row, read.listed_at, read.readings, self._stale_reason(later), SnapshotOptions()
         )
         if read.history is None or read.history.news is None or not read.history.news.ended:
@@ -122,7 +118,7 @@ class SessionReader(Reader):
         has_stopped = status in FAILURES and fields["context.streaming"].get() is False
         if not (is_idle or has_stopped):
             return False
-        again = await self.fields(self.row, recipe.CONTEXT, deadline)
+        again = await self._reader.fields(self.row, recipe.CONTEXT, deadline)
         return again["context.streaming"].get() is False
 
 

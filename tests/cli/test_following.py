@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from gjc_sdk._base.text import QUOTE, printable
 from gjc_sdk.cli.main import main
-from gjc_sdk.cli.views.quotes import Quote
+from gjc_sdk.cli.quotes import Quote
 from gjc_sdk.testing import Turn
 from tests.support.schemas import conforming
 

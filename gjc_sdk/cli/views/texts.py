@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
@@ -14,14 +14,16 @@ from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
-from gjc_sdk.git.changes import GitChanges
-from gjc_sdk.git.diff import Diff
 from gjc_sdk.inspect.records import Gate, ToolCall
 from gjc_sdk.inspect.transcript import Entry, Transcript
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import CommandLine
+
+if TYPE_CHECKING:
+    from gjc_sdk.git.changes import GitChanges
+    from gjc_sdk.git.diff import Diff
 
 _ONE_LINE = 60
 # The statuses whose messages this package writes.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from gjc_sdk._base.spans import duration
 from gjc_sdk._base.text import excerpt, printable
+from gjc_sdk.cli.quotes import Quote, fold_quotes
 from gjc_sdk.cli.views import texts
-from gjc_sdk.cli.views.quotes import Quote, fold_quotes
 from gjc_sdk.live.updates import AnyUpdate, EndUpdate
 from gjc_sdk.transport.program import CommandLine
 

@@ -7,15 +7,15 @@ from contextlib import closing, suppress
 
 from . import goals, messages, models, steps, tools, turns
 from .codec import decode, encode, now
+from .playing import OverError
 from .session import TRANSCRIPT
-from .worker import OverError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .playing import Run
     from .session import Session
-    from .worker import Run
 
     Json = dict[str, Any]
 

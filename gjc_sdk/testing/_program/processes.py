@@ -13,7 +13,8 @@ from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .session import Session
+    from typing import Any
+
     from .store import Store
 
 VERB = "session-host-internal"
@@ -28,29 +29,28 @@ def detach(store: Store, cwd: str, *argv: str, keep: tuple[int, ...] = ()) -> in
     return int(subprocess.check_output(command, cwd=cwd, stdin=quiet, pass_fds=keep))
 
 
-def start_host(session: Session) -> None:
+def start_host(store: Store, data: dict[str, Any], session_id: str, cwd: str) -> int:
+    """Start the host of the session whose saved `data` this is, and return its pid."""
     # The host keeps a file locked for as long as it lives. A pid alone could be reused.
-    with open(_lock(session), "wb") as file:
+    with open(_lock(store, data), "wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         held = file.fileno()
-        argv = ["host", session.id, str(session.data["generation"]), str(held)]
-        pid = detach(session.store, session.cwd, *argv, keep=(held,))
-    session.note(pid=pid)
-    session.data["row"]["pid"] = pid
+        argv = ["host", session_id, str(data["generation"]), str(held)]
+        return detach(store, cwd, *argv, keep=(held,))
 
 
-def end_host(session: Session) -> None:
-    if is_alive(session):
+def end_host(store: Store, data: dict[str, Any]) -> None:
+    if is_alive(store, data):
         with suppress(ProcessLookupError):
-            os.kill(session.data["pid"], 9)
+            os.kill(data["pid"], 9)
         for _ in range(200):
-            if not is_alive(session):
+            if not is_alive(store, data):
                 break
             time.sleep(0.005)
 
 
-def is_alive(session: Session) -> bool:
-    with suppress(FileNotFoundError), open(_lock(session), "rb") as file:
+def is_alive(store: Store, data: dict[str, Any]) -> bool:
+    with suppress(FileNotFoundError), open(_lock(store, data), "rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -69,5 +69,5 @@ def is_stopped(pid: int) -> bool:
     return subprocess.run(argv, capture_output=True, check=False).stdout.strip().startswith(b"T")
 
 
-def _lock(session: Session) -> str:
-    return session.store.path(f"bulk/host-{session.data['row']['indexSeq']}")
+def _lock(store: Store, data: dict[str, Any]) -> str:
+    return store.path(f"bulk/host-{data['row']['indexSeq']}")

@@ -8,14 +8,14 @@ import time
 from . import gates, goals, steps
 from .codec import decode, encode, utf8
 from .errors import GjcError
-from .worker import POLL_SECONDS
+from .playing import POLL_SECONDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .playing import Run
     from .session import Session
-    from .worker import Run
 
     Json = dict[str, Any]
 
