@@ -112,6 +112,13 @@ def gjc(sim, connect, transport):
     return connect(transport=transport)
 
 
+@pytest.fixture
+def quick_commands(request, monkeypatch):
+    """Have the quick tests' commands use `resident`. The slow ones keep the default transport."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")
+
+
 class Ran(NamedTuple):
     code: int
     out: str

@@ -10,6 +10,8 @@ from gjc_sdk.cli.main import gjc_sdk as root
 from gjc_sdk.inspect.recipe import QUERIES
 from tests.support.checks import GJC_SDK
 
+pytestmark = pytest.mark.usefixtures("quick_commands")
+
 HOSTILE = "[bold]가재[/] :smile: \x1b]0;x\x07\x1b[2J\u202e"
 AS_TEXT = "[bold]가재[/] :smile: \\x1b]0;x\\x07\\x1b[2J\\u202e"
 

@@ -19,6 +19,8 @@ from gjc_sdk.operate.verbs import VERBS, Verb
 from gjc_sdk.testing import Turn
 from tests.support.checks import GJC_SDK
 
+pytestmark = pytest.mark.usefixtures("quick_commands")
+
 ALLOW = ("--allow", "turn.prompt")
 
 
@@ -132,7 +134,8 @@ def test_each_write_command_gives_a_receipt(cli, sim, session, operation, argume
     assert (ran.code, ran.json["operation"], len(sim.calls(operation))) == (0, operation, 1)
 
 
-def test_create_and_lookup(cli, sim):
+def test_create_and_lookup(cli, sim, monkeypatch):
+    monkeypatch.delenv("GJC_SDK_TRANSPORT")  # `resident` cannot look a create up.
     assert cli("lookup", "k1").code == 3
 
     created = cli("create", "--op-ref=k1", "--allow=session.create", "--json")
