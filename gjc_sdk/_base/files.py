@@ -71,6 +71,12 @@ def write_atomically(
         staged.unlink(missing_ok=True)
 
 
+def make_private(folder: Path) -> None:
+    """Make a folder of the state directory, and that too, for their owner alone."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
 def give_owner(made: Path | int, *, like: Path) -> None:
     """Under sudo or `docker exec`, what we write must stay open to the user whom it is for."""
     with suppress(FileNotFoundError, PermissionError):  # Only root can give a file away.

@@ -10,10 +10,11 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 import attrs
 
-from gjc_sdk._base.files import exclusively, give_owner, write_atomically
+from gjc_sdk._base.files import give_owner, write_atomically
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
 from gjc_sdk.errors import UsageError
+from gjc_sdk.storage.saved import locked
 
 PRIVATE = 0o600
 
@@ -126,12 +127,8 @@ class Plan:
         self._lock.close()
 
     def _hold(self) -> None:
-        taken = UsageError(
-            "already_running",
-            f"Another gjc-sdk is changing {self.directory}. Nothing was changed. "
-            "Try again when it has ended.",
-        )
-        self._lock.enter_context(exclusively(self.directory, taken))
+        advice = "Nothing was changed. Try again when it has ended."
+        self._lock.enter_context(locked(self.directory, str(self.directory), advice))
         self._held = True
 
     def write(

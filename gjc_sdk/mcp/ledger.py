@@ -20,12 +20,12 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from gjc_sdk._base.files import exclusively, write_atomically, writing_to
+from gjc_sdk._base.files import exclusively, make_private, writing_to
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import Deadline, now, pauses
 from gjc_sdk.classify.field import Field
-from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.watch.memory import make_private
+from gjc_sdk.errors import GjcError
+from gjc_sdk.storage.saved import SavedFile
 
 REMEMBERED_FOR = timedelta(hours=1)
 IN_PROGRESS = "in_progress"
@@ -60,27 +60,20 @@ class Slot:
     """The place of one write's record, held against every other call and process."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "write.json"
+        advice = "Nothing was sent. To go on without that file, delete it."
+        self._file = SavedFile(folder / "write.json", WriteRecord.from_dict, advice)
 
     def read(self) -> WriteRecord | None:
         """Return the record, unless there is none or it is too old to count."""
-        with writing_to(self._path):
-            if not self._path.exists():
-                return None
-            data = self._path.read_bytes()
-        try:
-            record = WriteRecord.from_json(data)
-        except UsageError as error:
-            advice = f"Nothing was sent. To go on without it, delete {self._path}."
-            raise error._restated(advice=advice) from error
-        return record if now() - record.at < REMEMBERED_FOR else None
+        record = self._file.load()
+        return record if record is not None and now() - record.at < REMEMBERED_FOR else None
 
     def write(self, record: WriteRecord | None) -> None:
-        with writing_to(self._path):
-            if record is None:
-                self._path.unlink(missing_ok=True)
-            else:
-                write_atomically(self._path, record.to_json().encode(), mode=0o600)
+        if record is not None:
+            self._file.save(record)
+            return
+        with writing_to(self._file.path):
+            self._file.path.unlink(missing_ok=True)
 
 
 class Ledger:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 import attrs
 
 from gjc_sdk._base.files import exclusively, read_text, write_atomically, writing_to
-from gjc_sdk._base.json import dumps
+from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.records import parse_document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
@@ -33,10 +33,14 @@ class SavedFile(Generic[D]):
 
     Attributes:
         read: Makes the record of the parsed JSON, or raises `UsageError`.
+        advice: What to do about a file that cannot be used.
+        guard: Turns a failure to write into an error.
     """
 
     path: Path
     read: Callable[[Any], D]
+    advice: str = ""
+    guard: Callable[[Path], AbstractContextManager[None]] = writing_to
 
     def load(self, *, may_be_empty: bool = False) -> D | None:
         """Return what is saved. A file that the user names may be empty, as from `mktemp`."""
@@ -49,19 +53,22 @@ class SavedFile(Generic[D]):
             return self.read(parse_document(text))
         except UsageError as error:
             message = f"Cannot use {self.path}, which was left untouched. {error.message}"
-            raise UsageError(error.code, message) from None
+            raise UsageError(error.code, f"{message} {self.advice}".rstrip()) from None
 
     def save(self, record: D) -> None:
-        with writing_to(self.path):
-            write_atomically(self.path, dumps(record.to_dict()) + b"\n", mode=0o600)
+        self.save_document(record.to_dict())
+
+    def save_document(self, document: JsonObject) -> None:
+        with self.guard(self.path):
+            write_atomically(self.path, dumps(document) + b"\n", mode=0o600)
 
 
 @contextmanager
-def locked(lock: Path, what: str) -> Iterator[None]:
+def locked(lock: Path, what: str, advice: str = "Wait for that one to end.") -> Iterator[None]:
     """Keep other processes from `what`. A save replaces its file, so the lock is one beside it."""
     taken = UsageError(
         IN_USE,
-        f"Another process is working on {excerpt(what, 300)}. Wait for that one to end.",
+        f"Another process is working on {excerpt(what, 300)}. {advice}",
         certainty="not-applied",
     )
     with ExitStack() as stack:

@@ -11,17 +11,17 @@ import re
 import secrets
 from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import ClassVar, Literal
 
 import attrs
 
-from gjc_sdk._base.files import storing
+from gjc_sdk._base.files import make_private, storing, write_atomically
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import now, positive
 from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.watch.memory import write_private
 
 _ID = re.compile(r"ctx-(?P<microseconds>[0-9a-f]{14})-[0-9a-f]{16}")
 _MAX_TRACES = 4096
@@ -112,7 +112,7 @@ class ContextStore:
             newest = _ID.fullmatch(max((p.name for p in self._folder.glob("ctx-*")), default=""))
         stamp = max(_microseconds(moment), int(newest["microseconds"], 16) + 1 if newest else 0)
         context_id = f"ctx-{stamp:014x}-{secrets.token_hex(8)}"
-        write_private(self._folder / context_id, data)
+        _write_private(self._folder / context_id, data)
         self.prune()
         return context_id
 
@@ -131,7 +131,7 @@ class ContextStore:
                         if fits and int(match["microseconds"], 16) > oldest:
                             continue
                         # Replaced and not truncated, so that a reader never sees half of it.
-                        write_private(path, b"")
+                        _write_private(path, b"")
                     if (traces := traces + 1) > _MAX_TRACES:
                         path.unlink()
 
@@ -141,6 +141,12 @@ class ContextStore:
             with storing(self._folder), suppress(FileNotFoundError):
                 return (self._folder / context_id).read_bytes()
         return None
+
+
+def _write_private(path: Path, data: bytes) -> None:
+    with storing(path):
+        make_private(path.parent)
+        write_atomically(path, data, mode=0o600)
 
 
 def _microseconds(moment: datetime) -> int:

@@ -174,7 +174,3 @@ class WatchEvent(Document):
     resets_at: datetime | None = None
     tool: str | None = None
     missed_turns: bool | None = None
-
-
-Event = WatchEvent
-"""A shorter name for `WatchEvent`."""

@@ -5,21 +5,22 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import attrs
 
-from gjc_sdk._base.files import exclusively, storing, write_atomically
-from gjc_sdk._base.json import JsonObject, dumps
+from gjc_sdk._base.files import make_private, storing
+from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Scope, check_scope
-from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.errors import GjcError
+from gjc_sdk.storage.saved import SavedFile, locked
 from gjc_sdk.watch.events import WatchEvent
 
 
@@ -29,18 +30,6 @@ def default_state_dir() -> Path:
         return user_path(named)
     base = Path(os.environ.get("XDG_STATE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".local/state") / "gjc-sdk"
-
-
-def make_private(folder: Path) -> None:
-    """Make a folder of the state directory, and that too, for their owner alone."""
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
-
-
-def write_private(path: Path, data: bytes) -> None:
-    with storing(path):
-        make_private(path.parent)
-        write_atomically(path, data, mode=0o600)
 
 
 class Area(NamedTuple):
@@ -164,28 +153,30 @@ class Memory(Document):
 class Keeper:
     """A memory, and the file that it is kept in, if there is one."""
 
-    def __init__(self, memory: Memory, path: Path | None) -> None:
+    def __init__(self, memory: Memory, file: SavedFile[Memory] | None) -> None:
         self.memory = memory
-        self._path = path
+        self._file = file
         self._saved = memory.to_dict()
 
     def save(self) -> None:
-        if self._path is None:
+        if self._file is None:
             return
         document = self.memory.to_dict()
         # The time of a look that found nothing new is not worth a write.
         earlier = self._saved["listed_at"] or document["listed_at"]
         if document | {"listed_at": earlier} != self._saved:
-            self._write(self._path, document)
+            self._write(self._file, document)
 
     def mark_handled(self) -> None:
         """Forget the first unhandled event. All else is saved, and is not converted again."""
         self.memory.unhandled = self.memory.unhandled[1:]
-        if self._path is not None:
-            self._write(self._path, self._saved | {"unhandled": self._saved["unhandled"][1:]})
+        if self._file is not None:
+            self._write(self._file, self._saved | {"unhandled": self._saved["unhandled"][1:]})
 
-    def _write(self, path: Path, document: JsonObject) -> None:
-        write_private(path, dumps(document))
+    def _write(self, file: SavedFile[Memory], document: JsonObject) -> None:
+        with storing(file.path):
+            make_private(file.path.parent)
+        file.save_document(document)
         self._saved = document
 
 
@@ -197,19 +188,11 @@ def remembered(state_dir: Path | None, area: Area, name: str) -> Iterator[Keeper
         yield Keeper(memory, None)
         return
     path = _file_of(state_dir, area.key, name)
-    taken = GjcError(
-        "already_running",
-        f"Another watcher of {'all sessions' if area.scope == 'all' else area.place.root} "
-        f"uses {state_dir}. "
-        "Stop it, or name another state directory.",
-    )
-    with ExitStack() as stack:
-        with storing(path):
-            make_private(path.parent)
-            stack.enter_context(exclusively(path.with_suffix(".lock"), taken))
-            if path.exists():
-                memory = _load(path)
-        yield Keeper(memory, path)
+    with storing(path):
+        make_private(path.parent)
+    with _held(path, "all sessions" if area.scope == "all" else str(area.place.root)):
+        file = _saved(path)
+        yield Keeper(file.load() or memory, file)
 
 
 def left_behind(state_dir: Path, areas: Iterable[Area], name: str) -> dict[Path, str]:
@@ -221,7 +204,8 @@ def left_behind(state_dir: Path, areas: Iterable[Area], name: str) -> dict[Path,
     found = {}
     for path in sorted(set(state_dir.glob("watchers/*.json")) - own):
         with suppress(GjcError, OSError):  # A damaged or a held one is its own watcher's concern.
-            memory = _load(path)
+            if (memory := _saved(path).load()) is None:
+                continue
             place = locate(memory.repo)
             key = str(Path(memory.repo, ".git")) if place is None else _key(place, "repo")
             covered = {
@@ -229,7 +213,7 @@ def left_behind(state_dir: Path, areas: Iterable[Area], name: str) -> dict[Path,
                 _file_of(state_dir, "all", name): "all sessions",
             }
             if memory.unhandled and path in covered:
-                with exclusively(path.with_suffix(".lock"), GjcError("already_running", "")):
+                with _held(path, covered[path]):
                     found[path] = covered[path]
     return found
 
@@ -239,11 +223,11 @@ def _file_of(state_dir: Path, key: str, name: str) -> Path:
     return state_dir / "watchers" / f"{digest}.json"
 
 
-def _load(path: Path) -> Memory:
-    try:
-        return Memory.from_json(path.read_bytes())
-    except UsageError as error:
-        raise GjcError(
-            error.code,
-            f"{path}: {error.message} Without that file, open questions are reported again.",
-        ) from None
+def _saved(path: Path) -> SavedFile[Memory]:
+    advice = "Without that file, open questions are reported again."
+    return SavedFile(path, Memory.from_dict, advice, storing)
+
+
+def _held(path: Path, covered: str) -> AbstractContextManager[None]:
+    advice = f"That watcher also uses {path.parents[1]}. Stop it, or name another state directory."
+    return locked(path.with_suffix(".lock"), f"the events of {covered}", advice)

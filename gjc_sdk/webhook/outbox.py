@@ -7,18 +7,18 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import attrs
 
-from gjc_sdk._base.files import exclusively
 from gjc_sdk._base.json import JsonObject, loads
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document, wire
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import GjcError
+from gjc_sdk.storage.saved import locked
 from gjc_sdk.webhook.database import Database
 from gjc_sdk.webhook.message import Message
 
@@ -292,16 +292,10 @@ def claimed(state_dir: str | os.PathLike[str], name: str, capacity: int) -> Iter
         yield Queue(database, name, capacity)
 
 
-@contextmanager
-def _sending(database: Database, name: str) -> Iterator[None]:
-    path = database.path.with_name(f"outbox-{_digest(name)}.lock")
-    taken = GjcError(
-        "already_running",
-        f"Another process sends the queue '{excerpt(name)}' from {path.parent}. "
-        "Stop it, or name another state directory.",
-    )
-    with exclusively(path, taken):
-        yield
+def _sending(database: Database, name: str) -> AbstractContextManager[None]:
+    lock = database.path.with_name(f"outbox-{_digest(name)}.lock")
+    what = f"the queue '{excerpt(name)}' in {lock.parent}"
+    return locked(lock, what, "Stop it, or name another state directory.")
 
 
 def _storable(name: str) -> str:

@@ -88,7 +88,7 @@ def test_a_home_is_held_against_a_second_process(home, repo):
     save(home, MINE)
     with exclusively(home, AssertionError()):
         for act in (lambda: hermes.install([repo]), hermes.uninstall):
-            with refused("already_running"):
+            with refused("file_in_use"):
                 act()
         assert hermes.install([repo], dry_run=True).files
     assert files(home) == {"config.yaml": MINE}

@@ -147,7 +147,7 @@ def test_bad_settings_are_refused(client, setting):
 def test_one_watcher_for_each_name(client, session, state, look):
     with closing(client.watch(state_dir=state)) as events:
         next(events)
-        with refused("already_running"):
+        with refused("file_in_use"):
             look()
         assert len(look(name="another")) == 1
 

@@ -226,7 +226,7 @@ def test_a_running_sender_heeds_a_discard(receiver, state):
 
 
 def test_one_sender_for_each_queue(receiver, state):
-    with claimed(state, "default", 10), refused("already_running"):
+    with claimed(state, "default", 10), refused("file_in_use"):
         send([], receiver.settings(), state)
 
 
