@@ -10,13 +10,17 @@ import attrs
 
 from gjc_sdk._base.records import Result
 from gjc_sdk.classify.field import Field, unread
+from gjc_sdk.classify.judge import Judgement
+from gjc_sdk.classify.status import Status
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.records import Gate
 
 RUN_MODE = "hermes-fallback"
 """The orchestrator's name for the mode of every runner that it has no path of its own for."""
 
 
 class Verdict(StrEnum):
-    """How an attempt went. `DONE` is the runner's claim, and nothing was checked."""
+    """The orchestrator's word for a `Status`. `DONE` is the runner's claim, and is not checked."""
 
     DONE = "done"
     BLOCKED = "blocked"
@@ -25,7 +29,7 @@ class Verdict(StrEnum):
 
 
 class Ending(StrEnum):
-    """Why the run was over.
+    """The document's word for why the run was over, whatever the runner claimed.
 
     `FINISHED` means that it ended by itself, `QUESTION` that GJC asked one, `LOST` that the fate
     of GJC's turn is not known, and `OVER_BUDGET` that its cost reached the cap. `LINGERED`,
@@ -39,6 +43,39 @@ class Ending(StrEnum):
     LINGERED = "lingered"
     SILENT = "silent"
     DEADLINE = "deadline"
+
+
+RATE_LIMITED = "rate_limited"
+SAYS_BLOCKED = Judgement(
+    Status.WAITING_FOR_ANSWER, "blocked", "The runner says that it is blocked."
+)
+NO_SENTINEL = Judgement(Status.NO_RESULT, "no_sentinel", "The runner ended without a sentinel.")
+
+# The protocol's words for a status. A row that names a reason comes before one that does not.
+_WORDS: dict[tuple[Status, str | None], tuple[Verdict, Ending]] = {
+    (Status.SUCCEEDED, None): (Verdict.DONE, Ending.FINISHED),
+    (Status.WAITING_FOR_ANSWER, None): (Verdict.BLOCKED, Ending.QUESTION),
+    (Status.EXHAUSTED, None): (Verdict.EXHAUSTED, Ending.FINISHED),
+    (Status.FAILED, RATE_LIMITED): (Verdict.EXHAUSTED, Ending.FINISHED),
+    (Status.OVER_BUDGET, None): (Verdict.NO_SENTINEL, Ending.OVER_BUDGET),
+    (Status.UNKNOWN, None): (Verdict.NO_SENTINEL, Ending.LOST),
+    (Status.TIMED_OUT, None): (Verdict.NO_SENTINEL, Ending.DEADLINE),
+    (Status.TIMED_OUT, "lingered"): (Verdict.NO_SENTINEL, Ending.LINGERED),
+    (Status.TIMED_OUT, "silent"): (Verdict.NO_SENTINEL, Ending.SILENT),
+}
+
+
+def verdict_for(work: Judgement) -> Verdict:
+    return _words_for(work)[0]
+
+
+def ending_for(end: Judgement) -> Ending:
+    return _words_for(end)[1]
+
+
+def _words_for(judged: Judgement) -> tuple[Verdict, Ending]:
+    any_reason = _WORDS.get((judged.status, None), (Verdict.NO_SENTINEL, Ending.FINISHED))
+    return _WORDS.get((judged.status, judged.reason), any_reason)
 
 
 NEXT_STEPS: dict[str, str] = {
@@ -72,16 +109,16 @@ class AttemptChanges:
     uncommitted: int
 
 
-Changes = AttemptChanges
-"""The earlier name of `AttemptChanges`."""
-
-
 @attrs.frozen(kw_only=True)
 class Attempt(Result):
     """The result of one attempt. It is true only if the runner says that it is done.
 
     Attributes:
-        status: The verdict.
+        status: The verdict, which is the orchestrator's word for `work_status`.
+        work_status: How the work stands, as every other result says it.
+        reason: A code that says more, such as `no_sentinel` or GJC's error code.
+        message: The same in words, with the provider's own if it failed.
+        pending: The questions that GJC asked, masked as `tail` is.
         next_step: For the orchestrator: `merge`, `ready-for-human` or `retry-later`.
         notes: The handoff's notes, and any question that GJC opened, masked as `tail` is.
         runner: `hermes`, `gjc`, or the name of the command's program.
@@ -125,8 +162,20 @@ class Attempt(Result):
     text: str | None = attrs.field(default=None, repr=False)
     resets_at: datetime | None = None
     cost: Field[float] = unread("session.stats", "started_at")
+    work_status: Status = attrs.field()
+    reason: str | None = None
+    message: str | None = None
+    pending: Field[tuple[Gate, ...]] = unread(recipe.GATES, "started_at")
+
+    @work_status.default
+    def _from_the_words(self) -> Status:
+        """A stored attempt may have only the protocol's words."""
+        if self.status == Verdict.NO_SENTINEL:
+            words = (self.status, self.ending)
+            return next((key[0] for key in _WORDS if _WORDS[key] == words), Status.UNKNOWN)
+        return next(key[0] for key in _WORDS if _WORDS[key][0] == self.status)
 
     @property
     def ok(self) -> bool:
         """Whether the runner says that it is done."""
-        return self.status == Verdict.DONE
+        return self.work_status is Status.SUCCEEDED

@@ -23,6 +23,8 @@ from gjc_sdk.afk.checkout import Worktree
 from gjc_sdk.afk.job import Job, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
+from gjc_sdk.classify.judge import Judgement
+from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.repository import git_environment
 from gjc_sdk.errors import SetupError, UsageError
 from gjc_sdk.transport.process import Child
@@ -76,11 +78,13 @@ class CommandRunner(NamedTuple):
                 with suppress(OSError):  # The mark alone finds nearly every runner.
                     write_atomically(record, _Started(child.pid, at).to_json().encode())
             processes.group = child.pid
-            if ending := await watchdog.watch(child.exited, processes.keep_track):
-                run.ending = ending
+            if stopped := await watchdog.watch(child.exited, processes.keep_track):
+                run.end = stopped
             else:
                 run.exit_code = await child.finished()
-                run.limit = limit_after_exit(run.exit_code, run.message, run.stderr)
+                limit = limit_after_exit(run.exit_code, run.message, run.stderr)
+                run.end = limit.end if limit else _exited_with(run.exit_code)
+                run.resets_at = limit.resets_at if limit else None
                 run.text = run.message.whole
         finally:
             is_over = True
@@ -119,6 +123,12 @@ class CommandRunner(NamedTuple):
         return SetupError(
             "runner_missing", f"Cannot run {excerpt(self.argv[0])}: {cause}. {advice}"
         )
+
+
+def _exited_with(code: int) -> Judgement:
+    if code == 0:
+        return Judgement(Status.SUCCEEDED)
+    return Judgement(Status.FAILED, "exit_code", f"The runner exited with {code}.")
 
 
 async def _end(child: Child, processes: ProcessTree, run: Run, record: Path) -> None:

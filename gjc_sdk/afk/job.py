@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,13 @@ import attrs
 
 from gjc_sdk._base.files import writing_to
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.afk.attempt import Ending
 from gjc_sdk.afk.checkout import Worktree
-from gjc_sdk.afk.verdict import Limit, Tail
+from gjc_sdk.afk.verdict import Tail
 from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.judge import Judgement
+from gjc_sdk.classify.status import Status
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.records import Gate
 
 MAX_LOG_BYTES = 2**30
 _TICK = 2.0
@@ -74,17 +78,18 @@ class Run:
 
     Attributes:
         message: Its words, which decide the verdict.
-        limit: The provider's limit that ended the run, if one did.
-        questions: What GJC asked.
+        end: How it was over, whatever those words claim.
     """
 
-    ending: Ending = Ending.FINISHED
+    end: Judgement = attrs.field(default=Judgement(Status.UNKNOWN))
     message: Tail = attrs.field(factory=Tail)
     stderr: Tail = attrs.field(factory=Tail)
     text: str | None = None
-    limit: Limit | None = None
+    resets_at: datetime | None = None
     cost: Field[float] = attrs.Factory(lambda: Field.unknown("session.stats", now(), Reason.ABSENT))
-    questions: list[str] = attrs.field(factory=list)
+    pending: Field[tuple[Gate, ...]] = attrs.Factory(
+        lambda: Field.unknown(recipe.GATES, now(), Reason.ABSENT)
+    )
     exit_code: int | None = None
     session_id: str | None = None
     stopped: bool = True
@@ -98,29 +103,36 @@ class Watchdog:
         self._limits = limits
         self._message = message
         self._minds_silence = minds_silence
-        self._clocks = {Ending.DEADLINE: Deadline(limits.timeout)}
+        self._late = _ended("timeout", f"passed its deadline of {limits.timeout:g} s")
+        self._lingered = _ended("lingered", f"lingered for {limits.grace:g} s after its sentinel")
+        self._silent = _ended("silent", f"was silent for {limits.silence:g} s")
+        self._clocks = {self._late: Deadline(limits.timeout)}
         self.notice()
 
     def notice(self) -> None:
         """Take a sign of life, after adding any words that came with it to the message."""
         if self._message.claim:
-            self._clocks.pop(Ending.SILENT, None)
-            self._clocks.setdefault(Ending.LINGERED, Deadline(self._limits.grace))
+            self._clocks.pop(self._silent, None)
+            self._clocks.setdefault(self._lingered, Deadline(self._limits.grace))
             return
         # A sentinel that more words follow was a quotation, and the work goes on.
-        self._clocks.pop(Ending.LINGERED, None)
+        self._clocks.pop(self._lingered, None)
         if self._minds_silence:
-            self._clocks[Ending.SILENT] = Deadline(self._limits.silence)
+            self._clocks[self._silent] = Deadline(self._limits.silence)
 
     async def watch(
         self, work: asyncio.Future[Any], each_tick: Callable[[], None] = lambda: None
-    ) -> Ending | None:
+    ) -> Judgement | None:
         """Wait for the work to be done, or return the limit that it met first."""
         while not work.done():
-            ending, clock = min(self._clocks.items(), key=lambda item: item[1].remaining)
+            limit, clock = min(self._clocks.items(), key=lambda item: item[1].remaining)
             if clock.expired:
-                return ending
+                return limit
             # A sentinel can come at any moment, so no wait is longer than the grace.
             await asyncio.wait([work], timeout=min(clock.remaining, self._limits.grace, _TICK))
             each_tick()
         return None
+
+
+def _ended(reason: str, cause: str) -> Judgement:
+    return Judgement(Status.TIMED_OUT, reason, f"The runner {cause}, so the watchdog ended it.")

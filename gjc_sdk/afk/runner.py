@@ -17,17 +17,21 @@ from gjc_sdk._base.paths import program_path, user_path
 from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now, positive
-from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Ending, Verdict
+from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Verdict, ending_for, verdict_for
 from gjc_sdk.afk.checkout import MainCheckout, Worktree
 from gjc_sdk.afk.command import HERMES_CHAT, CommandRunner, refuse_if_running
 from gjc_sdk.afk.envelope import counted, write_envelope
 from gjc_sdk.afk.handoff import REQUEST_FILE, Handoff, build_prompt
 from gjc_sdk.afk.job import Job, Limits, Log, Run
 from gjc_sdk.afk.session import SessionRunner, refuse_if_working
-from gjc_sdk.afk.verdict import user_signs
+from gjc_sdk.afk.verdict import user_signs, with_claim
+from gjc_sdk.classify.field import items_of
+from gjc_sdk.classify.judge import Judgement
+from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.errors import UsageError
+from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.consent import Approver, checked_approver
 from gjc_sdk.operate.inputs import checked_text
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, StrPath
@@ -196,15 +200,20 @@ class AsyncRunner:
             started_at, start = now(), time.monotonic()
             run = await self._runner.run(Job(tree, prompt, self._limits, output))
             duration = round(time.monotonic() - start, 3)
-            status, notes = self._verdict(run), handoff.notes()
+            work, notes = self._judged(run), handoff.notes()
+            status, questions = verdict_for(work), map(_in_words, items_of(run.pending))
             attempt = Attempt(
                 status=status,
+                work_status=work.status,
+                reason=work.reason,
+                message=work.message and scrub(work.message),
+                pending=run.pending,
                 next_step=NEXT_STEPS[status],
-                notes=scrub("\n\n".join(filter(None, (notes.text, *run.questions)))),
+                notes=scrub("\n\n".join(filter(None, (notes.text, *questions)))),
                 runner=self._name,
                 run_mode=RUN_MODE,
                 worktree=str(tree.path),
-                ending=run.ending,
+                ending=ending_for(run.end),
                 exit_code=run.exit_code,
                 session_id=run.session_id,
                 stopped=run.stopped,
@@ -217,45 +226,46 @@ class AsyncRunner:
                 warnings=(),
                 envelope="",
                 text=run.text and scrub(run.text),
-                resets_at=run.limit.resets_at
-                if run.limit and status is Verdict.EXHAUSTED
-                else None,
+                resets_at=run.resets_at if status is Verdict.EXHAUSTED else None,
                 cost=run.cost,
             )
-        warnings = (*self._warnings(attempt, tree), *run.warnings, notes.warning, output.warning)
+        warnings = (
+            *_warnings(attempt, run.end, tree),
+            *run.warnings,
+            notes.warning,
+            output.warning,
+        )
         attempt = attrs.evolve(attempt, warnings=tuple(filter(None, warnings)))
         envelope = write_envelope(attempt, handoff.worker, handoff.number)
         return attrs.evolve(attempt, envelope=envelope)
 
-    def _verdict(self, run: Run) -> Verdict:
-        if run.message.claim or run.questions:
-            return run.message.claim or Verdict.BLOCKED
+    def _judged(self, run: Run) -> Judgement:
         outputs = [run.message.text, *[run.stderr.text] * (run.exit_code != 0)]
-        if run.limit or any(sign.search(text) for sign in self._signs for text in outputs):
-            return Verdict.EXHAUSTED
-        return Verdict.NO_SENTINEL
+        has_sign = any(sign.search(text) for sign in self._signs for text in outputs)
+        return with_claim(run.end, run.message.claim, has_sign=has_sign)
 
-    def _warnings(self, attempt: Attempt, tree: Worktree) -> Iterator[str]:
-        if attempt.main_checkout_changed.get():
-            yield "The main checkout changed during the attempt. The runner may have done that."
-        timeout, grace, silence = self._limits
-        if cause := {
-            Ending.LINGERED: f"lingered for {grace:g} s after its sentinel",
-            Ending.SILENT: f"was silent for {silence:g} s",
-            Ending.DEADLINE: f"passed its deadline of {timeout:g} s",
-        }.get(attempt.ending):
-            yield f"The runner {cause}, so the watchdog ended it."
-        if attempt.ending is Ending.OVER_BUDGET:
-            yield "The work was stopped to keep the cap on its cost."
-        if attempt.exit_code:
-            yield f"The runner exited with {attempt.exit_code}."
-        if changes := attempt.changes.get():
-            if attempt.ok and not changes.commits:
-                yield "The runner says that it is done, but it made no commit."
-            if changes.uncommitted:
-                yield f"The worktree has {counted(changes.uncommitted, 'uncommitted file')}."
-            if changes.branch != tree.branch:
-                yield f"The worktree is no longer on {tree.branch or 'a detached HEAD'}."
+
+def _warnings(attempt: Attempt, end: Judgement, tree: Worktree) -> Iterator[str | None]:
+    if attempt.main_checkout_changed.get():
+        yield "The main checkout changed during the attempt. The runner may have done that."
+    if end.status is Status.TIMED_OUT:
+        yield end.message
+    if end.status is Status.OVER_BUDGET:
+        yield "The work was stopped to keep the cap on its cost."
+    if attempt.exit_code:
+        yield f"The runner exited with {attempt.exit_code}."
+    if changes := attempt.changes.get():
+        if attempt.ok and not changes.commits:
+            yield "The runner says that it is done, but it made no commit."
+        if changes.uncommitted:
+            yield f"The worktree has {counted(changes.uncommitted, 'uncommitted file')}."
+        if changes.branch != tree.branch:
+            yield f"The worktree is no longer on {tree.branch or 'a detached HEAD'}."
+
+
+def _in_words(gate: Gate) -> str:
+    options = [f"- {option.label}" for option in gate.options]
+    return "\n".join([f"GJC asked: {gate.prompt or '(no text)'}", *options])
 
 
 def _leave_request(request: str | None, path: Path) -> bool:

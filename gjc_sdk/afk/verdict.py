@@ -14,8 +14,10 @@ from typing import NamedTuple
 
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import now
-from gjc_sdk.afk.attempt import Verdict
+from gjc_sdk.afk.attempt import NO_SENTINEL, RATE_LIMITED, SAYS_BLOCKED
 from gjc_sdk.classify import quota
+from gjc_sdk.classify.judge import Judgement
+from gjc_sdk.classify.status import Status
 from gjc_sdk.errors import UsageError
 
 DONE = "<promise>DONE</promise>"
@@ -24,7 +26,7 @@ BLOCKED = "<promise>BLOCKED</promise>"
 TAIL_LINES = 50
 TAIL_CHARACTERS = 16_384
 
-_SENTINELS: dict[str, Verdict] = {DONE: Verdict.DONE, BLOCKED: Verdict.BLOCKED}
+_SENTINELS = {DONE: Judgement(Status.SUCCEEDED), BLOCKED: SAYS_BLOCKED}
 _TRY_LATER = 75
 # How programs begin an error, as in `HTTP 402: ...`, `openai.RateLimitError: ...` or `ERROR: ...`.
 _ERROR = re.compile(
@@ -42,9 +44,22 @@ _LAST_LINES = 3
 _CUT = "…"
 
 
-def claim_of(text: str) -> Verdict | None:
-    """Return the sentinel that stands alone on the last non-blank line, if one does."""
+def claim_of(text: str) -> Judgement | None:
+    """Return what a sentinel claims, if one stands alone on the last non-blank line."""
     return _SENTINELS.get(text.rstrip().rpartition("\n")[2].strip())
+
+
+def with_claim(end: Judgement, claim: Judgement | None, *, has_sign: bool) -> Judgement:
+    """Say how the work stands, given how its run ended and what the runner said last.
+
+    Args:
+        has_sign: Whether the output has one of the user's own signs of a spent quota.
+    """
+    if claim is not None:
+        return claim
+    if has_sign and end.status not in (Status.WAITING_FOR_ANSWER, Status.EXHAUSTED):
+        return Judgement(Status.EXHAUSTED, None, "Its output has your sign of a spent quota.")
+    return NO_SENTINEL if end.status is Status.SUCCEEDED else end
 
 
 class Tail:
@@ -68,7 +83,7 @@ class Tail:
             self._body = _CUT + self._body[-TAIL_CHARACTERS:]
 
     @property
-    def claim(self) -> Verdict | None:
+    def claim(self) -> Judgement | None:
         return claim_of(self._body)
 
     @property
@@ -93,10 +108,19 @@ class Limit(NamedTuple):
     """What ended a run: a spent quota, or a rate limit that outlasted the runner's retries."""
 
     resets_at: datetime | None = None
+    is_spent: bool = True
+
+    @property
+    def end(self) -> Judgement:
+        if self.is_spent:
+            return Judgement(Status.EXHAUSTED, None, "The quota is spent.")
+        return Judgement(Status.FAILED, RATE_LIMITED, "The provider limits the rate of requests.")
 
 
 def limit_in(error: str, status: int | None = None, code: str | None = None) -> Limit | None:
-    return Limit(quota.resets_at(error, now())) if quota.is_limited(error, status, code) else None
+    if not quota.is_limited(error, status, code):
+        return None
+    return Limit(quota.resets_at(error, now()), quota.is_spent(error, status, code))
 
 
 def limit_after_exit(exit_code: int, *outputs: Tail) -> Limit | None:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gjc_sdk.afk.attempt import NO_SENTINEL, verdict_for
 from gjc_sdk.afk.handoff import build_prompt
 from gjc_sdk.afk.verdict import TAIL_CHARACTERS, Tail, limit_after_exit, user_signs
 from tests.afk.attempts import BLOCKED, DONE
@@ -17,7 +18,7 @@ def tail_of(*chunks):
 
 
 def verdict(*chunks):
-    return tail_of(*chunks).claim or "no-sentinel"
+    return verdict_for(tail_of(*chunks).claim or NO_SENTINEL)
 
 
 def limit(stdout="", stderr="", exit=1):
@@ -91,7 +92,7 @@ def test_only_the_last_error_counts(stdout, stderr, is_limit):
 
 
 def test_the_exit_code_for_a_passing_failure_needs_no_words():
-    assert limit(exit=75) == (None,)
+    assert limit(exit=75).end.status == "exhausted"
 
 
 @pytest.mark.parametrize("sign", ["(", "", "x|", "a)|(b", 7])
@@ -112,7 +113,7 @@ def test_floods_neither_hide_nor_make_a_sentinel():
 def test_the_claim_does_not_depend_on_how_the_output_arrives(chunks):
     lines = [line.strip() for line in "".join(chunks).split("\n") if line.strip()]
     expected = {DONE: "done", BLOCKED: "blocked"}.get(lines[-1]) if lines else None
-    assert tail_of(*chunks).claim == expected
+    assert verdict(*chunks) == (expected or "no-sentinel")
 
 
 def test_the_tail_is_bounded_and_masked():

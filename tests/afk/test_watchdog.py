@@ -15,6 +15,7 @@ import pytest
 
 from gjc_sdk import UncertainError
 from gjc_sdk.afk import AsyncRunner, Runner, processes
+from gjc_sdk.afk.attempt import ending_for
 from gjc_sdk.afk.job import Limits, Watchdog
 from gjc_sdk.afk.verdict import Tail
 from gjc_sdk.transport.process import Child
@@ -82,7 +83,7 @@ def test_only_the_last_line_starts_the_grace_and_stops_the_silence(said, limits,
             watchdog.notice()
         return await watchdog.watch(asyncio.Future())
 
-    assert asyncio.run(watch()) == ending
+    assert ending_for(asyncio.run(watch())) == ending
 
 
 def test_each_sign_of_life_puts_the_silence_off(monkeypatch):
@@ -98,7 +99,7 @@ def test_each_sign_of_life_puts_the_silence_off(monkeypatch):
         clock[0] = 16
         return await watchdog.watch(asyncio.Future())
 
-    assert asyncio.run(watch()) == "deadline"
+    assert ending_for(asyncio.run(watch())) == "deadline"
 
 
 def test_children_in_other_sessions_get_term_and_then_kill(attempt, worktree, monkeypatch):

@@ -33,6 +33,8 @@ def assert_whole(stored, written_again):
         stored = {key: stored[key] for key in stored.keys() - {"note"}} | {"version": 2}
     is_upgraded = stored["version"] != written_again["version"]
     expected = in_todays_words(stored, is_spent(stored)) if is_upgraded else stored
+    if stored.get("schema") == "gjc-sdk.question":  # It has moved under a key.
+        written_again = written_again["question"] | {"schema": written_again["schema"]}
     assert cut_to(expected, written_again) == expected
 
 
@@ -55,7 +57,7 @@ def in_todays_words(old, spent):
         new["extra"] = new.get("extra", {}) | {"session_id": new.pop("session_id")}
     if "state" in new and "turn_id" in new:
         new = {TURN_KEYS.get(key, key): value for key, value in new.items()}
-    if "state" in new:
+    if "state" in new and ("turn_id" in new or "cursor" in new):  # A session keeps its `state`.
         new["status"], reason = STATES.get(new["state"], (new["state"], None))
         new |= {"reason": reason} if reason else {}
         del new["state"]

@@ -29,6 +29,7 @@ from tests.webhook.receiver import SECRET, Receiver, as_toolkit, chat
 EVENT = json.loads((STORED / "documents/event.json").read_text())
 DOCUMENTS = {
     "attempt": afk.Attempt,
+    "coordinator-overview": coordinator.CoordinatorOverview,
     "cursor": coordinator.Cursor,
     "delegation": coordinator.Delegation,
     "diff": gjc_sdk.Diff,
@@ -36,15 +37,18 @@ DOCUMENTS = {
     "handle": gjc_sdk.Handle,
     "outcome": gjc_sdk.Outcome,
     "overview": gjc_sdk.Overview,
+    "question": gjc_sdk.Gate,
     "receipt": gjc_sdk.Receipt,
     "report": tasks.Report,
     "run": gjc_sdk.RunResult,
     "selftest": Selftest,
+    "session-status": coordinator.SessionStatus,
     "sessions": gjc_sdk.Sessions,
     "snapshot": gjc_sdk.Snapshot,
     "transcript": gjc_sdk.Transcript,
     "turn": coordinator.CoordinatorTurn,
     "turn-handle": coordinator.TurnHandle,
+    "update": gjc_sdk.Update,
 }
 READ_BY_USERS = sorted(
     [*STORED.glob("documents/*"), *STORED.glob("*/*/run.json"), *STORED.glob("*/*/delegation.json")]
@@ -58,6 +62,25 @@ def test_a_document_is_read_without_loss(path):
     written_again = DOCUMENTS[path.stem].from_json(path.read_bytes()).to_dict()
 
     assert_whole(stored, conforming(written_again))
+
+
+@pytest.mark.parametrize(
+    ("status", "ending", "work_status"),
+    [
+        ("done", "lingered", "succeeded"),
+        ("blocked", "finished", "waiting_for_answer"),
+        ("exhausted", "finished", "exhausted"),
+        ("no-sentinel", "silent", "timed_out"),
+        ("no-sentinel", "over_budget", "over_budget"),
+        ("no-sentinel", "finished", "unknown"),
+    ],
+)
+def test_an_attempt_gets_the_status_that_its_words_show(status, ending, work_status):
+    stored = json.loads((STORED / "documents/attempt.json").read_text())
+
+    attempt = afk.Attempt.from_dict(stored | {"status": status, "ending": ending})
+
+    assert (attempt.work_status, attempt.ok) == (work_status, status == "done")
 
 
 @pytest.mark.slow
