@@ -88,7 +88,7 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
             )
         # Only now, since a command that is saved in the file must work from any directory.
         options.leave_out_defaults()
-        out.show(result, lambda _: view.delegation(result, command_line(gjc)))
+        out.show(result, lambda _: view.delegation(result, command_line(gjc), given["max_cost"]))
         return exit_for(result.status)
 
     return run

@@ -33,10 +33,11 @@ from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate import lifecycle
 from gjc_sdk.operate.answers import OnQuestion, Reply
+from gjc_sdk.operate.consent import AllowList
 from gjc_sdk.operate.following import Alarm, Limits, Sight
 from gjc_sdk.operate.inputs import reference
 from gjc_sdk.operate.results import Seen
-from gjc_sdk.operate.writer import before_sending
+from gjc_sdk.operate.writer import Writer, before_sending
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.phases import Event, Phase
 from gjc_sdk.runner.runner import Runner
@@ -264,6 +265,9 @@ class _Delegating:
             log.note(tail=await self._tail(turn.session_id))
         if turn.reason == PLANNED and self._call.stop:
             log.note(problems=("The session was not stopped: its plan waits for approval.",))
+        is_out_of_sight = log.result.status is Status.UNKNOWN and seen.facts.unseen
+        if is_out_of_sight and turn.reason != STALLED and self._call.max_cost is not None:
+            await self.stop()  # It may be at work, and nothing keeps its cap now.
         # A person can approve a plan or resume a goal, and the same task then goes on.
         may_go_on = turn.status in (*UNDER_WAY, Status.UNKNOWN) or turn.reason in (
             PLANNED,
@@ -293,9 +297,11 @@ class _Delegating:
     async def tell(self) -> None:
         self.news.clear()
         log, on_event = self._log, self._call.on_event
-        stopped = log.result.stopped
+        stopped, handle = log.result.stopped, log.result.handle
+        if on_event is None or handle is None:
+            return
         # The Coordinator's stop makes the session's journal unreadable.
-        if on_event is None or (stopped.source == _STOP and stopped.reason != Reason.NOT_REQUESTED):
+        if stopped.source == _STOP and stopped.reason != Reason.NOT_REQUESTED:
             return
         try:
             events = await read_all(self._server, log.result.cursor, self._step())
@@ -304,7 +310,7 @@ class _Delegating:
             return
         self._note_events_problem(None)
         for event in events:
-            if event.turn_id in (None, _handle_of(log.result).turn_id):
+            if event.turn_id in (None, handle.turn_id):
                 await call_back(on_event, event)
                 log.save(cursor=event.cursor)
 
@@ -318,7 +324,7 @@ class _Delegating:
         """The Coordinator stops a session only between turns, so this one is closed at its host."""
         session_id = _handle_of(self._log.result).session_id
         try:
-            writer = self._mutator.writer_for(await self._find_host(), "sessions")
+            writer = self._closer(await self._find_host())
             stopped = (await lifecycle.close(writer, session_id, None, self._step())).applied
         except GjcError as error:
             stopped = await is_gone(self._mutator.hosts.row_of(session_id, self._step()))
@@ -327,6 +333,13 @@ class _Delegating:
                 self._log.note(problems=(error.message,))
         self._log.save(stopped=stopped, closed=stopped.get(False))
 
+    def _closer(self, host: Host) -> Writer:
+        approver = self._mutator.approver
+        if type(approver) is AllowList and "sessions" in approver.names:
+            # Only a plain list is asked without the caller's thread, which a callback may hold.
+            return Writer(host.reader, AllowList("session.close"))
+        return self._mutator.writer_for(host, "sessions")
+
     async def abandon(self) -> None:
         result = self._log.result
         if self._call.max_cost is not None and result.handle and result.status in UNDER_WAY:
@@ -334,11 +347,13 @@ class _Delegating:
 
     async def close(self) -> bool:
         result = self._log.result
+        if result.handle is None:
+            return True  # The time was up before anything was made.
         if result.status in STOPPED_BY_US or result.closed:
             return result.closed
         # A stop hides the session's events, so none may be left unread.
         if self._call.stop and not result.problems:
-            await self._stop_session(_handle_of(result).session_id)
+            await self._stop_session(result.handle.session_id)
         return self._log.result.closed or not self._call.stop
 
     async def _stop_session(self, session_id: str) -> None:

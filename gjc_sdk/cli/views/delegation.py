@@ -37,9 +37,10 @@ def plan(result: Delegation) -> str:
     return f"The plan, from {found.source}:\n{quoted(found.value)}"
 
 
-def delegation(result: Delegation, command: CommandLine) -> str:
+def delegation(result: Delegation, command: CommandLine, max_cost: float | None) -> str:
     turn, handle = result.turn, result.handle
-    assert handle is not None
+    if handle is None:
+        return texts.verdict(result.status, result.reason, result.message)
     facts = [
         f"Turn: {handle.turn_id}" + " (inferred: GJC's reply did not name it)" * handle.inferred,
         f"Session: {handle.session_id}" + " (stopped)" * result.stopped.get(False),
@@ -53,7 +54,9 @@ def delegation(result: Delegation, command: CommandLine) -> str:
         *result.problems,
     ]
     lines = [texts.verdict(result.status, result.reason, result.message), *map(printable, facts)]
-    flags = ["--allow", "questions"] * bool(items_of(result.pending))
+    allow = ["sessions"] * (max_cost is not None) + ["questions"] * bool(items_of(result.pending))
+    flags = ["--allow", ",".join(allow)] if allow else []
+    flags += [] if max_cost is None else ["--max-cost", str(max_cost)]
     attach = printable(command("delegate attach", handle.turn_id, flags=flags))
     if turn is None:
         return "\n".join([*lines, f"Go on with: {attach}"])
