@@ -44,6 +44,7 @@ nav:
           - api/testing.md
       - commands.md
       - fields.md
+      - statuses.md
       - errors.md
       - reasons.md
       - documents.md

@@ -30,7 +30,7 @@ PAGES_BY_MODULE = {
     "client": ("blocking_client", "client"),
     "labels": ("classify.field",),
     "errors": ("errors",),
-    "writing": ("operate", "live", "classify.status"),
+    "writing": ("operate", "runner", "live", "classify.status"),
 }
 """Where the core's names go, by the module that defines them. The rest are about reading."""
 

@@ -13,7 +13,6 @@ from tables import table
 
 from gjc_sdk.classify import Label, Reason
 from gjc_sdk.coordinator import refusals
-from gjc_sdk.operate import outcome
 from gjc_sdk.tasks.report import STOPPED_BY
 from gjc_sdk.transport import envelope
 
@@ -25,7 +24,7 @@ ENTRIES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 NOT_OURS = ("testing/", "selftest/checks/", "hermes/findings", "hermes/route_check")
 # For each call that takes a code or a reason, which of its arguments that is.
 CODE_AT = {"uncertain": 0, "refuse": 0, "unavailable": 2}
-REASON_AT = {"inferred": 3, "unknown": 2, "as_stale": 0, "Judgement": 1}
+REASON_AT = {"inferred": 3, "unknown": 2, "as_stale": 0, "Judgement": 1, "_ended": 0}
 # Functions that return one, alone or as the last of a pair.
 RETURN_A_CODE = {"_code_of"}
 RETURN_A_REASON = {"judge", "_cause", "_ending"}
@@ -170,8 +169,13 @@ def error_codes():
 def reasons():
     """Return the reasons. Some are the codes of errors, which any error's code can be."""
     found = _scan("reason", REASON_AT, RETURN_A_REASON)
-    found |= _scan("error_code", {}, ())  # The reason of a Coordinator's turn.
-    return found | {*map(str, Reason), *outcome._STOPPED, *STOPPED_BY}
+    for fact in ("error_code", "unseen", "delay"):  # The judge makes these a reason.
+        found |= _scan(fact, {}, ())
+    tables = (n for m in _modules() for n in m.body if isinstance(n, ast.Assign | ast.AnnAssign))
+    for table_of_judgements in tables:
+        for place in _places(ast.walk(table_of_judgements), "reason", {"Judgement": 1}, False):
+            found |= _words(place, [])
+    return found | {*map(str, Reason), *STOPPED_BY}
 
 
 def entries(kind):
