@@ -31,6 +31,7 @@ _COPIED = {
     "state": "state",
     "title": "metadata.name",
     "tool": "activity.tool",
+    "jobs": "jobs.awaited",
     "last_turn": "activity.last_turn",
     "quiet_since": "activity.last_message_at",
     "todos": "todos.progress",
@@ -51,8 +52,8 @@ class OverviewRow:
         repo: Its repository's main checkout.
         group: `needs_you`, `failed`, `unreadable`, `working` or `idle`.
         problem: Why it could not be read.
-        fields: Its labelled `state`, `title`, `branch`, `question`, `tool`, `last_turn`,
-            `quiet_since`, `todos`, `context` (in percent) and `cost`.
+        fields: Its labelled `state`, `title`, `branch`, `question`, `tool`, `jobs`,
+            `last_turn`, `quiet_since`, `todos`, `context` (in percent) and `cost`.
     """
 
     session_id: str
@@ -70,7 +71,7 @@ class Overview(Result):
 
     Attributes:
         running: How many sessions are live. With no broker that is an inferred 0.
-        total_cost: What they have cost. It is `partial` if a session's cost is missing.
+        total_cost: What they have cost. It is `partial` if a session's cost is, or is missing.
     """
 
     schema: ClassVar[str] = "gjc-sdk.overview"
@@ -193,6 +194,8 @@ def _problem(snapshot: Snapshot) -> str:
     codes = [error["code"] for error in snapshot.errors.values()]
     if {"timeout", "not_answering"} & {*codes}:
         return "It does not answer. Its host may be frozen or overloaded."
+    if not codes and snapshot.jobs.running.reason == Reason.RESOURCE_GONE:
+        return "It lists no jobs, and a subagent that it started may still be at work."
     return f"Its state could not be read ({next(iter(codes), snapshot.state.reason)})."
 
 
@@ -227,7 +230,8 @@ def _totalled(
 ) -> Overview:
     at, is_whole = now(), listing.complete and not listing.unreadable
     costs = [row.fields["cost"] for row in rows if row.fields["cost"].has_value]
-    reason = Reason.DERIVED if is_whole and len(costs) == len(rows) else Reason.PARTIAL
+    are_whole = sum(not cost.partial for cost in costs) == len(rows)
+    reason = Reason.DERIVED if is_whole and are_whole else Reason.PARTIAL
     total = Field.inferred(sum(cost.value for cost in costs), recipe.STATS, at, reason)
     stale = next((cost.reason for cost in costs if cost.label is Label.STALE), None)
     return Overview(

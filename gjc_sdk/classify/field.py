@@ -51,6 +51,7 @@ class Reason(StrEnum):
     INPUTS_MISSING = "inputs_missing"
     NOT_LISTED = "not_listed"
     NOT_REQUESTED = "not_requested"
+    UNPRICED = "unpriced"
 
 
 _WITH_VALUE = frozenset({Label.CONFIRMED, Label.INFERRED, Label.STALE})

@@ -47,6 +47,7 @@ class Facts:
         delay: A code for why work that is under way has not ended, such as `queued`.
         note: Our own words on `unseen`, or on work that is under way.
         limit: The caller's limit that was reached. It counts only against unfinished work.
+        left_running: What runs on in the session and is not waited for, such as a server.
     """
 
     ended: bool = False
@@ -63,6 +64,7 @@ class Facts:
     delay: str | None = None
     note: str | None = None
     limit: Judgement | None = None
+    left_running: tuple[str, ...] = ()
 
 
 _STOP_REASONS = {
@@ -85,7 +87,16 @@ _STOP_REASONS = {
 
 
 def judge(facts: Facts) -> Judgement:
-    """Say how work stands. The first rule that applies decides."""
+    """Say how work stands, and what it has left running."""
+    found = _standing(facts)
+    if not facts.left_running:
+        return found
+    left = f"It left running, until its session closes: {', '.join(facts.left_running)}."
+    return found._replace(message=f"{found.message or ''} {left}".lstrip())
+
+
+def _standing(facts: Facts) -> Judgement:
+    """The first rule that applies decides."""
     end = _end_of_turn(facts) if facts.ended else None
     if facts.has_plan:
         return Judgement(Status.SUCCEEDED, PLANNED)

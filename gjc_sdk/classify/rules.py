@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from gjc_sdk.classify.field import Field, Label, Reason
+from gjc_sdk.classify.field import Field, Label, Reason, items_of
 
 T = TypeVar("T")
 Fields = Mapping[str, Field[Any]]
@@ -87,17 +87,93 @@ def derive(rule: Callable[..., T], fields: Fields, *names: str) -> Field[T]:
     return derived.as_stale(str(stale[0])) if stale else derived
 
 
+class _Job(Protocol):
+    @property
+    def kind(self) -> str | None: ...
+    @property
+    def status(self) -> str | None: ...
+    @property
+    def started_at(self) -> datetime | None: ...
+    @property
+    def ended_at(self) -> datetime | None: ...
+    @property
+    def monitor(self) -> bool: ...
+
+
+_JOB_LISTS = ("jobs.running", "jobs.recent")
+# GJC's default limit on a command is five minutes. One that outlives it was meant to stay.
+_COMMAND_LIFE = timedelta(seconds=310)
+# A result counts as delivered a moment before the agent wakes: 0.1 s on 0.12.16.
+_WAKING = timedelta(seconds=2)
+
+
+def awaited_jobs(fields: Fields, turn_end: datetime | None = None) -> Field[tuple[Any, ...]]:
+    """Say which jobs are work, because the agent will go on when they end, or is about to.
+
+    A subagent is. A command is for its first five minutes, and after that is taken for a server.
+    A monitor never is. A command that has just ended counts only if it outlived `turn_end`.
+    """
+    read_at = fields["jobs.running"].observed_at
+    # The agent may have been seen at rest before the jobs were read.
+    rested_at = min(read_at, fields["context.streaming"].observed_at)
+
+    def is_work(job: _Job) -> bool:
+        is_old = job.started_at is not None and read_at - job.started_at > _COMMAND_LIFE
+        return not (job.monitor or (job.kind == "bash" and is_old))
+
+    def will_wake(job: _Job) -> bool:
+        if job.ended_at is None or job.status == "cancelled":
+            return False
+        is_background = job.kind != "bash" or (turn_end is not None and job.ended_at > turn_end)
+        return is_background and rested_at - _WAKING < job.ended_at < read_at + _WAKING
+
+    return derive(
+        lambda running, recent: (*filter(is_work, running), *filter(will_wake, recent)),
+        fields,
+        *_JOB_LISTS,
+    )
+
+
+def subagents_in(fields: Fields, since: datetime | None = None) -> list[Any]:
+    """Return the listed subagents that have been at work, since a time or at all."""
+    jobs: list[_Job] = [j for name in _JOB_LISTS if name in fields for j in items_of(fields[name])]
+    return [
+        job
+        for job in jobs
+        if job.kind == "task" and (since is None or job.ended_at is None or job.ended_at >= since)
+    ]
+
+
+def lower_bound(cost: Field[float]) -> Field[float]:
+    """Label a cost that lacks a part, as it lacks every subagent's."""
+    if not cost.has_value or cost.partial:
+        return cost
+    part = Field.inferred(cost.value, cost.source, cost.observed_at, Reason.PARTIAL, cost.inputs)
+    return part.as_stale(str(cost.reason)) if cost.label is Label.STALE else part
+
+
+def label_cost(stats: Fields) -> Field[float]:
+    """Tokens at a cost of 0 mean a model without prices, and not that they were free."""
+    cost = stats["stats.cost"]
+    if cost.get() == 0 and (stats["stats.input"].get() or stats["stats.output"].get()):
+        return Field.unknown(cost.source, cost.observed_at, Reason.UNPRICED)
+    return cost
+
+
 _PENDING = "gates.pending"
 _SIGNS_OF_WORK: Mapping[str, Callable[[Any], bool]] = {
     "context.streaming": bool,
     "context.steering_queue": bool,
     "context.followup_queue": bool,
     "goal.status": lambda status: status == "active",
+    "jobs.awaited": bool,
+    "jobs.undelivered": bool,
 }
 
 
 def derive_state(fields: Fields) -> Field[State]:
     """Say what a session is doing. The first rule that matches wins."""
+    fields = {"jobs.awaited": awaited_jobs(fields), **fields}
     pending = fields[_PENDING]
     if pending.has_value:
         # A session streams while its question waits, so a gate outranks every sign of work.

@@ -17,7 +17,7 @@ import attrs
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.judge import STALLED
-from gjc_sdk.classify.rules import derive
+from gjc_sdk.classify.rules import awaited_jobs, derive, subagents_in
 from gjc_sdk.coordinator.hosts import Hosts, handle_for, with_outcome, without_outcome
 from gjc_sdk.coordinator.questions import is_approval, read_pending
 from gjc_sdk.coordinator.server import Server, decoded
@@ -152,6 +152,8 @@ class Follower:
         may_run_on = record.status == "completed"
         try:
             host = await self._ask_host(record, deadline)
+            if host is None and (look := await self._awaiting_jobs(seen, record, deadline)):
+                return look
         except GjcError as error:
             return self._without_host(without_outcome(seen, error.code), error, may_run_on)
         if host is None:
@@ -159,14 +161,34 @@ class Follower:
         outcome, is_done = host.value.result, host.sight is Sight.DONE
         seen = seen if record.reported else with_outcome(seen, host.value)
         at_rest = derive(lambda _: is_done, {"working": outcome.working}, "working")
-        seen = seen.showing(at_rest=at_rest, working=outcome.working)
-        if is_done or not may_run_on:
-            return Look(seen, Sight.DONE)
+        if outcome.ended:
+            at_rest = outcome.at_rest
+        seen = seen.showing(at_rest=at_rest, working=outcome.working, jobs=outcome.jobs)
+        # A subagent works on whatever became of its turn.
+        if is_done or not (may_run_on or subagents_in(host.value.fields, now())):
+            return Look(seen.knowing(left_running=host.value.facts.left_running), Sight.DONE)
         self.ran_on = True
         # The Coordinator never lists a question that opens after its turn's end.
         seen = seen.showing(pending=outcome.pending)
-        seen = seen.knowing(runs_on=True, asks=host.sight is Sight.ASKING)
+        seen = seen.knowing(
+            runs_on=True, asks=host.sight is Sight.ASKING, note=host.value.facts.note
+        )
         return Look(seen, host.sight, host.signs, host.whole)
+
+    async def _awaiting_jobs(
+        self, seen: SeenTurn, record: TurnRecord, deadline: Deadline
+    ) -> Look[SeenTurn] | None:
+        """A host with no record of the turn still has its jobs, which the Coordinator omits."""
+        reader, row = await self.hosts.find(record.session_id, deadline)
+        readings = await reader.readings(row, (recipe.CONTEXT, recipe.JOBS), deadline)
+        if (error := readings[recipe.JOBS].error) is not None:
+            raise error
+        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        if awaited_jobs(fields).get() == () and not fields["jobs.undelivered"].get():
+            return None
+        self.ran_on = True
+        seen = seen.showing(jobs=fields["jobs.running"])
+        return Look(seen.knowing(runs_on=True), Sight.RUNNING_ON)
 
     def _without_host(
         self, seen: SeenTurn, error: GjcError | None, may_run_on: bool

@@ -15,15 +15,15 @@ from typing import Any
 import attrs
 
 from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
-from gjc_sdk._base.records import MISFIT, from_wire, readable, wire
+from gjc_sdk._base.records import MISFIT, from_wire, wire
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.judge import Facts, judge
-from gjc_sdk.classify.rules import label_list
 from gjc_sdk.classify.status import Failure, Status, failure_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.labelling import Fields
+from gjc_sdk.inspect.jobs import starts_of_subagents
+from gjc_sdk.inspect.labelling import Fields, label_page
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.records import Job, PastTurn
 from gjc_sdk.inspect.replies import closes, replies_in
@@ -31,7 +31,7 @@ from gjc_sdk.inspect.transcript import Entry, entries_of, read_entries
 from gjc_sdk.transport.envelope import TREE
 from gjc_sdk.transport.stream import REPLAY, TURN_ENDS
 
-JOBS = "runtime.jobs.list"
+JOBS = recipe.JOBS
 
 
 @attrs.frozen(kw_only=True)
@@ -172,24 +172,21 @@ def _diagnosed(outcome: dict[str, Any]) -> Failure | None:
 
 async def read_jobs(pager: Pager) -> Field[tuple[Job, ...]]:
     """Read the jobs that are running."""
-    page = await pager.read(JOBS)
-    running = object_at(page.items[0]).get("running") if page.items else None
-    if not isinstance(running, list):
-        return Field.unknown(JOBS, page.at, Reason.ABSENT)
-    jobs, misfits = readable(running, Job)
-    return label_list(jobs, JOBS, page.at, whole=page.whole and not misfits)
+    page = await pager.read(recipe.JOBS)
+    return label_page(recipe.JOBS, page, redacted=False).fields["jobs.running"]
 
 
 async def read_activity(pager: Pager, streaming: Field[bool]) -> Fields:
     """Read the snapshot's `activity` fields, all but the jobs."""
     history = await read_history(pager)
     source, at = history.source, history.observed_at
-    names = ("tool", "tool_since", "last_turn", "last_message_at")
+    names = ("tool", "tool_since", "last_turn", "last_message_at", "delegated")
     if history.partial or not history.has_value:
         unread = Field.unknown(source, at, Reason.PARTIAL) if history.has_value else history
         return {f"activity.{name}": unread for name in names}
     entries, turns = history.value, split_turns(history.value)
     values: dict[str, object] = {"last_message_at": entries[-1].at if entries else None}
+    values["delegated"] = bool(starts_of_subagents(entries))
     if streaming.has_value:
         current = turns[-1] if turns and streaming.value else []
         finished = {entry.tool_call_id for entry in current}

@@ -11,7 +11,15 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import ABSENT, MISFIT, from_wire, leftovers, readable, value_at
 from gjc_sdk._base.text import looks_secret, scrub
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.rules import derive, derive_state, label_list
+from gjc_sdk.classify.rules import (
+    awaited_jobs,
+    derive,
+    derive_state,
+    label_cost,
+    label_list,
+    lower_bound,
+    subagents_in,
+)
 from gjc_sdk.errors import CommandError, GjcError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.paging import Page
@@ -47,6 +55,9 @@ def label_failure(source: str, error: GjcError, at: datetime, *, dialect: Dialec
         no_goal = Field.inferred(None, source, at, Reason.RESOURCE_GONE)
         absent = Field.unknown(source, at, Reason.ABSENT)
         return Reading({row.name: no_goal if _describes_goal(row) else absent for row in rows}, {})
+    if source == recipe.JOBS and is_gone(error):  # A terminal's host keeps no list of them.
+        unlisted = Field.unknown(source, at, Reason.RESOURCE_GONE)
+        return Reading({row.name: unlisted for row in rows}, {})
     failed = Field.unavailable(source, at, error.code)
     return Reading({row.name: failed for row in rows}, {}, error)
 
@@ -83,12 +94,17 @@ def label_page(source: str, page: Page, *, redacted: bool) -> Reading:
         if fields[row.name].reason != Reason.WRONG_TYPE or row.name == SYSTEM_PROMPT
         for path in row.paths
     ]
+    if source == recipe.STATS:
+        fields["stats.cost"] = label_cost(fields)
     return Reading(fields, scrub(leftovers(item, taken), keep_text=True))
 
 
 def with_derived(fields: Mapping[str, Field[Any]]) -> Fields:
     """Add the derived fields, and put all in the recipe's order."""
-    result = {**fields, "state": derive_state(fields)}
+    result = {**fields, "state": derive_state(fields), "jobs.awaited": awaited_jobs(fields)}
+    delegated = fields["activity.delegated"]
+    if subagents_in(fields) or (delegated.has_value and delegated.value):
+        result["stats.cost"] = lower_bound(fields["stats.cost"])
     phases = fields["todos.phases"]
     result["todos.progress"] = (
         Field.unknown(phases.source, phases.observed_at, Reason.PARTIAL, ("todos.phases",))

@@ -24,10 +24,11 @@ GOAL = "goal.list/get"
 TODOS = "todo.list"
 GATES = "workflow.gates.list"
 STATS = "session.stats"
+JOBS = "runtime.jobs.list"
 
 HISTORY = "transcript.list"
 
-QUERIES = (METADATA, CONTEXT, GOAL, TODOS, GATES, STATS)
+QUERIES = (METADATA, CONTEXT, GOAL, TODOS, GATES, JOBS, STATS)
 
 
 class Spec(Generic[T]):
@@ -198,7 +199,22 @@ class StatsFields(Group):
     cache_read: Spec[int] = Spec("Tokens read from the cache", "cacheRead")
     cache_write: Spec[int] = Spec("Tokens written to the cache", "cacheWrite")
     premium_requests: Spec[float] = Spec("Premium requests", "premiumRequests")
-    cost: Spec[float] = Spec("Cost as GJC sums it; it states no currency", "cost")
+    cost: Spec[float] = Spec(
+        "Cost as GJC sums it, in no stated currency; `partial` if a subagent is seen to have run",
+        "cost",
+    )
+
+
+class JobFields(Group):
+    prefix, source = "jobs", JOBS
+
+    running: Spec[tuple[Job, ...]] = Spec("The commands and subagents that run", "running")
+    recent: Spec[tuple[Job, ...]] = Spec("The last five that ended, for five minutes", "recent")
+    undelivered: Spec[int] = Spec("Results that have yet to reach the agent", "delivery.queued")
+    undelivered_ids: Spec[tuple[str, ...]] = Spec("Their jobs' ids", "delivery.pendingJobIds")
+    delivering: Spec[bool] = Spec("One is on its way", "delivery.delivering")
+    lost: Spec[int] = Spec("Results that GJC gave up delivering", "delivery.deadLettered")
+    awaited: Spec[tuple[Job, ...]] = Spec("The jobs that count as work, unlike a server")
 
 
 class ActivityFields(Group):
@@ -208,7 +224,8 @@ class ActivityFields(Group):
 
     tool: Spec[ToolCall | None] = Spec("The tool that is running; `None` if none is")
     tool_since: Spec[datetime | None] = Spec("When the agent called it")
-    jobs: Spec[tuple[Job, ...]] = Spec("The running jobs, from `runtime.jobs.list`")
+    jobs: Spec[tuple[Job, ...]] = Spec("The same as `jobs.running`")
+    delegated: Spec[bool] = Spec("The agent has started a subagent, however long ago")
     last_turn: Spec[PastTurn | None] = Spec("How the last finished turn ended; `None` before one")
     last_message_at: Spec[datetime | None] = Spec("When the newest message was saved")
 
@@ -221,6 +238,7 @@ _GROUPS = (
     TodoFields,
     GateFields,
     StatsFields,
+    JobFields,
     ActivityFields,
 )
 
@@ -245,7 +263,9 @@ class Row(NamedTuple):
 @functools.cache
 def table() -> Mapping[str, Row]:
     """Every field by its dotted name, in the order in which it is reported."""
-    rows = [Row("state", CONTEXT, State, "What it is doing, from the gates, context and goal")]
+    rows = [
+        Row("state", CONTEXT, State, "What it is doing, from the gates, context, goal and jobs")
+    ]
     for group in _GROUPS:
         hints = typing.get_type_hints(group)
         rows += [

@@ -83,7 +83,9 @@ class Job:
     """A command or a subagent that GJC runs for the agent. It can outlast the turn.
 
     Attributes:
+        kind: `bash` for a command, and `task` for a subagent.
         label: What it runs, such as its command.
+        monitor: Whether it is a command whose every line of output wakes the agent.
     """
 
     id: str
@@ -91,6 +93,8 @@ class Job:
     status: str | None = None
     label: str | None = None
     started_at: datetime | None = wire("startTime", default=None)
+    ended_at: datetime | None = wire("endTime", default=None)
+    monitor: bool = wire("metadata.monitor", default=False)
     extra: Mapping[str, Any] = extras()
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import GjcError
+from gjc_sdk.inspect.jobs import can_wake
 from gjc_sdk.inspect.labelling import is_gone
 from gjc_sdk.inspect.paging import Page, Pager
 from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
@@ -28,11 +29,13 @@ class Replies(NamedTuple):
         each: Every message with which it meant to stop. GJC answers some of them with a hidden
             reminder, as about open todos, and the agent then goes on.
         last: Its last message, which has no text after an error.
+        entries: The turn's messages, if they were read.
     """
 
     reply: Field[str]
     each: tuple[str, ...] = ()
     last: Entry | None = None
+    entries: Sequence[Entry] = ()
 
 
 async def read_last_reply(pager: Pager) -> Field[str | None]:
@@ -99,6 +102,8 @@ def replies_in(turn: Sequence[Entry], source: str, at: datetime) -> Replies:
     each: list[str] = []
     parts: list[str] = []
     has_news = True
+    # What wakes the agent leaves no entry, so its answer looks like one to a reminder.
+    may_be_woken = can_wake(turn)
     for entry, following in zip_longest(turn, turn[1:]):
         if entry.role == "user":  # The prompt, or a message that steered the turn.
             parts, has_news = [], True
@@ -108,10 +113,10 @@ def replies_in(turn: Sequence[Entry], source: str, at: datetime) -> Replies:
             each.append(entry.text)
             # With no work since the last reply, this one only answers a reminder.
             parts += [entry.text] * has_news
-            has_news = False
+            has_news = may_be_woken
     reply = Field.inferred("\n\n".join(parts), source, at, Reason.FROM_TRANSCRIPT)
     last = next((entry for entry in reversed(turn) if entry.role == "assistant"), None)
-    return Replies(reply, tuple(each), last)
+    return Replies(reply, tuple(each), last, turn)
 
 
 def entries_between(

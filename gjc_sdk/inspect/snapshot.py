@@ -19,7 +19,7 @@ from gjc_sdk.inspect import recipe
 
 @attrs.frozen(kw_only=True, repr=False)
 class Snapshot(Result):
-    """Labelled fields from the broker's row and six queries.
+    """Labelled fields from the broker's row and seven queries.
 
     It is not atomic: each field has its own time, and the session runs on between them.
 
@@ -83,8 +83,13 @@ class Snapshot(Result):
         return recipe.StatsFields(self.fields)
 
     @property
+    def jobs(self) -> recipe.JobFields:
+        """The fields from `runtime.jobs.list`."""
+        return recipe.JobFields(self.fields)
+
+    @property
     def activity(self) -> recipe.ActivityFields:
-        """The running tool, the jobs and the last turn, if they were asked for."""
+        """The running tool and the last turn, if they were asked for."""
         return recipe.ActivityFields(self.fields)
 
     @property

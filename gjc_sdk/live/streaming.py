@@ -19,13 +19,14 @@ import attrs
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.rules import State, derive_state
+from gjc_sdk.classify.rules import State, derive_state, lower_bound
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.directory import SessionRef, id_of
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import DeadlineError, GjcError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.history import past_turn, read_history, split_turns, with_replayed_end
+from gjc_sdk.inspect.jobs import starts_of_subagents
 from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.records import PastTurn
@@ -348,6 +349,7 @@ class Tail(_Attached):
         spent: Field[float] = Field.unknown(recipe.STATS, now(), Reason.INPUTS_MISSING)
         if cost is not None and self._cost is not None:
             spent = cost_since(self._cost, cost)
+            spent = lower_bound(spent) if starts_of_subagents(entries) else spent
         self._cost, self._behind = cost, (self._behind or 0) + len(entries)
         self.updates.forget(entries)
         start, end = turn.started_at, turn.ended_at

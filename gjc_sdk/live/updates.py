@@ -15,6 +15,7 @@ from gjc_sdk._base.records import Document, from_plain, readable, reading, upgra
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field
 from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.jobs import outline
 from gjc_sdk.inspect.records import Gate, PastTurn, ToolCall
 from gjc_sdk.inspect.transcript import Entry, entries_of
 from gjc_sdk.operate.outcome import Outcome, outcome_from_version_1
@@ -180,7 +181,7 @@ class Updates:
             if entry.role == "assistant":
                 self._say(self._messages, entry, kind)
                 self._messages += 1
-            calls = tuple({"type": "toolCall"} for _ in entry.calls)
+            calls = tuple(map(outline, entry.calls))
             text = entry.text if entry.role == "assistant" else ""
             self.heard.append(attrs.evolve(entry, text=text, content=calls))
 

@@ -11,7 +11,7 @@ from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import UsageError
 from gjc_sdk.git.diff import Diff, FileDiff
-from gjc_sdk.inspect.records import Gate, PastTurn, Phase, Progress, ToolCall
+from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, Progress, ToolCall
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.inspect.transcript import LIST, Entry, Transcript
 from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, clipped, shortened, spell
@@ -26,7 +26,7 @@ _FIELDS = (
     *("goal.objective", "goal.status", "todos.progress", "todos.phases"),
     *("context.streaming", "context.steering_queue", "context.followup_queue"),
     *("context.percent", "context.tokens", "context.window"),
-    *("stats.input", "stats.output", "stats.cost"),
+    *("stats.input", "stats.output", "stats.cost", "jobs.running"),
 )
 _ACTIVITY = ("activity.tool", "activity.last_turn", "activity.last_message_at")
 _ENTRY_CHARS = 1500
@@ -61,12 +61,14 @@ def _cell(field: Field[Any]) -> JsonObject:
     """Give a field with only those parts of its value that a glance needs."""
     match value := field.value if field.has_value else None:
         case Gate():
-            brief = _question(value)
+            brief: object = _question(value)
         case ToolCall():
             brief = {"name": value.name, "summary": value.summary}
         case PastTurn():
             failure = {"failure": to_plain(value.failure)} if value.failure else {}
             brief = {"status": value.status, **failure}
+        case (Job(), *_):
+            brief = [{"kind": job.kind, "label": job.label} for job in value]
         case Progress():
             brief = {"completed": value.completed, "total": value.total}
         case _:

@@ -16,8 +16,8 @@ heartbeat. So a session that we have seen at work gets `Limits.lapse` to come ba
 never seen live is lost at once.
 
 *Ended is not at rest.* A turn has ended when GJC's record of it says so. The agent may run on all
-the same, for a goal or a queued message. It is at rest when its turn has ended, it is not
-streaming, nothing is queued, no goal is active and no question waits.
+the same, for a goal, a queued message or a job's result. It is at rest when its turn has ended, it
+is not streaming, nothing is queued, no goal is active, no job is awaited and no question waits.
 
 *Quiet.* A turn can stay open, or a goal active, while nothing is at work. That may be the moment
 between two runs, so it counts as stalled only after `Limits.stall`.

@@ -10,10 +10,10 @@ from gjc_sdk._base.records import Result
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, unread
 from gjc_sdk.classify.judge import Facts, judge
-from gjc_sdk.classify.rules import Fields, derive
+from gjc_sdk.classify.rules import Fields, derive, lower_bound
 from gjc_sdk.classify.status import Failure, Status
 from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.inspect.records import Gate, Job
 
 
 @attrs.frozen(kw_only=True)
@@ -61,6 +61,7 @@ class TurnResult(WorkResult):
         working: Whether the agent was at work at the last look of a wait.
         goal_continues: Whether an active goal keeps the agent running after the turn.
         at_rest: Whether the agent has stopped for good, if it was followed that far.
+        jobs: The commands and subagents that were running at the last look.
     """
 
     session_id: str
@@ -75,6 +76,7 @@ class TurnResult(WorkResult):
     working: Field[bool] = unread(recipe.CONTEXT, "observed_at")
     goal_continues: Field[bool] = unread(recipe.GOAL, "observed_at")
     at_rest: Field[bool] = unread(recipe.CONTEXT, "observed_at")
+    jobs: Field[tuple[Job, ...]] = unread(recipe.JOBS, "observed_at")
 
     @property
     def text(self) -> str | None:
@@ -122,4 +124,5 @@ def cost_since(before: Field[float], cost: Field[float]) -> Field[float]:
     spent = derive(lambda cost, before: float(round(cost - before, 10)), costs, *costs)
     if spent.get(0) < 0:  # The host has started to count anew.
         return Field.unknown(recipe.STATS, spent.observed_at, Reason.HOST_CHANGED)
-    return attrs.evolve(spent, inputs=("stats.cost",))
+    spent = attrs.evolve(spent, inputs=("stats.cost",))
+    return lower_bound(spent) if cost.partial else spent

@@ -16,17 +16,19 @@ from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Label, Reason, items_of
 from gjc_sdk.classify.judge import STALLED, Facts, status_of_turn
-from gjc_sdk.classify.rules import State, derive, derive_state
+from gjc_sdk.classify.rules import State, awaited_jobs, derive, derive_state
 from gjc_sdk.classify.status import Failure, Status, failure_of
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.history import Ending, read_ending
+from gjc_sdk.inspect.jobs import can_wake, named, schedules_left, starts_of_subagents
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.replies import Replies, goes_on_from, read_replies, replies_in
 from gjc_sdk.inspect.transcript import Entry
 from gjc_sdk.operate.following import Limits, Look, Progress, Sight, Verdict, follow, to_the_end
+from gjc_sdk.operate.meter import Meter
 from gjc_sdk.operate.outcome import (
     SKILL_PREFIX,
     STATUS,
@@ -43,7 +45,7 @@ from gjc_sdk.transport.envelope import malformed
 # With these the caller is asking in the wrong place. Any other refusal leaves the fate unknown.
 _MISDIRECTED = ("other_repository", "unsafe_session_id")
 PUSHED = "message_end"
-ALL_SIGNS = (recipe.GATES, recipe.CONTEXT, recipe.GOAL, recipe.STATS)
+ALL_SIGNS = (recipe.GATES, recipe.CONTEXT, recipe.GOAL, recipe.STATS, recipe.JOBS)
 # Most turns that are short end within this many looks, which read no more than they must.
 _LIGHT_LOOKS = 2
 # How often the reply of an ended turn is read again after a failure.
@@ -119,6 +121,8 @@ class TurnFollower:
         self.ran_on = False
         self._looks = 0
         self._rereads = 0
+        self._meter = Meter()
+        self._schedules = 0
 
     async def status(self, deadline: Deadline) -> Outcome:
         """Look once."""
@@ -181,19 +185,34 @@ class TurnFollower:
         # A reply that could not be read just now may be readable at the next look.
         reply = seen.result.reply
         self._ended = seen if reply.has_value else None
-        wanted = (recipe.GOAL, recipe.STATS) if self._thorough else (recipe.GOAL,)
+        wanted = (recipe.GOAL, recipe.JOBS, *[recipe.STATS] * self._thorough)
         seen = await self._read(seen, row, ALL_SIGNS if self._to_rest else wanted, deadline)
         seen = _with_goal(seen, to_rest=self._to_rest)
         if reply.label is Label.UNAVAILABLE and self._rereads < _REREADS:
             self._rereads += 1
             return Look(seen, Sight.WORKING)
         if not self._to_rest:
-            return Look(seen, Sight.RUNNING_ON)
+            return Look(self._with_leftovers(seen), Sight.RUNNING_ON)
         look = self._after_the_end(seen)
         self.ran_on = self.ran_on or look.sight is not Sight.DONE or self._looks == 1
-        if look.sight is Sight.DONE and self.ran_on:
-            return attrs.evolve(look, value=await self._at_rest(row, look.value, deadline))
-        return look
+        if look.sight is not Sight.DONE:
+            return look
+        # A subagent can have ended, and the agent have answered, between two looks.
+        is_outdated = self.ran_on or self._meter.saw_subagent
+        seen = await self._at_rest(row, look.value, deadline) if is_outdated else look.value
+        return attrs.evolve(look, value=self._with_leftovers(self._metered(seen)))
+
+    def _take_in(self, said: Replies) -> None:
+        self._meter.saw_subagent |= bool(starts_of_subagents(said.entries))
+        self._schedules = schedules_left(said.entries)
+
+    def _metered(self, seen: Seen[Outcome]) -> Seen[Outcome]:
+        return attrs.evolve(seen, fields=self._meter.labelled(seen.fields, seen.result.accepted_at))
+
+    def _with_leftovers(self, seen: Seen[Outcome]) -> Seen[Outcome]:
+        left = [named(job) for job in items_of(seen.result.jobs)]
+        left += [f"{self._schedules} scheduled prompt(s)"] * bool(self._schedules)
+        return seen.knowing(left_running=tuple(left))
 
     async def _read(
         self, seen: Seen[Outcome], row: Session, queries: tuple[str, ...], deadline: Deadline
@@ -205,7 +224,8 @@ class TurnFollower:
         if len(errors) == len(ALL_SIGNS):
             raise errors[0]
         fields = {name: f for r in readings.values() for name, f in r.fields.items()}
-        return attrs.evolve(seen.showing(observed_at=now()), fields=fields)
+        seen = seen.showing(observed_at=now(), jobs=fields.get("jobs.running", seen.result.jobs))
+        return self._metered(attrs.evolve(seen, fields=fields))
 
     def _open(self, seen: Seen[Outcome]) -> Look[Seen[Outcome]]:
         seen = _with_activity(seen)
@@ -226,13 +246,24 @@ class TurnFollower:
         working = seen.fields["context.streaming"]
         # After a failure or an abort, GJC does not go on with a goal or a queue by itself.
         has_stopped = status_of_turn(seen.facts) is not Status.SUCCEEDED and working.get() is False
+        awaited = awaited_jobs(seen.fields, seen.result.ended_at)
+        fields = {**seen.fields, "jobs.awaited": awaited}
+        # A job's result wakes it even then.
+        busy = derive(bool, fields, "jobs.awaited" if items_of(awaited) else "jobs.undelivered")
+        busy = busy if awaited.has_value else derive(bool, fields, "jobs.awaited")
         if seen.facts.asks:
             sight = Sight.ASKING
-        elif has_stopped or derive_state(seen.fields).get() is State.IDLE:
+        elif (has_stopped and busy.get() is False) or derive_state(fields).get() is State.IDLE:
             sight = Sight.DONE
         else:
-            sight = Sight.QUIET if working.get() is False else Sight.RUNNING_ON
+            sight = Sight.QUIET if working.get() is False and not busy.get() else Sight.RUNNING_ON
         at_rest = derive(lambda _: sight is Sight.DONE, seen.fields, "context.streaming")
+        if sight is Sight.QUIET and not busy.has_value:
+            at_rest = busy
+            note = f"Its jobs could not be read ({busy.reason}), so a subagent may be at work."
+            seen = seen.knowing(note=note)
+        elif jobs := items_of(awaited):
+            seen = seen.knowing(note=f"It waits for {', '.join(map(named, jobs))}.")
         seen = seen.showing(at_rest=at_rest).knowing(runs_on=sight is not Sight.DONE)
         return self._look_of(seen, sight)
 
@@ -247,15 +278,20 @@ class TurnFollower:
     ) -> Seen[Outcome]:
         """Take in what the agent said, and how it fared, while it ran on after its turn."""
         outcome = seen.result
-        if status_of_turn(seen.facts) is not Status.SUCCEEDED or outcome.accepted_at is None:
+        # An agent that waits for a job may end its turn without a word.
+        ended_well = status_of_turn(seen.facts) in (Status.SUCCEEDED, Status.NO_RESULT)
+        if not ended_well or outcome.accepted_at is None:
             return seen
         async with Pager(self._reader.router, row, deadline) as pager:
             said = await read_replies(pager, outcome.accepted_at, outcome.ended_at, to_rest=True)
             if not said.reply.has_value:
                 return seen.showing(reply=said.reply) if self._looks > 1 else seen
+            self._take_in(said)
             if said.each != outcome.replies:
                 seen = seen.showing(reply=said.reply, replies=said.each)
-            if said.last is None or said.last.text:
+                seen = seen.knowing(has_reply=bool(said.reply.value.strip()))
+            # Without a word and without a later run, the turn's own end stands.
+            if said.last is None or said.last.text or not (said.each or can_wake(said.entries)):
                 return seen
             ending = await read_ending(pager, said.last, said.reply.source)
         if ending.get() is not None and ending.value.stop_reason == "stop":
@@ -277,6 +313,7 @@ class TurnFollower:
             )
         async with Pager(self._reader.router, row, deadline.share(0.75)) as pager:
             said = await _replies(pager, record, self._pushed().messages)
+            self._take_in(said)
             # The record hides the provider's words, and a terminal session's may say only "ended".
             is_told = record.stop_reason is not None and not record.error_code
             ending: Field[Ending] = Field.unknown(STATUS, now(), Reason.ABSENT)
@@ -370,8 +407,8 @@ async def _replies(pager: Pager, record: PromptRecord, heard: Sequence[Entry] | 
     if agree and (len(said.each) > 1 or record.truncated is not False):
         return said
     if record.truncated is False:
-        return Replies(Field.confirmed(last, STATUS, now()), (last,), said.last)
-    return Replies(Field.inferred(last, STATUS, now(), Reason.PARTIAL), (), said.last)
+        return said._replace(reply=Field.confirmed(last, STATUS, now()), each=(last,))
+    return said._replace(reply=Field.inferred(last, STATUS, now(), Reason.PARTIAL), each=())
 
 
 def _failure(status: Status, record: PromptRecord, ending: Field[Ending]) -> Field[Failure | None]:

@@ -43,6 +43,7 @@ _SIGNS_OF_CHANGE = (
     "gates.pending",
     "stats.input",
     "stats.output",
+    "jobs.running",
 )
 
 

@@ -15,6 +15,8 @@ QUIET = {
     "context.steering_queue": 0,
     "context.followup_queue": 0,
     "goal.status": None,
+    "jobs.awaited": (),
+    "jobs.undelivered": 0,
     "gates.pending": (),
 }
 
@@ -28,7 +30,7 @@ def stale(value):
 
 
 def state_of(changes):
-    values = QUIET | changes
+    values = QUIET | {"jobs.running": (), "jobs.recent": ()} | changes
     return derive_state({k: v if isinstance(v, Field) else sure(v) for k, v in values.items()})
 
 
@@ -129,6 +131,7 @@ def test_the_first_rule_that_matches_gives_the_state(changes, state, inputs):
     [
         ({"gates.pending": FAILED, "context.streaming": True}, ("gates.pending",)),
         ({"goal.status": FAILED}, ("goal.status",)),
+        ({"jobs.awaited": FAILED}, ("jobs.awaited",)),
         (
             {"context.streaming": FAILED, "goal.status": FAILED},
             ("context.streaming", "goal.status"),

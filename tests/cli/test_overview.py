@@ -40,6 +40,7 @@ def row(name, group="idle", **fields):
         "todos": sure(Progress(1, 1, 1, 0, 3)),
         "context": sure(12.4),
         "cost": sure(0.5),
+        "jobs": sure(()),
         **dict.fromkeys(["question", "tool", "last_turn"], sure(None)),
     }
     return OverviewRow(
@@ -167,7 +168,7 @@ def test_a_failed_turn_does_not_look_idle(cli, sim, session):
     cli("send", session.id, "--allow=turn.prompt", "--wait", FAST, stdin="Go")
 
     assert "QUOTA" in cli("ps", FAST).out
-    assert re.search(r"Last turn +Failed\.", cli("snapshot", "--activity", FAST).out)
+    assert re.search(r"Last turn +Exhausted\.", cli("snapshot", "--activity", FAST).out)
     assert "--activity" in cli("snapshot", FAST).out
 
 

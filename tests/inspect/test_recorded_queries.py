@@ -1,4 +1,4 @@
-"""Every recorded reply to the six queries, unedited, through the real decoding and labelling."""
+"""Every recorded reply to a snapshot's queries, through the real decoding and labelling."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -126,6 +126,7 @@ EXPECTED = {
         4201, 0.4201, "provider_anchor", True
     ),
     "terminal-session/question-on-screen/workflow.gates.list": NO_GATES,
+    "after-turn/runtime.jobs.list": sure(running=(), recent=(), undelivered=0),
     "terminal-session/session.metadata-after-turn": metadata(TERMINAL, name="Cart work"),
 }
 

@@ -13,14 +13,14 @@ import attrs
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.views.parts import in_quotes, plain
 from gjc_sdk.discover.names import slug
-from gjc_sdk.inspect.records import Gate, PastTurn, Progress, ToolCall
+from gjc_sdk.inspect.records import Gate, Job, PastTurn, Progress, ToolCall
 from gjc_sdk.overview import Group, Overview, OverviewRow
 from gjc_sdk.transport.program import CommandLine
 
@@ -78,7 +78,8 @@ class OverviewView:
         header, *rows = _table(overview.sessions, width)
         notes = [plain(f"Note: {warning}", "dim") for warning in overview.warnings]
         advice = list(_advice(overview.sessions, self.command))
-        legend = [Text(_LEGEND, "dim")] * bool(rows)
+        at_least = "   + at least" * overview.total_cost.partial
+        legend = [Text(_LEGEND + at_least, "dim")] * bool(rows)
         totals = [Text()] * bool(rows or top) + list(_totals(overview, width))
         foot = [*totals, *notes, *advice, *legend]
 
@@ -177,7 +178,7 @@ def _cells(row: OverviewRow) -> dict[str, Text]:
         "QUIET": _cell(fields["quiet_since"], _since),
         "TODOS": _cell(fields["todos"], _todos),
         "CTX": _cell(fields["context"], lambda percent: f"{percent:.0f}%"),
-        "COST": _cell(fields["cost"], lambda cost: f"{cost:,.2f}"),
+        "COST": _cost(fields["cost"]),
         _DOING: _activity(row),
     }
 
@@ -188,6 +189,10 @@ def _cell(field: Field[Any], spell: Callable[[Any], str], style: str = "") -> Te
         return Text(mark, "magenta")
     text = "-" if field.value is None else spell(field.value)
     return Text.assemble((mark, "dim"), plain(text, "dim" if text == "-" else style))
+
+
+def _cost(field: Field[float], style: str = "") -> Text:
+    return _cell(field, lambda cost: f"{cost:,.2f}{'+' * field.partial}", style)
 
 
 def _state(state: State) -> str:
@@ -219,6 +224,8 @@ def _activity(row: OverviewRow) -> Text:
         return _cell(question, _question, "yellow")
     if row.group == "failed":
         return _cell(row.fields["last_turn"], _failure, "red")
+    if row.group == "working" and tool.get() is None and row.fields["jobs"].get():
+        return _cell(row.fields["jobs"], _jobs)
     if row.group == "working" and not tool.has_value:
         return _cell(tool, str).append(" Its running tool could not be read.")
     return _cell(tool, _tool) if row.group == "working" and tool.value is not None else Text()
@@ -227,6 +234,12 @@ def _activity(row: OverviewRow) -> Text:
 def _question(gate: Gate) -> str:
     options = (f"{n} {in_quotes(str(o.label))}" for n, o in enumerate(gate.options[:9], 1))
     return "  ".join([f"asks {in_quotes(gate.prompt or '')}", *options])
+
+
+def _jobs(jobs: tuple[Job, ...]) -> str:
+    kind = "subagent" if jobs[0].kind == "task" else "command"
+    more = f" and {len(jobs) - 1} more" * (len(jobs) > 1)
+    return f"waits for the {kind} {in_quotes(scrub(jobs[0].label or jobs[0].id))}{more}"
 
 
 def _tool(call: ToolCall) -> str:
@@ -261,7 +274,7 @@ def _totals(overview: Overview, width: int) -> Iterator[Text]:
     count = _cell(running, lambda n: f"{n} session{'s' * (n != 1)}", "bold")
     uncounted = sum(not row.fields["cost"].has_value for row in rows)
     gaps = f", without {uncounted} whose cost could not be read" * bool(uncounted)
-    total = _cell(overview.total_cost, lambda cost: f"{cost:,.2f}", "bold")
+    total = _cost(overview.total_cost, "bold")
     lines = Text.assemble(count, ": ", groups, "."), Text.assemble("Total cost: ", total, gaps, ".")
     yield from [joined] if (joined := Text(" ").join(lines)).cell_len <= width else lines
     if running.partial:

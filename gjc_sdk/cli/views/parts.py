@@ -38,6 +38,11 @@ def table(*headings: str) -> Table:
     return drawn
 
 
+def amount(cost: Field[float]) -> str:
+    """Spell a cost that has a value."""
+    return f"{'at least ' * cost.partial}{cost.value:,.4f}"
+
+
 def label(field: Field[Any]) -> Text:
     drawn = Text(field.label.value, style=_COLOURS[field.label])
     reasons = [r for r in (field.reason, field.earlier_reason) if r not in (None, Reason.DERIVED)]

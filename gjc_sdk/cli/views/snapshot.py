@@ -13,7 +13,7 @@ from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.cli.views import texts
-from gjc_sdk.cli.views.parts import ago, in_quotes, label, plain, table
+from gjc_sdk.cli.views.parts import ago, amount, in_quotes, label, plain, table
 from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, ToolCall, count_progress
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.operate.waiting import Waited
@@ -26,7 +26,7 @@ _TASK_MARKS = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]", "aban
 _SHORT_TITLE = 42
 _SHOWN_TASKS = 12
 _SHOWN_CHARACTERS = 400
-_MAY_HAVE_FAILED = "To see whether its last turn failed, use `snapshot --activity`."
+_MAY_HAVE_FAILED = "To see a failed last turn or an earlier subagent, use `snapshot --activity`."
 
 
 def snapshot(snap: Snapshot) -> RenderableType:
@@ -73,11 +73,12 @@ def waited(result: Waited) -> RenderableType:
 def _lines(snap: Snapshot) -> Iterator[_Line]:
     status, window = snap.goal.status, snap.context.window
     yield _line("State", snap.state, _state)
+    if _has_activity(snap) or snap.jobs.running.get() != ():
+        yield _line("Jobs", snap.jobs.running, _jobs)
     if _has_activity(snap):
         activity = snap.activity
         since = activity.tool_since.get()
         yield _line("Tool", activity.tool, lambda call: _tool(call, since))
-        yield _line("Jobs", activity.jobs, _jobs)
         yield _line("Last turn", activity.last_turn, _turn)
         yield _line("Last message", activity.last_message_at, lambda at: plain(ago(at) or "none"))
     yield _line(
@@ -101,7 +102,7 @@ def _lines(snap: Snapshot) -> Iterator[_Line]:
     )
     yield _line("Tokens in", snap.stats.input, lambda count: plain(f"{count:,}"))
     yield _line("Tokens out", snap.stats.output, lambda count: plain(f"{count:,}"))
-    yield _line("Cost", snap.stats.cost, lambda cost: plain(f"{cost:,.4f}"))
+    yield _line("Cost", snap.stats.cost, lambda _: plain(amount(snap.stats.cost)))
 
 
 def _has_activity(snap: Snapshot) -> bool:

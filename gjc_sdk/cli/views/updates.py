@@ -6,6 +6,7 @@ from gjc_sdk._base.spans import duration
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk.cli.quotes import Quote, fold_quotes
 from gjc_sdk.cli.views import texts
+from gjc_sdk.cli.views.parts import amount
 from gjc_sdk.live.updates import AnyUpdate, EndUpdate
 from gjc_sdk.transport.program import CommandLine
 
@@ -56,5 +57,5 @@ class UpdateView:
         self._has_text = False
         time = "unknown" if update.seconds is None else duration(update.seconds)
         label = update.cost.label
-        cost = f"{update.cost.value:,.4f} ({label})" if update.cost.has_value else label
+        cost = f"{amount(update.cost)} ({label})" if update.cost.has_value else label
         return "\n".join([*lines, f"Time: {time}. Cost: {cost}."])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import http.client
 from contextlib import closing, suppress
 
-from . import goals, messages, models, steps, tools, turns
+from . import goals, jobs, messages, models, steps, tools, turns
 from .codec import decode, encode, now
 from .playing import OverError
 from .session import TRANSCRIPT
@@ -116,7 +116,9 @@ def _request(session: Session) -> Json:
     said = [{"role": "system", "content": _SYSTEM_PROMPT}, *reminders.get(None, ())]
     for entry in session.items(TRANSCRIPT):
         said += [*_as_sent(session, entry), *reminders.get(entry["id"], ())]
-    offered = [{"type": "function", "function": {"name": name}} for name in tools.NAMES]
+    offered = [
+        {"type": "function", "function": {"name": name}} for name in jobs.active_tools(session)
+    ]
     request = {"model": session.model, "messages": said, "stream": True, "tools": offered}
     reasons = (models.find(session.agent_dir, session.model) or {}).get("reasoning")
     level = session.data.get("thinking")

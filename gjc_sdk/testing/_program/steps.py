@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from . import events, messages, records
-from .codec import now
-from .recordings import recorded_items
-from .session import CONTEXT, JOBS, STATS, TRANSCRIPT
+from . import events, jobs, messages, records
+from .session import CONTEXT, STATS, TRANSCRIPT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,8 +13,6 @@ if TYPE_CHECKING:
     from .session import Session
 
     Json = dict[str, Any]
-
-_RECENT_JOBS = 5
 
 
 def record(session: Session) -> Json:
@@ -88,10 +84,8 @@ def start_tool(session: Session, call: Json, at: int | None = None) -> None:
     session.changed = True
     _tell_of_tool(session, "start", call, args=call["arguments"])
     if call["name"] == "bash":
-        session.note(jobs=session.data.get("jobs", 0) + 1)
-        job: Json = {"id": f"bg_{session.data['jobs']}", "type": "bash", "status": "running"}
-        job |= {"label": call["arguments"].get("command", ""), "startTime": at or now()}
-        session.put(JOBS, [_jobs(session) | {"running": [job]}])
+        command = call["arguments"].get("command", "")
+        session.note(command=jobs.start(session, "bash", command, at))
 
 
 def report_output(session: Session, call: Json, text: str) -> None:
@@ -107,18 +101,11 @@ def end_tool(
     if turn := session.data["turn"]:
         turn["calls"] = [other for other in turn.get("calls", []) if other["id"] != call["id"]]
     if call["name"] == "bash":
-        jobs = _jobs(session)
-        ended = [job | {"status": status, "endTime": at or now()} for job in jobs["running"]]
-        recent = (ended + jobs["recent"])[:_RECENT_JOBS]
-        session.put(JOBS, [jobs | {"running": [], "recent": recent}])
+        jobs.end(session, session.data.get("command"), status, at)
     result = {"content": [{"type": "text", "text": text}], "details": {}}
     _tell_of_tool(session, "end", call, result=result, isError=failed)
     keys = {"toolCallId": call["id"], "toolName": call["name"], "isError": failed}
     _tell(session, session.say("toolResult", text, at=at, **keys))
-
-
-def _jobs(session: Session) -> Json:
-    return session.item(JOBS) or (recorded_items("after-turn", JOBS) or [])[0]
 
 
 def _tell_of_tool(session: Session, step: str, call: Json, **keys: object) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 
-from . import gates, goals, steps
-from .codec import decode, encode, utf8
+from . import gates, goals, jobs, steps, subagents
+from .codec import decode, encode, random_hex, utf8
 from .errors import GjcError
 from .playing import POLL_SECONDS
 
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
-NAMES = ("bash", "write", "ask", "todo_write", "goal")
-
 _TODOS = "todo.list"
 _OPEN = ("in_progress", "pending")
 _MARKS = {"start": "in_progress", "done": "completed", "drop": "abandoned"}
@@ -30,18 +28,19 @@ def use(run: Run, call: Json) -> None:
     name, given = call["name"], call["arguments"]
     with run.step() as session:
         steps.start_tool(session, call)
+        is_offered = name in jobs.active_tools(session)
     try:
-        if name == "ask":
+        if not is_offered:
+            text, status = f"Tool {name} not found", "failed"
+        elif name == "ask":
             _ask(run, call)
             return
-        if name == "bash":
+        elif name == "bash":
             cwd = os.path.join(session.cwd, given.get("cwd", ""))
             text, status = run.execute(call, ["bash", "-c", given["command"]], cwd)
-        elif name in _IMMEDIATE:
+        else:
             with run.step() as session:
                 text, status = _IMMEDIATE[name](session, given), "completed"
-        else:
-            text, status = f"Tool {name} not found", "failed"
     except GjcError as error:
         text, status = error.message, "failed"
     except (LookupError, TypeError, OSError) as error:
@@ -68,6 +67,17 @@ def _write(session: Session, given: Json) -> str:
     with open(path, "wb") as file:
         file.write(data)
     return f"Successfully wrote {len(data)} bytes to {given['path']}"
+
+
+def _monitor(session: Session, given: Json) -> str:
+    """It is listed as a job, but its command is not run."""
+    label = f"[monitor:{given['kind']}] {given['description']}"
+    return f"Monitor started · task {jobs.start(session, 'bash', label, monitor=True)}"
+
+
+def _cron(_session: Session, given: Json) -> str:
+    """No query shows a schedule, and here it never fires."""
+    return f"Scheduled {random_hex(8)}" if given["op"] == "create" else "No scheduled jobs"
 
 
 def _goal(session: Session, given: Json) -> str:
@@ -128,4 +138,11 @@ def _tasks(phases: list[Json]) -> list[Json]:
     return [task for phase in phases for task in phase["tasks"]]
 
 
-_IMMEDIATE = {"write": _write, "todo_write": _todo_write, "goal": _goal}
+_IMMEDIATE = {
+    "write": _write,
+    "todo_write": _todo_write,
+    "goal": _goal,
+    "task": subagents.start,
+    "monitor": _monitor,
+    "cron": _cron,
+}

@@ -1,0 +1,93 @@
+"""Work in the background. It outlives its turn and a plain abort, and ends with the host."""
+
+from __future__ import annotations
+
+from .codec import now
+from .recordings import recorded_items
+from .session import JOBS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .session import Session
+
+    Json = dict[str, Any]
+
+TOOLS = ("bash", "write", "ask", "todo_write", "goal", "task", "monitor", "cron")
+
+WAKING_MS = 100
+"""Between a job's end and the run that it starts. Nothing shows as at work meanwhile."""
+
+_RECENT = 5
+
+
+def active_tools(session: Session) -> list[str]:
+    """A new host forgets what `tools.active.set` chose."""
+    generation, names = session.data.get("tools") or (None, ())
+    is_set = generation == session.data["generation"]
+    return [name for name in TOOLS if name in names or not is_set]
+
+
+def listed(session: Session) -> Json:
+    return session.item(JOBS) or (recorded_items("after-turn", JOBS) or [])[0]
+
+
+def start(session: Session, kind: str, label: str, at: int | None = None, **metadata: Any) -> str:
+    session.note(jobs=session.data.get("jobs", 0) + 1)
+    job_id = f"bg_{session.data['jobs']}" if kind == "bash" else label
+    job: Json = {"id": job_id, "type": kind, "status": "running", "label": label}
+    job |= {"startTime": at or now()} | ({"metadata": metadata} if metadata else {})
+    jobs = listed(session)
+    session.put(JOBS, [jobs | {"running": [*jobs["running"], job]}])
+    return job_id
+
+
+def end(session: Session, job_id: str | None, status: str, at: int | None = None) -> bool:
+    """End a job, and say whether it was running."""
+    jobs = listed(session)
+    ending = {"status": status, "endTime": at or now()}
+    ended = [job | ending for job in jobs["running"] if job["id"] == job_id]
+    running = [job for job in jobs["running"] if job["id"] != job_id]
+    session.put(JOBS, [jobs | {"running": running, "recent": (ended + jobs["recent"])[:_RECENT]}])
+    return bool(ended)
+
+
+def start_subagent(session: Session, name: str, assignment: str) -> str:
+    job_id = f"{session.data.get('jobs', 0)}-{name}"
+    about = {"id": job_id, "agent": "executor", "agentSource": "bundled", "assignment": assignment}
+    return start(session, "task", job_id, subagent=about)
+
+
+def started(job_id: str) -> str:
+    return f"Started 1 background task job using executor.\n- `{job_id}` (job `{job_id}`)"
+
+
+def finish_at(session: Session, job_id: str, at: int, reply: str = "") -> None:
+    """Let a subagent end. A scripted agent answers its result with `reply`."""
+    due = {"id": job_id, "at": at, "reply": reply, "generation": session.data["generation"]}
+    session.note(due=[*session.data.get("due", ()), due])
+
+
+def take_result(session: Session) -> Json | None:
+    """End the jobs whose time has come, and take a result that wakes the agent now."""
+    if not session.data.get("due") or not session.data["running"]:
+        return None
+    kept = []
+    for due in session.data["due"]:
+        if due["generation"] != session.data["generation"]:
+            continue
+        if due["at"] > now() or due.get("ended"):
+            kept.append(due)
+        elif end(session, due["id"], "completed", due["at"]):
+            kept.append(due | {"ended": True})
+    ripe = (due for due in kept if due.get("ended") and due["at"] + WAKING_MS <= now())
+    result = None if session.busy else next(ripe, None)
+    if (kept := [due for due in kept if due is not result]) != session.data["due"]:
+        session.note(due=kept)
+    return result
+
+
+def cancel_all(session: Session) -> None:
+    for job in listed(session)["running"]:
+        end(session, job["id"], "cancelled")

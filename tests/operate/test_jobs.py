@@ -1,0 +1,113 @@
+"""Work that outlives a turn is waited for or named, and a cost says when it lacks a part."""
+
+import math
+import time
+
+import pytest
+
+from gjc_sdk.testing import Turn
+from tests.support.versions import NEWEST, on
+
+JOBS = "runtime.jobs.list"
+
+
+def job(kind, age=0, *, ended=None, status="completed", **keys):
+    made = {"id": "j", "type": kind, "status": "running", "label": "npm run dev", **keys}
+    made["startTime"] = (time.time() - age) * 1000
+    if ended is None:
+        return made
+    return made | {"status": status, "endTime": (time.time() - ended) * 1000}
+
+
+def list_jobs(session, running=(), recent=(), queued=0):
+    jobs = {"running": list(running), "recent": list(recent), "delivery": {"queued": queued}}
+    session.set(JOBS, [jobs])
+
+
+@on((NEWEST, "resident"))
+def test_each_kind_of_job_has_its_rule(gjc, session):
+    def seen(**jobs):
+        list_jobs(session, **jobs)
+        snap = gjc.snapshot(session.id)
+        return snap.state.require(), snap.stats.cost.partial
+
+    assert seen(running=[job("task", 9000)]) == ("working", True)
+    assert seen(running=[job("unheard-of", 9000)]) == ("working", False)
+    assert seen(running=[job("bash", 60)]) == ("working", False)
+    assert seen(running=[job("bash", 400)]) == ("idle", False)
+    assert seen(running=[job("bash", metadata={"monitor": True})]) == ("idle", False)
+    assert seen(queued=1) == ("working", False)
+    assert seen(recent=[job("task", 9, ended=-1.5)]) == ("working", True)  # It is about to wake.
+    assert seen(recent=[job("task", 9, ended=0, status="cancelled")]) == ("idle", True)
+    assert seen(recent=[job("task", 90, ended=60)]) == ("idle", True)
+
+
+@on((NEWEST, "resident"))
+def test_rest_is_not_known_while_the_jobs_cannot_be_read(gjc, session):
+    session.set(JOBS, ["nonsense"])
+
+    result = gjc.run("Work.", session=session.id, timeout=1.5)
+
+    assert gjc.snapshot(session.id).state.label == "unknown"
+    assert not result.ok
+    assert "jobs could not be read" in result.message
+    assert result.outcome.at_rest.label == "unknown"
+
+
+@on((NEWEST, "resident"))
+@pytest.mark.parametrize(("reply", "text"), [("Started.", "Started.\n\nPorted."), ("", "Ported.")])
+def test_a_task_waits_for_its_subagent_and_has_the_woken_agents_words(gjc, sim, reply, text):
+    sim.script(Turn(reply, subagent=0.5, woken="Ported."))
+
+    result = gjc.run("Port the rules.")
+
+    assert (result.status, result.text, result.closed) == ("succeeded", text, True)
+    assert result.cost.get() is None
+    assert result.cost.partial
+
+
+@on((NEWEST, "resident"))
+def test_a_subagent_that_gjc_has_forgotten_still_makes_costs_lower_bounds(gjc, sim, session, cli):
+    sim.script(Turn(subagent=math.inf, cost=0.5))
+    outcome = gjc.send_and_wait(session.id, "Port the rules.")
+    assert "left running, until its session closes: the subagent" in outcome.message
+    assert "waits for the subagent" in cli("ps").out
+    list_jobs(session)
+
+    assert gjc.overview().total_cost.partial
+    assert "0.50+" in cli("ps").out
+    assert "at least 0.5000" in cli("snapshot", session.id, "--activity").out
+
+
+@on((NEWEST, "resident"))
+def test_a_server_does_not_hold_a_task_and_is_named(gjc, session):
+    list_jobs(session, running=[job("bash", 400)])
+
+    result = gjc.run("Work.", session=session.id)
+
+    assert result.ok
+    assert "left running, until its session closes: the command `npm run dev`" in result.message
+
+
+@on((NEWEST, "resident"))
+@pytest.mark.parametrize("seconds", [math.inf, 0])
+def test_an_abort_stops_subagents_or_says_that_it_did_not(gjc, sim, session, seconds):
+    sim.script(Turn(subagent=math.inf, seconds=seconds))
+    gjc.send(session.id, "Port the rules.")
+
+    receipt = gjc.abort(session.id)
+
+    works_on = seconds == 0  # With no turn to stop, GJC stops nothing.
+    assert bool(gjc.jobs(session.id).require()) is works_on
+    assert (receipt.ok, receipt.still_running) == (not works_on, works_on)
+    assert ("did not stop the subagent" in receipt.message) is works_on
+
+
+@on((NEWEST, "resident"))
+def test_tokens_at_no_cost_have_an_unknown_cost(gjc, sim, session):
+    sim.script(Turn(cost=0.0))
+
+    result = gjc.run("Work.", session=session.id)
+
+    for cost in (result.cost, gjc.snapshot(session.id).stats.cost):
+        assert (cost.label, cost.reason) == ("unknown", "unpriced")
