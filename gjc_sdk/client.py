@@ -537,6 +537,7 @@ class AsyncClient(Verbs):
         on_question: OnQuestion | None = None,
         on_update: Callable[[gjc_sdk.AnyUpdate], object] | None = None,
         save_to: StrPath | None = None,
+        retries: int = 0,
         stall_after: float = 120.0,
         timeout: float = 3600.0,
     ) -> gjc_sdk.RunResult[OutputT]:
@@ -563,8 +564,10 @@ class AsyncClient(Verbs):
                 session stays open.
             on_update: Gets every update, as `stream` yields them.
             save_to: A file for the progress and the result. The same call goes on from it after
-                any crash, and sends nothing twice. An interrupted call then leaves the agent at
-                work, and no cap is kept until the next call.
+                any crash, and sends nothing twice. An interrupted call stops the agent, and the
+                next one has it go on in the same session.
+            retries: How often to have the agent go on, after a pause, when the provider has an
+                outage or a rate limit, or the session's process dies.
             stall_after: Give up once the task has been open this long with nothing at work.
             timeout: Stop the work after this many seconds.
 
@@ -596,6 +599,7 @@ class AsyncClient(Verbs):
             step_seconds=self._timeout,
             max_cost=max_cost,
             on_question=on_question,
+            retries=retries,
         )
         path = None if save_to is None else user_path(save_to)
         return await runner.run(self._writer, request, terms, path)

@@ -19,6 +19,7 @@ from gjc_sdk._base.spans import AMOUNT, sum_of_amounts
 _PAYMENT_REQUIRED = 402
 _TOO_MANY_REQUESTS = 429
 _SHORT_WAIT = timedelta(minutes=2)
+_JUST_PASSED = timedelta(hours=1)
 _MAX_CHARACTERS = 20_000
 
 # The signs are matched against lowercase words, with a space for each `_` and `-`.
@@ -146,8 +147,12 @@ def _next_on_the_clock(hit: re.Match[str], now: datetime) -> datetime:
         month = _MONTHS.index(hit["month"].lower()) + 1
         year = int(hit["year"] or local.year + (month < local.month - 1))
         moment = moment.replace(year=year, month=month, day=int(hit["day"]))
-    elif moment < local - _SHORT_WAIT:
-        moment += timedelta(days=1)
+    else:
+        # The nearest such time that is to come, or that has only just passed, which means now.
+        moment = moment - timedelta(days=1)
+        while moment < local - _JUST_PASSED:
+            moment += timedelta(days=1)
+        moment = max(moment, local)
     return moment.astimezone(UTC)
 
 

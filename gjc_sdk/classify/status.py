@@ -22,6 +22,7 @@ class Status(StrEnum):
     NOT_STARTED = "not_started"
     RUNNING = "running"
     WAITING_FOR_ANSWER = "waiting_for_answer"
+    PAUSED = "paused"
     SUCCEEDED = "succeeded"
     NO_RESULT = "no_result"
     CANCELLED = "cancelled"

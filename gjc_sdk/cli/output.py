@@ -39,6 +39,7 @@ _EXITS = {
     Status.UNKNOWN: Exit.UNCERTAIN,
     Status.RUNNING: Exit.UNFINISHED,
     Status.WAITING_FOR_ANSWER: Exit.UNFINISHED,
+    Status.PAUSED: Exit.UNFINISHED,
 }
 
 

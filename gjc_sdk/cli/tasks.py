@@ -122,7 +122,7 @@ def _with_queue(command: Callback) -> Callback:
 @click.option(
     "--wait-for-quota",
     is_flag=True,
-    help="Wait for a spent quota to return. Also needs --allow session.resume,turn.abort.",
+    help="Wait for a spent quota to return.",
 )
 @click.option("--name", metavar="NAME", help="Run the prompt on stdin in a worktree of this name.")
 @click.option("--dry-run", is_flag=True, help="Check the file and show what would run.")
@@ -170,7 +170,7 @@ def run(
         except KeyboardInterrupt:
             out.finished = True
             views.show(out, so_far := queue.report())
-            out.note("Interrupted. Agents that were at work go on. Run the same command to follow.")
+            out.note("Interrupted. Run the same command again to go on.")
             has_begun = any(task.status != "not_started" for task in so_far.tasks)
             return Exit.UNFINISHED if has_begun else Exit.INTERRUPTED
         out.finished = True

@@ -166,7 +166,9 @@ def _handle_of(result: Delegation) -> TurnHandle:
 
 
 class _Delegating:
-    """See `Way`."""
+    """See `Way`. A workflow is given no further turns, since GJC would wrap them anew."""
+
+    further_turns = None
 
     def __init__(self, call: Delegator, log: Logbook[Delegation], prompt: Prompt | None) -> None:
         self.alarm = Alarm()
@@ -267,7 +269,7 @@ class _Delegating:
             log.note(problems=("The session was not stopped: its plan waits for approval.",))
         is_out_of_sight = log.result.status is Status.UNKNOWN and seen.facts.unseen
         if is_out_of_sight and turn.reason != STALLED and self._call.max_cost is not None:
-            await self.stop()  # It may be at work, and nothing keeps its cap now.
+            log.note(stopped=await self.stop())  # It may be at work, and nothing keeps its cap now.
         # A person can approve a plan or resume a goal, and the same task then goes on.
         may_go_on = turn.status in (*UNDER_WAY, Status.UNKNOWN) or turn.reason in (
             PLANNED,
@@ -320,7 +322,7 @@ class _Delegating:
         self._events_problem = problem
         self._log.note(problems=tuple(filter(None, [*others, problem])))
 
-    async def stop(self) -> None:
+    async def stop(self) -> Field[bool]:
         """The Coordinator stops a session only between turns, so this one is closed at its host."""
         session_id = _handle_of(self._log.result).session_id
         try:
@@ -331,7 +333,8 @@ class _Delegating:
             if not stopped.get():
                 stopped = Field.unavailable("session.close", now(), error.code)
                 self._log.note(problems=(error.message,))
-        self._log.save(stopped=stopped, closed=stopped.get(False))
+        self._log.note(closed=stopped.get(False))
+        return stopped
 
     def _closer(self, host: Host) -> Writer:
         approver = self._mutator.approver
@@ -340,10 +343,8 @@ class _Delegating:
             return Writer(host.reader, AllowList("session.close"))
         return self._mutator.writer_for(host, "sessions")
 
-    async def abandon(self) -> None:
-        result = self._log.result
-        if self._call.max_cost is not None and result.handle and result.status in UNDER_WAY:
-            await self.stop()  # Nothing keeps its cap now.
+    def must_halt(self) -> bool:
+        return self._call.max_cost is not None and self._log.result.handle is not None
 
     async def close(self) -> bool:
         result = self._log.result

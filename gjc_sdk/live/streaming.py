@@ -109,10 +109,14 @@ class LiveTurn(_Attached):
 
     Args:
         watch_cost: Look again after each call of the model, which is when the cost rises.
+
+    Attributes:
+        was_closed: Whether the host has said that it closes, which one that dies does not.
     """
 
     def __init__(self, writer: Writer, *, watch_cost: bool = False) -> None:
         super().__init__(writer)
+        self.was_closed = False
         self._watch_cost = watch_cost
         self._cost_before: Field[float] = Field.unknown(recipe.STATS, now(), Reason.NOT_REQUESTED)
         self._turn_is_over = False
@@ -246,6 +250,7 @@ class LiveTurn(_Attached):
                 self.updates.add("gap", RELAY)
             self.alarm.ring()
             return
+        self.was_closed |= frame["type"] == "session_closed"
         event = object_at(frame, "payload", "event")
         if not self._leaving and self._is_listening:
             self._frames += bool(event)

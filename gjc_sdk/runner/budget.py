@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import attrs
+
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.classify.field import Field
+from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.judge import Judgement
 from gjc_sdk.classify.status import Status
 from gjc_sdk.errors import GjcError
+from gjc_sdk.operate.results import cost_since
+from gjc_sdk.runner.logbook import Bookmark
 
 UNREAD_COST_SECONDS = 5.0
 """For how long a capped task goes on while its cost cannot be read."""
@@ -24,13 +28,35 @@ def need_room(cap: float, cost_before: Field[float]) -> None:
         )
 
 
+def spent_in_all(bookmark: Bookmark, session_cost: Field[float]) -> Field[float]:
+    """Say what a task has cost over all its turns, given what its session's cost is now."""
+    spent = cost_since(bookmark.cost_before, session_cost)
+    if not (bookmark.cost_earlier and spent.has_value):
+        return spent
+    return attrs.evolve(spent, held=(round(spent.value + bookmark.cost_earlier, 10),))
+
+
+def total_of(costs: list[Field[float]]) -> Field[float]:
+    """Add up one or more costs. If one is not known whole, the sum is partial."""
+    total = round(sum(cost.value for cost in costs if cost.has_value), 10)
+    reason = Reason.DERIVED if all(cost.get() is not None for cost in costs) else Reason.PARTIAL
+    return Field.inferred(float(total), "session.stats", max(c.observed_at for c in costs), reason)
+
+
+def passed_by(spent: Field[float], cap: float | None) -> float | None:
+    is_over = cap is not None and spent.has_value and spent.value > cap
+    return round(spent.value - max(cap or 0, 0), 10) if is_over else None
+
+
 class Budget:
     """Watches one task's cost from look to look."""
 
     def __init__(self) -> None:
         self._unread: Deadline | None = None
 
-    def limit_reached(self, spent: Field[float], cap: float) -> Judgement | None:
+    def limit_reached(self, spent: Field[float], cap: float | None) -> Judgement | None:
+        if cap is None:
+            return None
         if spent.has_value:
             self._unread = None
             message = f"It had cost {spent.value:g}, and its cap was {cap:g}."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine
-from contextlib import nullcontext
 from typing import Any
 
 from gjc_sdk._base.clients import call_back
@@ -12,6 +11,7 @@ from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.classify.field import items_of
 from gjc_sdk.errors import GjcError, UncertainError
 from gjc_sdk.inspect.records import Gate
+from gjc_sdk.operate.answers import Reply
 from gjc_sdk.operate.results import Seen, TurnResult
 from gjc_sdk.runner.way import Terms, Way
 
@@ -29,6 +29,11 @@ class Errands:
         self._declined: set[str] = set()
 
     def start(self) -> None:
+        """Begin with a turn, whose news may come from another source than the last one's."""
+        if self._teller is not None:
+            self._teller.cancel()
+        # A resumed session numbers its questions anew.
+        self._asking, self._answered, self._declined = {}, set(), set()
         self._teller = self._beside(self._keep_telling())
 
     async def aclose(self) -> None:
@@ -66,6 +71,15 @@ class Errands:
             self._asking[gate.id] = self._beside(self._ask(gate))
         return False
 
+    async def answer_to(self, gate: Gate) -> Reply | None:
+        """Get the caller's answer. One that it has declined to give is not asked for again."""
+        on_question = self._terms.on_question
+        if on_question is None or gate.id in self._declined:
+            return None
+        if (answer := await call_back(on_question, gate, may_block=True)) is None:
+            self._declined.add(gate.id)
+        return answer
+
     def _beside(self, errand: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(errand)
         task.add_done_callback(lambda _: self._way.alarm.ring())
@@ -78,12 +92,7 @@ class Errands:
                 await self._way.tell()
 
     async def _ask(self, gate: Gate) -> None:
-        terms = self._terms
-        assert terms.on_question is not None
-        with nullcontext() if terms.questions_take_time else terms.deadline.suspended():
-            answer = await call_back(terms.on_question, gate, may_block=True)
-        if answer is None:
-            self._declined.add(gate.id)
+        if (answer := await self.answer_to(gate)) is None:
             return
         self._answered.add(gate.id)
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +14,7 @@ import attrs
 from gjc_sdk._base.records import from_plain, reading, to_plain, upgraded
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.status import Status
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.runner.phases import BEFORE_SENDING, TRANSITIONS, Event, Phase
@@ -30,25 +32,50 @@ class Bookmark:
         digest: A hash of the request, by which another task's file is refused.
         create_ref: The idempotency key of the task's session.
         new_branch: The branch that is made for it, if that did not exist before.
+        is_shared: Whether the task works in a checkout that others use too.
         made_session: Whether the session was made for this task, so that it is ours to close.
+        host_pid: The process of that session's host, and `host_started` when that began. They
+            tell whether it is gone where no broker can.
         cost_before: The session's cost before the prompt. It is set just before that is sent.
+        cost_earlier: What the task had cost before that was read.
+        sent_at: When the current turn's prompt first went out.
         taken: Whether GJC is known to have the prompt. It may have it all the same.
+        next_prompt: After the first turn, the prompt of the current one.
+        not_before: When a paused task may go on.
+        setbacks: How often it has been tried again.
+        saved_at: When this was last saved, which a call does now and then while it follows.
+        others_commits: What others committed in a shared checkout while the task was paused.
     """
 
     phase: Phase = Phase.NEW
     digest: str | None = None
     create_ref: str | None = None
     new_branch: str | None = None
+    is_shared: bool = False
     made_session: bool = False
+    host_pid: int | None = None
+    host_started: float | None = None
     cost_before: Field[float] = attrs.Factory(
         lambda: Field.unknown(recipe.STATS, now(), Reason.NOT_REQUESTED)
     )
+    cost_earlier: float = 0.0
+    sent_at: datetime | None = None
     taken: bool = False
+    next_prompt: str | None = None
+    not_before: datetime | None = None
+    setbacks: int = 0
+    saved_at: datetime | None = None
+    others_commits: tuple[str, ...] = ()
 
     @property
     def is_blank(self) -> bool:
         """Whether nothing was sent and no session is held, so that the task may still change."""
-        return self.phase in BEFORE_SENDING and not (self.create_ref or self.made_session)
+        return self.is_unsent and not (self.create_ref or self.made_session)
+
+    @property
+    def is_unsent(self) -> bool:
+        """Whether the task's first prompt has yet to go out."""
+        return self.phase in BEFORE_SENDING and self.next_prompt is None
 
 
 @attrs.frozen
@@ -88,6 +115,7 @@ class Logbook(Generic[R]):
         self.bookmark = start.bookmark
         self._file = file
         self._clock = time.monotonic()
+        self._was_waiting = start.result.status is Status.WAITING_FOR_ANSWER
 
     @property
     def phase(self) -> Phase:
@@ -113,6 +141,8 @@ class Logbook(Generic[R]):
 
     def save(self, **changes: Any) -> None:
         spent, self._clock = time.monotonic() - self._clock, time.monotonic()
-        self.note(seconds=self.result.seconds + spent, **changes)
+        self.note(seconds=self.result.seconds + (0 if self._was_waiting else spent), **changes)
+        self._was_waiting = self.result.status is Status.WAITING_FOR_ANSWER
+        self.mark(saved_at=now())
         if self._file is not None:
             self._file.save(Saved(self.result, self.bookmark))

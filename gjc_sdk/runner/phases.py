@@ -10,6 +10,10 @@ is known not to have arrived, or if repeating the reference is the way to find o
 
 *Following.* Nothing is sent but answers. A task can be left here, as at a question, and taken up.
 
+*Asking.* The session is closed, and its question is kept here. An answer becomes the next prompt.
+
+*Paused.* Nothing is at work, and the prompt of the task's next turn is saved.
+
 *Ending.* The result is saved, since it could not be read once the session is closed.
 """
 
@@ -25,6 +29,8 @@ class Phase(StrEnum):
     READY = "ready"
     SENDING = "sending"
     FOLLOWING = "following"
+    ASKING = "asking"
+    PAUSED = "paused"
     ENDING = "ending"
     DONE = "done"
 
@@ -34,10 +40,15 @@ class Event(Enum):
     OPENED = auto()
     UNDONE = auto()
     """The task could not be started, and nothing is left of the try."""
-    OUT_OF_TIME = auto()
+    LIMIT_REACHED = auto()
     GOING_OUT = auto()
     REFUSED = auto()
     TAKEN = auto()
+    QUESTION_KEPT = auto()
+    SET_ASIDE = auto()
+    RESUMED = auto()
+    NOTHING_SAVED = auto()
+    """The session ended before its agent had done anything, and GJC kept no file of it."""
     OVER = auto()
     CLEARED = auto()
     REOPENED = auto()
@@ -49,14 +60,28 @@ TRANSITIONS: Mapping[tuple[Phase, Event], Phase] = {
     (Phase.OPENING, Event.OPENED): Phase.READY,
     (Phase.OPENING, Event.UNDONE): Phase.NEW,
     (Phase.READY, Event.GOING_OUT): Phase.SENDING,
-    (Phase.READY, Event.OUT_OF_TIME): Phase.ENDING,
+    (Phase.READY, Event.LIMIT_REACHED): Phase.ENDING,
     (Phase.READY, Event.UNDONE): Phase.NEW,
+    (Phase.READY, Event.SET_ASIDE): Phase.PAUSED,
     (Phase.SENDING, Event.GOING_OUT): Phase.SENDING,
     (Phase.SENDING, Event.REFUSED): Phase.READY,
     (Phase.SENDING, Event.TAKEN): Phase.FOLLOWING,
+    (Phase.SENDING, Event.SET_ASIDE): Phase.PAUSED,
+    (Phase.SENDING, Event.NOTHING_SAVED): Phase.OPENING,
+    (Phase.FOLLOWING, Event.QUESTION_KEPT): Phase.ASKING,
+    (Phase.FOLLOWING, Event.SET_ASIDE): Phase.PAUSED,
     (Phase.FOLLOWING, Event.OVER): Phase.ENDING,
+    (Phase.ASKING, Event.SET_ASIDE): Phase.PAUSED,
+    (Phase.PAUSED, Event.SET_ASIDE): Phase.PAUSED,
+    (Phase.PAUSED, Event.RESUMED): Phase.READY,
+    (Phase.PAUSED, Event.NOTHING_SAVED): Phase.OPENING,
+    (Phase.PAUSED, Event.LIMIT_REACHED): Phase.ENDING,
     (Phase.ENDING, Event.CLEARED): Phase.DONE,
     (Phase.DONE, Event.REOPENED): Phase.ENDING,
+    (Phase.DONE, Event.SET_ASIDE): Phase.PAUSED,
 }
 
 BEFORE_SENDING = frozenset({Phase.NEW, Phase.OPENING, Phase.READY})
+
+AT_WORK = frozenset({Phase.SENDING, Phase.FOLLOWING})
+"""The agent may be at work, so somebody must keep its limits."""

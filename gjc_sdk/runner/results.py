@@ -27,8 +27,11 @@ class TaskResult(WorkResult):
 
     Attributes:
         cwd: The directory that the agent worked in.
-        seconds: For how long the task has been followed, over all calls.
+        seconds: For how long the task has been followed, over all calls. Waiting for an answer
+            does not count.
         cost: By how much the session's cost rose.
+        overspent: By how much that passed its cap, if it did.
+        uncapped_seconds: For how long, at most, the agent worked while no call kept its limits.
         base: The commit that its checkout was at before the prompt, if that was read.
         changes: What changed in its checkout, as Git sees it.
         stopped: Where a limit or the caller ended the work, whether it was seen to stop.
@@ -43,6 +46,8 @@ class TaskResult(WorkResult):
     ended_at: datetime | None = None
     seconds: float = 0.0
     cost: Field[float] = unread(recipe.STATS, "started_at")
+    overspent: float | None = None
+    uncapped_seconds: float = 0.0
     base: str | None = None
     changes: Field[GitChanges] = unread("git", "started_at")
     stopped: Field[bool] = unread(recipe.CONTEXT, "started_at")

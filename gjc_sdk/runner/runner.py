@@ -7,29 +7,53 @@ waiting, and when the work is over. `phases.py` has the transitions, and why a c
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import aclosing, contextmanager
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    aclosing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from gjc_sdk._base.time import now, uninterrupted
 from gjc_sdk._base.writes import after_sending
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.judge import Judgement
+from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.classify.judge import PROMPT_DEADLINE, Judgement
 from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
 from gjc_sdk.discover.presence import NOT_LIVE
 from gjc_sdk.errors import GjcError
-from gjc_sdk.git.changes import read_changes
+from gjc_sdk.git.changes import GitChanges, read_changes
+from gjc_sdk.inspect.recipe import CONTEXT
+from gjc_sdk.operate.answers import response_for
 from gjc_sdk.operate.prompts import PROMPT
-from gjc_sdk.operate.results import Seen, TurnResult, cost_since
-from gjc_sdk.runner.budget import Budget, need_room
+from gjc_sdk.operate.results import Seen, TurnResult
+from gjc_sdk.runner.budget import Budget, need_room, passed_by, spent_in_all
 from gjc_sdk.runner.errands import Errands
 from gjc_sdk.runner.logbook import Logbook
-from gjc_sdk.runner.phases import BEFORE_SENDING, Event, Phase
+from gjc_sdk.runner.phases import AT_WORK, Event, Phase
 from gjc_sdk.runner.results import TaskResult
+from gjc_sdk.runner.sequels import (
+    INTERRUPTED,
+    Sequel,
+    after_interrupt,
+    sequel_to,
+    set_aside,
+    with_answer,
+)
+from gjc_sdk.runner.sharing import own_changes
 from gjc_sdk.runner.way import Terms, Way
 
 R = TypeVar("R", bound=TaskResult)
 T = TypeVar("T", bound=TurnResult)
+
+QUESTION_KEPT = "question_kept"
+
+# After a kill, the last save says since when nobody has kept the limits.
+_HEARTBEAT = timedelta(seconds=30)
 
 
 class Runner(Generic[R, T]):
@@ -43,11 +67,16 @@ class Runner(Generic[R, T]):
         self._steps: Mapping[Phase, Callable[[], Awaitable[None]]] = {
             Phase.NEW: self._begin,
             Phase.OPENING: self._open,
-            Phase.READY: self._send,
+            Phase.READY: self._send_if_in_time,
             Phase.SENDING: self._send_unless_arrived,
             Phase.FOLLOWING: self._follow,
+            Phase.ASKING: self._ask_kept_question,
+            Phase.PAUSED: self._resume,
             Phase.ENDING: self._clear_up,
         }
+        self._has_followed = False
+        # Since when nobody has kept the limits of an agent that may be at work.
+        self._unwatched = log.bookmark.saved_at if log.phase in AT_WORK else None
 
     async def perform(self) -> R:
         """Take step after step, until the task is done or one leaves it where it is."""
@@ -57,19 +86,52 @@ class Runner(Generic[R, T]):
                 taken = log.phase
                 await self._take(taken)
         except BaseException:
-            # With a file, the same call can go on. Without one, nobody could.
-            if not log.is_kept:
-                await uninterrupted(self._way.abandon())
+            with suppress(GjcError):  # What ended the call matters more.
+                await uninterrupted(self.halt())
             raise
         finally:
             await self._errands.aclose()
         return log.result
 
+    async def halt(self) -> None:
+        """Leave no agent at work, and no session of ours open. The next call goes on from here."""
+        log, way = self._log, self._way
+        if log.phase in AT_WORK:
+            if way.must_halt():
+                await self._stop_for_now()
+        elif log.bookmark.is_unsent:
+            if log.bookmark.made_session and not log.result.closed:
+                await self._undo(GjcError(INTERRUPTED, "It was stopped before it had started."))
+        elif way.further_turns is not None and log.phase is not Phase.DONE:
+            await way.close()
+
+    async def _stop_for_now(self) -> None:
+        log, way = self._log, self._way
+        is_asking = log.result.status is Status.WAITING_FOR_ANSWER
+        stopped = await way.stop()
+        if not stopped.get():
+            log.save(stopped=stopped)
+        elif log.phase is Phase.SENDING:
+            _, reason, message, _ = after_interrupt()
+            log.save(stopped=stopped, status=Status.PAUSED, reason=reason, message=message)
+        elif way.further_turns is None:
+            message = "The call ended early, so the work was stopped to keep its cap."
+            log.note(status=Status.CANCELLED, reason=INTERRUPTED, message=message)
+            log.move(Event.OVER, stopped=stopped)
+        elif is_asking:
+            self._keep_question()
+        else:
+            set_aside(log, after_interrupt())
+        log.save(changes=await self._changes())
+
     async def _take(self, phase: Phase) -> None:
+        log = self._log
         try:
             await self._steps[phase]()
         except GjcError as error:
-            if self._log.phase not in BEFORE_SENDING or error.certainty == "unknown":
+            if log.phase is Phase.READY and (prompt := log.bookmark.next_prompt) is not None:
+                set_aside(log, Sequel(prompt, error.code, error.message))
+            if not log.bookmark.is_unsent or error.certainty == "unknown":
                 raise
             if await uninterrupted(self._undo(error)) and error.certainty != "not-applied":
                 raise error._restated(certainty="not-applied") from error
@@ -104,17 +166,25 @@ class Runner(Generic[R, T]):
             log.save()
         return is_undone
 
+    async def _send_if_in_time(self) -> None:
+        log, terms = self._log, self._terms
+        if (limit := terms.limit()) is not None:
+            # The limit is not the task's own, so a later call can still send this prompt.
+            raise GjcError(str(limit.reason), str(limit.message), certainty="not-applied")
+        if terms.deadline.expired:
+            message = "The time ran out before the prompt was sent."
+            self._end_unsent(Judgement(Status.TIMED_OUT, "timeout", message))
+        elif log.result.closed and not await self._revive():
+            raise _nothing_saved()
+        else:
+            await self._send()
+
+    def _end_unsent(self, limit: Judgement) -> None:
+        stopped = Field.inferred(True, PROMPT, now(), Reason.DERIVED)
+        self._log.move(Event.LIMIT_REACHED, stopped=stopped, **limit._asdict())
+
     async def _send(self) -> None:
         log = self._log
-        if log.phase is Phase.READY and self._terms.deadline.expired:
-            log.move(
-                Event.OUT_OF_TIME,
-                status=Status.TIMED_OUT,
-                reason="timeout",
-                message="The time ran out before the prompt was sent.",
-                stopped=Field.inferred(True, PROMPT, now(), Reason.DERIVED),
-            )
-            return
         is_first = log.phase is Phase.READY
         try:
             await self._way.send(self._going_out)
@@ -134,54 +204,124 @@ class Runner(Generic[R, T]):
             log.move(Event.TAKEN)
 
     async def _send_unless_arrived(self) -> None:
-        if await self._way.has_arrived():
-            with self._after_sending():
-                self._log.move(Event.TAKEN)
-        else:
+        log, way = self._log, self._way
+        was_stopped = log.result.status is Status.PAUSED or log.result.closed
+        if was_stopped and not await self._revive():
+            self._start_again()
+        elif not await way.has_arrived():
             await self._send()
+        elif was_stopped:
+            set_aside(log, after_interrupt())
+        else:
+            with self._after_sending():
+                log.move(Event.TAKEN)
 
-    def _going_out(self, cost_before: Field[float]) -> None:
-        log = self._log
+    def _going_out(self, session_cost: Field[float]) -> None:
+        log, bookmark = self._log, self._log.bookmark
         if (cap := self._terms.cap()) is not None:
-            need_room(cap, cost_before)
+            need_room(cap, session_cost)
+        so_far = log.result.cost.value if log.result.cost.has_value else 0.0
+        # Our own session may have spent more since the last look. A given one, on other work.
+        is_ours = bookmark.made_session and bookmark.next_prompt is not None
+        counts_on = is_ours and spent_in_all(bookmark, session_cost).get(-1) >= so_far
+        if log.phase is Phase.READY and not counts_on:
+            log.mark(cost_before=session_cost, cost_earlier=so_far)
         if log.phase is Phase.READY:
-            log.mark(cost_before=cost_before)
-        log.move(Event.GOING_OUT, status=Status.RUNNING, reason=None, message=None)
+            log.mark(sent_at=now())
+        unstopped = Field.unknown(CONTEXT, now(), Reason.NOT_REQUESTED)
+        log.note(status=Status.RUNNING, reason=None, message=None, stopped=unstopped)
+        log.move(Event.GOING_OUT)
+        self._unwatched = None
+
+    # Between two turns
+
+    async def _resume(self) -> None:
+        log, terms = self._log, self._terms
+        while (limit := self._limit_reached(log.result.cost, Budget())) is None and (
+            pause := ((log.bookmark.not_before or now()) - now()).total_seconds()
+        ) > 0:
+            await terms.deadline.pause(min(pause, 1.0))
+        if limit is not None:
+            self._end_unsent(limit)
+        elif await self._revive():
+            log.move(Event.RESUMED)
+        else:
+            self._start_again()
+
+    async def _revive(self) -> bool:
+        turns = self._way.further_turns
+        assert turns is not None, "only a way with further turns pauses a task"
+        return await turns.revive()
+
+    def _start_again(self) -> None:
+        """GJC saves a session once its model has first answered. Before that, nothing was done."""
+        log = self._log
+        if log.result.cost.has_value and log.result.cost.value > 0:
+            raise _nothing_saved()
+        log.mark(next_prompt=None, create_ref=None, made_session=False, taken=False)
+        log.note(status=Status.NOT_STARTED, reason=None, message=None)
+        log.move(Event.NOTHING_SAVED, session_id=None, closed=False)
+
+    def _keep_question(self) -> None:
+        message = "Its session is closed, and the question is kept. An answer has it go on."
+        status = Status.WAITING_FOR_ANSWER
+        self._log.move(Event.QUESTION_KEPT, status=status, reason=QUESTION_KEPT, message=message)
+
+    async def _ask_kept_question(self) -> None:
+        await self._way.close()
+        for gate in items_of(self._log.result.pending)[:1]:
+            with self._clock_for_a_question():
+                answer = await self._errands.answer_to(gate)
+            if answer is not None:
+                response_for(gate, answer)  # It refuses what GJC would have.
+                set_aside(self._log, with_answer(gate, answer))
+
+    def _clock_for_a_question(self) -> AbstractContextManager[None]:
+        terms = self._terms
+        return nullcontext() if terms.questions_take_time else terms.deadline.suspended()
 
     # While it works
 
     async def _follow(self) -> None:
         with self._after_sending():
+            self._has_followed = True
             self._errands.start()
             seen, limit = await self._watch()
             await self._errands.stop_asking()
             await uninterrupted(self._conclude(seen, limit))
-            if self._log.phase is Phase.FOLLOWING:
+            if self._log.phase is not Phase.ENDING:
                 await self._errands.catch_up()
 
     async def _watch(self) -> tuple[Seen[T], Judgement | None]:
         """Look until there is something to say. Returns the last look, and any limit it met."""
         terms, budget = self._terms, Budget()
-        async with aclosing(self._way.looks()) as looks:
+        async with aclosing(self._way.looks()) as looks, AsyncExitStack() as question:
             async for seen in looks:
                 spent = self._note(seen)
                 self._errands.check()
-                cap = terms.cap()
+                await question.aclose()
+                if seen.facts.asks:
+                    question.enter_context(self._clock_for_a_question())
+                if self._errands.is_left_waiting(seen) and not terms.stays():
+                    return seen, budget.limit_reached(spent, terms.cap())
                 # Nothing could stop a session that is not live, and it may have ended by itself.
-                is_capped = cap is not None and seen.facts.unseen not in NOT_LIVE
-                if cap is not None and is_capped and (limit := budget.limit_reached(spent, cap)):
+                if seen.facts.unseen not in NOT_LIVE and (
+                    limit := budget.limit_reached(spent, terms.cap()) or terms.limit()
+                ):
                     return seen, limit
-                if self._errands.is_left_waiting(seen):
-                    return seen, None
-        if not (terms.stops_at_deadline and terms.deadline.expired):
-            return seen, None
-        message = f"The time ran out. {seen.facts.note or ''}".strip()
-        return seen, Judgement(Status.TIMED_OUT, "timeout", message)
+        is_late = terms.stops_at_deadline and terms.deadline.expired
+        return seen, _out_of_time(seen.facts.note) if is_late else None
+
+    def _limit_reached(self, spent: Field[float], budget: Budget) -> Judgement | None:
+        terms = self._terms
+        if terms.deadline.expired:
+            return _out_of_time(None)
+        return budget.limit_reached(spent, terms.cap()) or terms.limit()
 
     def _note(self, seen: Seen[T]) -> Field[float]:
         """Save what a look has changed, and return what it shows to have been spent."""
         log, before, turn = self._log, self._log.result, seen.result
-        spent = cost_since(log.bookmark.cost_before, seen.cost)
+        spent = spent_in_all(log.bookmark, seen.cost)
         if spent.has_value:
             log.note(cost=spent)
         if turn.accepted_at is not None:
@@ -189,47 +329,96 @@ class Runner(Generic[R, T]):
         if turn.status in UNDER_WAY:
             self._way.note(seen)
             log.note(status=turn.status, reason=None, message=None)
-        if _news_in(log.result) != _news_in(before):
+        elif spent.get(0) > before.cost.get(0):
+            log.note(status=Status.RUNNING)  # So a question that waited has had its answer.
+        if self._unwatched is not None and not seen.facts.unseen:
+            self._note_unwatched(
+                seen, self._unwatched, has_worked=_news_in(log.result) != _news_in(before)
+            )
+        age = now() - (log.bookmark.saved_at or now())
+        if _news_in(log.result) != _news_in(before) or age > _HEARTBEAT:
             log.save()
         return spent
 
+    def _note_unwatched(self, seen: Seen[T], since: datetime, *, has_worked: bool) -> None:
+        """Count the time between the last call's last save and this call's first look."""
+        self._unwatched, turn = None, seen.result
+        if seen.facts.asks and not has_worked:
+            return
+        had_no_goal = "goal.status" in seen.fields and seen.fields["goal.status"].get(0) is None
+        end = turn.ended_at if turn.ended_at and turn.at_rest.get() and had_no_goal else now()
+        seconds = max(0.0, (end - since).total_seconds())
+        self._log.note(uncapped_seconds=round(self._log.result.uncapped_seconds + seconds, 3))
+
     async def _conclude(self, seen: Seen[T], limit: Judgement | None) -> None:
-        log, judged = self._log, seen.knowing(limit=limit).result
-        cost = cost_since(log.bookmark.cost_before, seen.cost)
+        log, way, judged = self._log, self._way, seen.knowing(limit=limit).result
+        turns, cost = way.further_turns, spent_in_all(log.bookmark, seen.cost)
         if not cost.has_value and log.result.cost.has_value:
             cost = log.result.cost.as_stale(Reason.CARRIED_OVER)
-        self._way.note(seen)
-        log.note(status=judged.status, reason=judged.reason, message=judged.message, cost=cost)
-        if await self._way.conclude(seen) or judged.status in STOPPED_BY_US:
+        log.note(cost=cost, overspent=passed_by(cost, self._terms.cap()))
+        is_lost = turns is not None and judged.status is Status.UNKNOWN and await turns.is_lost()
+        was_asking = turns is not None and log.result.status is Status.WAITING_FOR_ANSWER
+        if was_asking and (seen.facts.unseen in NOT_LIVE or judged.reason == PROMPT_DEADLINE):
+            self._keep_question()
+            return
+        way.note(seen)
+        log.note(status=judged.status, reason=judged.reason, message=judged.message)
+        is_over = await way.conclude(seen) or judged.status in STOPPED_BY_US
+        may_retry = log.bookmark.setbacks < self._terms.retries
+        if turns is not None and (
+            sequel := sequel_to(judged, is_lost=is_lost, may_retry=may_retry)
+        ):
+            set_aside(log, sequel)
+        elif is_over:
+            if self._must_stop():
+                log.note(stopped=await way.stop())  # Before the save, which may fail.
             log.move(Event.OVER)
         else:
             log.save()
 
+    def _must_stop(self) -> bool:
+        """Say whether the agent of a task that is over may be at work beyond its limits."""
+        result = self._log.result
+        is_unwatched = result.status is Status.UNKNOWN and self._terms.max_cost is not None
+        return (result.status in STOPPED_BY_US or is_unwatched) and not result.stopped.get()
+
     # Afterwards
 
     async def _clear_up(self) -> None:
-        result = self._log.result
         with self._after_sending():
-            if result.status in STOPPED_BY_US and not result.stopped.has_value:
-                await uninterrupted(self._way.stop())
+            if self._must_stop() and not self._has_followed:
+                self._log.save(stopped=await uninterrupted(self._way.stop()))
             await self._errands.catch_up()
             await uninterrupted(self._finish())
 
     async def _finish(self) -> None:
         log = self._log
-        is_cleared = await self._way.close()
-        result, changes = log.result, log.result.changes
-        if result.cwd is not None and not result.finished:
-            found = await read_changes(
-                Path(result.cwd), self._terms.step(), base=result.base, since=result.started_at
-            )
-            # An earlier call may have read them before the worktree went.
-            changes = found if found.has_value or not changes.has_value else changes
-        log.note(changes=changes, finished=is_cleared, ended_at=result.ended_at or now())
+        is_cleared = await self._way.close() and not self._must_stop()
+        changes = log.result.changes if log.result.finished else await self._changes()
+        log.note(changes=changes, finished=is_cleared, ended_at=log.result.ended_at or now())
         if is_cleared:
             log.move(Event.CLEARED)
         else:
             log.save()
+
+    async def _changes(self) -> Field[GitChanges]:
+        result = self._log.result
+        if result.cwd is None:
+            return result.changes
+        found = await read_changes(
+            Path(result.cwd), self._terms.step(), base=result.base, since=result.started_at
+        )
+        if result.changes.has_value and not found.has_value:
+            return result.changes  # An earlier call read them before the worktree went.
+        return own_changes(found, self._log.bookmark, result)
+
+
+def _out_of_time(note: str | None) -> Judgement:
+    return Judgement(Status.TIMED_OUT, "timeout", f"The time ran out. {note or ''}".strip())
+
+
+def _nothing_saved() -> GjcError:
+    return GjcError("nothing_saved", "GJC no longer has the task's session, so it cannot go on.")
 
 
 def _news_in(result: TaskResult) -> object:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, Callable
-from contextlib import nullcontext, suppress
-from datetime import datetime
+from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
@@ -18,7 +18,7 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.status import UNDER_WAY, Status
 from gjc_sdk.discover.directory import SessionRef, id_of
-from gjc_sdk.discover.presence import NOT_LIVE, is_gone
+from gjc_sdk.discover.presence import NOT_LIVE, is_gone, started_at
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
 from gjc_sdk.git import branches
@@ -32,7 +32,7 @@ from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.operate import controls, lifecycle, models
 from gjc_sdk.operate.answers import Reply
 from gjc_sdk.operate.following import Alarm, Limits
-from gjc_sdk.operate.inputs import NewReference, reference
+from gjc_sdk.operate.inputs import NewReference, prompt_input, reference
 from gjc_sdk.operate.outcome import Handle, Outcome
 from gjc_sdk.operate.results import Seen
 from gjc_sdk.operate.turns import read_record
@@ -42,6 +42,7 @@ from gjc_sdk.runner.output import Output
 from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.runner import Runner
+from gjc_sdk.runner.sharing import note_others_commits
 from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import locked
 from gjc_sdk.transport.stream import check_size
@@ -50,6 +51,7 @@ OnUpdate = Callable[[AnyUpdate], object]
 """Is told of each update."""
 
 _CREATE_SECONDS = 90.0
+_STAMPING = timedelta(milliseconds=1)  # GJC's times have no finer part.
 _NOT_CLOSED = "Its session was not seen to close. Close it with:"
 
 
@@ -76,15 +78,25 @@ class Request:
 async def run(writer: Writer, request: Request, terms: Terms, path: Path | None) -> RunResult[Any]:
     """Start a task, or go on from what is saved of it."""
     _check(writer, request, terms)
-    with nullcontext() if path is None else locked(Path(f"{path.resolve()}.lock"), str(path)):
+    with nullcontext() if path is None else lock_on(path):
         log = _load(path, request.digest(writer.reader.repo.path))
-        async with LiveTurn(writer, watch_cost=True) as turn:
-            result = await Runner(
-                log, _Prompting(turn, writer, request, terms, log), terms
-            ).perform()
+        async with aclosing(_Prompting(writer, request, terms, log)) as way:
+            result = await Runner(log, way, terms).perform()
     if request.output is None or not result.ok:
         return result
     return attrs.evolve(result, output=request.output.build(result.data))
+
+
+async def halt(writer: Writer, request: Request, terms: Terms, path: Path) -> None:
+    """Stop the agent of a task that no call is following, as an interrupt would have."""
+    with lock_on(path):
+        log = _load(path, request.digest(writer.reader.repo.path))
+        async with aclosing(_Prompting(writer, request, terms, log)) as way:
+            await Runner(log, way, terms).halt()
+
+
+def lock_on(path: Path) -> AbstractContextManager[None]:
+    return locked(Path(f"{path.resolve()}.lock"), str(path))
 
 
 def _check(writer: Writer, request: Request, terms: Terms) -> None:
@@ -110,7 +122,7 @@ def _load(path: Path | None, digest: str) -> Logbook[RunResult[Any]]:
     file = None if path is None else file_of(RunResult, path)
     saved = None if file is None else file.load(may_be_empty=True)
     if file is not None and saved is not None and not saved.bookmark.is_blank:
-        if saved.bookmark.digest != digest:
+        if saved.bookmark.digest not in (None, digest):
             raise holds_another_task(file.path)
         return Logbook(saved, file)
     result: RunResult[Any] = RunResult(op_ref=str(reference(None)), started_at=now())
@@ -120,17 +132,12 @@ def _load(path: Path | None, digest: str) -> Logbook[RunResult[Any]]:
 
 
 class _Prompting:
-    """See `Way`."""
+    """See `Way` and `FurtherTurns`."""
 
     def __init__(
-        self,
-        turn: LiveTurn,
-        writer: Writer,
-        request: Request,
-        terms: Terms,
-        log: Logbook[RunResult[Any]],
+        self, writer: Writer, request: Request, terms: Terms, log: Logbook[RunResult[Any]]
     ) -> None:
-        self._turn = turn
+        self._turn = LiveTurn(writer, watch_cost=True)
         self._writer = writer
         self._reader = writer.reader
         self._request = request
@@ -139,6 +146,9 @@ class _Prompting:
         self._had_key = log.bookmark.create_ref is not None
         self._has_tried_to_close = False
 
+    async def aclose(self) -> None:
+        await self._turn.leave()
+
     @property
     def alarm(self) -> Alarm:
         return self._turn.alarm
@@ -146,6 +156,10 @@ class _Prompting:
     @property
     def news(self) -> asyncio.Event:
         return self._turn.updates.arrived
+
+    @property
+    def further_turns(self) -> Self:
+        return self
 
     @property
     def reference(self) -> str:
@@ -161,6 +175,8 @@ class _Prompting:
             await uninterrupted(self._create())
         with before_sending():
             row = await self._reader.select(log.result.session_id or request.session, step())
+            self._note_host(row)
+            log.mark(is_shared=request.worktree is None)
             log.note(session_id=row.id, cwd=row.cwd, base=await head_of(Path(row.cwd), step()))
         if request.session is not None and request.model is not None:
             await models.set_model(self._writer, row.id, request.model, step())
@@ -179,7 +195,7 @@ class _Prompting:
             self._writer,
             self._request.worktree,
             self._log.bookmark.create_ref,
-            Deadline(max(self._terms.step_seconds, _CREATE_SECONDS)),
+            self._start_time(),
             model=self._request.model,
             thinking=self._request.thinking,
         )
@@ -203,6 +219,45 @@ class _Prompting:
             log.mark(new_branch=await branches.if_made(repo, claimed, self._terms.step()))
         return is_undone
 
+    async def revive(self) -> bool:
+        log, step = self._log, self._terms.step
+        await self._turn.leave()
+        self._turn, self._has_tried_to_close = LiveTurn(self._writer, watch_cost=True), False
+        if log.phase is Phase.PAUSED:
+            log.note(op_ref=str(reference(None)))
+            await note_others_commits(log, step())
+        if (await self._is_gone()).get() is False:
+            log.note(closed=False)
+            return True
+        log.save(closed=False)  # From here on it may be ours to close again.
+        # Consent to make a session and to prompt it covers resuming it.
+        writer = self._writer.approved() if log.bookmark.made_session else self._writer
+        try:
+            await uninterrupted(
+                lifecycle.resume(writer, log.result.session_id, None, None, self._start_time())
+            )
+        except GjcError as error:
+            if log.bookmark.made_session and error.code in ("nothing_saved", "no_such_session"):
+                log.note(closed=True)
+                return False
+            raise
+        self._note_host(await self._reader.select(log.result.session_id, step()))
+        return True
+
+    def _note_host(self, row: Session) -> None:
+        self._log.mark(host_pid=row.pid, host_started=started_at(row.pid))
+
+    async def _is_gone(self) -> Field[bool]:
+        session_id, bookmark = self._log.result.session_id, self._log.bookmark
+        selection = self._reader.select(session_id, self._terms.step(), allow_stopped=True)
+        return await is_gone(selection, bookmark.host_pid, bookmark.host_started)
+
+    async def is_lost(self) -> bool:
+        return not self._turn.was_closed and (await self._is_gone()).get(False)
+
+    def _start_time(self) -> Deadline:
+        return Deadline(max(self._terms.step_seconds, _CREATE_SECONDS))
+
     async def send(self, going_out: Callable[[Field[float]], None]) -> None:
         log, turn = self._log, self._turn
 
@@ -220,12 +275,18 @@ class _Prompting:
         op_ref = NewReference(self.reference) if log.phase is Phase.READY else self.reference
         try:
             await turn.send(
-                log.result.session_id, self._request.input, op_ref, self._terms.step(), before
+                log.result.session_id, self._input(), op_ref, self._terms.step(), before
             )
         except UncertainError as error:
             if log.is_kept:
                 raise self._unsettled(error) from error
             raise
+
+    def _input(self) -> JsonObject:
+        prompt, output = self._log.bookmark.next_prompt, self._request.output
+        if prompt is None:
+            return self._request.input
+        return prompt_input(output.ask(prompt) if output else prompt, ())
 
     async def has_arrived(self) -> bool:
         try:
@@ -241,7 +302,7 @@ class _Prompting:
             entries = await self._entries(row)
         except GjcError as error:
             raise self._unsettled(error) from error
-        since = self._log.bookmark.cost_before.observed_at
+        since = self._log.bookmark.sent_at or self._log.bookmark.cost_before.observed_at
         return entries.get() is None or any(
             entry.role == "user" and _is_since(entry.at, since) for entry in items_of(entries)
         )
@@ -290,21 +351,19 @@ class _Prompting:
             if self._request.on_update is not None:
                 await call_back(self._request.on_update, update)
 
-    async def stop(self) -> None:
-        is_ours = self._log.bookmark.made_session
-        self._log.save(stopped=await (self._close() if is_ours else self._abort()))
+    async def stop(self) -> Field[bool]:
+        return await (self._close() if self._log.bookmark.made_session else self._abort())
 
-    async def abandon(self) -> None:
-        log = self._log
-        await self.close()
-        is_at_work = log.bookmark.taken and log.result.status in UNDER_WAY
-        if is_at_work and not log.bookmark.made_session and self._terms.max_cost is not None:
-            await self.stop()  # Nothing keeps its cap now.
+    def must_halt(self) -> bool:
+        # In a session that is not ours, an abort would end a question that its owner can answer.
+        is_asking = self._log.result.status is Status.WAITING_FOR_ANSWER
+        return self._log.bookmark.made_session or not is_asking
 
     async def close(self) -> bool:
         log = self._log
         if log.bookmark.made_session and not (log.result.closed or self._has_tried_to_close):
             await self._close()
+            log.save()
         return log.result.closed or not log.bookmark.made_session
 
     async def _close(self) -> Field[bool]:
@@ -316,30 +375,34 @@ class _Prompting:
         try:
             closed = (await lifecycle.close(self._writer, session_id, None, step())).applied
         except GjcError as error:
-            gone = await is_gone(self._reader.select(session_id, step(), allow_stopped=True))
+            gone = await self._is_gone()
             closed = gone if gone.get() else Field.unavailable("session.close", now(), error.code)
         message = (self._log.result.message or "").partition(_NOT_CLOSED)[0].strip()
         if closed.get():
-            self._log.save(closed=True, message=message or None)
+            self._log.note(closed=True, message=message or None)
         else:
             flags = ["--allow", "session.close"]
             command = self._reader.command("close", str(session_id), flags=flags)
-            self._log.save(message=f"{message} {_NOT_CLOSED} {command}".strip())
+            self._log.note(message=f"{message} {_NOT_CLOSED} {command}".strip())
         return closed
 
     async def _abort(self) -> Field[bool]:
         """Stop the task's turn in a session that is not its own."""
         log = self._log
+        if (gone := await self._is_gone()).get():
+            return gone
+        if log.phase is Phase.SENDING and not await self.has_arrived():
+            return Field.unknown(controls.ABORT, now(), Reason.NOT_REQUESTED)
         if await self._another_has_prompted():
             note = "Another prompt's turn runs now, and was left alone."
-            log.note(message=f"{log.result.message} {note}")
+            log.note(message=f"{log.result.message or ''} {note}".strip())
             return Field.inferred(True, LIST, now(), Reason.DERIVED)
         try:
             receipt = await controls.abort(
                 self._turn.writer, log.result.session_id, self._terms.step()
             )
         except GjcError as error:
-            log.note(message=f"{log.result.message} {error.message}")
+            log.note(message=f"{log.result.message or ''} {error.message}".strip())
             return Field.unavailable(controls.ABORT, now(), error.code)
         if receipt.still_running is None:
             return Field.unknown(controls.ABORT, now(), Reason.INPUTS_MISSING)
@@ -368,4 +431,4 @@ def _last_part(outcome: Outcome) -> str:
 
 
 def _is_since(at: datetime | None, since: datetime) -> bool:
-    return at is None or at >= since.replace(microsecond=0)
+    return at is None or at >= since - _STAMPING

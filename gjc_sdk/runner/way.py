@@ -11,6 +11,7 @@ import attrs
 
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.classify.field import Field
+from gjc_sdk.classify.judge import Judgement
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import OnQuestion, Reply
@@ -30,7 +31,10 @@ class Terms:
     Attributes:
         step_seconds: The time for any one read or write.
         stops_at_deadline: Whether the work is stopped when the time is up, and not only left.
-        questions_take_time: Whether the time that `on_question` takes counts.
+        questions_take_time: Whether the time counts for which a question waits.
+        retries: How many setbacks the task rides out, such as a provider's outage.
+        limit: Gives a further limit once it is reached, such as the end of a queue's time.
+        stays: Says whether to stay at a question that nobody here answers.
     """
 
     deadline: Deadline
@@ -39,12 +43,20 @@ class Terms:
     on_question: OnQuestion | None = None
     stops_at_deadline: bool = True
     questions_take_time: bool = True
+    retries: int = attrs.field(default=0)
+    limit: Callable[[], Judgement | None] = lambda: None
+    stays: Callable[[], bool] = lambda: False
 
     @max_cost.validator
     def _check_cap(self, _: object, cap: object) -> None:
         is_amount = isinstance(cap, int | float) and type(cap) is not bool and 0 < cap < math.inf
         if not (cap is None or callable(cap) or is_amount):
             raise UsageError("invalid_argument", "max_cost must be a positive amount.")
+
+    @retries.validator
+    def _check_retries(self, _: object, retries: object) -> None:
+        if type(retries) is not int or retries < 0:
+            raise UsageError("invalid_argument", "retries must be a whole number, 0 or more.")
 
     def cap(self) -> float | None:
         return self.max_cost() if callable(self.max_cost) else self.max_cost
@@ -58,6 +70,14 @@ def check_callbacks(**callbacks: object) -> None:
     for name, callback in callbacks.items():
         if callback is not None and not callable(callback):
             raise UsageError("invalid_argument", f"{name} must be callable.")
+
+
+class FurtherTurns(Protocol):
+    async def revive(self) -> bool:
+        """Have the session live again. Returns `False` if GJC has saved nothing of it."""
+
+    async def is_lost(self) -> bool:
+        """Say whether the session's host has gone, and not because somebody closed it."""
 
 
 class Way(Protocol[T]):
@@ -77,6 +97,10 @@ class Way(Protocol[T]):
     @property
     def reference(self) -> str | None:
         """What the task's prompt is looked up by."""
+
+    @property
+    def further_turns(self) -> FurtherTurns | None:
+        """What it takes to give the task another turn, if this way can."""
 
     async def open(self) -> None:
         """Get ready to send, as by making a session. After a crash it is called again."""
@@ -105,11 +129,11 @@ class Way(Protocol[T]):
     async def tell(self) -> None:
         """Pass what has happened so far on to the caller."""
 
-    async def stop(self) -> None:
-        """Stop the agent in mid-work, and note in `stopped` how well that is known."""
+    async def stop(self) -> Field[bool]:
+        """Stop the agent in mid-work, and say how well that is known. It saves nothing first."""
 
-    async def abandon(self) -> None:
-        """Leave nothing behind that only this call knew of."""
+    def must_halt(self) -> bool:
+        """Say whether the agent is stopped when the call ends early."""
 
     async def close(self) -> bool:
         """Let go of the session of work that is over. Say whether nothing is left to do."""

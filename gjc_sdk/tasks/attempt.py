@@ -1,95 +1,141 @@
-"""One pass over one task: a call of `Client.run`, which goes on from what is saved."""
+"""One pass over one task: the runner's call for it, which goes on from what is saved."""
 
 from __future__ import annotations
 
+import asyncio
+import hashlib
 import math
-from collections.abc import Callable
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
 
 import attrs
 
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.status import Status
+from gjc_sdk.classify.judge import Judgement
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover.presence import is_gone
+from gjc_sdk.errors import UsageError
 from gjc_sdk.operate.answers import OnQuestion
+from gjc_sdk.operate.inputs import prompt_input
+from gjc_sdk.runner import session
+from gjc_sdk.runner.phases import AT_WORK
+from gjc_sdk.runner.sequels import RETRY_PAUSES, set_aside
+from gjc_sdk.runner.way import Terms
+from gjc_sdk.storage.saved import IN_USE, locked
 from gjc_sdk.tasks.checkout import allowed_branch, branches_for, made_its_branch
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
-from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState
+from gjc_sdk.tasks.store import LAST_LOOK_SECONDS, SavedTask, TaskFolder, TaskState
 
-GO_ON = "The model's quota ran out while you worked, and is back now. Go on with your task."
-
-# A task whose time is up is still looked at, since it may have ended while nobody followed it.
-_LAST_LOOK_SECONDS = 10.0
+_STALL_AFTER = 120.0
+_CHECKOUT_PAUSE = 1.0
 
 
-async def attempt(
-    folder: TaskFolder,
-    clients: Callable[[str | None], AsyncClient],
-    *,
-    after_quota: bool,
-    allowance: Callable[[], float] | None,
-    deadline: Deadline,
-    on_question: OnQuestion | None,
-) -> bool:
-    """Start a task or follow it further, until it ends or waits for an answer.
+@attrs.frozen(kw_only=True)
+class QueueTerms:
+    """What the queue as a whole asks of one task.
 
-    Returns `False` if its session could not be closed, and its agent may still be at work.
-
-    Args:
-        after_quota: Tell a task that a spent quota has ended to go on, in its old session.
+    Attributes:
         allowance: Gives what this task may cost in all, under the cap on the whole run.
+        limit: Gives the end of the whole run's time, once that has come.
+        stays: Says whether to stay at a question that nobody here answers.
     """
+
+    allowance: Callable[[], float] | None = None
+    limit: Callable[[], Judgement | None] = lambda: None
+    stays: Callable[[], bool] = lambda: False
+    on_question: OnQuestion | None = None
+
+
+async def attempt(folder: TaskFolder, client: AsyncClient, asked: QueueTerms) -> bool:
+    """Start a task or take it further. Returns `False` if its session could not be closed."""
     with folder.locked():
         state = folder.load()
-        goes_on = after_quota and state.can_go_on
-        if not (goes_on or state.is_open or state.status == Status.NOT_STARTED):
+        if not state.has_work:
             return True  # Another process has finished it.
-        spec, saved = state.spec, await _to_save(state, goes_on)
-        if saved != state.saved:
-            folder.save(saved)
-        client, earlier = clients(spec.repo), saved.earlier
-        session = None if earlier is None else earlier.session_id
-        if goes_on and not await is_live(client, session):
-            await client.resume_session(session)
-
-        def cap() -> float:
-            spent = earlier.cost.value if earlier is not None and earlier.cost.has_value else 0.0
-            return min(spec.max_cost or math.inf, allowance() if allowance else math.inf) - spent
-
-        seconds = spec.deadline or DEFAULT_DEADLINE
-        if state.status != Status.NOT_STARTED and state.result is not None:
-            seconds = max(seconds - state.result.seconds, _LAST_LOOK_SECONDS)
-        is_first = earlier is None
-        result = await client.run(
-            spec.prompt if is_first else GO_ON,
-            session=session,
-            worktree=branch_name(spec) if is_first else None,
-            branch=allowed_branch(state) if is_first else None,
-            model=spec.model if is_first else None,
-            thinking=spec.thinking if is_first else None,
-            max_cost=cap if spec.max_cost or allowance else None,
-            on_question=on_question,
-            save_to=folder.run_file(saved.attempt),
-            timeout=min(seconds, deadline.remaining or _LAST_LOOK_SECONDS),
-        )
-        if saved.reopened and result.finished:
-            if await is_live(client, session):
-                await client.close_session(session)
-            folder.save(attrs.evolve(saved, reopened=False))
-        if result.finished and result.outcome is None and deadline.expired:
-            # The whole run's time ended before the prompt was sent, so the next run can start it.
-            folder.run_file(saved.attempt).unlink()
-        return result.finished or result.status == Status.WAITING_FOR_ANSWER
+        async with _turn_at_checkout(folder, state):
+            if (saved := await _to_save(state)) != state.saved:
+                folder.save(saved)
+            if (log := folder.logbook(state)) is not None and state.sequel is not None:
+                log.mark(setbacks=0)
+                set_aside(log, state.sequel)
+            terms = _terms(state, client, asked)
+            result = await session.run(
+                client._writer, _request(state), terms, folder.run_file(saved)
+            )
+        return result.finished or result.ended_at is None
 
 
-async def _to_save(state: TaskState, goes_on: bool) -> SavedTask:
-    spec, saved, last = state.spec, state.saved, state.last
+async def halt(folder: TaskFolder, client: AsyncClient) -> None:
+    """Stop the agent of a task that nobody is following. A later run goes on with it."""
+    with folder.locked():
+        state = folder.load()
+        if state.saved is not None and state.is_open and folder.logbook(state) is not None:
+            terms = _terms(state, client, QueueTerms())
+            await session.halt(client._writer, _request(state), terms, folder.run_file(state.saved))
+
+
+def _request(state: TaskState) -> session.Request:
+    spec = state.spec
+    return session.Request(
+        input=prompt_input(spec.prompt, ()),
+        session=None,
+        worktree=branch_name(spec),
+        branch_may_exist=allowed_branch(state) is not None,
+        model=spec.model,
+        thinking=spec.thinking,
+        output=None,
+        on_update=None,
+        stall_after=_STALL_AFTER,
+    )
+
+
+def _terms(state: TaskState, client: AsyncClient, asked: QueueTerms) -> Terms:
+    spec, allowance = state.spec, asked.allowance
+    seconds = spec.deadline or DEFAULT_DEADLINE
+    if state.result is not None and not state.bookmark.is_unsent:
+        # A task whose time is up is still looked at, since it may have ended meanwhile.
+        seconds = max(seconds - state.result.seconds, LAST_LOOK_SECONDS)
+
+    def cap() -> float:
+        return min(spec.max_cost or math.inf, allowance() if allowance else math.inf)
+
+    return Terms(
+        deadline=Deadline(seconds),
+        step_seconds=client._timeout,
+        max_cost=cap if spec.max_cost or allowance else None,
+        on_question=asked.on_question,
+        questions_take_time=False,
+        retries=len(RETRY_PAUSES),
+        limit=asked.limit,
+        stays=asked.stays,
+    )
+
+
+@asynccontextmanager
+async def _turn_at_checkout(folder: TaskFolder, state: TaskState) -> AsyncIterator[None]:
+    """Wait for any other queue's task in the same checkout, whose commits would look like ours."""
+    with ExitStack() as stack:
+        while (checkout := state.shared_checkout) is not None:
+            name = hashlib.sha256(os.fsencode(checkout)).hexdigest()[:16]
+            try:
+                stack.enter_context(locked(folder.locks / f".checkout-{name}", str(checkout)))
+                break
+            except UsageError as error:
+                if error.code != IN_USE:
+                    raise
+            if state.bookmark.phase in AT_WORK:
+                break  # Its limits must be kept now.
+            await asyncio.sleep(_CHECKOUT_PAUSE)
+        yield
+
+
+async def _to_save(state: TaskState) -> SavedTask:
+    spec, saved = state.spec, state.saved
     if saved is None or (state.is_blank and not made_its_branch(state)):
         is_new = branch_name(spec) not in (await branches_for(spec)).local
         return SavedTask(spec=spec, created_at=now(), new_branch=is_new)
-    if goes_on and last is not None and last.finished:
-        saved = attrs.evolve(saved, attempt=saved.attempt + 1, earlier=state.result)
-    return attrs.evolve(saved, spec=spec, reopened=saved.reopened or goes_on)
+    return attrs.evolve(saved, spec=spec)
 
 
 async def is_live(client: AsyncClient, session_id: str | None) -> bool:

@@ -55,15 +55,14 @@ class TaskQueue(Blocking):
         """Run the tasks that have not run yet, go on with those that have begun, and report.
 
         It needs consent for `session.create`, `turn.prompt` and `session.close`. A task that fails
-        or cannot start does not stop the others. If the call is interrupted, the agents work on,
-        and no cap is kept until the next call.
+        or cannot start does not stop the others. If the call is interrupted, the agents are
+        stopped, and the next call goes on in the same sessions.
 
         Args:
             parallel: How many tasks work at once. One that waits for an answer does not count.
             max_total_cost: Stop all work once the tasks together, in all runs, have cost this much.
             wait_for_answers: When only unanswered questions are left, wait for their answers.
-            wait_for_quota: On a spent quota, wait until it returns, and tell the tasks that it
-                ended to go on. That also needs `session.resume` and `turn.abort`.
+            wait_for_quota: On a spent quota, wait until it returns, and then go on.
             on_question: Gets a task's name and its question, and gives an `Answer`, or `None` to
                 leave it to a person. It needs `workflow.gate_answer`.
             on_change: Gets a task's report whenever its status, cost or questions change.

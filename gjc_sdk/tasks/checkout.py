@@ -37,7 +37,7 @@ def check_unshared(specs: Iterable[TaskSpec]) -> None:
 
 def made_its_branch(state: TaskState) -> bool:
     """Say whether an earlier try made the task's branch, though it sent no prompt."""
-    saved, last = state.saved, state.last
+    saved, last = state.saved, state.result
     if saved is None or not saved.new_branch or branch_name(saved.spec) != branch_name(state.spec):
         return False
     # A try for which the whole run's time ran out leaves no result.

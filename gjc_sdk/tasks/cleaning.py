@@ -22,6 +22,7 @@ from gjc_sdk.discover.repository import Place, locate, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import SAVED, Account, git_dir_of, on_no_branch, take_account
 from gjc_sdk.git.changes import git
+from gjc_sdk.runner.phases import Phase
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import is_live
 from gjc_sdk.tasks.checkout import branches_for, made_its_branch
@@ -29,7 +30,7 @@ from gjc_sdk.tasks.report import Cleanup
 from gjc_sdk.tasks.spec import branch_name
 from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState, saved_specs
 
-_UNFINISHED = {Status.NOT_STARTED, *UNDER_WAY}
+_UNFINISHED = {Status.NOT_STARTED, Status.PAUSED, *UNDER_WAY}
 # Reading or deleting a large worktree takes a while, and a removal must not stop halfway.
 _GIT_SECONDS = 600.0
 
@@ -67,14 +68,15 @@ class Cleaner:
     async def _clean(self, state: TaskState) -> str | None:
         if state.damage is not None:
             raise state.damage
-        if state.status in _UNFINISHED and not state.is_blank:
+        # No agent is at work on a paused task, so it can be given up.
+        is_given_up = self.forget and state.bookmark.phase in (Phase.PAUSED, Phase.ASKING)
+        if state.status in _UNFINISHED and not (state.is_blank or is_given_up):
             return "The task has not finished."
         if _goes_on_in(state) and not self.forget:
-            waits = "waits for its quota" if state.status == Status.EXHAUSTED else "has not run"
-            return f"The task {waits}, and can go on in its worktree. --forget gives it up."
+            return "The next run has the task go on in its worktree. --forget gives it up."
         result, saved = state.result, state.saved
         if result is not None and saved is not None:
-            may_be_open = saved.reopened or (state.bookmark.made_session and not result.closed)
+            may_be_open = state.bookmark.made_session and not result.closed
             if may_be_open and await is_live(self.client, result.session_id):
                 if not self.dry_run:
                     await self.client.close_session(result.session_id)
@@ -195,7 +197,7 @@ def awaited_in(repo: Path) -> dict[str, Path]:
 
 def _goes_on_in(state: TaskState) -> Path | None:
     cwd = state.result.cwd if state.result is not None else None
-    is_open = state.status in (*_UNFINISHED, Status.EXHAUSTED)
+    is_open = state.status in _UNFINISHED or state.sequel is not None
     return Path(cwd) if is_open and cwd is not None and Path(cwd).is_dir() else None
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import math
 import os
 from collections.abc import Collection, Iterable, Mapping
+from datetime import timedelta
 from pathlib import Path
 
 import attrs
@@ -14,11 +14,12 @@ from gjc_sdk._base.clients import DEFAULT_TIMEOUT, ClientBase
 from gjc_sdk._base.names import folded
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
-from gjc_sdk._base.time import Deadline, positive
+from gjc_sdk._base.time import now, positive
 from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover.repository import git_root, locate, repository
 from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.git.changes import check_version
 from gjc_sdk.operate.consent import Approver, checked_approver, need_approver
 from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
@@ -108,15 +109,14 @@ class AsyncTaskQueue(ClientBase):
         """Run the tasks that have not run yet, go on with those that have begun, and report.
 
         It needs consent for `session.create`, `turn.prompt` and `session.close`. A task that fails
-        or cannot start does not stop the others. If the call is interrupted, the agents work on,
-        and no cap is kept until the next call.
+        or cannot start does not stop the others. If the call is interrupted, the agents are
+        stopped, and the next call goes on in the same sessions.
 
         Args:
             parallel: How many tasks work at once. One that waits for an answer does not count.
             max_total_cost: Stop all work once the tasks together, in all runs, have cost this much.
             wait_for_answers: When only unanswered questions are left, wait for their answers.
-            wait_for_quota: On a spent quota, wait until it returns, and tell the tasks that it
-                ended to go on. That also needs `session.resume` and `turn.abort`.
+            wait_for_quota: On a spent quota, wait until it returns, and then go on.
             on_question: Gets a task's name and its question, and gives an `Answer`, or `None` to
                 leave it to a person. It needs `workflow.gate_answer`.
             on_change: Gets a task's report whenever its status, cost or questions change.
@@ -139,18 +139,20 @@ class AsyncTaskQueue(ClientBase):
             clients=self._client,
             parallel=parallel,
             max_total_cost=max_total_cost,
-            deadline=Deadline(math.inf if timeout is None else positive("timeout", timeout)),
+            until=None
+            if timeout is None
+            else now() + timedelta(seconds=positive("timeout", timeout)),
             wait_for_answers=wait_for_answers,
             wait_for_quota=wait_for_quota,
             on_question=on_question,
             on_change=on_change,
         )
         needed = ["session.create", "turn.prompt", "session.close"]
-        needed += ["session.resume", "turn.abort"] * wait_for_quota
         needed += ["workflow.gate_answer"] * (on_question is not None)
         need_approver(self._approver, *needed)
         if not self._folders:
             return Report(tasks=())
+        await check_version(Path(str(self._folders[0].spec.repo)), self._deadline(None))
         # Each task has a lock too. This one keeps a second run from doubling slots and spending.
         with self._folders[0].locked("queue"):
             stopped_by = await scheduler.run(self._folders)
@@ -222,14 +224,14 @@ class AsyncTaskQueue(ClientBase):
     ) -> TaskReport:
         state, spell = folder.load(), command_line(self._client(folder.spec.repo))
         if error is None and state.status == Status.RUNNING and not folder.is_followed():
-            assert state.last is not None
-            close = spell("close", str(state.last.session_id), flags=["--allow", "session.close"])
+            assert state.result is not None
+            close = spell("close", str(state.result.session_id), flags=["--allow", "session.close"])
             error = GjcError(
                 "not_followed",
                 "No run is following it, so no cap is kept, and it may have ended. Run it again "
                 f"to go on, or stop it with: {close}",
             )
-        if error is None and state.status == Status.NOT_STARTED and hold is not None:
+        if error is None and state.status is Status.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
         return report_on(state, spell, error)
 

@@ -22,12 +22,13 @@ from gjc_sdk.inspect.recipe import GATES
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.results import WorkResult
+from gjc_sdk.runner.budget import passed_by, total_of
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
-from gjc_sdk.tasks.store import TaskState, total_of
+from gjc_sdk.tasks.store import TaskState
 from gjc_sdk.transport.program import CommandLine
 
-StoppedBy = Literal["quota", "max_total_cost", "timeout"]
+StoppedBy = Literal["quota", "max_total_cost", "timeout", "provider"]
 
 STARTING = "starting"
 """The `reason` of a task that has a slot, and whose session is being started."""
@@ -36,6 +37,7 @@ STOPPED_BY: dict[StoppedBy, str] = {
     "quota": "The provider's quota is spent.",
     "max_total_cost": "The cap on all tasks together was reached.",
     "timeout": "The time for the whole run ran out.",
+    "provider": "The provider failed task after task. Once that is mended, run them again.",
 }
 
 
@@ -76,6 +78,8 @@ class TaskReport(WorkResult):
     Attributes:
         text: The agent's whole reply, or `None` if there is none or only a part could be read.
         cost: What it has cost so far.
+        overspent: By how much that passed its cap, if it did.
+        uncapped_seconds: For how long, at most, its agent worked while no run kept its limits.
         seconds: For how long it was followed. Waiting for an answer does not count.
         changes: The commits and the uncommitted files that it left.
         stopped: Where a cap or a deadline ended it, whether the work was seen to stop.
@@ -94,6 +98,8 @@ class TaskReport(WorkResult):
     name: str
     text: str | None = None
     cost: Field[float]
+    overspent: float | None = None
+    uncapped_seconds: float = 0.0
     seconds: float = 0.0
     changes: Field[GitChanges]
     stopped: Field[bool]
@@ -163,6 +169,10 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
     """Report what is saved of a task. `error` is what kept this run from going on with it."""
     spec, error = state.spec, state.damage or error
     result = state.result
+    if state.is_name_taken and not state.is_open:
+        # What is saved is no answer to this prompt.
+        state, result, error = TaskState(state.wanted), None, error or _name_taken(state)
+        spec = state.spec
     if result is None:
         result = RunResult(op_ref="", started_at=now())
     asked = items_of(result.pending) if state.status == Status.WAITING_FOR_ANSWER else ()
@@ -181,6 +191,8 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         message=message,
         text=result.text,
         cost=result.cost,
+        overspent=passed_by(result.cost, spec.max_cost),
+        uncapped_seconds=result.uncapped_seconds,
         seconds=round(result.seconds, 3),
         changes=result.changes,
         stopped=result.stopped,
@@ -198,6 +210,14 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         cwd=result.cwd,
         started_at=None if state.status == Status.NOT_STARTED else result.started_at,
         ended_at=result.ended_at,
+    )
+
+
+def _name_taken(state: TaskState) -> GjcError:
+    return GjcError(
+        "name_taken",
+        f"Its prompt was not sent, since another prompt has run under this name ({state.status}). "
+        f"Give it a new name, or first use: gjc-sdk clean --forget --task {state.wanted.name}",
     )
 
 
@@ -228,10 +248,14 @@ def summary(report: Report) -> str:
 
 def remarks(task: TaskReport) -> list[str]:
     lines = [task.message] if task.message else []
+    if task.overspent is not None:
+        lines.append(f"It passed its cap of {task.max_cost:g} by {task.overspent:g}.")
+    if task.uncapped_seconds >= 1:
+        lines.append(f"For up to {duration(task.uncapped_seconds)}, no run kept its limits.")
     if task.resets_at is not None:
         lines.append(f"The quota returns at {task.resets_at.astimezone():%Y-%m-%d %H:%M %Z}.")
-    if task.status == Status.EXHAUSTED:
-        lines.append("A run with --wait-for-quota has it go on when the quota is back.")
+    if task.status is Status.EXHAUSTED:
+        lines.append("The next run has it go on. With --wait-for-quota, that waits for the quota.")
     if task.status in STOPPED_BY_US and task.ended_at:
         lines.append(f"The work was {'' if task.stopped.get() else 'not '}seen to stop.")
     if task.changed:

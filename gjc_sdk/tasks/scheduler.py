@@ -4,263 +4,322 @@ Theory of operation
 -------------------
 
 The scheduler keeps nothing that a crash could lose. Each task's files say how far it has come, and
-`Client.run` sees to it that no prompt is sent twice. A task is in one of three places:
+the runner sees to it that no prompt is sent twice. A task is in one of three places:
 
-*Pending* tasks start in order, while a slot is free and nothing holds the queue. A spent quota, the
-cap on the whole and the end of the time each hold it.
+*Pending* tasks start in order, while a slot is free and nothing holds them. A spent quota, the cap
+on the whole and the end of the time each hold them all. A provider that fails task after task holds
+those of its model, and a task that works in a shared checkout holds the others that would.
 
-*Busy* tasks have a slot. A task whose agent may be at work is always busy, since only a task that
-is followed keeps its cap. So a task that a crash left running, or that has just been answered, does
-not wait for a slot, and new tasks wait until the number is below `parallel` again.
+*Busy* tasks are followed. A task whose agent may be at work is always busy, since only a task that
+is followed keeps its cap. That includes one that waits for an answer, which could come at any
+moment, but it has no slot. So for a while more tasks than `parallel` may be at work.
 
-*Parked* tasks wait for an answer, and have no slot. They are looked at now and then.
+*Kept* tasks have a question and no session. An answer is saved in their files.
 """
 
 from __future__ import annotations
 
 import asyncio
 import functools
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
 
 import attrs
 
 from gjc_sdk._base.clients import call_back
-from gjc_sdk._base.time import Deadline, now, pauses, uninterrupted
+from gjc_sdk._base.time import now, uninterrupted
+from gjc_sdk.classify.judge import Judgement
 from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.errors import GjcError, SetupError, UncertainError
+from gjc_sdk.errors import CommandError, DeadlineError, GjcError, ProtocolError, SetupError
 from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer
-from gjc_sdk.operate.following import Sight, sight_of
-from gjc_sdk.operate.outcome import Outcome
+from gjc_sdk.operate.answers import Reply
+from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.storage.saved import IN_USE
-from gjc_sdk.tasks.attempt import attempt
-from gjc_sdk.tasks.report import STARTING, StoppedBy, TaskReport, report_on
+from gjc_sdk.tasks.attempt import QueueTerms, attempt, halt
+from gjc_sdk.tasks.report import STARTING, STOPPED_BY, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.store import TaskFolder, TaskState
 from gjc_sdk.transport.program import command_line
 
 OnChange = Callable[[TaskReport], object]
 """Is told of a task whenever its status, its cost or its questions change."""
 
-OnTaskQuestion = Callable[
-    [str, Gate], Answer | Mapping[str, Any] | Awaitable[Answer | Mapping[str, Any] | None] | None
-]
+OnTaskQuestion = Callable[[str, Gate], Reply | Awaitable[Reply | None] | None]
 """Gets a task's name and its question, and answers it or gives `None` to leave it waiting."""
 
 QUOTA_PAUSE = timedelta(minutes=15)
 """How long to wait for a quota whose provider did not say when it returns."""
 
+FAILURES_THAT_HOLD = 2
+"""After this many tasks in a row have met one provider's failure, no more are given to it."""
+
 _TICK_SECONDS = 0.5
-_LONGEST_ANSWER_PAUSE = 15.0
-_RETRY_PAUSES = (1.0, 3.0, 9.0)
-
-
-@attrs.define
-class _Question:
-    """What a parked task waits on. It is kept while the task asks the same."""
-
-    outcome: Outcome
-    waits: Iterator[float] = attrs.field(factory=lambda: pauses(1.0, _LONGEST_ANSWER_PAUSE))
-    had_last_look: bool = False
+_START_PAUSES = (1.0, 3.0, 9.0)
+# A start that failed so may work in a moment. Any other refusal would only be met again.
+_PASSING = frozenset(
+    {
+        IN_USE,
+        "busy",
+        "listing_incomplete",
+        "no_endpoint",
+        "not_live",
+        "readiness_timeout",
+        "session_unavailable",
+        "spawn_failed",
+        "startup_admission_timeout",
+        "timeout",
+        "unavailable",
+    }
+)
+_RUN_AGAIN = "Run the same command again: it makes no second session, and sends nothing twice."
 
 
 @attrs.define(kw_only=True)
 class Scheduler:
-    """One run of a queue.
+    """One run of a queue. Its limits may be changed, and tasks added or stopped, while it runs.
 
     Attributes:
+        until: When all work stops. It is a time on the clock, so it holds through a sleep.
         errors: By task, what kept this run from going on with it.
     """
 
     clients: Callable[[str | None], AsyncClient]
     parallel: int
     max_total_cost: float | None
-    deadline: Deadline
+    until: datetime | None
     wait_for_answers: bool
     wait_for_quota: bool
     on_question: OnTaskQuestion | None
     on_change: OnChange | None
     errors: dict[TaskFolder, GjcError] = attrs.field(init=False, factory=dict)
-    _pending: deque[TaskFolder] = attrs.field(init=False, factory=deque)
+    _pending: dict[TaskFolder, None] = attrs.field(init=False, factory=dict)
     _busy: dict[TaskFolder, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
-    _parked: dict[TaskFolder, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
-    _questions: dict[TaskFolder, _Question] = attrs.field(init=False, factory=dict)
+    _kept: set[TaskFolder] = attrs.field(init=False, factory=set)
+    _states: dict[TaskFolder, TaskState] = attrs.field(init=False, factory=dict)
     _costs: dict[TaskFolder, float] = attrs.field(init=False, factory=dict)
     _told: dict[TaskFolder, object] = attrs.field(init=False, factory=dict)
+    _failures: Counter[str | None] = attrs.field(init=False, factory=Counter)
+    _refusals: Counter[TaskFolder] = attrs.field(init=False, factory=Counter)
     _quota_returns: datetime | None = attrs.field(init=False, default=None)
 
-    async def run(self, folders: Sequence[TaskFolder]) -> StoppedBy | None:
+    async def run(self, folders: Iterable[TaskFolder]) -> StoppedBy | None:
         """Run until nothing more can be done, and say what held the queue, if anything did."""
         try:
-            for folder in folders:
-                await self._place(folder)
+            await self.add(folders)
             while True:
                 await self._take_stock()
-                while self._pending and len(self._busy) < self.parallel and not self._hold():
-                    self._start(self._pending.popleft())
-                if not (self._busy or self._is_worth_waiting() or await self._last_look()):
-                    return self._hold()
+                while self._slots_taken < self.parallel and (folder := self._next()):
+                    self._start(folder)
+                if not (self._busy or self._is_worth_waiting()):
+                    return self._hold() or ("provider" if self._is_any_refused() else None)
                 await self._tick()
         finally:
-            workers = [*self._busy.values(), *self._parked.values()]
-            for worker in workers:
-                worker.cancel()
-            await uninterrupted(asyncio.gather(*workers, return_exceptions=True))
+            await self.stop(list(self._busy))
 
-    async def _place(self, folder: TaskFolder) -> None:
-        state = folder.load()
-        self._costs[folder] = _counted_cost(state)
-        if state.is_open:
-            self._start(folder)
-        elif state.status == Status.NOT_STARTED:
-            self._pending.append(folder)
-        elif state.can_go_on and self.wait_for_quota:
-            self._note_quota(state)
-            self._pending.append(folder)
-            await self._tell(folder, state, is_done=True)
+    async def add(self, folders: Iterable[TaskFolder]) -> None:
+        """Take tasks in, or look again at some that may have been given more to do."""
+        for folder in (folder for folder in folders if folder not in self._busy):
+            state = folder.load()
+            self._costs[folder] = _counted_cost(state)
+            self.errors.pop(folder, None)
+            if not state.has_work:
+                continue
+            self._states[folder] = state
+            if state.bookmark.phase in (*AT_WORK, Phase.ASKING, Phase.ENDING):
+                self._start(folder)
+                continue
+            self._queue(folder, first=not state.bookmark.is_unsent)
+            if state.status is Status.EXHAUSTED and self.wait_for_quota:
+                self._note_quota(folder, state)
+                await self._tell(folder, state, is_done=True)
+
+    async def stop(self, folders: Iterable[TaskFolder]) -> None:
+        """Stop these tasks' agents, and leave the tasks to a later run."""
+        workers = []
+        for folder in folders:
+            self._pending.pop(folder, None)
+            self._kept.discard(folder)
+            self._states.pop(folder, None)
+            if (worker := self._busy.pop(folder, None)) is not None:
+                worker.cancel()
+                workers.append(worker)
+        await uninterrupted(asyncio.gather(*workers, return_exceptions=True))
+
+    def _queue(self, folder: TaskFolder, *, first: bool) -> None:
+        if not first:
+            self._pending[folder] = None
+            return
+        # Tasks that have begun go before new ones, and keep their own order.
+        begun = {f: None for f in self._pending if not self._states[f].bookmark.is_unsent}
+        self._pending = {**begun, folder: None, **self._pending}
 
     def _start(self, folder: TaskFolder) -> None:
+        self._pending.pop(folder, None)
+        self._kept.discard(folder)
         self._busy[folder] = asyncio.create_task(self._work(folder))
 
+    @property
+    def _slots_taken(self) -> int:
+        return sum(self._states[f].status is not Status.WAITING_FOR_ANSWER for f in self._busy)
+
+    def _next(self) -> TaskFolder | None:
+        if self._hold():
+            return None
+        taken = {
+            state.shared_checkout
+            for folder, state in self._states.items()
+            if folder not in self._pending
+        } - {None}
+        for folder in self._pending:
+            state = self._states[folder]
+            if state.shared_checkout not in taken and not self._is_refused(state):
+                return folder
+        return None
+
+    def _is_refused(self, state: TaskState) -> bool:
+        return self._failures[state.spec.model] >= FAILURES_THAT_HOLD
+
+    def _is_any_refused(self) -> bool:
+        return any(self._is_refused(self._states[folder]) for folder in self._pending)
+
     async def _tick(self) -> None:
-        if workers := [*self._busy.values(), *self._parked.values()]:
+        if workers := list(self._busy.values()):
             await asyncio.wait(workers, timeout=_TICK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         else:
             await asyncio.sleep(_TICK_SECONDS)
 
     async def _take_stock(self) -> None:
-        """Read how the busy tasks stand, and move those on that have ended or been answered."""
-        for folder, watcher in list(self._parked.items()):
-            if watcher.done():
-                self._parked.pop(folder).result()
-                self._start(folder)
+        """Read how the tasks stand, and move those on that have ended or been answered."""
+        for folder in list(self._kept):
+            state = self._states[folder] = folder.load(self._states[folder])
+            if state.bookmark.phase is not Phase.ASKING:
+                self._kept.remove(folder)
+                self._queue(folder, first=True)
         for folder, worker in list(self._busy.items()):
-            is_done, state = worker.done(), folder.load()
+            if folder not in self._busy:
+                continue  # It was stopped while the caller was told of another.
+            is_done = worker.done()
+            state = self._states[folder] = folder.load(self._states[folder])
             self._costs[folder] = _counted_cost(state)
-            if state.last is not None and state.last.status == Status.EXHAUSTED:
-                self._note_quota(state)
             if is_done:
                 self._busy.pop(folder).result()
                 self._move_on(folder, state)
             await self._tell(folder, state, is_done)
 
     def _move_on(self, folder: TaskFolder, state: TaskState) -> None:
-        question = self._questions.pop(folder, None)
-        if folder in self.errors or state.last is None:
-            return
-        if state.status == Status.WAITING_FOR_ANSWER and state.last.outcome is not None:
-            if question is None or _asked(question.outcome) != _asked(state.last.outcome):
-                question = _Question(state.last.outcome)
-            self._questions[folder] = question
-            self._parked[folder] = asyncio.create_task(self._until_answered(folder))
-        elif state.can_go_on and self.wait_for_quota:
-            self._pending.appendleft(folder)
+        has_failed = folder in self.errors
+        if state.has_met_provider_failure:
+            self._failures[state.spec.model] += 1
+        elif state.status is Status.SUCCEEDED:
+            del self._failures[state.spec.model]
+        if state.status is Status.EXHAUSTED:
+            self._refusals[folder] += 1
+            self._note_quota(folder, state)
+        if state.bookmark.phase is Phase.ASKING and not has_failed:
+            self._kept.add(folder)
+        elif state.status is Status.EXHAUSTED and self.wait_for_quota and state.sequel:
+            if not has_failed:
+                self._queue(folder, first=True)
+        elif not state.is_open:
+            del self._states[folder]  # One that is left open still has its checkout.
 
     async def _tell(self, folder: TaskFolder, state: TaskState, is_done: bool) -> None:
         # A task's end is told once its call has returned, when its changes are known too.
-        is_early = state.status in (Status.NOT_STARTED, Status.RUNNING)
+        is_early = state.bookmark.phase not in (Phase.ENDING, Phase.DONE)
         if self.on_change is None or not (is_done or is_early):
             return
         spell = command_line(self.clients(folder.spec.repo))
         task = report_on(state, spell, self.errors.get(folder))
-        if task.status == Status.NOT_STARTED and not is_done:
+        if task.status is Status.NOT_STARTED and not is_done:
             task = attrs.evolve(task, reason=STARTING, message=None)
         news = task.status, task.cost.get(), task.answer_with, task.message
         if news != self._told.get(folder):
             self._told[folder] = news
             await call_back(self.on_change, task)
-        if is_done and folder not in self._parked:
-            del self._told[folder]
+        if is_done and folder not in self._kept:
+            self._told.pop(folder, None)
 
     def _hold(self) -> StoppedBy | None:
-        """Say what keeps new tasks from starting."""
+        """Say what keeps every task from starting."""
         if self.max_total_cost is not None and sum(self._costs.values()) >= self.max_total_cost:
             return "max_total_cost"
         returns = self._quota_returns
         if returns is not None and (not self.wait_for_quota or now() < returns):
             return "quota"
-        return "timeout" if self.deadline.expired else None
+        return "timeout" if self._time_limit() else None
 
-    def _note_quota(self, state: TaskState) -> None:
-        assert state.saved is not None
+    def _time_limit(self) -> Judgement | None:
+        if self.until is None or now() < self.until:
+            return None
+        return Judgement(Status.TIMED_OUT, "timeout", STOPPED_BY["timeout"])
+
+    def _is_at_a_limit(self) -> bool:
+        return self._time_limit() is not None or self._hold() == "max_total_cost"
+
+    def _note_quota(self, folder: TaskFolder, state: TaskState) -> None:
         outcome = None if state.result is None else state.result.outcome
         if outcome is None:
             return
         failure, refused_at = outcome.failure.get(), outcome.observed_at
         # If a provider names a reset and then refuses again, each try waits longer.
-        soonest = refused_at + min(QUOTA_PAUSE, timedelta(minutes=state.saved.attempt - 1))
+        tries = max(self._refusals[folder] - 1, 0)
+        soonest = refused_at + min(QUOTA_PAUSE, timedelta(minutes=tries))
         returns = max((failure and failure.resets_at) or refused_at + QUOTA_PAUSE, soonest)
         self._quota_returns = max(returns, self._quota_returns or returns)
 
     def _is_worth_waiting(self) -> bool:
-        if self.deadline.expired or self._hold() == "max_total_cost":
+        if self._is_at_a_limit():
             return False
-        if self._parked and self.wait_for_answers:
+        if self._kept and self.wait_for_answers:
             return True
-        if not (self._pending and self.wait_for_quota) or self._quota_returns is None:
+        returns = self._quota_returns
+        if not (self._pending and self.wait_for_quota) or returns is None or returns <= now():
+            return self._next() is not None
+        return self.until is None or returns < self.until
+
+    def _stays_at_a_question(self) -> bool:
+        if self._is_at_a_limit():
             return False
-        return (self._quota_returns - now()).total_seconds() < self.deadline.remaining
+        return self.wait_for_answers or self._slots_taken > 0 or self._next() is not None
 
     async def _work(self, folder: TaskFolder) -> None:
         """Make the task's call. After a passing failure make it again: it sends nothing twice."""
-        name, total = folder.spec.name, self.max_total_cost
-        after_quota = self.wait_for_quota and folder.load().can_go_on
-        for pause in (*_RETRY_PAUSES, None):
+        client, name = self.clients(folder.spec.repo), folder.spec.name
+        terms = QueueTerms(
+            allowance=None if self.max_total_cost is None else lambda: self._allowance(folder),
+            limit=self._time_limit,
+            stays=lambda: self._stays(folder),
+            on_question=self.on_question and functools.partial(self.on_question, name),
+        )
+        for pause in (*_START_PAUSES, None):
             try:
-                is_settled = await attempt(
-                    folder,
-                    self.clients,
-                    after_quota=after_quota,
-                    allowance=None if total is None else lambda: self._allowance(folder, total),
-                    deadline=self.deadline,
-                    on_question=self.on_question and functools.partial(self.on_question, name),
-                )
+                is_settled = await attempt(folder, client, terms)
             except GjcError as error:
                 if isinstance(error, SetupError) and error.code.startswith("gjc_"):
                     raise  # No other task could use this GJC either.
-                if pause is None or self.deadline.expired or not _is_passing(error):
-                    # A new one, since the traceback would keep the whole call in memory.
-                    self.errors[folder] = GjcError(error.code, error.message)
+                if pause is None or self._is_at_a_limit() or not _is_passing(error):
+                    self.errors[folder] = _as_reported(error)
                     return
                 is_settled = False
             if is_settled or pause is None:
-                return
+                break
             await asyncio.sleep(pause)
+        if self._is_at_a_limit():
+            # An answer to a question that it was left at would set its agent going past the limit.
+            with suppress(GjcError):
+                await halt(folder, client)
 
-    def _allowance(self, folder: TaskFolder, total: float) -> float:
-        return total - sum(cost for other, cost in self._costs.items() if other is not folder)
+    def _stays(self, folder: TaskFolder) -> bool:
+        self._states[folder] = folder.load(
+            self._states[folder]
+        )  # So that it has given up its slot.
+        return self._stays_at_a_question()
 
-    async def _until_answered(self, folder: TaskFolder) -> None:
-        while True:
-            await asyncio.sleep(next(self._questions[folder].waits))
-            if not await self._still_asks(folder):
-                return
-
-    async def _still_asks(self, folder: TaskFolder) -> bool:
-        outcome = self._questions[folder].outcome
-        with suppress(GjcError):  # The task's own call will say what is wrong.
-            seen = await self.clients(folder.spec.repo).status(outcome.handle)
-            return _asked(seen) == _asked(outcome)
-        return False
-
-    async def _last_look(self) -> bool:
-        """Before the run ends, take up the tasks that have just been answered. Say if any were."""
-        for folder in list(self._parked):
-            question = self._questions[folder]
-            if not question.had_last_look and not await self._still_asks(folder):
-                question.had_last_look = True
-                self._parked[folder].cancel()
-                await asyncio.gather(self._parked.pop(folder), return_exceptions=True)
-                self._start(folder)
-        return bool(self._busy)
-
-
-def _asked(outcome: Outcome) -> set[str]:
-    return {gate.id for gate in outcome.questions}
+    def _allowance(self, folder: TaskFolder) -> float:
+        others = sum(cost for other, cost in self._costs.items() if other is not folder)
+        return (self.max_total_cost or float("inf")) - others
 
 
 def _counted_cost(state: TaskState) -> float:
@@ -274,6 +333,15 @@ def _counted_cost(state: TaskState) -> float:
 
 
 def _is_passing(error: GjcError) -> bool:
-    if isinstance(error, UncertainError) or error.code == IN_USE:
+    if error.certainty == "unknown" or isinstance(error, DeadlineError | ProtocolError):
         return True
-    return sight_of(error) is not Sight.REFUSED
+    says_so = isinstance(error, CommandError) and error.retryability == "yes"
+    return says_so or error.code in _PASSING or error.code.startswith("broker_")
+
+
+def _as_reported(error: GjcError) -> GjcError:
+    """Make a new error, since the traceback would keep the whole call in memory."""
+    if error.certainty != "unknown":
+        return GjcError(error.code, error.message)
+    # Its own advice, not to repeat the write, is for a caller who has saved no key.
+    return GjcError(error.code, f"GJC did not say whether it took a request. {_RUN_AGAIN}")

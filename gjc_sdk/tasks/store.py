@@ -2,12 +2,14 @@
 
 A task is identified by its repository and its name, as its branch is. Its folder therefore lies in
 the repository's Git directory, and moving or renaming the tasks file changes nothing. The folder
-holds `task.json`, which is ours, and the `save_to` file of `Client.run`.
+holds `task.json`, which is ours, and the runner's file.
 """
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import math
+import os
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,23 +18,22 @@ from typing import ClassVar
 import attrs
 
 from gjc_sdk._base.files import writing_to
-from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Document
-from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.setbacks import is_passing, is_shared
 from gjc_sdk.classify.status import Status
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.runner.logbook import Bookmark, file_of
-from gjc_sdk.runner.results import RunResult, run_from_version_1
+from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of
+from gjc_sdk.runner.phases import Phase
+from gjc_sdk.runner.results import RunResult
+from gjc_sdk.runner.sequels import Sequel, going_on
 from gjc_sdk.storage.saved import IN_USE, SavedFile, locked
-from gjc_sdk.tasks.spec import TaskSpec
+from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
+from gjc_sdk.tasks.upgrades import as_one_run, task_from_version_1
+
+LAST_LOOK_SECONDS = 10.0
 
 _LIMITS = {"max_cost": Status.OVER_BUDGET, "deadline": Status.TIMED_OUT}
-
-
-def _from_version_1(task: JsonObject) -> JsonObject:
-    earlier = task.get("earlier")
-    return task | {"earlier": earlier and run_from_version_1(earlier)}
 
 
 @attrs.frozen(kw_only=True)
@@ -41,14 +42,14 @@ class SavedTask(Document):
 
     Attributes:
         new_branch: Whether the repository had no branch of the task's name before.
-        attempt: Counts up each time that the task goes on after a spent quota.
-        earlier: The result of the attempts before this one, taken together.
-        reopened: Whether its session may have been resumed, and so is ours to close again.
+        attempt: The number in the name of its run's file.
+        earlier: From version 1, the result of the files before that one.
+        reopened: From version 1, whether its session may have been resumed for that file.
     """
 
     schema: ClassVar[str] = "gjc-sdk.task"
     version: ClassVar[int] = 2
-    _upgrades: ClassVar = {1: _from_version_1}
+    _upgrades: ClassVar = {1: task_from_version_1}
 
     spec: TaskSpec
     created_at: datetime
@@ -63,61 +64,99 @@ class TaskState:
     """A task as it is asked for now, with what is saved of it.
 
     Attributes:
-        last: The result of the newest attempt, as far as it has come.
-        bookmark: Where the runner stands in that attempt.
+        result: Its result, as far as it has come.
+        bookmark: Where the runner stands in it.
         damage: Why what is saved cannot be read. Such a task is never started.
+        stamp: Changes whenever one of its files does.
     """
 
     wanted: TaskSpec
     saved: SavedTask | None = None
-    last: RunResult | None = None
+    result: RunResult | None = None
     bookmark: Bookmark = attrs.Factory(Bookmark)
     damage: GjcError | None = None
-
-    @property
-    def result(self) -> RunResult | None:
-        """The result of all attempts together."""
-        earlier, last = self.saved.earlier if self.saved else None, self.last
-        if earlier is None or last is None or last.status == Status.NOT_STARTED:
-            return last if earlier is None else earlier
-        return _joined(earlier, last)
+    stamp: object = None
 
     @property
     def status(self) -> Status:
         if self.damage is not None:
             return Status.UNKNOWN
-        return Status.NOT_STARTED if (result := self.result) is None else result.status
+        return Status.NOT_STARTED if self.result is None else self.result.status
 
     @property
     def is_blank(self) -> bool:
         """Whether nothing was sent and no session is held, so that the task may still change."""
-        return self.status == Status.NOT_STARTED and self.bookmark.is_blank
+        return self.damage is None and self.bookmark.is_blank
 
     @property
     def is_open(self) -> bool:
-        """Whether a prompt may have been sent, and there is more to follow or to clear up."""
-        if self.saved is None or self.last is None or self.last.status == Status.NOT_STARTED:
-            return False
-        return not self.last.finished or self.saved.reopened
+        """Whether a prompt may have been sent, and there is more to do or to clear up."""
+        return not self.bookmark.is_unsent and self.bookmark.phase is not Phase.DONE
 
     @property
-    def can_go_on(self) -> bool:
-        """Whether a spent quota ended the task, and its worktree is still there."""
+    def has_work(self) -> bool:
+        """Whether a run takes the task up."""
+        is_over = self.bookmark.phase is Phase.DONE and self.sequel is None
+        return self.damage is None and not is_over
+
+    @property
+    def is_name_taken(self) -> bool:
+        """Whether what is saved under this name is of another prompt."""
+        return (
+            not self.is_blank
+            and self.saved is not None
+            and self.saved.spec.prompt != self.wanted.prompt
+        )
+
+    @property
+    def has_met_provider_failure(self) -> bool:
+        """Whether the task ended in a failure that had nothing to do with its own prompt."""
+        outcome = None if self.result is None else self.result.outcome
+        failure = None if outcome is None else outcome.failure.get()
+        if self.status is not Status.FAILED or failure is None:
+            return False
+        return is_shared(failure) or is_passing(failure)
+
+    @property
+    def sequel(self) -> Sequel | None:
+        """The next turn of a task that has ended, if what ended it may since have passed."""
         result = self.result
-        is_there = result is not None and Path(str(result.cwd)).is_dir()
-        return self.status == Status.EXHAUSTED and not self.is_open and is_there
+        if result is None or self.bookmark.phase is not Phase.DONE or self.is_name_taken:
+            return None
+        if result.outcome is None or not Path(str(result.cwd)).is_dir():
+            return None
+        if result.status is Status.EXHAUSTED:
+            return going_on("quota", "The model's quota had run out.")
+        if self.has_met_provider_failure:
+            return going_on("provider_failed", "The model's provider had failed.")
+        # Its own limit has been raised, or it was the whole run's that stopped it.
+        limits = self._with_new_limits()
+        spent = result.cost.value if result.cost.has_value else 0.0
+        if result.status is Status.OVER_BUDGET and spent < (limits.max_cost or math.inf):
+            return going_on("max_cost", "A limit on cost had stopped it.")
+        time_left = (limits.deadline or DEFAULT_DEADLINE) - result.seconds
+        if result.status is Status.TIMED_OUT and time_left > LAST_LOOK_SECONDS:
+            return going_on("timeout", "A limit on time had stopped it.")
+        return None
 
     @property
     def spec(self) -> TaskSpec:
         """The task as it runs. Once it has begun only its limits can change, until it ends."""
         if self.saved is None or self.is_blank:
             return self.wanted
-        is_over = self.status != Status.NOT_STARTED and not (self.is_open or self.can_go_on)
-        limits = {key: getattr(self.wanted, key) for key in _LIMITS if not is_over}
-        new = {
-            key: v for key, v in limits.items() if v not in (None, getattr(self.saved.spec, key))
-        }
-        return attrs.evolve(self.saved.spec, **new) if new else self.saved.spec
+        return self._with_new_limits() if self.has_work else self.saved.spec
+
+    def _with_new_limits(self) -> TaskSpec:
+        spec = self.wanted if self.saved is None else self.saved.spec
+        named = {key: getattr(self.wanted, key) for key in _LIMITS}
+        new = {key: v for key, v in named.items() if v not in (None, getattr(spec, key))}
+        return attrs.evolve(spec, **new) if new else spec
+
+    @property
+    def shared_checkout(self) -> Path | None:
+        """The checkout that the task works in, unless it has a worktree of its own."""
+        spec = self.spec
+        return None if branch_name(spec) is not None else repository(str(spec.repo)).root
 
     @property
     def changed(self) -> tuple[str, ...]:
@@ -135,19 +174,43 @@ class TaskFolder:
     def __init__(self, spec: TaskSpec, common_dir: Path) -> None:
         self.spec = spec
         self.path = _tasks_in(common_dir) / spec.name.replace("/", "%")
+        self.locks = self.path.parent / ".locks"
 
-    def run_file(self, attempt: int) -> Path:
-        return self.path / f"run-{attempt}.json"
+    def run_file(self, saved: SavedTask) -> Path:
+        return self.path / f"run-{saved.attempt}.json"
 
-    def load(self) -> TaskState:
+    def load(self, known: TaskState | None = None) -> TaskState:
+        """Read what is saved, unless it is still as `known` has it."""
+        stamp = self.spec, self._stamp()
+        if known is not None and known.stamp == stamp:
+            return known
         try:
             saved = _task_file(self.path).load()
-            run = file_of(RunResult, self.run_file(saved.attempt)).load() if saved else None
+            run = None if saved is None else file_of(RunResult, self.run_file(saved)).load()
         except UsageError as error:
             return TaskState(self.spec, damage=error)
+        if saved is not None and saved.earlier is not None:
+            run = as_one_run(saved.earlier, run, reopened=saved.reopened)
         if run is None:
-            return TaskState(self.spec, saved)
-        return TaskState(self.spec, saved, run.result, run.bookmark)
+            return TaskState(self.spec, saved, stamp=stamp)
+        return TaskState(self.spec, saved, run.result, run.bookmark, stamp=stamp)
+
+    def _stamp(self) -> object:
+        try:
+            with os.scandir(self.path) as files:
+                return sorted((f.name, f.inode(), f.stat().st_mtime_ns) for f in files)
+        except OSError:
+            return object()
+
+    def logbook(self, state: TaskState) -> Logbook[RunResult] | None:
+        """Open the task's run for a change. The caller holds the task's lock."""
+        if state.saved is None or state.result is None:
+            return None
+        file = file_of(RunResult, self.run_file(state.saved))
+        run = Saved(state.result, state.bookmark)
+        if state.saved.earlier is not None:
+            file.save(run)  # The runner knows only this one file.
+        return Logbook(run, file)
 
     def save(self, saved: SavedTask) -> None:
         with writing_to(self.path):
@@ -161,8 +224,7 @@ class TaskFolder:
 
     def locked(self, purpose: str = "task") -> AbstractContextManager[None]:
         """Keep other processes away. The lock outlasts `forget`, so it lies beside the folder."""
-        lock = self.path.parent / ".locks" / f"{self.path.name}.{purpose}"
-        return locked(lock, f"this {purpose}")
+        return locked(self.locks / f"{self.path.name}.{purpose}", f"this {purpose}")
 
     def is_followed(self) -> bool:
         """Say whether a process is working on the task now."""
@@ -174,12 +236,17 @@ class TaskFolder:
 
 
 def saved_specs(repo: Path) -> list[TaskSpec]:
-    """Return every task that was started in a repository, oldest first."""
-    files = _tasks_in(repository(repo).common_dir).glob("*/task.json")
-    found = sorted(
-        filter(None, (_task_file(f.parent).load() for f in files)), key=lambda s: s.created_at
-    )
-    return [attrs.evolve(saved.spec, repo=repo) for saved in found]
+    """Return every task that was started in a repository, oldest first, and then the damaged."""
+    found: list[SavedTask] = []
+    damaged = []
+    for file in sorted(_tasks_in(repository(repo).common_dir).glob("[!.]*/task.json")):
+        try:
+            found += filter(None, [_task_file(file.parent).load()])
+        except UsageError:
+            with suppress(UsageError):  # Its folder's name is all that is known of it.
+                damaged.append(TaskSpec(file.parent.name.replace("%", "/"), "(not readable)"))
+    specs = [saved.spec for saved in sorted(found, key=lambda saved: saved.created_at)]
+    return [attrs.evolve(spec, repo=repo) for spec in (*specs, *damaged)]
 
 
 def _tasks_in(common_dir: Path) -> Path:
@@ -188,31 +255,3 @@ def _tasks_in(common_dir: Path) -> Path:
 
 def _task_file(folder: Path) -> SavedFile[SavedTask]:
     return SavedFile(folder / "task.json", SavedTask.from_dict)
-
-
-def _joined(earlier: RunResult, last: RunResult) -> RunResult:
-    changes = last.changes
-    if changes.has_value:
-        before = earlier.changes.get()
-        commits = (*(before.commits if before else ()), *changes.value.commits)
-        changes = Field.inferred(
-            attrs.evolve(changes.value, base=earlier.base, commits=commits),
-            changes.source,
-            changes.observed_at,
-            Reason.PARTIAL if before is None or changes.partial else Reason.DERIVED,
-        )
-    return attrs.evolve(
-        last,
-        started_at=earlier.started_at,
-        seconds=earlier.seconds + last.seconds,
-        cost=total_of([earlier.cost, last.cost]),
-        changes=changes,
-        base=earlier.base,
-    )
-
-
-def total_of(costs: list[Field[float]]) -> Field[float]:
-    """Add up one or more costs. If one is not known whole, the sum is partial."""
-    total = round(sum(cost.value for cost in costs if cost.has_value), 10)
-    reason = Reason.DERIVED if all(cost.get() is not None for cost in costs) else Reason.PARTIAL
-    return Field.inferred(float(total), "session.stats", max(c.observed_at for c in costs), reason)

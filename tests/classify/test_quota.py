@@ -151,7 +151,8 @@ def test_a_status_or_code_alone(status, code, spent, limited):
     [
         ("You've hit your limit · resets 5pm (UTC)", "2026-07-10T17:00Z"),
         ("resets 12am (UTC)", "2026-07-11T00:00Z"),
-        ("resets 8:30pm (Asia/Tokyo)", "2026-07-11T11:30Z"),
+        ("resets 6:30pm (Asia/Tokyo)", "2026-07-11T09:30Z"),
+        ("resets 8:30pm (Asia/Tokyo)", "2026-07-10T12:00Z"),  # It has just passed.
         ("Your limit will reset at 3pm (America/Bogota).", "2026-07-10T20:00Z"),
         ("resets Jul 31, 2am (UTC)", "2026-07-31T02:00Z"),
         ("resets Jul 27 at 4:30am (Asia/Kolkata)", "2026-07-26T23:00Z"),

@@ -260,8 +260,9 @@ def test_a_prompt_that_never_arrived_is_sent_by_the_next_call(gjc, sim, tmp_path
     with pytest.raises(UncertainError):
         gjc.run("Go", save_to=tmp_path / "task.json")
 
+    assert not sim.sessions()[0].row["live"]  # Had it arrived, nothing would keep its limits.
     assert gjc.run("Go", save_to=tmp_path / "task.json").ok
-    assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
+    assert [call.input["text"] for call in sim.sessions()[0].applied("turn.prompt")] == ["Go"]
 
 
 @on(OLDEST, RESIDENT)

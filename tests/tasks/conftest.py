@@ -10,7 +10,7 @@ from gjc_sdk.tasks import TaskQueue, TaskSpec
 @pytest.fixture
 def queue_of(sim, repo):
     """Make a queue of tasks, each given whole or by its name."""
-    allowed = "session.create,turn.prompt,session.close,session.resume,turn.abort"
+    allowed = "session.create,turn.prompt,session.close"
     with ExitStack() as stack:
 
         def make(*tasks, allow=allowed):

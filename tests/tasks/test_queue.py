@@ -10,7 +10,6 @@ import pytest
 
 from gjc_sdk import Answer, ConsentError, UsageError
 from gjc_sdk.tasks import AsyncTaskQueue, Report, TaskSpec
-from gjc_sdk.tasks.attempt import GO_ON
 from gjc_sdk.testing import Turn
 from tests.support.docs import ROOT
 from tests.support.repos import git, make_repo
@@ -57,12 +56,13 @@ def test_a_new_task_runs_and_a_changed_one_is_pointed_out(sim, cli, tasks_file):
 
     cart, taxes = Report.from_dict(ran.json).tasks
     assert (ran.code, prompts(sim)) == (1, ["Do taxes.", "Do cart."])
-    assert (cart.status, taxes.status, taxes.changed) == ("failed", "succeeded", ("prompt",))
-    assert "taxes: It has changed: it was started with another prompt" in ran.err
+    assert (cart.status, taxes.status, taxes.reason) == ("failed", "not_started", "name_taken")
+    assert (taxes.text, "Its prompt was not sent" in taxes.message) == (None, True)
+    assert cli("report", path, "--json").json["tasks"][1]["reason"] == "name_taken"
+    taxes, _ = Report.from_dict(cli("report", "--json").json).tasks
     assert taxes.cost.require() == pytest.approx(1.5)
     assert [commit.subject for commit in taxes.changes.require().commits] == ["List the rules"]
-    assert cli("report", path, "--json").json == ran.json
-    assert "````text\n\\x1b[2J```\n# Owned\n````" in cli("report", path, "--markdown").out
+    assert "````text\n\\x1b[2J```\n# Owned\n````" in cli("report", "--markdown").out
     assert "  | \\x1b[2J```\n  | # Owned" in cli("report").out
 
 
@@ -152,15 +152,15 @@ def test_a_task_that_the_end_of_the_time_kept_from_starting_starts_next_time(sim
     assert (statuses(first), second.ok, prompts(sim)) == (["not_started"], True, ["Do a."])
 
 
-def test_a_spent_quota_stops_the_queue_with_exit_75(sim, cli, tasks_file):
+def test_a_spent_quota_stops_the_queue_with_exit_75_and_the_next_run_goes_on(sim, cli, tasks_file):
     sim.script(Turn(error=SPENT, http_status=429))
     path = tasks_file("a", "b")
 
     ran = cli("run", path, "--parallel", 1, "--json")
 
     assert (ran.code, statuses(Report.from_dict(ran.json))) == (75, ["exhausted", "not_started"])
-    assert cli("run", path).code == 1
-    assert prompts(sim) == ["Do a.", "Do b."]
+    assert cli("run", path, "--parallel", 1).code == 0
+    assert (len(prompts(sim)), len(sim.sessions())) == (3, 2)
 
 
 def test_a_run_that_waits_for_the_quota_has_the_task_go_on_in_its_session(sim, queue_of):
@@ -170,7 +170,8 @@ def test_a_run_that_waits_for_the_quota_has_the_task_go_on_in_its_session(sim, q
     report = queue_of("a", "b").run(parallel=1, wait_for_quota=True)
 
     assert (report.ok, report.stopped_by, report.tasks[0].text) == (True, None, "Finished.")
-    assert prompts(sim) == ["Do a.", GO_ON, "Do b."]
+    first, again, last = prompts(sim)
+    assert (first, "quota had run out" in again, last) == ("Do a.", True, "Do b.")
     assert len(report.tasks[0].changes.require().commits) == 1
     assert [session.row["live"] for session in sim.sessions()] == [False, False]
 

@@ -1,0 +1,106 @@
+"""When a task that has not reached its end gets another turn, and what its agent is then told.
+
+Another turn has a reference of its own, so it is no repeat of an earlier prompt. The agent has the
+session's history, and with it the task.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from gjc_sdk._base.text import quoted
+from gjc_sdk._base.time import now
+from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.classify.judge import PROMPT_DEADLINE
+from gjc_sdk.classify.setbacks import is_passing
+from gjc_sdk.classify.status import Status
+from gjc_sdk.inspect import recipe
+from gjc_sdk.inspect.records import Gate
+from gjc_sdk.operate.answers import Answer
+from gjc_sdk.operate.results import TurnResult
+from gjc_sdk.runner.logbook import Logbook
+from gjc_sdk.runner.phases import Event
+
+INTERRUPTED = "interrupted"
+
+RETRY_PAUSES = (5.0, 30.0, 120.0, 300.0)
+"""The seconds before each new try after a setback. The last is repeated."""
+
+
+class Sequel(NamedTuple):
+    """A task's next turn.
+
+    Attributes:
+        reason: A code for why the task is paused, and `message` the same in words.
+        is_retry: Whether it follows a setback, of which a task rides out only so many.
+    """
+
+    prompt: str
+    reason: str
+    message: str
+    is_retry: bool = False
+
+
+def going_on(reason: str, cause: str, *, is_retry: bool = False) -> Sequel:
+    """Tell the agent to go on. `cause` is a sentence of our own that says what stopped it."""
+    prompt = (
+        f"Your work was broken off. {cause} Look at what is done already, and go on with your "
+        "task. If it is finished, give your final reply again."
+    )
+    return Sequel(prompt, reason, cause, is_retry)
+
+
+def after_interrupt() -> Sequel:
+    return going_on(INTERRUPTED, "The agent was stopped before the task had ended.")
+
+
+def with_answer(gate: Gate, answer: Answer | Mapping[str, Any]) -> Sequel:
+    """Give the answer to a question that GJC no longer holds."""
+    if not isinstance(answer, Answer):
+        said = json.dumps(answer, ensure_ascii=False)
+    else:
+        labels = {str(option.value): option.label for option in gate.options}
+        said = answer.words or "\n".join(labels.get(choice, choice) for choice in answer.choices)
+    asks_back = isinstance(answer, Answer) and answer.kind == "ask_back"
+    prompt = (
+        f"You asked this, and your session was closed while the question waited:\n"
+        f"{quoted(gate.prompt or '')}\n\nThe user {'asks back' if asks_back else 'answered'}:\n"
+        f"{quoted(said or '(none of the options)')}\n\nGo on with your task."
+    )
+    return Sequel(prompt, "answered", "Its question has been answered.")
+
+
+def sequel_to(turn: TurnResult, *, is_lost: bool, may_retry: bool) -> Sequel | None:
+    """Say what follows a turn that is over, if the task need not end with it."""
+    if turn.reason == PROMPT_DEADLINE:
+        return going_on(PROMPT_DEADLINE, "GJC ended the turn at its own limit on time.")
+    if not may_retry:
+        return None
+    if is_lost:
+        return going_on("host_lost", "The session's process ended.", is_retry=True)
+    failure = turn.failure.get()
+    if turn.status is Status.FAILED and failure is not None and is_passing(failure):
+        how = f" (HTTP {failure.status})" if failure.status else ""
+        return going_on("provider_failed", f"The model's provider failed{how}.", is_retry=True)
+    return None
+
+
+def set_aside(log: Logbook[Any], sequel: Sequel) -> None:
+    """Save a task's next turn. The call that has the task, or else the next one, takes it."""
+    setbacks, not_before = log.bookmark.setbacks, None
+    if sequel.is_retry:
+        pause = RETRY_PAUSES[min(setbacks, len(RETRY_PAUSES) - 1)]
+        setbacks, not_before = setbacks + 1, now() + timedelta(seconds=pause)
+    log.mark(next_prompt=sequel.prompt, not_before=not_before, setbacks=setbacks, taken=False)
+    log.move(
+        Event.SET_ASIDE,
+        status=Status.PAUSED,
+        reason=sequel.reason,
+        message=sequel.message,
+        stopped=Field.unknown(recipe.CONTEXT, now(), Reason.NOT_REQUESTED),
+        finished=False,
+        ended_at=None,
+    )
