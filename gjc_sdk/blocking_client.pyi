@@ -10,15 +10,13 @@ from gjc_sdk.client import OutputT
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Scope, Session, Sessions
 from gjc_sdk.errors import CommandError
-from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
 from gjc_sdk.inspect.records import Gate, Job, Phase
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
 from gjc_sdk.operate.answers import Answer, OnQuestion
 from gjc_sdk.operate.consent import Approver
+from gjc_sdk.operate.handle import Handle
 from gjc_sdk.operate.inputs import Images
-from gjc_sdk.operate.outcome import Handle, Outcome
-from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.transport.program import Command, StrPath
 from gjc_sdk.transport.router import TransportName
@@ -145,8 +143,8 @@ class Client(Blocking):
             repos: Further repositories to take in.
         """
     def wait_until(
-        self, session: SessionRef, condition: Condition, *, timeout: float = 600.0
-    ) -> Waited:
+        self, session: SessionRef, condition: gjc_sdk.Condition, *, timeout: float = 600.0
+    ) -> gjc_sdk.Waited:
         """Take snapshots until `condition` holds for one, or the time is up.
 
         A condition that raises `FieldError`, as `require` does, counts as not holding.
@@ -209,15 +207,15 @@ class Client(Blocking):
         """Read what has changed in a session's checkout. `path` narrows `files` to one."""
     def models(
         self, session: SessionRef = None, *, timeout: float | None = None
-    ) -> Field[tuple[Model, ...]]:
+    ) -> Field[tuple[gjc_sdk.Model, ...]]:
         """List the models that GJC knows. The session's own is marked `current`."""
     def skills(
         self, session: SessionRef = None, *, timeout: float | None = None
-    ) -> Field[tuple[Skill, ...]]:
+    ) -> Field[tuple[gjc_sdk.Skill, ...]]:
         """List the skills that `invoke_skill` can start."""
     def queue(
         self, session: SessionRef = None, *, timeout: float | None = None
-    ) -> Field[tuple[QueuedMessage, ...]]:
+    ) -> Field[tuple[gjc_sdk.QueuedMessage, ...]]:
         """List the steering and follow-up messages that wait for the agent."""
     def jobs(
         self, session: SessionRef = None, *, timeout: float | None = None
@@ -244,9 +242,11 @@ class Client(Blocking):
         """Say whether this GJC's `command`, such as `sdk session list`, takes `flag`."""
     def evidence(self, error: CommandError, *, timeout: float | None = None) -> gjc_sdk.Evidence:
         """Get all of a failure's references, fetching those that GJC retained for it."""
-    def status(self, handle: Handle, *, timeout: float | None = None) -> Outcome:
+    def status(self, handle: Handle, *, timeout: float | None = None) -> gjc_sdk.Outcome:
         """Look a prompt up, once."""
-    def wait(self, handle: Handle, *, until_rest: bool = False, timeout: float = 600.0) -> Outcome:
+    def wait(
+        self, handle: Handle, *, until_rest: bool = False, timeout: float = 600.0
+    ) -> gjc_sdk.Outcome:
         """Wait until a prompt's turn ends or asks a question, or the time is up.
 
         Args:
@@ -263,7 +263,7 @@ class Client(Blocking):
         retries: int = 0,
         until_rest: bool = False,
         timeout: float = 600.0,
-    ) -> Outcome:
+    ) -> gjc_sdk.Outcome:
         """Do `send` and then `wait`, within one time.
 
         If the time ends before the turn could be looked at, the status is `running` with the

@@ -1,7 +1,7 @@
 """The face of the library. Each verb sets a deadline and hands over to the layer that does it.
 
-A verb of an add-on imports it when it is called. Its hints spell the add-on's types as
-`gjc_sdk.Diff`, which the package loads when a hint is read.
+A verb of an add-on imports it when it is called. Hints spell the types that load late as
+`gjc_sdk.Diff`, which the package resolves when a hint is read.
 """
 
 from __future__ import annotations
@@ -10,11 +10,10 @@ import math
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Literal
-
-from typing_extensions import TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import gjc_sdk
+from gjc_sdk import operate
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import Deadline, positive
@@ -27,28 +26,28 @@ from gjc_sdk.discover.ignoring import Ignorer
 from gjc_sdk.discover.repository import repositories, repository
 from gjc_sdk.discover.rows import Scope, Session, Sessions, check_scope, narrow
 from gjc_sdk.errors import CommandError, UsageError
-from gjc_sdk.inspect import history, lists, raw, replies, transcript
-from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
+from gjc_sdk.inspect import history, raw, replies, transcript
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
 from gjc_sdk.inspect.records import Job
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
 from gjc_sdk.inspect.transcript import Transcript
-from gjc_sdk.operate import lifecycle, waiting
 from gjc_sdk.operate.answers import OnQuestion
 from gjc_sdk.operate.consent import Approver, checked_approver
-from gjc_sdk.operate.following import Limits
+from gjc_sdk.operate.handle import Handle
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input
-from gjc_sdk.operate.outcome import Handle, Outcome, first_seen
-from gjc_sdk.operate.turns import TurnFollower
 from gjc_sdk.operate.verbs import Verbs
-from gjc_sdk.operate.waiting import Condition, Waited
 from gjc_sdk.operate.writer import Receipt, Writer
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
 from gjc_sdk.transport.router import Router
 from gjc_sdk.transport.router import TransportName as TransportName
 
 T = TypeVar("T")
-OutputT = TypeVar("OutputT", default=Any)
+if TYPE_CHECKING:  # Only a checker needs the default, whose module is slow to load.
+    import typing_extensions
+
+    OutputT = typing_extensions.TypeVar("OutputT", default=Any)
+else:
+    OutputT = TypeVar("OutputT")
 
 NOT_LOOKED_UP = "not_looked_up"
 
@@ -99,11 +98,13 @@ class AsyncClient(Verbs):
             max_reply_bytes=max_reply_bytes,
         )
         idle_timeout = positive("idle_timeout", idle_timeout)
-        self._router = Router(self._program, transport, idle_timeout, Ignorer(self._program.notes))
+        self._router = Router.of(
+            self._program, transport, idle_timeout, Ignorer(self._program.notes)
+        )
         if type(concurrency) is not int or concurrency < 1:
             raise UsageError("invalid_argument", "concurrency must be a whole number, 1 or more.")
-        super().__init__(CommandLine(self._program, transport), timeout)
         self._reader = Reader(self._router, place, concurrency)
+        super().__init__(self._reader.command, timeout)
         self._writer = Writer(self._reader, checked_approver(approver))
 
     @property
@@ -118,6 +119,9 @@ class AsyncClient(Verbs):
         """End every child process that this client started. Sessions run on."""
         await super().aclose()
         await self._router.aclose()
+
+    def _limits(self, *, seen_live: bool = False) -> operate.following.Limits:
+        return operate.following.Limits(look=self._timeout, seen_live=seen_live)
 
     # Finding
 
@@ -186,7 +190,7 @@ class AsyncClient(Verbs):
         )
 
     def _reader_of_many(self) -> Reader:
-        return Reader(self._router.for_many(), self._reader.repo, self._reader.concurrency)
+        return self._reader.over(self._router.for_many())
 
     async def doctor(self, *, timeout: float | None = None) -> gjc_sdk.Diagnosis:
         """Say which GJC this is and which transports work with it."""
@@ -237,14 +241,14 @@ class AsyncClient(Verbs):
         )
 
     async def wait_until(
-        self, session: SessionRef, condition: Condition, *, timeout: float = DEFAULT_WAIT
-    ) -> Waited:
+        self, session: SessionRef, condition: gjc_sdk.Condition, *, timeout: float = DEFAULT_WAIT
+    ) -> gjc_sdk.Waited:
         """Take snapshots until `condition` holds for one, or the time is up.
 
         A condition that raises `FieldError`, as `require` does, counts as not holding.
         """
-        deadline, limits = self._deadline(timeout), Limits(look=self._timeout)
-        return await waiting.wait_until(self._reader, session, condition, deadline, limits)
+        deadline, limits = self._deadline(timeout), self._limits()
+        return await operate.waiting.wait_until(self._reader, session, condition, deadline, limits)
 
     async def watch(
         self,
@@ -346,21 +350,27 @@ class AsyncClient(Verbs):
 
     async def models(
         self, session: SessionRef = None, *, timeout: float | None = None
-    ) -> Field[tuple[Model, ...]]:
+    ) -> Field[tuple[gjc_sdk.Model, ...]]:
         """List the models that GJC knows. The session's own is marked `current`."""
-        return await self._list(session, lists.MODELS, Model, timeout)
+        from gjc_sdk.inspect import lists
+
+        return await self._list(session, lists.MODELS, lists.Model, timeout)
 
     async def skills(
         self, session: SessionRef = None, *, timeout: float | None = None
-    ) -> Field[tuple[Skill, ...]]:
+    ) -> Field[tuple[gjc_sdk.Skill, ...]]:
         """List the skills that `invoke_skill` can start."""
-        return await self._list(session, lists.SKILLS, Skill, timeout)
+        from gjc_sdk.inspect import lists
+
+        return await self._list(session, lists.SKILLS, lists.Skill, timeout)
 
     async def queue(
         self, session: SessionRef = None, *, timeout: float | None = None
-    ) -> Field[tuple[QueuedMessage, ...]]:
+    ) -> Field[tuple[gjc_sdk.QueuedMessage, ...]]:
         """List the steering and follow-up messages that wait for the agent."""
-        return await self._list(session, lists.QUEUE, QueuedMessage, timeout)
+        from gjc_sdk.inspect import lists
+
+        return await self._list(session, lists.QUEUE, lists.QueuedMessage, timeout)
 
     async def jobs(
         self, session: SessionRef = None, *, timeout: float | None = None
@@ -372,6 +382,8 @@ class AsyncClient(Verbs):
     async def _list(
         self, session: SessionRef, query: str, kind: type[T], timeout: float | None
     ) -> Field[tuple[T, ...]]:
+        from gjc_sdk.inspect import lists
+
         return await self._reader.field_of(
             session,
             query,
@@ -418,21 +430,23 @@ class AsyncClient(Verbs):
 
     # Following. The writes themselves are in the table of verbs.
 
-    async def status(self, handle: Handle, *, timeout: float | None = None) -> Outcome:
+    async def status(self, handle: Handle, *, timeout: float | None = None) -> gjc_sdk.Outcome:
         """Look a prompt up, once."""
-        return await TurnFollower(self._reader, handle).status(self._deadline(timeout))
+        return await operate.turns.TurnFollower(self._reader, handle).status(
+            self._deadline(timeout)
+        )
 
     async def wait(
         self, handle: Handle, *, until_rest: bool = False, timeout: float = DEFAULT_WAIT
-    ) -> Outcome:
+    ) -> gjc_sdk.Outcome:
         """Wait until a prompt's turn ends or asks a question, or the time is up.
 
         Args:
             until_rest: Wait on while a goal or a queued message keeps the agent running after
                 the turn. Until it has come to rest, the status is `running`.
         """
-        follower = TurnFollower(self._reader, handle, to_rest=until_rest)
-        return await follower.wait(self._deadline(timeout), Limits(look=self._timeout))
+        follower = operate.turns.TurnFollower(self._reader, handle, to_rest=until_rest)
+        return await follower.wait(self._deadline(timeout), self._limits())
 
     async def send_and_wait(
         self,
@@ -444,7 +458,7 @@ class AsyncClient(Verbs):
         retries: int = 0,
         until_rest: bool = False,
         timeout: float = DEFAULT_WAIT,
-    ) -> Outcome:
+    ) -> gjc_sdk.Outcome:
         """Do `send` and then `wait`, within one time.
 
         If the time ends before the turn could be looked at, the status is `running` with the
@@ -455,13 +469,13 @@ class AsyncClient(Verbs):
             session, prompt, images=images, op_ref=op_ref, retries=retries, timeout=timeout
         )
         if not deadline.expired:
-            follower = TurnFollower(self._reader, handle, to_rest=until_rest)
+            follower = operate.turns.TurnFollower(self._reader, handle, to_rest=until_rest)
             with after_sending(handle.session_id, handle.op_ref, "applied"):
-                outcome = await follower.wait(deadline, Limits(look=self._timeout, seen_live=True))
+                outcome = await follower.wait(deadline, self._limits(seen_live=True))
             if (outcome.status, outcome.reason) != (Status.UNKNOWN, "timeout"):
                 return outcome
         message = "GJC accepted the prompt. No time was left to see how its turn stands."
-        return first_seen(handle, Facts(delay=NOT_LOOKED_UP, note=message)).result
+        return operate.outcome.first_seen(handle, Facts(delay=NOT_LOOKED_UP, note=message)).result
 
     async def stream(
         self,
@@ -494,7 +508,7 @@ class AsyncClient(Verbs):
         input, deadline = prompt_input(prompt, images), self._deadline(timeout)
         async with LiveTurn(self._writer) as turn:
             handle = await turn.send(session, input, op_ref, deadline)
-            steps = turn.follow(handle, deadline, Limits(look=self._timeout), to_rest=until_rest)
+            steps = turn.follow(handle, deadline, self._limits(), to_rest=until_rest)
             with after_sending(handle.session_id, handle.op_ref, "applied"):
                 async with aclosing(steps):
                     async for update in steps:
@@ -517,7 +531,7 @@ class AsyncClient(Verbs):
 
         self._deadline(timeout)
         tail = Tail(self._writer, session, until_rest)
-        steps = tail.follow(Deadline(timeout or math.inf), Limits(look=self._timeout))
+        steps = tail.follow(Deadline(timeout or math.inf), self._limits())
         async with aclosing(steps):
             async for update in steps:
                 yield update
@@ -622,4 +636,6 @@ class AsyncClient(Verbs):
         If GJC finds nothing, `applied` is `unknown`: that does not prove that nothing was made.
         """
         deadline = self._deadline(timeout)
-        return await lifecycle.look_up_create(self._writer, op_ref, worktree, model, deadline)
+        return await operate.lifecycle.look_up_create(
+            self._writer, op_ref, worktree, model, deadline
+        )

@@ -53,7 +53,7 @@ def names_for(module):
             yield from (f"from {node.module} import {alias.name}\n" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield f"{ast.unparse(node)}\n"
-    for node in tree.body:
+    for node in (n for top in tree.body for n in (top.body if isinstance(top, ast.If) else [top])):
         for target in node.targets if isinstance(node, ast.Assign) else ():
             yield f"from {module.__name__} import {ast.unparse(target)}\n"
 

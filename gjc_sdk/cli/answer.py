@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from gjc_sdk._base.clients import twin_of
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
+    approver_given,
     file_option,
     free_text,
     parse_json,
@@ -27,6 +27,7 @@ from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Answer, response_for
 from gjc_sdk.operate.choosing import chosen, gate_meant, is_number, typed_answer
+from gjc_sdk.operate.consent import need_approver
 from gjc_sdk.operate.controls import ANSWER
 
 
@@ -76,7 +77,7 @@ def answer(
     if file is not None and not (text or ask_back or raw):
         raise click.UsageError("--file goes with --text, --ask-back or --raw.")
     if not forms:  # Nobody should type an answer that cannot be sent.
-        twin_of(gjc)._writer.need_approver(ANSWER)
+        need_approver(approver_given(), ANSWER)
     # The library sends an answer to a whole `Gate` only while it is still that very question.
     question: Gate | str
     if gate is None or not forms or any(map(is_number, choose)):

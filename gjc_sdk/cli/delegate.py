@@ -20,6 +20,7 @@ from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output, exit_for
 from gjc_sdk.cli.views import delegation as view
 from gjc_sdk.cli.views.texts import how_to_answer
+from gjc_sdk.discover.commands import command_line
 from gjc_sdk.discover.repository import git_root
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.records import Gate
@@ -27,7 +28,6 @@ from gjc_sdk.operate.answers import Answer
 from gjc_sdk.operate.choosing import typed_answer
 from gjc_sdk.operate.consent import AllowList, Approver
 from gjc_sdk.operate.inputs import checked_text, reference
-from gjc_sdk.transport.program import command_line
 
 if TYPE_CHECKING:
     from gjc_sdk.coordinator import Coordinator, Delegation
@@ -87,7 +87,7 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
                 **given,
             )
         # Only now, since a command that is saved in the file must work from any directory.
-        options.leave_out_defaults()
+        command_line(gjc).defaults = options.shell_defaults()
         out.show(result, lambda _: view.delegation(result, command_line(gjc), given["max_cost"]))
         return exit_for(result.status)
 

@@ -29,13 +29,14 @@ from gjc_sdk.cli import completion
 from gjc_sdk.cli.config import KEYS, Settings, Span, read_settings
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.output import Output
+from gjc_sdk.discover.commands import CommandLine, command_line
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import git_root, locate
 from gjc_sdk.doctor import Setting
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.operate.consent import AllowList, TypedChallenge
+from gjc_sdk.operate.consent import AllowList, Approver, TypedChallenge
 from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
-from gjc_sdk.transport.program import CommandLine
+from gjc_sdk.transport.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]
@@ -245,14 +246,27 @@ def connection(options: dict[str, Any]) -> dict[str, Any]:
 
 def connector(options: dict[str, Any]) -> Callable[[Path], Client]:
     """Take the connection and the approver out of a command's options, and make clients by them."""
-    leave_out_defaults()
     flag = settings_of(click.get_current_context()).given.get("timeout")
     timeout, approver = flag.value if flag else call_timeout(), options.pop("approver", None)
-    return functools.partial(Client, timeout=timeout, approver=approver, **connection(options))
+    settings, defaults = connection(options), shell_defaults()
+
+    def connect(repo: Path) -> Client:
+        gjc = Client(repo, timeout=timeout, approver=approver, **settings)
+        command_line(gjc).defaults = defaults
+        return gjc
+
+    return connect
 
 
-def leave_out_defaults(repo: Path | None = None) -> None:
-    """Have the commands that we print for a person leave out what their shell already gives.
+def command_line_in(repo: str) -> CommandLine:
+    """Spell a person's commands for a repository, by the running command's `connection_options`."""
+    given = click.get_current_context().params
+    program = Program(given["program"], cwd=Path(repo), agent_dir=given["agent_dir"])
+    return CommandLine(program, given["transport"], shell_defaults())
+
+
+def shell_defaults(repo: Path | None = None) -> dict[str, Any]:
+    """Return what a person's shell already gives, and the commands that we print can leave out.
 
     Args:
         repo: The repository that they need not name. By default it is the one that we are in.
@@ -260,18 +274,15 @@ def leave_out_defaults(repo: Path | None = None) -> None:
     context = click.get_current_context()
     root = context.find_root()
     if context.resilient_parsing or context.obj.as_json:
-        return
+        return {}
     if root.invoked_subcommand in _READ_ELSEWHERE:
-        return
+        return {}
     standing = settings_of(context).standing
     defaults = {key.replace("-", "_"): setting.value for key, setting in standing.items()}
     if "gjc" in defaults:
         defaults["gjc"] = Path(shutil.which(defaults["gjc"]) or defaults["gjc"]).absolute()
     place = locate(".")
-    CommandLine.defaults = defaults | {
-        "repo": repo or (place.root if place and place.in_git else None)
-    }
-    root.call_on_close(lambda: setattr(CommandLine, "defaults", {}))
+    return defaults | {"repo": repo or (place.root if place and place.in_git else None)}
 
 
 @contextmanager
@@ -332,12 +343,18 @@ def with_consent(command: Callback) -> Callback:
     def run(*args: Any, allow: tuple[str, ...], ask: bool, **options: Any) -> int | None:
         if allow and ask:
             raise click.UsageError("Give --allow or --ask, not both.")
-        if ask:
-            return command(*args, approver=TypedChallenge(), **options)
-        names = allow or _standing_consent(click.get_current_context())
-        return command(*args, approver=AllowList(*names) if names else None, **options)
+        return command(*args, approver=approver_given(), **options)
 
     return run
+
+
+def approver_given() -> Approver | None:
+    """Return the approver that the options of `with_consent` ask for."""
+    context = click.get_current_context()
+    if context.params["ask"]:
+        return TypedChallenge()
+    names = context.params["allow"] or _standing_consent(context)
+    return AllowList(*names) if names else None
 
 
 def _standing_consent(context: click.Context) -> tuple[str, ...]:

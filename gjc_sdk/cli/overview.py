@@ -23,17 +23,17 @@ from gjc_sdk.cli.options import (
     connection_options,
     connector,
     here,
-    leave_out_defaults,
     repos_option,
     seconds,
+    shell_defaults,
     with_output,
 )
 from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views.overview import OverviewView
+from gjc_sdk.discover.commands import CommandLine, command_line
 from gjc_sdk.discover.rows import Scope
 from gjc_sdk.errors import GjcError
 from gjc_sdk.overview import Overview
-from gjc_sdk.transport.program import CommandLine, command_line
 
 Look = Callable[[Overview | None], Overview]
 
@@ -52,7 +52,7 @@ def _looking(
 ) -> Iterator[tuple[Look, CommandLine]]:
     with connector(options)(repos[0] if repos else here()) as gjc:
         if len(repos) != 1:  # The commands that we print then find an @name anywhere.
-            leave_out_defaults(gjc.repo)
+            command_line(gjc).defaults = shell_defaults(gjc.repo)
 
         def look(previous: Overview | None) -> Overview:
             scope: Scope = "repo" if repos else "all"

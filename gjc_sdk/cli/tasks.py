@@ -23,7 +23,6 @@ from gjc_sdk.cli.options import (
     connection_options,
     free_text,
     here,
-    leave_out_defaults,
     repo_option,
     with_consent,
     with_output,
@@ -66,7 +65,6 @@ def _with_queue(command: Callback) -> Callback:
     @connection_options
     @functools.wraps(command)
     def run(*args: Any, **options: Any) -> int | None:
-        leave_out_defaults()
         settings = connection(options)
         queue_of = functools.partial(
             TaskQueue, repo=options["repo"], timeout=call_timeout(), **settings

@@ -30,6 +30,7 @@ from gjc_sdk.coordinator.server import Server, checked_id, short_name
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
 from gjc_sdk.coordinator.writes import Mutator
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.discover.repository import repository
 from gjc_sdk.errors import UsageError
 from gjc_sdk.inspect.records import Gate
@@ -39,7 +40,7 @@ from gjc_sdk.operate.following import Limits
 from gjc_sdk.operate.inputs import checked_text, reference
 from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.runner.way import Cap
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, CommandLine, Program, StrPath
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
 
 SessionRef = str | SessionStatus | Receipt | TurnHandle | CoordinatorTurn
 TurnRef = str | TurnHandle | CoordinatorTurn

@@ -28,7 +28,8 @@ from gjc_sdk.errors import GjcError, SelectionError
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.replies import LAST_REPLY, goes_on_from, read_last_reply
-from gjc_sdk.operate.outcome import Handle, Outcome, reference_to
+from gjc_sdk.operate.handle import Handle, reference_to
+from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.operate.results import Seen
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, Program
 from gjc_sdk.transport.router import Router
@@ -52,7 +53,7 @@ class Hosts:
     """Reads the Coordinator's sessions as a `Client` would."""
 
     def __init__(self, program: Program, repo: Place) -> None:
-        router = Router(program, "auto", _IDLE_SECONDS, Ignorer(program.notes))
+        router = Router.of(program, "auto", _IDLE_SECONDS, Ignorer(program.notes))
         self._reader = Reader(router, repo, 1)
 
     async def aclose(self) -> None:

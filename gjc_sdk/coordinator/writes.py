@@ -21,10 +21,10 @@ from gjc_sdk.coordinator.refusals import (
 )
 from gjc_sdk.coordinator.server import Server, full_name, present
 from gjc_sdk.coordinator.settings import Settings
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.errors import GjcError, UncertainError
 from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
 from gjc_sdk.operate.writer import Receipt, Writer, before_sending, write_once
-from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.stream import check_size
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 
 import attrs
 
@@ -13,11 +13,11 @@ from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import stale_reason
 from gjc_sdk.discover import names, presence, terminals
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, Sessions, decode_rows, host_of, narrow
 from gjc_sdk.discover.selection import candidates, incomplete, select
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.transport.program import CommandLine
 from gjc_sdk.transport.router import Router
 
 _TITLE_SECONDS = 2.0
@@ -53,11 +53,17 @@ def id_of(session: SessionRef) -> str | None:
 class Directory:
     """The broker's index, seen from one repository."""
 
-    def __init__(self, router: Router, repo: Place, concurrency: int) -> None:
+    def __init__(
+        self, router: Router, repo: Place, concurrency: int, command: CommandLine | None = None
+    ) -> None:
         self.router = router
         self.repo = repo
         self.concurrency = concurrency
-        self.command = CommandLine(router.program, router.name)
+        self.command = command or CommandLine(router.program, router.name)
+
+    def over(self, router: Router) -> Self:
+        """Return one of the same client and repository whose calls take another router."""
+        return type(self)(router, self.repo, self.concurrency, self.command)
 
     async def everything(
         self, deadline: Deadline, *also: Place, wanted: str | None = None

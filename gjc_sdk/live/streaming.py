@@ -35,7 +35,8 @@ from gjc_sdk.inspect.transcript import Entry, read_entries
 from gjc_sdk.live.updates import AnyUpdate, Updates
 from gjc_sdk.operate import prompts
 from gjc_sdk.operate.following import Alarm, Limits, Look, Sight, Verdict, follow, to_the_end
-from gjc_sdk.operate.outcome import STATUS, Handle, Outcome
+from gjc_sdk.operate.handle import Handle
+from gjc_sdk.operate.outcome import STATUS, Outcome
 from gjc_sdk.operate.results import Seen, cost_since
 from gjc_sdk.operate.turns import ALL_SIGNS, Pushed, TurnFollower
 from gjc_sdk.operate.waiting import for_host, signs_in

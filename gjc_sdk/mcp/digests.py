@@ -9,6 +9,7 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import ABSENT, to_plain
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk.classify.field import Field, Reason, items_of
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.errors import UsageError
 from gjc_sdk.git.diff import Diff, FileDiff
 from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, Progress, ToolCall
@@ -18,7 +19,6 @@ from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, clipped, shortened, sp
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.overview import Overview, OverviewRow
-from gjc_sdk.transport.program import CommandLine
 
 # The rest of a snapshot is the broker's bookkeeping, which tells a model nothing.
 _FIELDS = (

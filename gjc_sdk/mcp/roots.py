@@ -12,11 +12,12 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.discover import names
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.discover.repository import locate, repository
 from gjc_sdk.discover.selection import candidates, incomplete
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
 from gjc_sdk.overview import Overview
-from gjc_sdk.transport.program import CommandLine, Program, StrPath
+from gjc_sdk.transport.program import Program, StrPath
 from gjc_sdk.transport.router import TransportName
 
 

@@ -17,7 +17,7 @@ from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, spell
 from gjc_sdk.mcp.catalogue import MAX_WAIT, READ_TOOLS, write_tools
 from gjc_sdk.mcp.ledger import Ledger
 from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
-from gjc_sdk.operate.outcome import Handle
+from gjc_sdk.operate.handle import Handle
 from gjc_sdk.transport.program import MAX_REPLY_BYTES, StrPath
 from gjc_sdk.watch import ContextStore
 from gjc_sdk.watch.memory import default_state_dir

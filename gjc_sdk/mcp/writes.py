@@ -34,8 +34,8 @@ from gjc_sdk.mcp.digests import labelled
 from gjc_sdk.mcp.ledger import IN_PROGRESS, Ledger, Slot, WriteRecord
 from gjc_sdk.mcp.roots import Roots
 from gjc_sdk.operate.consent import WriteRequest
+from gjc_sdk.operate.handle import Handle
 from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.outcome import Handle
 from gjc_sdk.operate.writer import Receipt
 
 _APPROVE: ContextVar[Callable[[WriteRequest], Awaitable[bool]]] = ContextVar("approve")

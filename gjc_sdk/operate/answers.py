@@ -10,10 +10,10 @@ import attrs
 from gjc_sdk._base.json import copy_of
 from gjc_sdk._base.records import Argument
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.errors import ProtocolError, UsageError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.inputs import checked_text
-from gjc_sdk.transport.program import CommandLine
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

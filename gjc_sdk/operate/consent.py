@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import select
@@ -50,6 +49,8 @@ class WriteRequest:
     def digest(self) -> str:
         """Sixteen hex digits that change with the session, the operation and the input."""
         payload = json.dumps([self.session_id, self.operation, self.input], sort_keys=True)
+        import hashlib  # It loads OpenSSL, and only a write needs it.
+
         return hashlib.sha256(payload.encode()).hexdigest()[:16]
 
 

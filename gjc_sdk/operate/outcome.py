@@ -2,71 +2,26 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import attrs
 
 from gjc_sdk._base.json import JsonObject, object_at
-from gjc_sdk._base.records import Document, wire
+from gjc_sdk._base.records import wire
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, unread
 from gjc_sdk.classify.judge import Facts
 from gjc_sdk.classify.status import Status
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.inputs import reference
+from gjc_sdk.operate.handle import Handle
 from gjc_sdk.operate.results import Seen, TurnResult
 
 STATUS = "turn.prompt_status"
-SKILL_PREFIX = "skill:"
-"""Marks the reference of a skill's turn, which GJC keeps apart from those of prompts."""
 
 # The prompt and the start of its turn are stamped one after the other, in either order.
 _STAMPING = timedelta(milliseconds=250)
-_BY_IDS = re.compile(r"turn:(?P<commandId>[\w-]{1,60}):(?P<turnId>[\w-]{1,60})", re.ASCII)
-
-
-def _plain_reference(op_ref: str | None) -> str:
-    return str(reference(op_ref))
-
-
-def reference_to(ids: Mapping[str, Any]) -> str | None:
-    """Make a reference out of the host's own ids, for a turn that could be given none."""
-    made = f"turn:{ids.get('commandId')}:{ids.get('turnId')}"
-    return made if ids.get("commandId") and ids.get("turnId") and ids_in(made) else None
-
-
-def ids_in(op_ref: str) -> dict[str, str] | None:
-    found = _BY_IDS.fullmatch(op_ref)
-    return found.groupdict() if found else None
-
-
-@attrs.frozen
-class Handle(Document):
-    """Names one prompt. It can be stored, and works from any process while the host lives.
-
-    Attributes:
-        session_id: The session that the prompt is for.
-        op_ref: The prompt's reference.
-    """
-
-    schema: ClassVar[str] = "gjc-sdk.handle"
-
-    session_id: str
-    op_ref: str = attrs.field(converter=_plain_reference)
-
-    @classmethod
-    def __get_pydantic_core_schema__(cls, _source: object, _handler: object) -> JsonObject:
-        """Let a tool that is made from `wait` or `status` take a handle as its two texts."""
-        text = {"type": "typed-dict-field", "schema": {"type": "str"}}
-        return {
-            "type": "function-after",
-            "function": {"type": "no-info", "function": lambda given: cls(**given)},
-            "schema": {"type": "typed-dict", "fields": {"session_id": text, "op_ref": text}},
-        }
 
 
 def outcome_from_version_1(outcome: JsonObject) -> JsonObject:

@@ -16,8 +16,9 @@ from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.transcript import read_entries
+from gjc_sdk.operate.handle import Handle
 from gjc_sdk.operate.inputs import NewReference, reference
-from gjc_sdk.operate.outcome import Handle, PromptRecord
+from gjc_sdk.operate.outcome import PromptRecord
 from gjc_sdk.operate.turns import read_record
 from gjc_sdk.operate.writer import Writer, before_sending, write_once
 from gjc_sdk.transport.envelope import malformed

@@ -28,16 +28,9 @@ from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.replies import Replies, goes_on_from, read_replies, replies_in
 from gjc_sdk.inspect.transcript import Entry
 from gjc_sdk.operate.following import Limits, Look, Progress, Sight, Verdict, follow, to_the_end
+from gjc_sdk.operate.handle import SKILL_PREFIX, Handle, ids_in
 from gjc_sdk.operate.meter import Meter
-from gjc_sdk.operate.outcome import (
-    SKILL_PREFIX,
-    STATUS,
-    Handle,
-    Outcome,
-    PromptRecord,
-    first_seen,
-    ids_in,
-)
+from gjc_sdk.operate.outcome import STATUS, Outcome, PromptRecord, first_seen
 from gjc_sdk.operate.results import Seen
 from gjc_sdk.operate.waiting import for_host, signs_in, unchanged_since
 from gjc_sdk.transport.envelope import malformed

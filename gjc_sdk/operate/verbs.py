@@ -24,8 +24,8 @@ from gjc_sdk.operate import controls, lifecycle, models, prompts
 from gjc_sdk.operate.answers import Answer, approving
 from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.controls import ReadBack, shows
+from gjc_sdk.operate.handle import SKILL_PREFIX, Handle
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
-from gjc_sdk.operate.outcome import SKILL_PREFIX, Handle
 from gjc_sdk.operate.writer import Receipt, Writer, before_sending
 
 F = TypeVar("F", bound=Callable[..., Any])

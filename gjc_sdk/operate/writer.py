@@ -25,7 +25,7 @@ from gjc_sdk.operate.consent import (
     need_approver,
     obtain,
 )
-from gjc_sdk.operate.outcome import Handle, ids_in
+from gjc_sdk.operate.handle import Handle, ids_in
 
 T = TypeVar("T")
 
@@ -97,10 +97,7 @@ class Writer:
 
     def for_one(self) -> Writer:
         """Return a writer of the same client whose router can be given a stream of its own."""
-        reader = self.reader
-        return Writer(
-            Reader(reader.router.for_one(), reader.repo, reader.concurrency), self.approver
-        )
+        return Writer(self.reader.over(self.router.for_one()), self.approver)
 
     async def select(
         self,

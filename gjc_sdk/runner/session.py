@@ -32,8 +32,9 @@ from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.operate import controls, lifecycle, models
 from gjc_sdk.operate.answers import Reply
 from gjc_sdk.operate.following import Alarm, Limits
+from gjc_sdk.operate.handle import Handle
 from gjc_sdk.operate.inputs import NewReference, prompt_input, reference
-from gjc_sdk.operate.outcome import Handle, Outcome
+from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.operate.results import Seen
 from gjc_sdk.operate.turns import read_record
 from gjc_sdk.operate.writer import Writer, before_sending

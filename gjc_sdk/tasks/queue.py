@@ -17,6 +17,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import now, positive
 from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
+from gjc_sdk.discover.commands import command_line
 from gjc_sdk.discover.repository import git_root, locate, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.changes import check_version
@@ -28,7 +29,7 @@ from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, repo
 from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, StrPath, command_line
+from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, StrPath
 from gjc_sdk.transport.router import TransportName
 
 DEFAULT_PARALLEL = 3

@@ -15,6 +15,7 @@ from gjc_sdk._base.text import fenced, printable
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.classify.status import STOPPED_BY_US, Status
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.git.changes import GitChanges
@@ -26,7 +27,6 @@ from gjc_sdk.runner.budget import passed_by, total_of
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState
-from gjc_sdk.transport.program import CommandLine
 
 StoppedBy = Literal["quota", "max_total_cost", "timeout", "provider"]
 

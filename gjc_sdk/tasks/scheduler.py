@@ -33,6 +33,7 @@ from gjc_sdk._base.time import now, uninterrupted
 from gjc_sdk.classify.judge import Judgement
 from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
+from gjc_sdk.discover.commands import command_line
 from gjc_sdk.errors import CommandError, DeadlineError, GjcError, ProtocolError, SetupError
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.operate.answers import Reply
@@ -41,7 +42,6 @@ from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import QueueTerms, attempt, halt
 from gjc_sdk.tasks.report import STARTING, STOPPED_BY, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.store import TaskFolder, TaskState
-from gjc_sdk.transport.program import command_line
 
 OnChange = Callable[[TaskReport], object]
 """Is told of a task whenever its status, its cost or its questions change."""

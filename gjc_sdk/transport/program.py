@@ -1,4 +1,4 @@
-"""Which `gjc` to run and in what surroundings, and the commands that reach the same one."""
+"""Which `gjc` to run and in what surroundings."""
 
 from __future__ import annotations
 
@@ -9,14 +9,10 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, ClassVar
 
-import attrs
-
-from gjc_sdk._base.clients import twin_of
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.paths import program_path, user_path
 from gjc_sdk._base.text import excerpt, printable
@@ -106,16 +102,11 @@ class Program:
             raise self.missing("it was not found, or is not executable")
         return [str(Path(found).absolute()), *self._command[1:], *arguments]
 
-    def settings(self) -> dict[str, str]:
-        """Return the options by which a `gjc-sdk` command, run anywhere, reaches this GJC."""
-        settings = {"repo": str(self.cwd)}
+    @property
+    def path(self) -> Path | None:
+        """The file that is run, unless it is missing or takes arguments before GJC's own."""
         found = shutil.which(self._command[0])
-        # `--gjc` takes one path, so a longer argv prefix cannot be spelled.
-        if len(self._command) == 1 and found:
-            settings["gjc"] = str(Path(found).absolute())
-        if self.agent_dir is not None:
-            settings["agent_dir"] = str(self.agent_dir)
-        return settings
+        return Path(found).absolute() if found and len(self._command) == 1 else None
 
     def environment(self, *, start_broker: bool = False) -> dict[str, str]:
         env = dict(os.environ)
@@ -240,43 +231,3 @@ class Program:
                 raise await self.not_understood(
                     verb, error, lambda d: d.has_cli if is_session else d.has_help, deadline
                 ) from None
-
-
-@attrs.frozen
-class CommandLine:
-    """Spells, for a shell, a command that reaches this very GJC.
-
-    Attributes:
-        defaults: What the user's next command will assume, by option, and so need not be told.
-            The library assumes nothing, so its commands work from any directory.
-    """
-
-    defaults: ClassVar[Mapping[str, Any]] = {}
-
-    program: Program
-    transport: str | None = None
-
-    def __call__(self, name: str, *arguments: str, flags: Sequence[str] = ()) -> str:
-        settings = {**self.program.settings(), "transport": self.transport}
-        assumed = {"gjc": shutil.which("gjc"), "transport": "auto"}
-        assumed |= {key: str(value) for key, value in self.defaults.items() if value is not None}
-        options = [
-            word
-            for key, value in settings.items()
-            if value is not None and value != assumed.get(key)
-            for word in (f"--{key.replace('_', '-')}", value)
-        ]
-        options += flags
-        if "--allow" in options:
-            at = options.index("--allow")
-            if {*options[at + 1].split(",")} <= {*(self.defaults.get("allow") or ())}:
-                del options[at : at + 2]
-        looks_like_flag = any(argument.startswith("-") for argument in arguments)
-        words = [*options, "--", *arguments] if looks_like_flag else [*arguments, *options]
-        return shlex.join(["gjc-sdk", *name.split(), *words])
-
-
-def command_line(client: object) -> CommandLine:
-    """Return how a client, async or blocking, spells the commands that reach its GJC."""
-    found: CommandLine = twin_of(client)._command_line
-    return found

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import copy
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from gjc_sdk._base.json import JsonObject
-from gjc_sdk._base.time import Deadline, uninterrupted
-from gjc_sdk.errors import CommandError, DeadlineError, GjcError, SetupError, UsageError
+from gjc_sdk._base.time import Deadline
+from gjc_sdk.errors import DeadlineError, GjcError
 from gjc_sdk.transport.base import Rows, Target, Transport
 from gjc_sdk.transport.cli import CliTransport
 from gjc_sdk.transport.program import Program
 from gjc_sdk.transport.resident import ResidentTransport
 from gjc_sdk.transport.stream import OnFrame, Stream
+from gjc_sdk.transport.ways import TransportName as TransportName
+from gjc_sdk.transport.ways import Ways
 
 T = TypeVar("T")
 
-TransportName = Literal["auto", "cli", "resident"]
 BeforeContact = Callable[[str, Deadline], Awaitable[None]]
 
 ANSWER_SECONDS = 12.0
@@ -34,77 +33,63 @@ _SLOW_READS = {"models.list/current": 40.0}
 
 
 class Router:
-    """One client's ways to GJC.
-
-    A named transport is kept for every call that it can make. `auto` starts with `cli`, and
-    moves to `resident` for good if this GJC has no `cli` that we can speak. It moves only on a
-    listing or on the version, and so never in the middle of a write.
+    """Sends each call over a session's stream if it has one, and else by the client's transport.
 
     Attributes:
-        name: What the caller asked for.
         before_contact: Given a session's directory before the session is contacted, since even
             a read makes its host write there.
-        way: The transport that calls take now.
         stream: An attachment that this router's calls for its session take, while it lasts.
-        owners: By session, the attachment that sent its running turn, and so can stop it.
+        owners: By session, the client's attachment that sent its running turn, and so can stop it.
     """
 
     def __init__(
         self,
+        ways: Ways,
+        before_contact: BeforeContact,
+        owners: dict[str, Stream],
+        attached: WeakSet[Stream],
+        stream: Stream | None = None,
+    ) -> None:
+        self._ways = ways
+        self.program, self.name = ways.program, ways.name
+        self.cli, self.resident = ways.cli, ways.resident
+        self.before_contact = before_contact
+        self.owners = owners
+        self._attached = attached
+        self.stream = stream
+
+    @classmethod
+    def of(
+        cls,
         program: Program,
         name: TransportName,
         idle_timeout: float,
         before_contact: BeforeContact,
-    ) -> None:
-        if name not in get_args(TransportName):
-            raise UsageError("invalid_argument", "transport must be auto, cli or resident.")
-        self.program = program
-        self.name = name
-        self.before_contact = before_contact
-        self.cli = CliTransport(program)
-        self.resident = ResidentTransport(program, idle_timeout)
-        self.way: Transport = self.resident if name == "resident" else self.cli
-        self._other: Transport | None = self.resident if name == "auto" else None
-        self._listing_seconds = 0.0
-        self.stream: Stream | None = None
-        self.owners: dict[str, Stream] = {}
-        self._attached: WeakSet[Stream] = WeakSet()
+    ) -> Router:
+        """Make a client's first router, which is the one to close."""
+        ways = Ways(program, name, CliTransport(program), ResidentTransport(program, idle_timeout))
+        return cls(ways, before_contact, {}, WeakSet())
 
-    def for_one(self) -> Self:
-        """Return a router of the same client that can be given a `stream` of its own."""
-        return copy.copy(self)
+    def for_one(self, stream: Stream | None = None) -> Router:
+        """Return a router of the same client that has a `stream` of its own."""
+        return Router(self._ways, self.before_contact, self.owners, self._attached, stream)
 
-    def for_many(self) -> Self:
-        """Return the router for reading many sessions at once, where `auto` prefers `resident`."""
-        router = copy.copy(self)
-        if self._other is not None:
-            router.way, router._other = self.resident, self.cli
-        return router
+    def for_many(self) -> Router:
+        """Return a router of the same client for reading many sessions at once."""
+        return Router(self._ways.for_many(), self.before_contact, self.owners, self._attached)
+
+    @property
+    def way(self) -> Transport:
+        return self._ways.way
 
     async def settled(self, deadline: Deadline) -> Transport:
-        """Return the way for a call that no listing went before."""
-        if not (await self.program.dialect(deadline)).has_cli and self.name == "auto":
-            self.way, self._other = self.resident, None
-        return self.way
+        return await self._ways.settled(deadline)
 
     async def rows(self, deadline: Deadline) -> Rows:
-        """List the sessions. The first listing also finds out which way works."""
-        started = time.monotonic()
-        if self.name != "cli":
-            self.program.ask_version()
-        way, other = self.way, self._other
-        try:
-            rows = await (way.rows(deadline) if other is None else self._trying(way, deadline))
-        except GjcError as error:
-            if other is None or not await self._cannot_work(way, error, deadline):
-                raise
-            rows = None
-        if rows is None:
-            assert other is not None
-            rows = await other.rows(deadline)
-            self.way, self._other = other, None
-        self._listing_seconds = time.monotonic() - started
-        return rows
+        return await self._ways.rows(deadline)
+
+    def allowing_for_load(self, seconds: float) -> float:
+        return self._ways.allowing_for_load(seconds)
 
     async def query(
         self,
@@ -131,10 +116,6 @@ class Router:
     def stream_to(self, target: Target) -> Stream | None:
         stream = self.stream
         return stream if stream and stream.usable and stream.session_id == target.id else None
-
-    def allowing_for_load(self, seconds: float) -> float:
-        """Stretch a host's time to answer. Where even a listing is slow, the machine is."""
-        return max(seconds, 3 * self._listing_seconds)
 
     async def answered(
         self, verb: str, read: Callable[[Deadline], Awaitable[T]], deadline: Deadline
@@ -166,27 +147,3 @@ class Router:
         await asyncio.gather(*(stream.aclose() for stream in self._attached))
         await self.resident.aclose()
         await self.program.aclose()
-
-    async def _trying(self, way: Transport, deadline: Deadline) -> Rows | None:
-        """List while the version is read, and give up as soon as that rules this way out."""
-        if way is not self.cli:
-            return await way.rows(deadline)
-        if not self.program.dialect_so_far.has_cli:
-            return None
-        listing = asyncio.create_task(way.rows(deadline))
-        try:
-            both: list[asyncio.Task[Any]] = [listing, self.program.ask_version()]
-            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
-            return await listing if self.program.dialect_so_far.has_cli else None
-        finally:
-            listing.cancel()
-            await uninterrupted(asyncio.gather(listing, return_exceptions=True))
-
-    async def _cannot_work(self, way: Transport, error: GjcError, deadline: Deadline) -> bool:
-        if error.code == "gjc_missing" or isinstance(error, DeadlineError | UsageError):
-            return False
-        has_cli = (await self.program.dialect(deadline)).has_cli
-        if way is self.cli:
-            return isinstance(error, SetupError) or not has_cli
-        # A refusal shows that the adapter runs.
-        return has_cli and (not isinstance(error, CommandError) or error.code == "internal")

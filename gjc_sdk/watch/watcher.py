@@ -8,7 +8,6 @@ still being read when the next look begins, that look's listing serves for those
 from __future__ import annotations
 
 import asyncio
-import copy
 import functools
 import logging
 import os
@@ -245,9 +244,9 @@ class Watcher:
             self._reads[row.id] = _Reading(reader, task)
 
     def _reader_of(self, row: Session, concurrency: int) -> SessionReader:
-        router, observer = self._reader.router.for_one(), self._observers.get(row.id)
+        router, observer = self._reader.router, self._observers.get(row.id)
         if observer is not None and observer.is_attached and router.name == "auto":
-            router.stream = observer.stream  # It saves a process for each query.
+            router = router.for_one(observer.stream)  # It saves a process for each query.
         reader = Reader(router, self._place(row), concurrency)
         return SessionReader(reader, row, self._seen(row.id))
 
@@ -371,11 +370,8 @@ class Watcher:
         repo = (session_id and self._seen(session_id).repo) or memory.repo
         if snap and change.type is EventType.QUESTION_OPENED:
             gate = next(gate for gate in snap.gates.pending.value if gate.id == details["gate_id"])
-            program = copy.copy(self._reader.command.program)
-            program.cwd = (
-                self._reader.repo.path if repo == str(self._reader.repo.root) else Path(repo)
-            )
-            command = attrs.evolve(self._reader.command, program=program)
+            is_ours = repo == str(self._reader.repo.root)
+            command = attrs.evolve(self._reader.command, repo=None if is_ours else Path(repo))
             details["answer_command"] = answer_command(command, snap.session_id, gate)
         if "gate_id" in details:
             details["gate_id"] = excerpt(details["gate_id"], MAX_ID_LENGTH)

@@ -10,8 +10,8 @@ from gjc_sdk.classify.judge import PLANNED
 from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.texts import known
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.inspect.records import Gate
-from gjc_sdk.transport.program import CommandLine
 
 if TYPE_CHECKING:
     from gjc_sdk.coordinator import CoordinatorEvent, CoordinatorTurn, Delegation

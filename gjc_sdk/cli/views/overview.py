@@ -19,10 +19,10 @@ from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import State
 from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.views.parts import in_quotes, plain
+from gjc_sdk.discover.commands import CommandLine
 from gjc_sdk.discover.names import slug
 from gjc_sdk.inspect.records import Gate, Job, PastTurn, Progress, ToolCall
 from gjc_sdk.overview import Group, Overview, OverviewRow
-from gjc_sdk.transport.program import CommandLine
 
 _MARKS = {
     Label.CONFIRMED: "",

@@ -14,10 +14,12 @@ from rich.text import Text
 from gjc_sdk._base.spans import duration
 from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk._base.time import now
+from gjc_sdk.cli.options import command_line_in
 from gjc_sdk.cli.output import Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
 from gjc_sdk.git.branches import REFUSALS
+from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.tasks import Report, TaskReport, TaskSpec
 from gjc_sdk.tasks.report import COLUMNS, amount, cells, remarks, summary, work
 
@@ -154,7 +156,8 @@ def _table(rows: Iterable[tuple[str, ...]]) -> Table:
 
 def _news(task: TaskReport) -> list[str]:
     lines = [*map(printable, remarks(task))]
-    for gate, command in zip(task.questions, task.answer_with, strict=True):
+    for gate in task.questions:
+        command = answer_command(command_line_in(task.repo), str(task.session_id), gate)
         lines += [
             texts.question(gate),
             *([f"Answer with: {printable(command)}"] if command else []),
