@@ -95,7 +95,8 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
     async def check(way: Transport) -> TransportCheck:
         try:
             await way.rows(deadline)
-        except GjcError as error:
+        except GjcError as cause:
+            error = (cause.code == NO_BROKER and unreachable(program.agent_dir)) or cause
             if error.code != NO_BROKER:
                 return TransportCheck(
                     transport=way.name,
@@ -104,8 +105,7 @@ async def diagnose(router: Router, repo: Place, deadline: Deadline) -> Diagnosis
                     message=_cause(error),
                     stderr_tail=error.stderr_tail,
                 )
-            lost = unreachable(program.agent_dir)
-            notes.append(_NO_BROKER if lost is None else lost.message)
+            notes.append(_NO_BROKER)
         return TransportCheck(transport=way.name, works=True)
 
     leaks = await ignore_state(repo, deadline), await tracked_state(repo, deadline)

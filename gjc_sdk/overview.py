@@ -15,6 +15,7 @@ from gjc_sdk.classify.field import Field, Label, Reason
 from gjc_sdk.classify.rules import State, carry_over, derive
 from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.discover import names
+from gjc_sdk.discover.presence import NO_BROKER, lingers
 from gjc_sdk.discover.repository import Place, branch_of, locate
 from gjc_sdk.discover.rows import Scope, Session, Sessions, narrow, rows_by_id
 from gjc_sdk.discover.selection import candidates
@@ -120,7 +121,7 @@ async def read_overview(
     try:
         everything = await reader.everything(Deadline(timeout or default), *also)
     except GjcError as error:
-        if error.code != "broker_unavailable":
+        if error.code != NO_BROKER:
             raise
         none: Field[Any] = Field.inferred(0, recipe.ROW, now(), Reason.NO_BROKER)
         return Overview(scope=scope, observed_at=now(), sessions=(), running=none, total_cost=none)
@@ -128,6 +129,7 @@ async def read_overview(
     claims = rows_by_id(listing)
     # A process with no endpoint is the broker's bookkeeping, and no session.
     ids = [id for id in candidates(listing) if claims[id][0].endpoint_generation != 0]
+    ids += [id for id, rows in claims.items() if id not in ids and any(map(lingers, rows))]
     dialect = await router.program.dialect(Deadline(default))
     resting = _resting(previous, claims) if dialect.hosts_exit else {}
     if timeout is None:

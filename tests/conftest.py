@@ -47,6 +47,13 @@ def _no_real_gjc(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def _no_other_hosts(request, monkeypatch, tmp_path_factory):
+    """Without a broker, any GJC process of the same home counts as an agent at work."""
+    if "sim" in request.fixturenames:
+        monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(autouse=True)
 def _no_own_settings(monkeypatch):
     """The developer's own configuration must not reach a test."""
     monkeypatch.setenv("XDG_CONFIG_HOME", "/nonexistent/config")

@@ -178,14 +178,17 @@ class Follower:
     async def _awaiting_jobs(
         self, seen: SeenTurn, record: TurnRecord, deadline: Deadline
     ) -> Look[SeenTurn] | None:
-        """A host with no record of the turn still has its jobs, which the Coordinator omits."""
+        """A host with no record of the turn still has its jobs and its goal."""
         reader, row = await self.hosts.find(record.session_id, deadline)
-        readings = await reader.readings(row, (recipe.CONTEXT, recipe.JOBS), deadline)
-        if (error := readings[recipe.JOBS].error) is not None:
+        readings = await reader.readings(row, (recipe.CONTEXT, recipe.JOBS, recipe.GOAL), deadline)
+        if (error := readings[recipe.JOBS].error or readings[recipe.GOAL].error) is not None:
             raise error
         fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
         if awaited_jobs(fields).get() == () and not fields["jobs.undelivered"].get():
-            return None
+            is_pursued = record.status == "completed" and fields["goal.status"].get() == "active"
+            if not is_pursued or fields["context.streaming"].get():
+                return None
+            return Look(seen.knowing(runs_on=True), Sight.QUIET)
         self.ran_on = True
         seen = seen.showing(jobs=fields["jobs.running"])
         return Look(seen.knowing(runs_on=True), Sight.RUNNING_ON)
@@ -204,8 +207,7 @@ class Follower:
             return Look(seen.knowing(runs_on=True), Sight.RUNNING_ON)
         if error is None or not may_run_on:
             return Look(seen, Sight.DONE)
-        if (sight := sight_of(error)) is not Sight.FAILING and not self.ran_on:
-            return Look(seen, Sight.DONE)
+        sight = sight_of(error)
         note = f"Its turn ended, but the agent was not seen to come to rest. {error.message}"
         return Look(
             seen.knowing(unseen=error.code, note=note), sight, whole=error.code != "timeout"

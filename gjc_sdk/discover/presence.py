@@ -58,6 +58,15 @@ async def is_gone(
     return Field.inferred(gone, LISTING, now(), Reason.DERIVED)
 
 
+def lingers(row: Session) -> bool:
+    """Say whether a row that is not live has only missed a heartbeat, as after a sleep."""
+    if row.live is not False or row.deleted or not row.pid or not is_running(row.pid):
+        return False
+    started, beat = started_at(row.pid), row.last_heartbeat_at
+    is_newer = started is not None and beat and started > beat.timestamp() + _DRIFT_SECONDS
+    return not is_newer and is_service(row.pid)
+
+
 def is_running(pid: int | None, started: float | None = None) -> bool:
     """Say whether a host's process is there. With `started`, a later owner of its id is not it."""
     if not pid or pid < 0:

@@ -67,6 +67,11 @@ def host_of(session: Session) -> Host:
     return Host(session.live, session.pid, session.endpoint_generation, session.host_incarnation)
 
 
+def is_brokers(session: Session) -> bool:
+    """Say whether a row shows that the broker started its host, which then has no terminal."""
+    return bool(session._row.get("lifecycleRequestId"))
+
+
 def raw_row(session: Session) -> Mapping[str, Any]:
     return session._row
 

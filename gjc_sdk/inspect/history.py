@@ -29,7 +29,7 @@ from gjc_sdk.inspect.records import Job, PastTurn
 from gjc_sdk.inspect.replies import closes, replies_in
 from gjc_sdk.inspect.transcript import Entry, entries_of, read_entries
 from gjc_sdk.transport.envelope import TREE
-from gjc_sdk.transport.stream import REPLAY, TURN_ENDS
+from gjc_sdk.transport.stream import REPLAY, ends_turn
 
 JOBS = recipe.JOBS
 
@@ -148,7 +148,7 @@ async def replayed_ends(pager: Pager) -> list[JsonObject]:
     except GjcError:
         return []
     events = [object_at(event, "payload") for event in list_at(frame, "events")]
-    return [event for event in events if event.get("type") in TURN_ENDS]
+    return [event for event in events if ends_turn(event)]
 
 
 def judged_by(end: JsonObject, entries: Sequence[Entry]) -> PastTurn:

@@ -13,10 +13,11 @@ from gjc_sdk.classify.rules import carry_over
 from gjc_sdk.discover.directory import Directory, SessionRef, id_of
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import Place, locate
-from gjc_sdk.discover.rows import Session, narrow, raw_row, rows_by_id
+from gjc_sdk.discover.rows import Session, host_of, is_brokers, narrow, raw_row, rows_by_id
 from gjc_sdk.discover.selection import candidates, select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect import history, recipe
+from gjc_sdk.inspect.asks import screens_of
 from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
@@ -40,7 +41,7 @@ _SHARED_FACTOR = 4
 
 _UNLISTED = (
     "This session was started in a terminal, and this GJC's broker does not list it. A restart "
-    "during the snapshot would go unnoticed, and a question on its screen reads as working."
+    "during the snapshot would go unnoticed."
 )
 
 
@@ -159,7 +160,21 @@ class Reader(Directory):
                 return label_failure(query, error, now(), dialect=program.dialect_so_far)
             return label_page(query, page, redacted=self.router.way.redacts)
 
-        return dict(zip(queries, await bounded_map(read, queries, at_once), strict=True))
+        readings = dict(zip(queries, await bounded_map(read, queries, at_once), strict=True))
+        if recipe.GATES in readings and not is_brokers(row):
+            await self._look_at_screen(row, readings, deadline)
+        return readings
+
+    async def _look_at_screen(
+        self, row: Session, readings: dict[str, Reading], deadline: Deadline
+    ) -> None:
+        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        is_still = "context.streaming" in fields and fields["context.streaming"].get() is False
+        if fields["gates.pending"].get() == () and not is_still:
+            async with Pager(self.router, row, deadline) as pager:
+                screens = screens_of(self.router.program)
+                pending = await screens.pending(pager, (row.id, host_of(row)), fields)
+            readings[recipe.GATES].fields["gates.pending"] = pending
 
     async def gather(
         self,

@@ -41,7 +41,7 @@ from gjc_sdk.operate.results import Seen, cost_since
 from gjc_sdk.operate.turns import ALL_SIGNS, Pushed, TurnFollower
 from gjc_sdk.operate.waiting import for_host, signs_in
 from gjc_sdk.operate.writer import Writer
-from gjc_sdk.transport.stream import TURN_ENDS
+from gjc_sdk.transport.stream import ends_turn
 
 RELAY = "gjc sdk serve"
 
@@ -136,7 +136,7 @@ class LiveTurn(_Attached):
         self._leaving = True
         is_owner = self.router.stream in self.router.owners.values()
         # Where only the sender can stop a turn, it stays until the turn ends or the client closes.
-        if not is_owner or self.router.program.dialect_so_far.operator_abort:
+        if not is_owner or self.router.program.dialect_so_far.stops_any_turn:
             await self._detach()
 
     async def send(
@@ -170,8 +170,8 @@ class LiveTurn(_Attached):
     def can_abort(self) -> bool:
         """Whether a turn that is sent now could be stopped without closing its session."""
         in_terminal = self._row is not None and self._row.in_terminal
-        operator_abort = self.router.program.dialect_so_far.operator_abort
-        return self._is_listening or in_terminal or operator_abort
+        stops_any_turn = self.router.program.dialect_so_far.stops_any_turn
+        return self._is_listening or in_terminal or stops_any_turn
 
     def follow(
         self, handle: Handle, deadline: Deadline, limits: Limits, *, to_rest: bool = False
@@ -243,7 +243,7 @@ class LiveTurn(_Attached):
         return True
 
     def _on_frame(self, frame: JsonObject | None) -> None:
-        if frame is None or frame["type"] in TURN_ENDS:
+        if frame is None or ends_turn(frame):
             self._let_go()
         if frame is None:
             if self._is_listening and not (self._leaving or self._turn_is_over):
@@ -256,14 +256,14 @@ class LiveTurn(_Attached):
         if not self._leaving and self._is_listening:
             self._frames += bool(event)
             self.updates.hear(event, with_text=True)
-        if frame["type"] in TURN_ENDS:
+        if ends_turn(frame):
             self._turn_is_over = True
             if self._leaving:
                 self._closing = asyncio.create_task(self._detach())
         is_question = (event.get("type"), event.get("toolName")) == ("tool_execution_start", "ask")
         costs = self._watch_cost and event.get("type") == "message_end"
         rests = self._turn_is_over and frame.get("state") == "idle"
-        if frame["type"] in TURN_ENDS or is_question or costs or rests:
+        if ends_turn(frame) or is_question or costs or rests:
             self.alarm.ring()
 
     def _let_go(self) -> None:

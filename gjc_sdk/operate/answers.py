@@ -68,8 +68,8 @@ def approving(gate: Gate) -> Answer:
 
 
 def answer_command(spell: CommandLine, session_id: str, gate: Gate) -> str | None:
-    """Spell the command that answers a gate, unless its id could not be pasted into a shell."""
-    if len(gate.id) > MAX_ID_LENGTH or not gate.id.isprintable():
+    """Spell the command that answers a gate, if it is answerable and its id fits a shell."""
+    if not gate.answerable or len(gate.id) > MAX_ID_LENGTH or not gate.id.isprintable():
         return None
     how = ["--choose", "OPTION"] if gate.options else ["--text"]
     return spell("answer", session_id, gate.id, flags=["--allow", "workflow.gate_answer", *how])

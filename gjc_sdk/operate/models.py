@@ -1,19 +1,22 @@
 """Choosing a session's model and thinking level without changing the user's saved default.
 
-GJC saves a model that is set on a running session as the default for all later sessions. It does
-not save a profile or a thinking level. Some versions save a model that is named when a session
-starts, but only for a user who has a default profile.
+GJC saves a model that is set on a running session as the default for all later sessions, unless
+the host has `model.select`. It does not save a profile or a thinking level. Some versions save a
+model that is named when a session starts, but only for a user who has a default profile.
 """
 
 from __future__ import annotations
 
-from gjc_sdk._base.json import JsonObject
+import attrs
+
+from gjc_sdk._base.json import JsonObject, list_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.classify.field import items_of
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import CommandError, GjcError, SetupError, UsageError
+from gjc_sdk.inspect.asks import read_capabilities
 from gjc_sdk.inspect.lists import MODELS, Model, read_list
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.operate.controls import control
@@ -23,6 +26,8 @@ from gjc_sdk.transport.default_profile import refuse_if_replaced
 
 PROFILE = "gajae-code/"
 
+_SET_MODEL = "model.set"
+_SELECT = "model.select"
 _SET_THINKING = "thinking.set"
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _USE_A_PROFILE = f"name one of GJC's model profiles as {PROFILE}PROFILE"
@@ -84,15 +89,32 @@ async def after_start(
 
 
 async def set_model(writer: Writer, session: SessionRef, model: str, deadline: Deadline) -> Receipt:
-    if not checked_text(model, "model").startswith(PROFILE):
-        starts_with_model = (await writer.router.program.dialect(deadline)).starts_with_model
-        other_way = ", or close the session and resume it with that model" * starts_with_model
-        raise SetupError(
-            "unsupported",
-            f"GJC would save {excerpt(model)} as your default model, so it was not set. Instead, "
-            f"{_USE_A_PROFILE}{other_way}.",
-        )
-    return await control(writer, "model.set", session, {"id": model}, deadline)
+    if checked_text(model, "model").startswith(PROFILE):
+        return await control(writer, _SET_MODEL, session, {"id": model}, deadline)
+    provider, _, model_id = model.partition("/")
+    with before_sending():
+        row = await writer.select(_SET_MODEL, session, deadline, greet=False)
+        async with Pager(writer.router, row, deadline) as pager:
+            operations = list_at(await read_capabilities(pager), "operations")
+        if _SELECT not in operations:
+            starts_with_model = (await writer.router.program.dialect(deadline)).starts_with_model
+            other_way = ", or close the session and resume it with that model" * starts_with_model
+            raise SetupError(
+                "unsupported",
+                f"GJC would save {excerpt(model)} as your default model, so it was not set. "
+                f"Instead, {_USE_A_PROFILE}{other_way}.",
+            )
+        if not (provider and model_id):
+            raise UsageError("invalid_argument", "Name the model as provider/model.")
+    selection = {"provider": provider, "modelId": model_id, "scope": "session"}
+
+    async def submit(own: Deadline) -> object:
+        return await writer.router.cli.control(row, _SELECT, selection, own)  # It has no other way.
+
+    receipt = await control(writer, _SET_MODEL, row.id, {"id": model}, deadline, submit=submit)
+    if receipt.result.get("durability") == "session":
+        return receipt
+    return attrs.evolve(receipt, message="GJC says that this may also have changed its settings.")
 
 
 async def set_thinking(

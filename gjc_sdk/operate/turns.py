@@ -389,7 +389,9 @@ async def _replies(pager: Pager, record: PromptRecord, heard: Sequence[Entry] | 
     said = Replies(Field.unknown(STATUS, now(), Reason.ABSENT))
     if heard:
         said = replies_in(heard, PUSHED, now())
-    elif record.since and record.ended_at:
+    # A host drops a frame that is too large, or behind a backlog, and does not say so.
+    is_whole = bool(said.each) and goes_on_from((record.text or "").strip(), said.each[-1].strip())
+    if not (heard and (is_whole or record.error_code)) and record.since and record.ended_at:
         said = await read_replies(pager, record.since, record.ended_at)
     last = record.text
     if last is None:

@@ -80,11 +80,19 @@ class SimulatedSession:
         return [call_from(call) for call in self.items(APPLIED) if name in (None, call["name"])]
 
     def ask(
-        self, question: str, options: Sequence[str] = ("Yes", "No"), *, approval: bool = False
+        self,
+        question: str,
+        options: Sequence[str] = ("Yes", "No"),
+        *,
+        approval: bool = False,
+        multi: bool = False,
     ) -> str:
-        """Open a gate, and return its id. The session streams until it is answered."""
+        """Open a gate, and return its id. The session streams until it is answered.
+
+        A terminal's session asks on its screen instead, where `multi` allows several choices.
+        """
         with self._opened() as session:
-            return turns.ask(session, question, list(options), approval=approval)
+            return turns.ask(session, question, list(options), approval=approval, multi=multi)
 
     def finish_turn(self) -> None:
         """End the running turn as it was scripted. With no turn, just stop streaming."""

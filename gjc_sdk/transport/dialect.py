@@ -22,7 +22,9 @@ class Dialect:
         reaches_every_session: A session answers from any directory, not only from its own.
         attaches_late: Its resident adapter finds a new session only after a few seconds.
         waits_for_broker: Its resident adapter waits as long as a session takes to start.
-        operator_abort: Its CLI can stop a turn that another connection started.
+        operator_abort: Its CLI has an abort for a turn that another connection started.
+        stops_any_turn: That abort can be relied on. In older versions it may find no turn.
+        replaces_any_turn: Its `abort_and_prompt` stops another connection's turn too.
         starts_with_model: A create, a fork or a resume can name a model, and not only a profile.
         model_replaces_profile: That model is then saved in place of any default profile.
         follow_up_blocks_prompts: After a follow-up has run, the session takes no more prompts.
@@ -44,6 +46,8 @@ class Dialect:
     attaches_late: bool = True
     waits_for_broker: bool = True
     operator_abort: bool = True
+    stops_any_turn: bool = True
+    replaces_any_turn: bool = False
     starts_with_model: bool = True
     model_replaces_profile: bool = False
     follow_up_blocks_prompts: bool = False
@@ -55,7 +59,14 @@ class Dialect:
 
 
 NEWEST = Dialect(name="0.19 and later")
-_V17 = attrs.evolve(NEWEST, name="0.17.3 to 0.18", broker_exits=False, model_replaces_profile=True)
+_V17 = attrs.evolve(
+    NEWEST,
+    name="0.17.3 to 0.18",
+    stops_any_turn=False,
+    replaces_any_turn=True,
+    broker_exits=False,
+    model_replaces_profile=True,
+)
 _V13 = attrs.evolve(
     _V17,
     name="0.13 to 0.17.2",

@@ -16,14 +16,13 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.transport.base import Target
 from gjc_sdk.transport.channel import Channel
-from gjc_sdk.transport.envelope import successful
+from gjc_sdk.transport.envelope import malformed, successful
 from gjc_sdk.transport.program import Program, logged
 
 OnFrame = Callable[[JsonObject | None], None]
 
 MAX_FRAME_BYTES = 256 * 1024
 REPLAY = "event_replay"
-TURN_ENDS = ("agent_end", "agent_failed")
 
 # What GJC's own clients put around an input: the type, the id and the operation.
 _FRAMING_BYTES = 512
@@ -45,11 +44,21 @@ def check_size(verb: str, input: Mapping[str, Any] | None) -> None:
         )
 
 
+def ends_turn(frame: JsonObject) -> bool:
+    """Without an outcome, `agent_failed` only reports an error, and the turn may go on."""
+    kind = frame.get("type")
+    return kind == "agent_end" or (kind == "agent_failed" and "outcome" in frame)
+
+
 class Stream(Channel):
     """An attachment to one session. It starts with the first request, or with `open`.
 
     Args:
         on_frame: Gets each frame that the host pushes, and `None` when the relay has ended.
+
+    Attributes:
+        is_understood: Whether it has answered a query. GJC calls its frames internal, so another
+            version may greet us and then speak in ways that we do not know.
     """
 
     marker = "type"
@@ -63,6 +72,7 @@ class Stream(Channel):
         self.session_id = target.id
         self._on_frame = on_frame
         self._said_hello = False
+        self.is_understood = False
 
     async def query(
         self,
@@ -75,7 +85,11 @@ class Stream(Channel):
         frame = {"type": "query_request", "query": name, "input": input or {}}
         if cursor is not None:
             frame["cursor"] = cursor
-        return await self._request(name, frame, deadline)
+        reply = await self._request(name, frame, deadline)
+        if "page" not in reply and "result" not in reply:
+            raise malformed(name, "it has neither a page nor a result")
+        self.is_understood = True
+        return reply
 
     async def control(self, operation: str, input: Mapping[str, Any], deadline: Deadline) -> Any:
         """Change the session, and return the result."""

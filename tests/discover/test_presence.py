@@ -69,7 +69,7 @@ def test_an_old_broker_or_its_host_is_not_a_quiet_machine(
     with refused("broker_unreachable") as caught:
         gjc.overview()
     assert f"pid {host.pid})" in caught.value.message
-    assert caught.value.message in gjc.doctor().notes
+    assert {check.code for check in gjc.doctor().transports} == {"broker_unreachable"}
     assert connect(transport="cli", agent_dir=tmp_path).overview().running.require() == 0
 
 

@@ -47,6 +47,19 @@ def profile(case: Case) -> None:
     _expect_choice(case, case.session)
 
 
+@check("set_model, with a single model")
+def select_model(case: Case) -> None:
+    """A single model is set for one session if its host says that it can be, and else refused."""
+    operations = known("the capabilities", case.gjc.query(case.session, "runtime.capabilities"))
+    if "model.select" in operations[0]["operations"]:
+        case.gjc.set_model(case.session, "scripted/other")
+        case.gjc.set_thinking(case.session, "low")
+        _expect_choice(case, case.session)
+    else:
+        with refused("a single model", "unsupported"):
+            case.gjc.set_model(case.session, "scripted/other")
+
+
 @check("the model of create_session, run and afk", needs="starts_with_model", alone=True)
 def model(case: Case) -> None:
     """A session starts with a chosen model and thinking level, and the saved default stays."""

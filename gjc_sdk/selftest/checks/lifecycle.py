@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gjc_sdk.discover import presence
 from gjc_sdk.selftest.case import ENDLESS, Case, check, expect, known, refused
 from gjc_sdk.testing import Say
 
@@ -46,6 +47,15 @@ def resume(case: Case) -> None:
     expect("the resumed session", case.gjc.resume_session(case.session).session_id, case.session)
     expect("its last reply", case.gjc.last_reply(case.session), "Before the close.")
     expect("the next reply", case.play(Say("After it.")).text, "After it.")
+
+
+@check("saying that nothing runs, or that a session is closed, without a broker", series="saved")
+def host_process(case: Case) -> None:
+    """A session's host is known among the processes, so that no broker is needed to see it."""
+    pid = case.host().pid
+    expect("the host is known as one", presence.is_service(pid), True)
+    for agent_dir in (None, case.scratch.agent_dir):
+        expect("it passes for a quiet machine", presence.unreachable(agent_dir) is None, False)
 
 
 @check("close_session, and every deadline that relies on it", series="saved")

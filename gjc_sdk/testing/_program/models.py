@@ -179,6 +179,18 @@ def set_model(session: Session, given: Json, sender: str) -> Json:
     return {"provider": "scripted", "modelId": model["id"], "thinkingLevel": level}
 
 
+def select(session: Session, given: Json, _sender: str) -> Json:
+    name = f"{given.get('provider')}/{given.get('modelId')}"
+    is_exact = given.keys() == {"provider", "modelId", "scope"} and name.startswith("scripted/")
+    if not (is_exact and given["scope"] in ("session", "global") and find(session.agent_dir, name)):
+        raise GjcError("invalid_input", "The selection is not valid.")
+    choose(session, name)
+    if is_saved := given["scope"] == "global":
+        _save_default(session.store, session.agent_dir, name)
+    durability = "persisted" if is_saved else "session"
+    return given | {"durability": durability, "applied": True, "application": "session"}
+
+
 def set_thinking(session: Session, given: Json, _sender: str) -> Json:
     """GJC says that it has changed whatever it is given, and takes the nearest level it has."""
     level = required_text(given, "level")
