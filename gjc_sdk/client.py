@@ -592,10 +592,10 @@ class AsyncClient(Verbs):
             ```
         """
         from gjc_sdk.runner import session as runner
-        from gjc_sdk.runner.output import Output
+        from gjc_sdk.runner.output import OutputShape
         from gjc_sdk.runner.way import Terms
 
-        wanted = None if output is None else Output(output)
+        wanted = None if output is None else OutputShape(output)
         text = checked_text(prompt, "prompt")
         request = runner.Request(
             input=prompt_input(wanted.ask(text) if wanted else text, images),

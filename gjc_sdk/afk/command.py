@@ -20,7 +20,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.afk.attempt import RUN_MODE
 from gjc_sdk.afk.checkout import Worktree
-from gjc_sdk.afk.job import Job, Run, Watchdog
+from gjc_sdk.afk.job import Assignment, RunSoFar, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
 from gjc_sdk.classify.judge import Judgement
@@ -51,10 +51,10 @@ class CommandRunner(NamedTuple):
     argv: Sequence[str]
     is_hermes: bool = False
 
-    async def run(self, job: Job) -> Run:
+    async def run(self, job: Assignment) -> RunSoFar:
         if self.is_hermes:
             _refuse_own_worktree(self.argv)
-        run, processes, is_over = Run(), ProcessTree(_mark(job.worktree)), False
+        run, processes, is_over = RunSoFar(), ProcessTree(_mark(job.worktree)), False
         # Hermes prints only at the end.
         watchdog = Watchdog(job.limits, run.message, minds_silence=not self.is_hermes)
 
@@ -91,7 +91,7 @@ class CommandRunner(NamedTuple):
             await uninterrupted(_end(child, processes, run, record), to_the_end=True)
         return run
 
-    async def _start(self, child: Child, job: Job, mark: str) -> None:
+    async def _start(self, child: Child, job: Assignment, mark: str) -> None:
         (program, *arguments), cwd = self.argv, job.worktree.path
         env = git_environment() | {
             mark: "1",
@@ -131,7 +131,7 @@ def _exited_with(code: int) -> Judgement:
     return Judgement(Status.FAILED, "exit_code", f"The runner exited with {code}.")
 
 
-async def _end(child: Child, processes: ProcessTree, run: Run, record: Path) -> None:
+async def _end(child: Child, processes: ProcessTree, run: RunSoFar, record: Path) -> None:
     try:
         if child.pid is None or await processes.end():
             with suppress(OSError):

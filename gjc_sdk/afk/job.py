@@ -57,7 +57,7 @@ class Log:
         self._file.close()
 
 
-class Limits(NamedTuple):
+class AttemptLimits(NamedTuple):
     """In seconds: for the whole run, after a sentinel, and without a sign of life."""
 
     timeout: float
@@ -65,15 +65,15 @@ class Limits(NamedTuple):
     silence: float
 
 
-class Job(NamedTuple):
+class Assignment(NamedTuple):
     worktree: Worktree
     prompt: str
-    limits: Limits
+    limits: AttemptLimits
     log: Log
 
 
 @attrs.define
-class Run:
+class RunSoFar:
     """What a runner has done so far. The attributes are those of `Attempt`, and these.
 
     Attributes:
@@ -99,7 +99,7 @@ class Run:
 class Watchdog:
     """Decides when a run has had its time. Ending it is the business of whoever started it."""
 
-    def __init__(self, limits: Limits, message: Tail, *, minds_silence: bool = True) -> None:
+    def __init__(self, limits: AttemptLimits, message: Tail, *, minds_silence: bool = True) -> None:
         self._limits = limits
         self._message = message
         self._minds_silence = minds_silence

@@ -22,7 +22,7 @@ from gjc_sdk.afk.checkout import MainCheckout, Worktree
 from gjc_sdk.afk.command import HERMES_CHAT, CommandRunner, refuse_if_running
 from gjc_sdk.afk.envelope import counted, write_envelope
 from gjc_sdk.afk.handoff import REQUEST_FILE, Handoff, build_prompt
-from gjc_sdk.afk.job import Job, Limits, Log, Run
+from gjc_sdk.afk.job import Assignment, AttemptLimits, Log, RunSoFar
 from gjc_sdk.afk.session import SessionRunner, refuse_if_working
 from gjc_sdk.afk.verdict import user_signs, with_claim
 from gjc_sdk.classify.field import items_of
@@ -103,7 +103,7 @@ class AsyncRunner:
         call_timeout: float = CALL_TIMEOUT,
     ) -> None:
         self._name, argv = _choose(runner)
-        self._limits = Limits(
+        self._limits = AttemptLimits(
             positive("timeout", timeout),
             _seconds("grace", grace, "RED_AFK_WATCHDOG_GRACE_S", DEFAULT_GRACE),
             _seconds("silence", silence, "RED_AFK_STALL_KILL_THRESHOLD_S", DEFAULT_SILENCE),
@@ -198,7 +198,7 @@ class AsyncRunner:
             await main.remember()
             prompt = build_prompt(await tree.latest_commits(), has_request=has_request)
             started_at, start = now(), time.monotonic()
-            run = await self._runner.run(Job(tree, prompt, self._limits, output))
+            run = await self._runner.run(Assignment(tree, prompt, self._limits, output))
             duration = round(time.monotonic() - start, 3)
             work, notes = self._judged(run), handoff.notes()
             status, questions = verdict_for(work), map(_in_words, items_of(run.pending))
@@ -239,7 +239,7 @@ class AsyncRunner:
         envelope = write_envelope(attempt, handoff.worker, handoff.number)
         return attrs.evolve(attempt, envelope=envelope)
 
-    def _judged(self, run: Run) -> Judgement:
+    def _judged(self, run: RunSoFar) -> Judgement:
         outputs = [run.message.text, *[run.stderr.text] * (run.exit_code != 0)]
         has_sign = any(sign.search(text) for sign in self._signs for text in outputs)
         return with_claim(run.end, run.message.claim, has_sign=has_sign)

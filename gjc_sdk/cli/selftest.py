@@ -13,9 +13,13 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk.cli.options import gjc_option, seconds, with_output
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views.parts import plain, table
-from gjc_sdk.selftest.report import CheckResult, Selftest, Verdict
+from gjc_sdk.selftest.report import CheckResult, CheckVerdict, Selftest
 
-_COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.UNSUPPORTED: "dim"}
+_COLOURS = {
+    CheckVerdict.PASS: "green",
+    CheckVerdict.FAIL: "bold red",
+    CheckVerdict.UNSUPPORTED: "dim",
+}
 
 
 @click.command()
@@ -66,7 +70,7 @@ def _view(report: Selftest) -> RenderableType:
         drawn.add_row(name, cells[0], cells[-1], plain(results[0].claim))
     lines = [""]
     for result in report.checks:
-        if result.result is Verdict.FAIL:
+        if result.result is CheckVerdict.FAIL:
             lines += [
                 f"{_title(result)} failed at: {result.subject}",
                 f"  Expected: {result.expected}",
@@ -77,8 +81,9 @@ def _view(report: Selftest) -> RenderableType:
     counts = Counter(result.result for result in report.checks)
     lines += [
         *report.warnings,
-        f"GJC {report.gjc_version}: {counts[Verdict.PASS]} passed, {counts[Verdict.FAIL]} failed, "
-        f"{counts[Verdict.UNSUPPORTED]} unsupported by this version, in {report.seconds:.0f} s.",
+        f"GJC {report.gjc_version}: {counts[CheckVerdict.PASS]} passed, "
+        f"{counts[CheckVerdict.FAIL]} failed, {counts[CheckVerdict.UNSUPPORTED]} unsupported "
+        f"by this version, in {report.seconds:.0f} s.",
     ]
     if not report.ok:
         lines.append("To report a failure, run it again with --only NAME --record DIR.")

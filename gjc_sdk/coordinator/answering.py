@@ -11,7 +11,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, pauses
 from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import items_of
-from gjc_sdk.coordinator.hosts import Host
+from gjc_sdk.coordinator.hosts import LiveSession
 from gjc_sdk.coordinator.questions import Listing, read_listing
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server
@@ -128,7 +128,7 @@ async def _submit(
 
 async def _host_asking(
     mutator: Mutator, session_id: str, question_id: str, deadline: Deadline
-) -> Host | None:
+) -> LiveSession | None:
     """The Coordinator cannot carry the answer to a question that opens after its turn's end."""
     with suppress(GjcError):
         host = await mutator.hosts.find(session_id, deadline)
@@ -139,7 +139,7 @@ async def _host_asking(
 
 
 async def _submit_to(
-    host: Host, mutator: Mutator, question_id: str, answer: Reply, deadline: Deadline
+    host: LiveSession, mutator: Mutator, question_id: str, answer: Reply, deadline: Deadline
 ) -> Receipt:
     writer = mutator.writer_for(host, "questions")
     return await controls.answer_gate(writer, host.row.id, question_id, answer, deadline)

@@ -21,7 +21,7 @@ from gjc_sdk.coordinator import answering, prompts, sessions
 from gjc_sdk.coordinator.delegation import Delegation
 from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor, cursor_for, journal_end, read_all
 from gjc_sdk.coordinator.following import Follower, read_record
-from gjc_sdk.coordinator.hosts import Host
+from gjc_sdk.coordinator.hosts import LiveSession
 from gjc_sdk.coordinator.prompts import Prompt
 from gjc_sdk.coordinator.questions import is_approval
 from gjc_sdk.coordinator.reading import MAX_TAIL_LINES, read_tail
@@ -40,7 +40,7 @@ from gjc_sdk.operate.results import Seen
 from gjc_sdk.operate.writer import Writer, before_sending
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.phases import Event, Phase
-from gjc_sdk.runner.runner import Runner
+from gjc_sdk.runner.runner import TaskRunner
 from gjc_sdk.runner.way import Cap, Terms, check_callbacks
 from gjc_sdk.storage.saved import SavedFile, locked
 
@@ -142,7 +142,7 @@ class Delegator:
             stops_at_deadline=self.max_cost is not None,
             questions_take_time=False,
         )
-        return await Runner(log, way, terms).perform()
+        return await TaskRunner(log, way, terms).perform()
 
     def _file(self) -> SavedFile[Saved[Delegation]] | None:
         return None if self.path is None else file_of(Delegation, self.path)
@@ -180,7 +180,7 @@ class _Delegating:
         self._server = call.mutator.server
         self._may_ask_approval = call.ask_approval
         self._has_plan = False
-        self._host: Host | None = None
+        self._host: LiveSession | None = None
         self._events_problem: str | None = None
 
     @property
@@ -245,7 +245,7 @@ class _Delegating:
             return seen
         return attrs.evolve(seen, fields=await reader.fields(row, recipe.STATS, self._step()))
 
-    async def _find_host(self) -> Host:
+    async def _find_host(self) -> LiveSession:
         if self._host is None:
             session_id = _handle_of(self._log.result).session_id
             self._host = await self._mutator.hosts.find(session_id, self._step())
@@ -336,7 +336,7 @@ class _Delegating:
         self._log.note(closed=stopped.get(False))
         return stopped
 
-    def _closer(self, host: Host) -> Writer:
+    def _closer(self, host: LiveSession) -> Writer:
         approver = self._mutator.approver
         if type(approver) is AllowList and "sessions" in approver.names:
             # Only a plain list is asked without the caller's thread, which a callback may hold.

@@ -89,7 +89,7 @@ class CoordinatorEvent(Document):
     extra: Mapping[str, Any] = extras()
 
 
-class Page(NamedTuple):
+class EventPage(NamedTuple):
     events: tuple[CoordinatorEvent, ...]
     next: Cursor
     latest_seq: int
@@ -131,7 +131,7 @@ def cursor_for(
     return cursor
 
 
-def page_of(reply: JsonObject, cursor: Cursor) -> Page:
+def page_of(reply: JsonObject, cursor: Cursor) -> EventPage:
     page = decoded(reply, _Reply, WATCH)
     if page.latest_seq < cursor.after_seq:  # GJC 0.12 would just wait.
         cause = f"The cursor is at {cursor.after_seq}, and the journal ends at {page.latest_seq}"
@@ -146,12 +146,12 @@ def page_of(reply: JsonObject, cursor: Cursor) -> Page:
     # Never `latest_seq`: it lies past whatever a full page left out.
     if not events and page.next_after_seq is not None:
         cursor = attrs.evolve(cursor, after_seq=max(cursor.after_seq, page.next_after_seq))
-    return Page(tuple(events), cursor, page.latest_seq)
+    return EventPage(tuple(events), cursor, page.latest_seq)
 
 
 async def read_page(
     server: Server, cursor: Cursor, deadline: Deadline, wait: float = 0, also: Collection[str] = ()
-) -> Page:
+) -> EventPage:
     arguments = {
         "after_seq": cursor.after_seq,
         "session_id": cursor.session_id,
@@ -233,10 +233,10 @@ class _Journal:
         self._follow = follow
         self._read_timeout = read_timeout
         self._turns = _OpenTurns(server, cursor.session_id)
-        self._last: Page | None = None
+        self._last: EventPage | None = None
         self._pauses = pauses()
 
-    async def look(self, deadline: Deadline) -> Look[Page]:
+    async def look(self, deadline: Deadline) -> Look[EventPage]:
         if self._last is None or not self._last.full:
             await self._turns.read(deadline.within(self._read_timeout))
         # An open turn must be read again soon. With none, only the journal can bring news.

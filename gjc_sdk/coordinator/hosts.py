@@ -42,7 +42,7 @@ _IDLE_SECONDS = 5.0
 _BAD_ENDS = FAILURES | {Status.CANCELLED, Status.CUT_SHORT}
 
 
-class Host(NamedTuple):
+class LiveSession(NamedTuple):
     """A live session, and a reader for its repository."""
 
     reader: Reader
@@ -59,14 +59,16 @@ class Hosts:
     async def aclose(self) -> None:
         await self._reader.router.aclose()
 
-    async def find(self, session_id: str, deadline: Deadline, *, stopped: bool = False) -> Host:
+    async def find(
+        self, session_id: str, deadline: Deadline, *, stopped: bool = False
+    ) -> LiveSession:
         listing = await self._reader.everything(deadline, wanted=session_id)
         if not (rows := rows_by_id(listing).get(session_id)):
             raise SelectionError("no_such_session", f"GJC lists no session {excerpt(session_id)}.")
         # The Coordinator's roots can hold several repositories.
         place = locate(rows[0].cwd) or self._reader.repo
         row = select_among(rows, place, allow_stopped=stopped)
-        return Host(Reader(self._reader.router, place, 1), row)
+        return LiveSession(Reader(self._reader.router, place, 1), row)
 
     async def row_of(self, session_id: str, deadline: Deadline) -> Session:
         """Find a session's row, also if it is not live."""

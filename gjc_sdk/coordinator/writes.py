@@ -13,7 +13,7 @@ from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk._base.writes import Write
 from gjc_sdk.classify.field import Field
-from gjc_sdk.coordinator.hosts import Host, Hosts
+from gjc_sdk.coordinator.hosts import Hosts, LiveSession
 from gjc_sdk.coordinator.refusals import (
     START_FAILURES,
     RefusalError,
@@ -67,7 +67,7 @@ class Mutator:
         request = WriteRequest(full_name(tool), shown.get("session_id"), shown, class_of(tool))
         await obtain(self.approver, request, deadline)
 
-    def writer_for(self, host: Host, mutation_class: str) -> Writer:
+    def writer_for(self, host: LiveSession, mutation_class: str) -> Writer:
         """Write to a session's host directly, under the consent for one of our classes."""
 
         async def approve(request: WriteRequest) -> bool:

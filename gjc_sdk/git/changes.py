@@ -85,7 +85,7 @@ class GitChanges:
         return tuple(sorted({*self.staged, *self.unstaged, *self.new}))
 
 
-class Status(NamedTuple):
+class GitStatus(NamedTuple):
     """A checkout at one moment.
 
     Attributes:
@@ -148,7 +148,7 @@ async def read_changes(
     return Field.confirmed(changes, SOURCE, now())
 
 
-async def read_status(root: Path, deadline: Deadline, *, ignored: bool = False) -> Status:
+async def read_status(root: Path, deadline: Deadline, *, ignored: bool = False) -> GitStatus:
     """Read a checkout and its submodules. With `ignored`, list what Git ignores too, as `!`."""
     options = ["--porcelain=v2", "--branch", "-z", "--no-renames", "--no-ahead-behind"]
     options += ["--untracked-files=all", "--ignore-submodules=dirty"]
@@ -188,7 +188,7 @@ async def read_status(root: Path, deadline: Deadline, *, ignored: bool = False) 
         whole &= inner.whole
 
     head, branch = headers["branch.oid"], headers["branch.head"]
-    return Status(
+    return GitStatus(
         None if head == "(initial)" else head,
         None if branch == "(detached)" else branch,
         files,

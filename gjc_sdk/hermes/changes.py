@@ -58,7 +58,7 @@ class InstallChanges(Document):
     commands: tuple[str, ...] = ()
 
 
-class Write(NamedTuple):
+class FileWrite(NamedTuple):
     """Replaces what was read as `before`. `None` stands for no file."""
 
     path: Path
@@ -108,9 +108,9 @@ class Plan:
         self.directory = directory
         self.force = force
         self.notes: list[str] = []
-        self.first: list[Write] = []
-        self.last: list[Write] = []
-        self.writes: list[Write] = []
+        self.first: list[FileWrite] = []
+        self.last: list[FileWrite] = []
+        self.writes: list[FileWrite] = []
         self._dry_run = dry_run
         self._backup = backups / now().strftime("%Y%m%dT%H%M%S.%fZ")
         self._conflicts: dict[str, Path] = {}
@@ -142,7 +142,7 @@ class Plan:
     ) -> None:
         """Plan a write, unless it would change nothing."""
         if before != after or (after is not None and not _permits(path, mode)):
-            self.writes.append(Write(path, before, after, mode, diff))
+            self.writes.append(FileWrite(path, before, after, mode, diff))
 
     def conflict(self, path: Path, cause: str) -> None:
         """Note that a write would cost the user something of their own."""
@@ -170,15 +170,15 @@ class Plan:
             commands=tuple(commands),
         )
 
-    def _copies(self) -> Iterator[Write]:
+    def _copies(self) -> Iterator[FileWrite]:
         for path in dict.fromkeys(self._conflicts.values()):
             inside = path.is_relative_to(self.directory)
             # Under its own name, an agent could take the copy of a skill for a second skill.
             name = f"{path.relative_to(self.directory) if inside else path.name}.bak"
-            yield Write(self._backup / name, None, content_of(path), PRIVATE)
+            yield FileWrite(self._backup / name, None, content_of(path), PRIVATE)
 
 
-def _commit(writes: list[Write], directory: Path) -> None:
+def _commit(writes: list[FileWrite], directory: Path) -> None:
     as_read = {write.path: write.before for write in reversed(writes)}
     for path, before in as_read.items():
         if content_of(path) != before:
@@ -221,7 +221,7 @@ def _make_folder(folder: Path, mode: int) -> None:
         give_owner(folder, like=folder.parent)
 
 
-def _described(write: Write) -> FileChange:
+def _described(write: FileWrite) -> FileChange:
     if write.before is None:
         return FileChange(path=str(write.path), action="create", diff=write.diff)
     action: Literal["update", "remove"] = "remove" if write.after is None else "update"

@@ -15,7 +15,7 @@ from gjc_sdk._base.records import ABSENT
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import coordinator, diffs, skills
-from gjc_sdk.hermes.changes import PRIVATE, Plan, Write, content_of
+from gjc_sdk.hermes.changes import PRIVATE, FileWrite, Plan, content_of
 from gjc_sdk.hermes.record import (
     FOLDER,
     PENDING,
@@ -38,7 +38,7 @@ from gjc_sdk.hermes.settings import (
 )
 
 
-class Entry(NamedTuple):
+class ConfigEntry(NamedTuple):
     """What we want at one place of a settings file.
 
     Attributes:
@@ -131,7 +131,7 @@ class Editor:
             return {}
 
     def install(
-        self, setup: Installed, files: Mapping[str, bytes], entries: Iterable[Entry]
+        self, setup: Installed, files: Mapping[str, bytes], entries: Iterable[ConfigEntry]
     ) -> None:
         skills.place(self.plan, self.home / "skills", files, self.installed.files)
         old = {(placed.file, placed.path): placed for placed in self.installed.entries}
@@ -154,7 +154,7 @@ class Editor:
                 self.settings(name).set(tuple(path), ABSENT)
         self._write(None)
 
-    def _put(self, entry: Entry, placed: Placed | None) -> Placed:
+    def _put(self, entry: ConfigEntry, placed: Placed | None) -> Placed:
         _refuse_variables(entry.value)
         settings = self.settings(entry.file)
         found = settings.get(entry.path)
@@ -216,15 +216,17 @@ class Editor:
 
     def _prepare_for_a_kill(self, record: Installed | None) -> None:
         plan, home, saved = self.plan, self.home, self._saved
-        plan.first += [Write(path, content_of(path), None) for path in self.leftovers()]
+        plan.first += [FileWrite(path, content_of(path), None) for path in self.leftovers()]
         if self.unfinished or (saved[RECORD] is None and self.installed != Installed()):
-            plan.first.append(Write(home / RECORD, saved[RECORD], _text(self.installed), PRIVATE))
-            plan.last.append(Write(home / RECORD, saved[RECORD], _text(record), PRIVATE))
+            plan.first.append(
+                FileWrite(home / RECORD, saved[RECORD], _text(self.installed), PRIVATE)
+            )
+            plan.last.append(FileWrite(home / RECORD, saved[RECORD], _text(record), PRIVATE))
         if self.unfinished:
-            plan.first.append(Write(home / PENDING, saved[PENDING], None))
+            plan.first.append(FileWrite(home / PENDING, saved[PENDING], None))
         if record is not None and plan.writes:
-            plan.first.append(Write(home / PENDING, saved[PENDING], _text(record), PRIVATE))
-            plan.last.append(Write(home / PENDING, saved[PENDING], None))
+            plan.first.append(FileWrite(home / PENDING, saved[PENDING], _text(record), PRIVATE))
+            plan.last.append(FileWrite(home / PENDING, saved[PENDING], None))
 
     def leftovers(self) -> list[Path]:
         """Find the half-written files of a killed run, which may hold secrets."""

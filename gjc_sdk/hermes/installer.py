@@ -27,7 +27,7 @@ from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.changes import InstallChanges, file_errors
 from gjc_sdk.hermes.commands import STANDALONE, gateway_command, runnable
 from gjc_sdk.hermes.coordinator import CoordinatorOptions
-from gjc_sdk.hermes.editor import Editor, Entry, plan_for
+from gjc_sdk.hermes.editor import ConfigEntry, Editor, plan_for
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import RouteOptions
 from gjc_sdk.hermes.settings import CONFIG, absolute, dotted, effective_home, is_profile, lookup
@@ -206,23 +206,25 @@ async def _tried(
     return gjc_options
 
 
-def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Editor) -> list[Entry]:
+def _servers(
+    setup: Installed, options: CoordinatorOptions | None, editor: Editor
+) -> list[ConfigEntry]:
     config, notes = editor.settings(CONFIG), editor.plan.notes
     wait = config.get(servers.DISCOVERY)
     wait = wait if servers.waits_long_enough(wait) else servers.DISCOVERY_SECONDS
-    entries = [Entry(CONFIG, servers.DISCOVERY, wait, shared=True, takes_over=True)]
+    entries = [ConfigEntry(CONFIG, servers.DISCOVERY, wait, shared=True, takes_over=True)]
     if setup.gjc_options.gjc is None:
         return entries
     path, route = ("mcp_servers", servers.SERVER), setup.route
     state_dir = route.state_dir if route and not route.toolkit else None
     ours = servers.read_entry(setup.repos, setup.gjc_options, state_dir, config.get(path), notes)
-    entries.append(Entry(CONFIG, path, ours))
+    entries.append(ConfigEntry(CONFIG, path, ours))
     if setup.allow:
         path = ("mcp_servers", servers.WRITE_SERVER)
         ours = servers.write_entry(
             setup.repos, setup.gjc_options, setup.allow, setup.ask, config.get(path), notes
         )
-        entries.append(Entry(CONFIG, path, ours))
+        entries.append(ConfigEntry(CONFIG, path, ours))
     if setup.coordinator:
         path = ("mcp_servers", setup.coordinator)
         found = config.get(path)
@@ -231,13 +233,13 @@ def _servers(setup: Installed, options: CoordinatorOptions | None, editor: Edito
             options, setup.repos, setup.gjc_options.gjc, setup.gjc_options.agent_dir, found, notes
         )
         # GJC's installer and ours share the block: each replaces one whose signature fits.
-        entries.append(Entry(CONFIG, path, block, takes_over=coordinators.is_signed(found)))
+        entries.append(ConfigEntry(CONFIG, path, block, takes_over=coordinators.is_signed(found)))
         classes = object_at(block, "env").get(coordinators.MUTATIONS)
         notes.append(f"The Coordinator {f'may change: {classes}' if classes else 'is read-only'}.")
     return entries
 
 
-def _webhook_limit(entries: list[Entry], editor: Editor) -> list[Entry]:
+def _webhook_limit(entries: list[ConfigEntry], editor: Editor) -> list[ConfigEntry]:
     """Keep our write tools from the runs of the user's own routes, present and future."""
     config = editor.settings(CONFIG).data
     ours = {entry.path[1]: entry.value for entry in entries if entry.path[0] == "mcp_servers"}
@@ -253,7 +255,7 @@ def _webhook_limit(entries: list[Entry], editor: Editor) -> list[Entry]:
             "it gets no write tool. A server that you add later must be named there too."
         )
     only_adds = set(listed) <= set(wanted)
-    return [Entry(CONFIG, toolsets.WEBHOOK, wanted, shared=True, takes_over=only_adds)]
+    return [ConfigEntry(CONFIG, toolsets.WEBHOOK, wanted, shared=True, takes_over=only_adds)]
 
 
 def _advise(setup: Installed, editor: Editor) -> list[str]:

@@ -19,7 +19,7 @@ from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import diffs, servers, skills, toolsets
 from gjc_sdk.hermes.changes import PRIVATE, content_of, mode_of
 from gjc_sdk.hermes.commands import runnable
-from gjc_sdk.hermes.editor import Editor, Entry
+from gjc_sdk.hermes.editor import ConfigEntry, Editor
 from gjc_sdk.hermes.record import FOLDER, Installed, Route
 from gjc_sdk.hermes.settings import (
     CONFIG,
@@ -217,7 +217,7 @@ def secret_for(route: Route, editor: Editor) -> str:
     return secret if is_strong(secret) else secrets.token_hex(32)
 
 
-def entries(route: Route, secret: str, editor: Editor) -> list[Entry]:
+def entries(route: Route, secret: str, editor: Editor) -> list[ConfigEntry]:
     source = toolkit.NAME if route.toolkit else "a watcher of GJC sessions"
     subscription = {
         "description": f"Events from {source}. Written by gjc-sdk.",
@@ -230,11 +230,11 @@ def entries(route: Route, secret: str, editor: Editor) -> list[Entry]:
     }
     wanted = [
         # Not in config.yaml, which people share: this file is for its owner alone.
-        Entry(ROUTES, (name_of(route),), subscription),
-        Entry(CONFIG, ENABLED, True, shared=True, takes_over=True),
-        Entry(CONFIG, HOST_KEY, HOST, shared=True),
-        Entry(CONFIG, PORT_KEY, route.port, shared=True, takes_over=True),
-        Entry(CONFIG, toolsets.WEBHOOK, [server_of(route)], shared=True),
+        ConfigEntry(ROUTES, (name_of(route),), subscription),
+        ConfigEntry(CONFIG, ENABLED, True, shared=True, takes_over=True),
+        ConfigEntry(CONFIG, HOST_KEY, HOST, shared=True),
+        ConfigEntry(CONFIG, PORT_KEY, route.port, shared=True, takes_over=True),
+        ConfigEntry(CONFIG, toolsets.WEBHOOK, [server_of(route)], shared=True),
     ]
     if route.toolkit:
         path = ("mcp_servers", toolkit.SERVER)
@@ -243,7 +243,7 @@ def entries(route: Route, secret: str, editor: Editor) -> list[Entry]:
         env = servers.environment(toolkit.variables(found))
         trial = toolkit.server_command(route.toolkit, servers.OUR_COMMAND, env)
         entry = toolkit.server_entry(servers.run_now(trial), found)
-        wanted.append(Entry(CONFIG, path, entry | timeouts))
+        wanted.append(ConfigEntry(CONFIG, path, entry | timeouts))
     return wanted
 
 

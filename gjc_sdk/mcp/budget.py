@@ -54,7 +54,7 @@ def spell(document: JsonObject) -> str:
     return text.translate(hidden) if hidden else text
 
 
-class Budget:
+class TextBudget:
     """The number of characters that one result may have."""
 
     def __init__(self, max_chars: int) -> None:

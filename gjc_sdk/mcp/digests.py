@@ -15,7 +15,7 @@ from gjc_sdk.git.diff import Diff, FileDiff
 from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, Progress, ToolCall
 from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.inspect.transcript import LIST, Entry, Transcript
-from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, clipped, shortened, spell
+from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, clipped, shortened, spell
 from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.overview import Overview, OverviewRow
@@ -79,7 +79,7 @@ def _cell(field: Field[Any]) -> JsonObject:
     return told
 
 
-def overview(read: Overview, missing: list[str], offset: int, budget: Budget) -> ToolResult:
+def overview(read: Overview, missing: list[str], offset: int, budget: TextBudget) -> ToolResult:
     """Give as many rows as fit, from `offset` on. Those that need a person come first."""
 
     def brief(row: OverviewRow) -> tuple[JsonObject, bool]:
@@ -158,7 +158,7 @@ def snapshot(snap: Snapshot, command_line: CommandLine) -> JsonObject:
     }
 
 
-def transcript(read: Transcript, limit: int, budget: Budget, *, onward: bool) -> ToolResult:
+def transcript(read: Transcript, limit: int, budget: TextBudget, *, onward: bool) -> ToolResult:
     """Give the newest entries, or if `onward` the oldest, so that following on skips none."""
     entries = items_of(read.entries)
     # Pages come oldest first, so what a partial list lacks is its end.
@@ -220,7 +220,7 @@ def _entry(entry: Entry) -> JsonObject:
     return {key: value for key, value in told.items() if value is not None}
 
 
-def diff(read: Diff, budget: Budget) -> ToolResult:
+def diff(read: Diff, budget: TextBudget) -> ToolResult:
     """Give every file's changes if they fit, else the list of files, and all that Git sees."""
     files = items_of(read.files)
     changes, is_cut = clipped(labelled(read.changes), _NAME_CHARS, budget.max_chars // _PER_CHANGE)
@@ -251,7 +251,7 @@ def _counts(file: FileDiff) -> JsonObject:
 
 
 def page(
-    tool: str, about: JsonObject, field: Field[Any], text: str, offset: int, budget: Budget
+    tool: str, about: JsonObject, field: Field[Any], text: str, offset: int, budget: TextBudget
 ) -> ToolResult:
     """Give as much of one long text as fits, from `offset` on. `field` has its label."""
     if field.has_value and offset > len(text):
@@ -273,7 +273,7 @@ def page(
     return budget.most(max(0, len(text) - offset), build)
 
 
-def file_diff(read: Diff, path: str, offset: int, budget: Budget) -> ToolResult:
+def file_diff(read: Diff, path: str, offset: int, budget: TextBudget) -> ToolResult:
     if read.files.has_value and not read.files.value:
         raise UsageError(
             "no_such_change",

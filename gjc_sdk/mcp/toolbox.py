@@ -13,7 +13,7 @@ from gjc_sdk.discover.presence import NO_BROKER, UNREACHABLE
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.mcp import digests, writes
 from gjc_sdk.mcp.asking import Ask
-from gjc_sdk.mcp.budget import Budget, Exact, ToolResult, spell
+from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, spell
 from gjc_sdk.mcp.catalogue import MAX_WAIT, READ_TOOLS, write_tools
 from gjc_sdk.mcp.ledger import Ledger
 from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
@@ -63,7 +63,7 @@ class Toolbox:
             max_reply_bytes=max_reply_bytes,
         )
         self._contexts = None if state_dir is None else ContextStore(state_dir)
-        self._budget = Budget(max_chars)
+        self._budget = TextBudget(max_chars)
         self._tools = READ_TOOLS | writing
         if self._contexts is None:
             del self._tools["context"]

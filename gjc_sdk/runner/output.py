@@ -28,7 +28,7 @@ _FENCED = re.compile(r"^```[\w]*[ \t]*\r?\n(.*?)^```[ \t]*\r?$", re.MULTILINE | 
 _OPENING = re.compile(r"[^\s,\[{][ \t\r]*\n(?:[ \t\r]*\n)*(?=[\[{])")
 
 
-class Output:
+class OutputShape:
     """What a caller wants the reply to be."""
 
     def __init__(self, wanted: OutputType) -> None:

@@ -56,7 +56,7 @@ QUESTION_KEPT = "question_kept"
 _HEARTBEAT = timedelta(seconds=30)
 
 
-class Runner(Generic[R, T]):
+class TaskRunner(Generic[R, T]):
     """One call's pass over one task."""
 
     def __init__(self, log: Logbook[R], way: Way[T], terms: Terms) -> None:

@@ -39,10 +39,10 @@ from gjc_sdk.operate.results import Seen
 from gjc_sdk.operate.turns import read_record
 from gjc_sdk.operate.writer import Writer, before_sending
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
-from gjc_sdk.runner.output import Output
+from gjc_sdk.runner.output import OutputShape
 from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.results import RunResult
-from gjc_sdk.runner.runner import Runner
+from gjc_sdk.runner.runner import TaskRunner
 from gjc_sdk.runner.sharing import note_others_commits
 from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import locked
@@ -66,7 +66,7 @@ class Request:
     branch_may_exist: bool
     model: str | None
     thinking: str | None
-    output: Output | None
+    output: OutputShape | None
     on_update: OnUpdate | None
     stall_after: float
 
@@ -82,7 +82,7 @@ async def run(writer: Writer, request: Request, terms: Terms, path: Path | None)
     with nullcontext() if path is None else lock_on(path):
         log = _load(path, request.digest(writer.reader.repo.path))
         async with aclosing(_Prompting(writer, request, terms, log)) as way:
-            result = await Runner(log, way, terms).perform()
+            result = await TaskRunner(log, way, terms).perform()
     if request.output is None or not result.ok:
         return result
     return attrs.evolve(result, output=request.output.build(result.data))
@@ -93,7 +93,7 @@ async def halt(writer: Writer, request: Request, terms: Terms, path: Path) -> No
     with lock_on(path):
         log = _load(path, request.digest(writer.reader.repo.path))
         async with aclosing(_Prompting(writer, request, terms, log)) as way:
-            await Runner(log, way, terms).halt()
+            await TaskRunner(log, way, terms).halt()
 
 
 def lock_on(path: Path) -> AbstractContextManager[None]:

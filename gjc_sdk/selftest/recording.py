@@ -63,7 +63,7 @@ def write(directory: Path, scratch: Scratch, report: Selftest, gjc: Sequence[str
     places = {str(scratch.home): _HOME, str(scratch.root): _HOME, gjc[0]: "gjc"}
     places |= {sys.executable: "python"}
     # One by one, or the list of checks would be shortened as any other is.
-    whole, clean = report.to_dict(), Cleaner(places).clean
+    whole, clean = report.to_dict(), Anonymiser(places).clean
     _save(directory / REPORT, clean(whole) | {"checks": list(map(clean, whole["checks"]))})
     for logs in scratch.taps.glob("*"):
         marks = [json.loads(line) for line in (logs / _MARKS).read_text().splitlines()]
@@ -80,7 +80,7 @@ def _write_calls(folder: Path, calls: Sequence[JsonObject], places: Mapping[str,
     last: dict[str, str] = {}
     number = 0
     for raw in calls:
-        cleaner = Cleaner(places)
+        cleaner = Anonymiser(places)
         call = cleaner.clean(raw)
         name, gist = name_of(call), _VOLATILE.sub("", json.dumps(call).replace('\\"', '"'))
         if last.get(name) == gist:
@@ -118,7 +118,7 @@ def shape(value: object, path: str = "") -> set[str]:
     return {f"{path}: {'number' if type(value) in (int, float) else type(value).__name__}"}
 
 
-class Cleaner:
+class Anonymiser:
     """Takes paths, credentials and the system prompt out of JSON, and keeps its shape."""
 
     def __init__(self, places: Mapping[str, str]) -> None:

@@ -11,7 +11,7 @@ import attrs
 from gjc_sdk._base.records import Result
 
 
-class Verdict(StrEnum):
+class CheckVerdict(StrEnum):
     """How a check ended. `UNSUPPORTED` is decided from GJC's version, before anything runs."""
 
     PASS = "pass"
@@ -33,7 +33,7 @@ class CheckResult:
 
     name: str
     transport: str | None
-    result: Verdict
+    result: CheckVerdict
     claim: str
     seconds: float = 0.0
     subject: str | None = None
@@ -67,4 +67,4 @@ class Selftest(Result):
     @property
     def ok(self) -> bool:
         """Whether no check failed. The result is true only then."""
-        return all(check.result is not Verdict.FAIL for check in self.checks)
+        return all(check.result is not CheckVerdict.FAIL for check in self.checks)

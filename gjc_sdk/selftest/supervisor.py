@@ -22,9 +22,9 @@ from gjc_sdk._base.records import from_plain
 from gjc_sdk._base.time import now
 from gjc_sdk.selftest import recording
 from gjc_sdk.selftest.checks import CHECKS
-from gjc_sdk.selftest.report import CheckResult, Selftest, Verdict
+from gjc_sdk.selftest.report import CheckResult, CheckVerdict, Selftest
 from gjc_sdk.selftest.scratch import Scratch
-from gjc_sdk.selftest.worker import Job, runs_of
+from gjc_sdk.selftest.worker import CheckJob, runs_of
 from gjc_sdk.transport.program import Command, Program
 
 OnResult = Callable[[CheckResult, int, int], object]
@@ -47,7 +47,7 @@ def run_checks(
     if record is not None:
         recording.prepare(record)
     scratch = Scratch(Path(tempfile.mkdtemp(prefix="gjc-selftest-")).resolve())
-    job = Job(
+    job = CheckJob(
         root=str(scratch.root), gjc=tuple(argv), names=names, record=bool(record), timeout=timeout
     )
     try:
@@ -73,7 +73,7 @@ def _chosen(only: Iterable[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def _worker(job: Job) -> Iterator[Iterator[dict[str, Any]]]:
+def _worker(job: CheckJob) -> Iterator[Iterator[dict[str, Any]]]:
     # In a session of its own, so that a Ctrl-C reaches only the process that cleans up.
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "gjc_sdk.selftest.worker"],
@@ -93,7 +93,7 @@ def _worker(job: Job) -> Iterator[Iterator[dict[str, Any]]]:
             process.wait()
 
 
-def _collect(events: Iterator[dict[str, Any]], job: Job, on_result: OnResult) -> Selftest:
+def _collect(events: Iterator[dict[str, Any]], job: CheckJob, on_result: OnResult) -> Selftest:
     started, order = now(), [(check.name, way) for check, way in runs_of(job.names)]
     results: dict[tuple[str, str | None], CheckResult] = {}
     gjc: dict[str, Any] = {}
@@ -104,7 +104,7 @@ def _collect(events: Iterator[dict[str, Any]], job: Job, on_result: OnResult) ->
             case {"check": plain}:
                 result = from_plain(plain, CheckResult)
                 results[result.name, result.transport] = result
-                if result.result is Verdict.UNSUPPORTED:  # These all come first.
+                if result.result is CheckVerdict.UNSUPPORTED:  # These all come first.
                     skipped += 1
                 else:
                     on_result(result, len(results) - skipped, len(order) - skipped)

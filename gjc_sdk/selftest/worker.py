@@ -23,7 +23,7 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.selftest import recording
 from gjc_sdk.selftest.case import TRANSPORTS, Case, Check, MismatchError, Scripts
 from gjc_sdk.selftest.checks import CHECKS
-from gjc_sdk.selftest.report import CheckResult, Verdict
+from gjc_sdk.selftest.report import CheckResult, CheckVerdict
 from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.testing import ScriptedModel
 from gjc_sdk.transport.dialect import Dialect
@@ -39,7 +39,7 @@ _REMOVE = (
 
 
 @attrs.frozen(kw_only=True)
-class Job:
+class CheckJob:
     """What the supervisor asks for."""
 
     root: str
@@ -74,7 +74,7 @@ def _supported(runs: Runs, dialect: Dialect) -> Runs:
         else:
             kept.append((check, transport))
             continue
-        _report(check, transport, Verdict.UNSUPPORTED, reason=reason)
+        _report(check, transport, CheckVerdict.UNSUPPORTED, reason=reason)
     return kept
 
 
@@ -88,7 +88,7 @@ def _series_of(runs: Runs) -> list[Runs]:
 
 @attrs.frozen
 class _Run:
-    job: Job
+    job: CheckJob
     scratch: Scratch
     scripts: Scripts
     dialect: Dialect
@@ -144,12 +144,12 @@ def _passes(check: Check, transport: TransportName | None, case: Case) -> bool:
         found = _mismatch(error)
         failure = {"subject": found.subject, "expected": found.expected, "got": found.got}
         failure["unsafe"] = check.unsafe
-    verdict = Verdict.FAIL if failure else Verdict.PASS
+    verdict = CheckVerdict.FAIL if failure else CheckVerdict.PASS
     _report(check, transport, verdict, seconds=round(time.monotonic() - started, 1), **failure)
     return not failure
 
 
-def _report(check: Check, transport: str | None, verdict: Verdict, **details: Any) -> None:
+def _report(check: Check, transport: str | None, verdict: CheckVerdict, **details: Any) -> None:
     result = CheckResult(
         name=check.name, transport=transport, result=verdict, claim=check.claim, **details
     )
@@ -178,7 +178,7 @@ def _tell(**event: Any) -> None:
         sys.stdout.flush()
 
 
-def _work(job: Job, scratch: Scratch) -> None:
+def _work(job: CheckJob, scratch: Scratch) -> None:
     proxy = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Refuser)
     threading.Thread(target=proxy.serve_forever, daemon=True).start()
     scratch.enter(f"http://127.0.0.1:{proxy.server_address[1]}")
@@ -196,14 +196,14 @@ def _work(job: Job, scratch: Scratch) -> None:
             run.run_series(series)
 
 
-def _start_broker(job: Job, scratch: Scratch) -> None:
+def _start_broker(job: CheckJob, scratch: Scratch) -> None:
     """Keep the first checks from racing to start it. If it cannot start, they will say so."""
     client = Client(scratch.home, gjc=job.gjc, start_broker=True, timeout=job.timeout)
     with client, suppress(GjcError):
         client.sessions("all")
 
 
-async def _identify(job: Job, scratch: Scratch) -> tuple[str | None, Dialect]:
+async def _identify(job: CheckJob, scratch: Scratch) -> tuple[str | None, Dialect]:
     program = Program(job.gjc, cwd=scratch.home)
     version = await program.version(Deadline(job.timeout))
     if version is None:
@@ -222,7 +222,7 @@ def _clean_up_if_orphaned(scratch: Scratch, environment: dict[str, str]) -> None
 
 
 def main() -> None:
-    job = Job(**json.loads(sys.stdin.readline()))
+    job = CheckJob(**json.loads(sys.stdin.readline()))
     scratch = Scratch(Path(job.root))
     guard = threading.Thread(target=_clean_up_if_orphaned, args=[scratch, dict(os.environ)])
     guard.start()

@@ -15,7 +15,7 @@ from gjc_sdk._base.json import JsonObject, loads, object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, ProtocolError, SetupError, UsageError
-from gjc_sdk.mcp.budget import Budget, spell
+from gjc_sdk.mcp.budget import TextBudget, spell
 from gjc_sdk.mcp.catalogue import Tool
 from gjc_sdk.toolkit.setup import PROGRAM
 from gjc_sdk.transport import process
@@ -70,7 +70,9 @@ class ToolkitTools:
             if name not in _TOOLS:
                 raise UsageError("unknown_tool", f"The tools are {', '.join(_TOOLS)}.")
             found = await self._read(name.removeprefix("mc_"), _TOOLS[name].checked(arguments))
-            result = Budget(_MAX_CHARS).shrink(name, found, f"{PROGRAM} itself gives all of it.")
+            result = TextBudget(_MAX_CHARS).shrink(
+                name, found, f"{PROGRAM} itself gives all of it."
+            )
             return spell(attrs.evolve(result, notice=_NOTICE).to_dict())
         except GjcError as error:
             whole = error.to_dict()

@@ -19,7 +19,7 @@ from gjc_sdk.webhook.message import MAX_BODY_BYTES
 from gjc_sdk.webhook.network import transport_to
 from gjc_sdk.webhook.outbox import Parcel, Queue
 from gjc_sdk.webhook.settings import Settings
-from gjc_sdk.webhook.targets import Response, Verdict
+from gjc_sdk.webhook.targets import Response, SendResult
 
 # How soon an operator's resend, which comes from another process, is noticed.
 _POLL_SECONDS = 1.0
@@ -66,7 +66,7 @@ class Sender:
 
         def pause(state: tenacity.RetryCallState) -> float:
             assert state.outcome is not None
-            verdict: Verdict = state.outcome.result()
+            verdict: SendResult = state.outcome.result()
             return max(backoff(state), verdict.retry_after)
 
         # There is no last attempt: an outage ends, and the id makes a repeat harmless.
@@ -88,7 +88,7 @@ class Sender:
         async with self._progress:
             await self._progress.wait_for(lambda: condition() or self._queue.first() is None)
 
-    async def _attempt(self, client: httpx.AsyncClient) -> Verdict | None:
+    async def _attempt(self, client: httpx.AsyncClient) -> SendResult | None:
         """Try the first pending event once. It is read afresh, as the operator may have acted."""
         verdict = None
         if (parcel := await self._next_in_turn()) is not None:
@@ -107,7 +107,7 @@ class Sender:
             await asyncio.sleep(seconds)
         return parcel
 
-    async def _deliver(self, client: httpx.AsyncClient, parcel: Parcel) -> Verdict:
+    async def _deliver(self, client: httpx.AsyncClient, parcel: Parcel) -> SendResult:
         line = parcel.reply if self._settings.target == "chat" else None
         if line is None:
             verdict = await self._post(client, parcel)
@@ -115,12 +115,14 @@ class Sender:
                 return verdict
             line = sink.Reply(event_id=parcel.id, text=verdict.reply).to_json().encode() + b"\n"
         elif parcel.detail == _HANDING_OVER:
-            return Verdict("failed", "the sender was stopped, and the sink may have got the reply")
+            return SendResult(
+                "failed", "the sender was stopped, and the sink may have got the reply"
+            )
         # Stored first, so that a sink that fails costs no second run, and a kill no second reply.
         self._queue.keep_reply(parcel, line, _HANDING_OVER)
         return await sink.hand_over(self._settings, line)
 
-    async def _post(self, client: httpx.AsyncClient, parcel: Parcel) -> Verdict:
+    async def _post(self, client: httpx.AsyncClient, parcel: Parcel) -> SendResult:
         headers, body = targets.request_for(self._settings, parcel)
         answer = bytearray()
         try:
@@ -133,13 +135,13 @@ class Sender:
                     if len(answer) > MAX_BODY_BYTES:
                         break
         except TimeoutError:
-            return Verdict("pending", f"no answer in {self._timeout:g} s")
+            return SendResult("pending", f"no answer in {self._timeout:g} s")
         except (httpx.HTTPError, socksio.SOCKSError, OSError) as error:
-            return Verdict("pending", _describe(error))
+            return SendResult("pending", _describe(error))
         received = Response(response.status_code, response.headers, bytes(answer))
         return targets.judge(self._settings, parcel, received)
 
-    def _record(self, parcel: Parcel, verdict: Verdict) -> None:
+    def _record(self, parcel: Parcel, verdict: SendResult) -> None:
         name = excerpt(parcel.id)
         if verdict.state == "delivered":
             self._queue.finish(parcel)

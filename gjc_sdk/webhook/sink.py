@@ -14,7 +14,7 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError
 from gjc_sdk.transport import process
 from gjc_sdk.webhook.settings import Settings
-from gjc_sdk.webhook.targets import Verdict
+from gjc_sdk.webhook.targets import SendResult
 
 _COMMAND_SECONDS = 60
 _MAX_OUTPUT_BYTES = 2**20
@@ -30,18 +30,18 @@ class Reply(Document):
     text: str
 
 
-async def hand_over(settings: Settings, line: bytes) -> Verdict:
+async def hand_over(settings: Settings, line: bytes) -> SendResult:
     """Give the sink one reply. A failure is not retried, since it may have had its effect."""
     try:
         if settings.reply_file:
             _append(user_path(settings.reply_file), line)
         elif status := await _run(settings.reply_command, line):
-            return Verdict("failed", f"reply_command exited with {status}")
+            return SendResult("failed", f"reply_command exited with {status}")
     except OSError as error:
-        return Verdict("failed", f"the reply's sink failed: {error.strerror}")
+        return SendResult("failed", f"the reply's sink failed: {error.strerror}")
     except GjcError as error:
-        return Verdict("failed", f"reply_command failed: {error.code}")
-    return Verdict("delivered")
+        return SendResult("failed", f"reply_command failed: {error.code}")
+    return SendResult("delivered")
 
 
 def _append(path: Path, line: bytes) -> None:

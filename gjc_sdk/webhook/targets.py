@@ -33,7 +33,7 @@ class Response(NamedTuple):
     body: bytes
 
 
-class Verdict(NamedTuple):
+class SendResult(NamedTuple):
     """What became of one attempt. `pending` means that it is worth another."""
 
     state: Literal["delivered", "pending", "refused", "ignored", "failed"]
@@ -80,7 +80,7 @@ def request_for(settings: Settings, parcel: Parcel) -> tuple[dict[str, str], byt
     return headers, dumps({"model": settings.model, "stream": False, "messages": messages})
 
 
-def judge(settings: Settings, parcel: Parcel, response: Response) -> Verdict:
+def judge(settings: Settings, parcel: Parcel, response: Response) -> SendResult:
     try:
         answer = object_at(loads(response.body))
     except ValueError:
@@ -90,22 +90,24 @@ def judge(settings: Settings, parcel: Parcel, response: Response) -> Verdict:
     detail = _detail(settings, f"HTTP {status}", error)
     # Hermes has acted on these and recorded the id, so a retry would only look like success.
     if status == 502 and ("delivery_id" in answer or object_at(answer, "error", "hermes")):
-        return Verdict("failed", detail)
+        return SendResult("failed", detail)
     if status >= 500 or status in _TRY_AGAIN:
-        return Verdict("pending", detail, _retry_after(response))
+        return SendResult("pending", detail, _retry_after(response))
     if not 200 <= status < 300:
-        return Verdict("refused", detail + "; redirects are not followed" * (300 <= status < 400))
+        return SendResult(
+            "refused", detail + "; redirects are not followed" * (300 <= status < 400)
+        )
     if is_chat:
         return _judge_completion(settings, response, answer)
     if answer.get("status") == "ignored":
-        return Verdict("ignored", "the route's filter passed it over, and nothing ran")
+        return SendResult("ignored", "the route's filter passed it over, and nothing ran")
     # After a lost answer this is success. After a resend, it is the id of the run that failed.
     if answer.get("status") == "duplicate" and parcel.resends:
-        return Verdict("failed", "taken for a repeat, so nothing ran; resend it in an hour")
-    return Verdict("delivered")
+        return SendResult("failed", "taken for a repeat, so nothing ran; resend it in an hour")
+    return SendResult("delivered")
 
 
-def _judge_completion(settings: Settings, response: Response, answer: JsonObject) -> Verdict:
+def _judge_completion(settings: Settings, response: Response, answer: JsonObject) -> SendResult:
     choice = object_at(next(iter(list_at(answer, "choices")), None))
     hermes = object_at(answer, "hermes")
     if (
@@ -113,12 +115,12 @@ def _judge_completion(settings: Settings, response: Response, answer: JsonObject
         or hermes.get("failed") is True
         or response.headers.get("x-hermes-completed") == "false"
     ):
-        return Verdict("failed", _detail(settings, "the model failed", text_at(hermes, "error")))
+        return SendResult("failed", _detail(settings, "the model failed", text_at(hermes, "error")))
     reply = text_at(object_at(choice, "message"), "content") or ""
     # Hermes reports a model that stays silent as a success, with a notice in place of the text.
     if not reply.strip() or reply.startswith("⚠️ No reply"):
-        return Verdict("failed", "the model gave no reply")
-    return Verdict("delivered", reply=reply)
+        return SendResult("failed", "the model gave no reply")
+    return SendResult("delivered", reply=reply)
 
 
 def _request(settings: Settings, message: Message) -> str:

@@ -16,7 +16,7 @@ import pytest
 from gjc_sdk import UncertainError
 from gjc_sdk.afk import AsyncRunner, Runner, processes
 from gjc_sdk.afk.attempt import ending_for
-from gjc_sdk.afk.job import Limits, Watchdog
+from gjc_sdk.afk.job import AttemptLimits, Watchdog
 from gjc_sdk.afk.verdict import Tail
 from gjc_sdk.transport.process import Child
 from tests.afk.attempts import BLOCKED, DONE, HANG, say, sh
@@ -70,9 +70,13 @@ def test_endless_output_meets_the_deadline(attempt):
 @pytest.mark.parametrize(
     ("said", "limits", "ending"),
     [
-        ([DONE, "That was a quotation."], Limits(timeout=0.05, grace=0, silence=9e9), "deadline"),
-        ([DONE], Limits(timeout=0.05, grace=9e9, silence=0), "deadline"),
-        (["Working.", DONE], Limits(timeout=9e9, grace=0, silence=9e9), "lingered"),
+        (
+            [DONE, "That was a quotation."],
+            AttemptLimits(timeout=0.05, grace=0, silence=9e9),
+            "deadline",
+        ),
+        ([DONE], AttemptLimits(timeout=0.05, grace=9e9, silence=0), "deadline"),
+        (["Working.", DONE], AttemptLimits(timeout=9e9, grace=0, silence=9e9), "lingered"),
     ],
 )
 def test_only_the_last_line_starts_the_grace_and_stops_the_silence(said, limits, ending):
@@ -93,7 +97,7 @@ def test_each_sign_of_life_puts_the_silence_off(monkeypatch):
     )
 
     async def watch():
-        watchdog = Watchdog(Limits(timeout=15, grace=1, silence=10), Tail())
+        watchdog = Watchdog(AttemptLimits(timeout=15, grace=1, silence=10), Tail())
         clock[0] = 9
         watchdog.notice()
         clock[0] = 16

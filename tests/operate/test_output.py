@@ -7,7 +7,7 @@ from typing import Literal
 import attrs
 import pytest
 
-from gjc_sdk.runner.output import Output
+from gjc_sdk.runner.output import OutputShape
 from tests.support.checks import refused
 
 
@@ -30,7 +30,7 @@ class Rules:
 
 
 def typed(reply, wanted=Rules):
-    output = Output(wanted)
+    output = OutputShape(wanted)
     return output.build(output.read(reply))
 
 
@@ -81,4 +81,4 @@ def test_a_json_schema_gives_plain_data():
 @pytest.mark.parametrize("wanted", [int, "Rules", {"type": "nonsense"}])
 def test_an_unusable_output_is_refused_at_once(wanted):
     with refused("invalid_argument"):
-        Output(wanted)
+        OutputShape(wanted)

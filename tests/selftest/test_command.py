@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gjc_sdk.selftest.recording import Cleaner
+from gjc_sdk.selftest.recording import Anonymiser
 from tests.selftest.runs import processes_under, run, start, wrapper
 from tests.support.versions import OLDEST, versions
 
@@ -110,19 +110,21 @@ def test_a_record_keeps_shapes_and_loses_what_is_private():
     inner = {"endpoint": {"token": "abc"}, "tokens": 7, "cwd": "/tmp/x/home/shop"}
     said = {"text": json.dumps(inner), "stack": "at /Users/kim/gjc/cli.ts:3", "q": "goal.list/get"}
 
-    assert Cleaner({"/tmp/x/home": "/home/dev"}).clean(said) == {
+    assert Anonymiser({"/tmp/x/home": "/home/dev"}).clean(said) == {
         "text": '{"endpoint":{"token":"<removed>"},"tokens":7,"cwd":"/home/dev/shop"}',
         "stack": "at /path:3",
         "q": "goal.list/get",
     }
-    assert Cleaner({}).clean([{"content": "Hi", "display": shown} for shown in (True, False)]) == [
+    assert Anonymiser({}).clean(
+        [{"content": "Hi", "display": shown} for shown in (True, False)]
+    ) == [
         {"content": "Hi", "display": True},
         {"content": "<removed>", "display": False},
     ]
 
 
 def test_a_long_list_keeps_its_start_and_every_item_of_a_new_shape():
-    cleaner, items = Cleaner({}), [{"n": n} for n in range(100)]
+    cleaner, items = Anonymiser({}), [{"n": n} for n in range(100)]
 
     kept = cleaner.clean([*items, {"n": None}, {"n": None}, {"n": 1, "error": "late"}])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -16,7 +16,9 @@ from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import ago, amount, in_quotes, label, plain, table
 from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, ToolCall, count_progress
 from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
-from gjc_sdk.operate.waiting import Waited
+
+if TYPE_CHECKING:
+    from gjc_sdk.operate.waiting import Waited
 
 T = TypeVar("T")
 _Line = tuple[str, Field[Any], Text]

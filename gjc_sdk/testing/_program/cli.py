@@ -12,7 +12,7 @@ from .faults import Exchange
 from .flags import UNPARSED, Line
 from .recordings import recording
 from .redaction import redact
-from .wire import Output, Wire, status_of
+from .wire import Stdout, Wire, status_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Command(Wire):
     transport = "cli"
 
     def __init__(self, store: Store, argv: list[str]) -> None:
-        super().__init__(Output())
+        super().__init__(Stdout())
         self.status = 0
         self._store = store
         self._argv = argv

@@ -16,7 +16,7 @@ from .mcp import as_object
 from .paging import Connection
 from .recordings import recording
 from .store import WORLD
-from .wire import Output, Wire
+from .wire import Stdout, Wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _OVERSIZE = {"type": "transport_error", "code": "frame_oversize", "direction": "
 class _Greeting(Wire):
     transport = "stream"
 
-    def __init__(self, output: Output, session_id: str) -> None:
+    def __init__(self, output: Stdout, session_id: str) -> None:
         super().__init__(output)
         self._session_id = session_id
 
@@ -49,7 +49,7 @@ class _Response(Wire):
 
     transport = "stream"
 
-    def __init__(self, output: Output, kind: str, request_id: object) -> None:
+    def __init__(self, output: Stdout, kind: str, request_id: object) -> None:
         super().__init__(output)
         self._address = {"type": kind, "id": request_id}
 
@@ -70,12 +70,12 @@ class _Response(Wire):
         self.output.write(text + b"\n")
 
 
-class Relay:
+class StreamRelay:
     """Answers each request on a thread of its own, and pushes the host's events meanwhile."""
 
     def __init__(self, store: Store, argv: list[str]) -> None:
         self._store = store
-        self._output = Output()
+        self._output = Stdout()
         self._session_id = self._parse(argv)
         self._connection = Connection("stream")
         self._generation = 0
@@ -195,6 +195,6 @@ class Relay:
                 os._exit(0)
 
 
-def _die(output: Output, reason: str) -> NoReturn:
+def _die(output: Stdout, reason: str) -> NoReturn:
     output.write(utf8(f"\n[Uncaught Exception] Error: {reason}\n"), 2)
     os._exit(1)

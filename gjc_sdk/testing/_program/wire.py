@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .errors import GjcError
 
 
-class Output:
+class Stdout:
     """Standard output, shared by the threads of one process."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Wire:
 
     transport: str
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: Stdout) -> None:
         self.output = output
 
     def render(self, reply: object) -> bytes:

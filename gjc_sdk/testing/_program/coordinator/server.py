@@ -8,7 +8,7 @@ from functools import partial
 from .. import host
 from ..calls import Call
 from ..codec import decode, encode
-from ..mcp import Server, ToolResponse
+from ..mcp import AdapterServer, ToolResponse
 from ..recordings import recording
 from . import prompts, reads, sessions
 from .desk import Desk
@@ -75,16 +75,16 @@ _LONGEST_WAIT_MS = {"await_turn": 1_800_000, "watch_events": 30_000}
 _POLL_SECONDS = 0.02
 
 
-class _Response(ToolResponse):
+class _ToolReply(ToolResponse):
     def send(self, text: bytes, status: int) -> None:
         expired = text.startswith(b'{"ok":false,"reason":"timeout","wait_expired":true')
         super().send(text, 0 if expired else status)
 
 
-class Coordinator(Server):
+class CoordinatorServer(AdapterServer):
     name = "gjc-coordinator-mcp"
     transport = "coordinator"
-    tool_response = _Response
+    tool_response = _ToolReply
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
