@@ -38,6 +38,7 @@ class Errands:
 
     async def aclose(self) -> None:
         await _end([*self._asking.values(), *filter(None, [self._teller])])
+        self._asking, self._teller = {}, None  # Their tracebacks would keep the call in memory.
 
     async def stop_asking(self) -> None:
         await _end(list(self._asking.values()))

@@ -6,7 +6,7 @@ waiting, and when the work is over. `phases.py` has the transitions, and why a c
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import (
     AbstractContextManager,
     AsyncExitStack,
@@ -64,16 +64,6 @@ class TaskRunner(Generic[R, T]):
         self._way = way
         self._terms = terms
         self._errands = Errands(way, terms)
-        self._steps: Mapping[Phase, Callable[[], Awaitable[None]]] = {
-            Phase.NEW: self._begin,
-            Phase.OPENING: self._open,
-            Phase.READY: self._send_if_in_time,
-            Phase.SENDING: self._send_unless_arrived,
-            Phase.FOLLOWING: self._follow,
-            Phase.ASKING: self._ask_kept_question,
-            Phase.PAUSED: self._resume,
-            Phase.ENDING: self._clear_up,
-        }
         self._has_followed = False
         # Since when nobody has kept the limits of an agent that may be at work.
         self._unwatched = log.bookmark.saved_at if log.phase in AT_WORK else None
@@ -126,8 +116,18 @@ class TaskRunner(Generic[R, T]):
 
     async def _take(self, phase: Phase) -> None:
         log = self._log
+        steps = {
+            Phase.NEW: self._begin,
+            Phase.OPENING: self._open,
+            Phase.READY: self._send_if_in_time,
+            Phase.SENDING: self._send_unless_arrived,
+            Phase.FOLLOWING: self._follow,
+            Phase.ASKING: self._ask_kept_question,
+            Phase.PAUSED: self._resume,
+            Phase.ENDING: self._clear_up,
+        }
         try:
-            await self._steps[phase]()
+            await steps[phase]()
         except GjcError as error:
             if log.phase is Phase.READY and (prompt := log.bookmark.next_prompt) is not None:
                 set_aside(log, Sequel(prompt, error.code, error.message))

@@ -64,7 +64,8 @@ def test_a_turns_own_status_ignores_what_follows_it():
 
 
 def test_each_status_has_its_exit_code():
-    special = {"succeeded": 0, "unknown": 3, "running": 4, "waiting_for_answer": 4, "exhausted": 75}
+    special = {"succeeded": 0, "unknown": 3, "exhausted": 75}
+    special |= dict.fromkeys(["running", "waiting_for_answer", "paused"], 4)
 
     assert {s: exit_for(s) for s in Status} == dict.fromkeys(Status, 1) | special
 

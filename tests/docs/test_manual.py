@@ -189,7 +189,7 @@ def test_the_service_starts_what_the_installer_prints(session, cli, repo, tmp_pa
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("operating", list(Status)),
+        ("statuses", list(Status)),
         ("following", get_args(UpdateKind)),
         ("unattended", list(attrs.fields_dict(Settings))),
     ],

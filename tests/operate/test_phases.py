@@ -22,15 +22,15 @@ def test_no_prompt_is_followed_that_was_not_saved_as_going_out():
     assert not reachable(Phase.NEW, without=[Event.GOING_OUT]) & {Phase.SENDING, Phase.FOLLOWING}
 
 
-def test_only_a_refusal_takes_back_a_prompt_that_may_be_out():
+def test_a_prompt_that_may_be_out_is_taken_back_only_if_it_had_no_effect():
     back = {
         event
         for (at, event), to in TRANSITIONS.items()
         if at is Phase.SENDING and to in BEFORE_SENDING
     }
 
-    assert back == {Event.REFUSED}
+    assert back == {Event.REFUSED, Event.NOTHING_SAVED}
 
 
-def test_a_task_that_is_over_sends_nothing():
-    assert reachable(Phase.ENDING) == {Phase.ENDING, Phase.DONE}
+def test_a_task_that_is_over_sends_nothing_until_it_is_given_a_new_prompt():
+    assert reachable(Phase.ENDING, without=[Event.SET_ASIDE]) == {Phase.ENDING, Phase.DONE}

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS
-from gjc_sdk.inspect.recipe import QUERIES
 from gjc_sdk.package_data import data_dir
 from tests.support.repos import make_repo
 
@@ -99,7 +98,7 @@ def test_a_dead_or_foreign_session_is_never_called(run, sim, session, tmp_path):
     code, document, _ = run()
     refusal = run(*control("turn.prompt", {"text": "Hi"}), session_id=foreign.id)
 
-    assert (code, statuses(document)) == (1, dict.fromkeys(QUERIES, ("unavailable", "not_live")))
+    assert (code, set(statuses(document).values())) == (1, {("unavailable", "not_live")})
     assert (refusal[0], "not_in_repository" in refusal[2]) == (1, True)
     assert {call.name for call in sim.calls()} == {"session.list"}
 

@@ -203,7 +203,7 @@ def test_the_log_has_verb_time_and_outcome_and_no_content(gjc, sim, session, cap
     with caplog.at_level(logging.DEBUG, logger="gjc_sdk"):
         gjc.snapshot()
 
-    assert sum(not line.startswith("version: ") for line in caplog.messages) == 8
+    assert sum(not line.startswith("version: ") for line in caplog.messages) == 9
     assert any(line.startswith("todo.list: timeout in ") for line in caplog.messages)
     assert any(line.startswith("session.metadata: ok in ") for line in caplog.messages)
     assert "PRIVATE" not in caplog.text

@@ -195,7 +195,7 @@ def test_an_ending_takes_two_lists_and_closes_the_questions(known, look):
     [
         ({"live": False, "ambiguous": True}, "ambiguous_session"),
         ({"live": False, "terminalUncertain": True}, "terminal_uncertain"),
-        ({"live": "yes"}, "not_live"),
+        ({"live": "yes"}, "unreadable_row"),
         ({"locator": 7}, "unreadable_row"),
     ],
 )
