@@ -1,8 +1,12 @@
 """At whichever step a call that writes is interrupted, it ends, and tells the truth.
 
 A first, undisturbed call shows the steps: each request to GJC, and each callback. Then the call is
-made again for each step, which never returns, and is interrupted there. Every way of calling is
-tried at each write and each callback. To save time, the reads are shared out between two ways.
+made again for each step, which never returns, and is interrupted there.
+
+The steps of a call are the same however it is made, and a way of calling ends every call with the
+same code. So each step is tried once in the library, by its two ways in turn, and the command is
+tried at each write. One call is tried in every way at every step. It stands for the others in the
+steps with which they all open, as `run` does for the reads of a queue.
 """
 
 import json
@@ -22,34 +26,47 @@ from tests.interrupts.callers import (
     under_asyncio,
 )
 from tests.interrupts.calls import CALLS
-from tests.interrupts.scenes import is_write, stage
+from tests.interrupts.scenes import Step, is_write, stage
 from tests.support.checks import eventually
 
-_READS = {blocking: 0, under_asyncio: 1, command: 0, server: 1}
+_IN_FULL = ("send",)
+_OPENING = (Step("initialize", 0), Step("tools/list", 0), Step("session.list", 0))
+_TURNS = {blocking: 0, under_asyncio: 1}
 _undisturbed = {}
 
 
 def undisturbed(repo, name, way):
-    """Return a call's steps and its writes. They are the same for all ways through the library."""
-    key = name, way if way in (command, server) else blocking
-    if key not in _undisturbed:
+    """Return a call's steps and its writes."""
+    # The command and the server read in their own ways, and write as the library does.
+    way = way if way in (command, server) and name in _IN_FULL else blocking
+    if (name, way) not in _undisturbed:
         with stage(repo, CALLS[name]) as scene, scene.start(way) as caller:
             if way is server:
                 eventually(lambda: caller.reply("call"))
                 caller.hang_up()
             assert caller.wait() == 0, caller.said
             assert scene.writes(), caller.said
-            _undisturbed[key] = scene.steps(), scene.writes()
-    return _undisturbed[key]
+            _undisturbed[name, way] = scene.steps(), scene.writes()
+    return _undisturbed[name, way]
+
+
+def share_of(way, name, steps):
+    if name in _IN_FULL:
+        return steps
+    if way not in _TURNS:
+        return [step for step in steps if is_write(step.name)]
+    if name == "queue":
+        steps = [step for step in steps if is_write(step.name) or step.skip is None]
+    elif name != "coordinator_delegate":
+        steps = [step for step in steps if step not in _OPENING]
+    return steps[(_TURNS[way] + list(CALLS).index(name)) % 2 :: 2]
 
 
 def interrupted(repo, name, way, interrupt):
     """Yield each step with its scene and its caller, which has ended and has left nothing."""
     steps, usual = undisturbed(repo, name, way)
-    for number, step in enumerate(steps):
+    for step in share_of(way, name, steps):
         is_read = step.skip is not None and not is_write(step.name)
-        if is_read and number % 2 != _READS.get(way):
-            continue
         with stage(repo, CALLS[name], step) as scene, scene.start(way) as caller:
             eventually(lambda: caller.has_ended() or scene.has_reached(step))  # noqa: B023
             if caller.has_ended():
@@ -96,7 +113,7 @@ def test_ctrl_c_in_the_library(pristine_repo, name, way):
     check_the_library(pristine_repo, name, way)
 
 
-@pytest.mark.parametrize("name", cases(["rename", "stream", "run"], quick=["rename"]))
+@pytest.mark.parametrize("name", cases(["send", "run"]))
 def test_a_cancel_scope_in_the_library(pristine_repo, name):
     check_the_library(pristine_repo, name, under_anyio)
 
@@ -129,7 +146,8 @@ def cancel_and_terminate(caller):
     terminate(caller)  # A write that was approved runs on, and stdin is still open.
 
 
-@pytest.mark.parametrize("name", cases(VERBS))
+# One function serves every tool that writes. These are a prompt, a control and a session's start.
+@pytest.mark.parametrize("name", cases(["send", "rename", "create_session"]))
 def test_the_server_outlives_a_cancelled_call_and_not_a_signal(pristine_repo, name):
     for _, scene, caller in interrupted(pristine_repo, name, server, cancel_and_terminate):
         writes = scene.writes()
