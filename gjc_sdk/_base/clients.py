@@ -15,6 +15,7 @@ import asyncio
 import functools
 import inspect
 import os
+import sys
 import threading
 import typing
 import weakref
@@ -37,6 +38,7 @@ _CALLER: ContextVar[_Call | None] = ContextVar("caller", default=None)
 _ERRAND: ContextVar[_Errand | None] = ContextVar("errand", default=None)
 _END = object()
 _SIGNAL_SECONDS = 0.2
+_BLOCKED_SECONDS = 2.0
 
 
 def forked_error() -> UsageError:
@@ -73,7 +75,9 @@ async def call_back(
         else:
             result = await in_thread(work) if may_block else work()
         try:
-            return typing.cast("T", await result if inspect.isawaitable(result) else result)
+            if inspect.isawaitable(result):
+                result = await (result if caller is None else caller.awaiting(result))
+            return typing.cast("T", result)
         except (KeyboardInterrupt, SystemExit) as leaving:
             if caller is not None:  # Raised here, it would end the loop that other calls share.
                 await caller.ask(_Errand(functools.partial(_raise, leaving)))
@@ -88,7 +92,8 @@ async def in_thread(work: Callable[[], T]) -> T:
     """Run what may block for ever. Unlike `asyncio.to_thread`, it lets the program exit."""
     errand = _Errand(work)
 
-    def run() -> None:
+    def run(_stdin: object = sys.stdin) -> None:
+        # Holding stdin keeps Python from closing it at exit, which aborts if `work` still reads.
         _ERRAND.set(errand)
         errand.run(passing_on=BaseException)
 
@@ -130,6 +135,8 @@ class _Call:
         self.started: Future[asyncio.Task[Any]] = Future()
         self._mailbox: SimpleQueue[_Errand | None] = SimpleQueue()
         self._errand: _Errand | None = None
+        self._awaited = 0
+        self.is_abandoned = False
 
     def start(self, work: Callable[[], Awaitable[Any]], tasks: set[asyncio.Task[Any]]) -> None:
         """On the loop, begin the work, unless the caller has left already."""
@@ -153,6 +160,18 @@ class _Call:
         self._mailbox.put(errand)
         return await asyncio.wrap_future(errand.answer)
 
+    async def awaiting(self, callback: Awaitable[T]) -> T:
+        """Run an async callback. That happens on the loop, which it may block."""
+        _stdin = sys.stdin  # As in `in_thread`.
+        self._awaited += 1
+        try:
+            result = await callback
+        finally:
+            self._awaited -= 1
+        if self.is_abandoned:  # An approval that comes now must send nothing.
+            raise asyncio.CancelledError
+        return result
+
     def serve(self, *, only_to_stop: bool = False) -> None:
         """In the caller's thread, run errands until the task has ended."""
         while not (self.started.done() and self.started.result().done()):
@@ -175,7 +194,19 @@ class _Call:
                 task.get_loop().call_soon_threadsafe(task.cancel)
                 if self._errand is not None:
                     self._errand.answer.cancel()
+                if self._awaited and _is_blocked(task.get_loop()):
+                    self.is_abandoned = True  # It clears up if its callback ever returns.
+                    return
                 self.serve(only_to_stop=True)
+
+
+def _is_blocked(loop: asyncio.AbstractEventLoop) -> bool:
+    heard = threading.Event()
+    try:
+        loop.call_soon_threadsafe(heard.set)
+    except RuntimeError:  # It has ended.
+        return False
+    return not heard.wait(_BLOCKED_SECONDS)
 
 
 class _Portal:
@@ -195,6 +226,7 @@ class _Portal:
         self._callers: dict[_Call, threading.Thread] = {}
         self.iterations: set[AsyncGenerator[Any, None]] = set()
         self._closed = False
+        self._has_abandoned = False
         self._ended = threading.Event()
         self._pid: int | None = None
 
@@ -231,6 +263,7 @@ class _Portal:
             call.serve()
         except BaseException:
             call.cancel()
+            self._has_abandoned |= call.is_abandoned
             raise
         finally:
             self._callers.pop(call, None)
@@ -261,6 +294,8 @@ class _Portal:
         # A thread that is inside a call is needed to end that call, and waits as it leaves it.
         needed = [self._thread, *self._callers.copy().values()]
         if self._loop is None or threading.current_thread() in needed:
+            return
+        if self._has_abandoned and _is_blocked(self._loop):
             return
         interrupt = None
         while self._thread.is_alive():

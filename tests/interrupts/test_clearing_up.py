@@ -5,8 +5,11 @@ import fcntl
 import math
 import os
 import re
+import signal
 import sys
 import termios
+from functools import partial
+from subprocess import PIPE, Popen
 
 import anyio
 import pytest
@@ -221,3 +224,39 @@ def test_a_cancel_scope_catches_what_it_cancels_at_any_pass_of_the_loop(sim, ses
 
     assert all(asyncio.run(cancelled_after(passes)) for passes in range(8))
     assert all(is_reaped(call.pid) for call in sim.calls())
+
+
+READS_STDIN = """
+import asyncio, sys
+from gjc_sdk import AsyncClient, Client
+
+def plain(_):
+    return bool(input("?"))
+
+async def blocks_the_loop(_):
+    return bool(input("?"))
+
+async def main():
+    async with AsyncClient(".", approver=plain, transport="resident") as gjc:
+        await gjc.send(sys.argv[1], "Go")
+
+try:
+    if sys.argv[2] == "async":
+        asyncio.run(main())
+    with Client(".", approver=blocks_the_loop, transport="resident") as gjc:
+        gjc.send(sys.argv[1], "Go")
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("client", ["blocking", "async"])
+def test_ctrl_c_ends_a_program_whose_approver_reads_stdin(sim, session, repo, client):
+    argv = [sys.executable, "-c", READS_STDIN, session.id, client]
+    # A shell starts a job in the background with Ctrl-C ignored.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with Popen(argv, cwd=repo, stdin=PIPE, stdout=PIPE, preexec_fn=heed) as program:
+        assert program.stdout.read(1) == b"?"
+        program.send_signal(signal.SIGINT)
+        assert (program.wait(60), sim.calls("turn.prompt")) == (INTERRUPTED, [])
