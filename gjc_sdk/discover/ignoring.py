@@ -25,6 +25,8 @@ from gjc_sdk.transport import process
 _HEADING = "# GJC's own files, added by gjc-sdk"
 # Git judges a name whether or not its file exists.
 _STATE_SAMPLES = (".gjc/state/sdk/session.json", ".gjc/_session-id/state/state.json")
+# It has no `!` rule for the session's work, since that would outrank the user's own rules.
+_IN_A_SESSION = "/.*\n/runtime/\n/state/\n/token-logs/\n"
 _DEFAULT_FOLDER = "{repo}/.worktrees"
 _PATTERN_CHARACTERS = re.compile(r"[\\*?\[]")
 _LOCK_SECONDS = 1.0
@@ -46,13 +48,30 @@ class Ignorer:
 
     async def __call__(self, cwd: str | Path, deadline: Deadline) -> None:
         place = locate(cwd)
-        if place is None or not place.in_git or place in self._failed:
+        if place is None or not place.in_git:
+            return
+        _ignore_from_within(place.path / ".gjc")
+        if place in self._failed:
             return
         if await _exclude(place, PATTERNS, EXCEPTIONS, deadline):
             self._failed.add(place)
             if problem := await ignore_state(place, deadline):
                 self._notes.add(problem)
                 _log.warning("%s", problem)  # A watcher or a write has no `warnings`.
+
+
+def _ignore_from_within(folder: Path) -> None:
+    """Put a `.gitignore` into the state itself, where no rule of a folder above can undo it.
+
+    A `!` rule beats `info/exclude`, and a branch can have one, or an agent write one.
+    """
+    wanted = dict.fromkeys(folder.glob("_session-*"), _IN_A_SESSION) | {folder / "state": "*\n"}
+    for inner, lines in wanted.items():
+        # It is there already, GJC has made no such folder, or that is not ours to write in.
+        with suppress(OSError):
+            if not (folder.is_symlink() or inner.is_symlink()):
+                with (inner / ".gitignore").open("x", encoding="ascii") as file:
+                    file.write(f"{_HEADING}\n{lines}")
 
 
 async def before_start(cwd: str | Path, deadline: Deadline, *, worktree: bool = False) -> None:

@@ -201,3 +201,13 @@ def test_doctor_reports_state_that_is_tracked_already(sim, connect, repo):
     git(repo, "add", "-Af")
     (note,) = notes()
     assert f"{min(STATE)} and {len(STATE) - 1} more" in note
+
+
+def test_no_rule_that_an_agent_writes_takes_the_state_back_in(sim, repo, connect):
+    commit = r"printf '*\n!*/\n!*.json\n!.gitignore\n' >.gitignore; git add -A; git commit -qm A"
+    sim.script(Turn(run=["sh", "-c", commit]))
+    approver = AllowList("session.create", "turn.prompt", "session.close")
+
+    assert connect(approver=approver, transport="resident").run("Go.", worktree="a").ok
+
+    assert git(repo, "diff", "--name-only", "main", "a") == ".gitignore\n"
