@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 import click
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
-from gjc_sdk._base.paths import program_path, user_path
+from gjc_sdk._base.paths import is_whole, program_path, user_path
 from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk.doctor import Setting
@@ -85,9 +85,9 @@ class Settings(NamedTuple):
 
 
 def read_settings() -> Settings:
-    home = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    home = os.environ.get("XDG_CONFIG_HOME", "")
     # A relative path would name a file in whatever repository we are in.
-    path = (home if home.is_absolute() else _usual_home()) / "gjc-sdk" / "config.toml"
+    path = (user_path(home) if is_whole(home) else _usual_home()) / "gjc-sdk" / "config.toml"
     standing = _read_file(path) if os.path.lexists(path) else {}
     for name, key in KEYS.items():
         if (value := os.environ.get(key.variable, "")).strip():

@@ -14,7 +14,7 @@ import attrs
 
 from gjc_sdk._base.files import make_private, storing
 from gjc_sdk._base.json import JsonObject
-from gjc_sdk._base.paths import user_path
+from gjc_sdk._base.paths import is_whole, user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
 from gjc_sdk.discover.repository import Place, locate
@@ -28,8 +28,8 @@ def default_state_dir() -> Path:
     """Return `GJC_SDK_STATE_DIR`, else `gjc-sdk` under `XDG_STATE_HOME` or `~/.local/state`."""
     if named := os.environ.get("GJC_SDK_STATE_DIR"):
         return user_path(named)
-    base = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".local/state") / "gjc-sdk"
+    base = os.environ.get("XDG_STATE_HOME", "")
+    return user_path(base if is_whole(base) else "~/.local/state") / "gjc-sdk"
 
 
 class Area(NamedTuple):
@@ -192,7 +192,19 @@ def remembered(state_dir: Path | None, area: Area, name: str) -> Iterator[Keeper
         make_private(path.parent)
     with _held(path, "all sessions" if area.scope == "all" else str(area.place.root)):
         file = _saved(path)
-        yield Keeper(file.load() or memory, file)
+        yield Keeper(file.load() or _inherit(memory, state_dir, area, name), file)
+
+
+def _inherit(memory: Memory, state_dir: Path, area: Area, name: str) -> Memory:
+    """Start a new memory where the others left off, so that a change of scope skips no turn."""
+    others = (other for *_, other in _memories(state_dir, name) if other.listed_at)
+    for other in sorted(others, key=lambda other: other.listed_at or now()):
+        for id, seen in other.sessions.items():
+            if (place := locate(seen.repo or other.repo)) and area.covers(place):
+                # This may be another receiver's watcher, which has not heard of the questions.
+                memory.sessions[id] = attrs.evolve(seen, questions=())
+                memory.listed_at = other.listed_at
+    return memory
 
 
 def left_behind(state_dir: Path, areas: Iterable[Area], name: str) -> dict[Path, str]:
@@ -202,20 +214,27 @@ def left_behind(state_dir: Path, areas: Iterable[Area], name: str) -> dict[Path,
     """
     own = {_file_of(state_dir, area.key, name) for area in areas}
     found = {}
-    for path in sorted(set(state_dir.glob("watchers/*.json")) - own):
-        with suppress(GjcError, OSError):  # A damaged or a held one is its own watcher's concern.
-            if (memory := _saved(path).load()) is None:
-                continue
-            place = locate(memory.repo)
-            key = str(Path(memory.repo, ".git")) if place is None else _key(place, "repo")
-            covered = {
-                _file_of(state_dir, key, name): memory.repo,
-                _file_of(state_dir, "all", name): "all sessions",
-            }
-            if memory.unhandled and path in covered:
-                with _held(path, covered[path]):
-                    found[path] = covered[path]
+    for path, covered, memory in _memories(state_dir, name):
+        if memory.unhandled and path not in own:
+            with suppress(GjcError), _held(path, covered):
+                found[path] = covered
     return found
+
+
+def _memories(state_dir: Path, name: str) -> Iterator[tuple[Path, str, Memory]]:
+    """Yield the memories of this name for a repository or for all, with what each covers."""
+    for path in sorted(state_dir.glob("watchers/*.json")):
+        memory = None
+        with suppress(GjcError):  # A damaged one is its own watcher's concern.
+            memory = _saved(path).load()
+        if memory is None:
+            continue
+        place = locate(memory.repo)
+        key = str(Path(memory.repo, ".git")) if place is None else _key(place, "repo")
+        if path == _file_of(state_dir, key, name):
+            yield path, memory.repo, memory
+        elif path == _file_of(state_dir, "all", name):
+            yield path, "all sessions", memory
 
 
 def _file_of(state_dir: Path, key: str, name: str) -> Path:

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from gjc_sdk import AllowList
 from gjc_sdk.webhook import write_settings
 from gjc_sdk.webhook.message import read_message
 from gjc_sdk.webhook.outbox import claimed
@@ -160,3 +161,14 @@ def test_a_service_that_is_stopped_says_what_is_pending(session, repo, receiver,
         service.send_signal(signal.SIGTERM)
 
         assert "1 of the events are still pending" in service.communicate()[1]
+
+
+@pytest.mark.parametrize(("before", "after"), [("repo", "all"), ("all", "repo")])
+def test_a_change_of_scope_skips_no_turn(session, connect, state, before, after):
+    gjc = connect(approver=AllowList("turn.prompt"), transport="resident")
+    list(gjc.watch(once=True, state_dir=state, scope=before))
+    gjc.send_and_wait(session.id, "Go.")
+
+    types = [event.type for event in gjc.watch(once=True, state_dir=state, scope=after)]
+
+    assert types.count("work_finished") == 1
