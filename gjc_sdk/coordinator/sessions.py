@@ -31,11 +31,11 @@ from gjc_sdk.discover.repository import locate
 from gjc_sdk.errors import CommandError, GjcError, SetupError, UncertainError
 from gjc_sdk.git.branches import check_worktree, is_branch_name
 from gjc_sdk.operate.inputs import reference
+from gjc_sdk.operate.starts import checked_once
 from gjc_sdk.operate.writer import Receipt, before_sending
 from gjc_sdk.transport.envelope import malformed
 
 _CONCURRENT_READS = 4
-# What `git check-ref-format --branch` refuses, and whitespace, which GJC does.
 _SLUG_WORDS = 5
 _SLUG_LENGTH = 40
 
@@ -213,15 +213,19 @@ async def starter(
     with before_sending(op_ref):
         mutator.permit(tool)
         _check_worktree(mutator.settings, name)
-        await check_worktree(locate(cwd), name, deadline)
-        await _need_ignored(mutator.server, cwd, deadline)
-        inputs = (await mutator.server.tools(deadline)).get(tool, ())
-    if name is None or "worktree" in inputs:
-        yield mutator, name
-        return
-    settings = attrs.evolve(mutator.settings, session_command=f"gjc --worktree {name}")
-    async with aclosing(Server(mutator.server.program, settings)) as server:
-        yield attrs.evolve(mutator, server=server, implied={"worktree": name}), None
+    # A worktree that was named for this reference can hold only this task's work.
+    chosen = None if name and name.endswith(mark_of(op_ref)) else name
+    repo = locate(cwd)
+    async with checked_once(repo, chosen, op_ref, lambda: check_worktree(repo, name, deadline)):
+        with before_sending(op_ref):
+            await _need_ignored(mutator.server, cwd, deadline)
+            inputs = (await mutator.server.tools(deadline)).get(tool, ())
+        if name is None or "worktree" in inputs:
+            yield mutator, name
+            return
+        settings = attrs.evolve(mutator.settings, session_command=f"gjc --worktree {name}")
+        async with aclosing(Server(mutator.server.program, settings)) as server:
+            yield attrs.evolve(mutator, server=server, implied={"worktree": name}), None
 
 
 async def start(

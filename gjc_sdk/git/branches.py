@@ -21,6 +21,7 @@ from gjc_sdk.git.changes import git, read_status
 
 REFUSALS = ("branch_exists", "branch_in_use")
 
+# What `git check-ref-format --branch` refuses, and whitespace, which GJC does.
 _NOT_A_BRANCH = re.compile(
     r"^(?:-|HEAD$|@$)|(?:^|/)(?:[./]|$)|\.lock(?:/|$)|\.\.|\.$|@\{|[\s\x00-\x1f\x7f~^:?*\[\\]"
     r"|[\ud800-\udfff]"
@@ -60,16 +61,13 @@ class Branches:
                 f"The branch '{name}' is checked out in {checkout}. Switch to another branch "
                 "there, or run the task in that checkout, with no worktree."
             )
-        elif checkout and checkout.is_dir() and (await read_status(checkout, deadline)).files:
-            raise _in_use(
-                f"The branch '{name}' has uncommitted work in {checkout}, which the agent could "
-                "commit or undo. Commit or stash it, or run the task there, with no worktree."
-            )
+        else:
+            await self._check_committed(name, deadline)
 
-    def check_for_session(self, name: str) -> None:
+    async def check_for_session(self, name: str, deadline: Deadline) -> None:
         """Refuse a worktree's name that is a branch's. A worktree that exists is what it names.
 
-        So a create can be repeated under its key, and a session be started where one was before.
+        So a session can be started where one was before, once all work there is committed.
         """
         if name not in self.local:
             self._check_new(name)
@@ -78,9 +76,21 @@ class Branches:
                 f"The branch '{name}' exists already. Choose another name. To have the agent "
                 "commit onto it, check it out yourself and start the session in that directory."
             )
+        else:
+            await self._check_committed(name, deadline)
+
+    async def _check_committed(self, name: str, deadline: Deadline) -> None:
+        checkout = self.local[name]
+        if checkout and checkout.is_dir() and (await read_status(checkout, deadline)).files:
+            raise _in_use(
+                f"The branch '{name}' has uncommitted work in {checkout}, which the agent could "
+                "commit or undo. Commit or stash it, or start in that directory, with no worktree."
+            )
 
     def _check_new(self, name: str) -> None:
         wanted = folded(name)
+        if wanted.startswith(("refs/", "heads/", "tags/", "remotes/")):
+            raise _exists(f"Git would take '{name}' for another reference. Choose another name.")
         for other in self.local:
             # Where file names ignore case, as on macOS, the two would be one branch.
             theirs = folded(other)
@@ -111,9 +121,9 @@ async def read_branches(repo: Place, deadline: Deadline) -> Branches:
 
 
 async def check_worktree(repo: Place | None, name: str | None, deadline: Deadline) -> None:
-    """Refuse to start a session in a new worktree of a branch that exists."""
+    """Refuse to start a session in a worktree where the agent would meet somebody's work."""
     if repo is not None and isinstance(name, str):
-        (await read_branches(repo, deadline)).check_for_session(name)
+        await (await read_branches(repo, deadline)).check_for_session(name, deadline)
 
 
 async def claim(repo: Place, name: str, deadline: Deadline, *, may_exist: bool) -> str | None:

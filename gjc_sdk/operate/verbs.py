@@ -26,7 +26,8 @@ from gjc_sdk.operate.consent import OPERATIONS
 from gjc_sdk.operate.controls import ReadBack, shows
 from gjc_sdk.operate.handle import SKILL_PREFIX, Handle
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
-from gjc_sdk.operate.writer import Receipt, Writer, before_sending
+from gjc_sdk.operate.starts import checked_once
+from gjc_sdk.operate.writer import Receipt, Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -336,19 +337,21 @@ class Verbs(ClientBase, ABC):
 
         Args:
             worktree: The name of a Git worktree for GJC to make and start it in. The name of a
-                branch that has no worktree is refused.
+                branch that has no worktree is refused, and so is a worktree with uncommitted work.
             model: Its model as `provider/model`, or a model profile as `gajae-code/PROFILE`. Your
                 saved default stays as it is. It must be a profile before GJC 0.16, and before
                 0.19 if you have a default profile.
             thinking: Its thinking level.
             op_ref: The idempotency key. Make and store it first, to survive a crash.
         """
-        deadline = self._deadline(timeout)
-        with before_sending(op_ref):
-            await self._check_worktree(worktree, deadline)
-        return await lifecycle.create(
-            self._writer, worktree, op_ref, deadline, model=model, thinking=thinking
-        )
+        deadline, key = self._deadline(timeout), reference(op_ref)
+        repo = self._writer.reader.repo
+        async with checked_once(
+            repo, worktree, key, lambda: self._check_worktree(worktree, deadline)
+        ):
+            return await lifecycle.create(
+                self._writer, worktree, key, deadline, model=model, thinking=thinking
+            )
 
     @verb("session.fork", "fork")
     async def fork_session(

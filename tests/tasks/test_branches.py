@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from gjc_sdk import AllowList, Client, GjcError, UsageError
+from gjc_sdk import AllowList, Client, Coordinator, GjcError, UsageError
 from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.testing import Turn
+from tests.support.checks import refused
 from tests.support.repos import add_worktree, git
 
 COMMITS = Turn(run=["sh", "-c", "echo 1 > notes; git add -A; git commit -qm Notes"])
@@ -30,6 +31,7 @@ def gjc(sim, repo):
         ("remotes/origin/release", "release"),
         ("remotes/origin/release", "origin/release"),
         ("heads/main", "main"),
+        ("heads/release", "heads/release"),
     ],
 )
 def test_a_name_that_a_branch_has_is_refused(sim, repo, gjc, ref, name):
@@ -48,6 +50,29 @@ def test_a_branch_with_work_in_progress_is_refused_even_if_asked_for(sim, repo, 
             gjc.run("Go.", branch=branch)
         assert caught.value.code == "branch_in_use"
     assert not sim.calls("session.create")
+
+
+@pytest.mark.parametrize("way", ["create_session", "delegate"])
+def test_only_a_repeat_may_name_a_worktree_with_uncommitted_work(sim, repo, way):
+    def start(op_ref, *, allowed=True):
+        options = {"worktree": "mine", "op_ref": op_ref}
+        if way == "delegate":
+            with Coordinator(repo, mutations="all", approver=lambda _: allowed) as gjc:
+                return gjc.delegate("Go.", **options).session_id
+        with Client(repo, approver=lambda _: allowed, transport="resident") as gjc:
+            return gjc.create_session(**options).session_id
+
+    with refused("not_approved"):
+        start("denied", allowed=False)
+    made = start("first")
+    checkout = git(repo, "for-each-ref", "--format=%(worktreepath)", "refs/heads/mine").strip()
+    Path(checkout, "draft").touch()
+
+    assert start("first") == made
+    for op_ref in ("second", "denied", None):
+        with refused("branch_in_use") as caught:
+            start(op_ref)
+        assert caught.value.certainty == "not-applied"
 
 
 @pytest.mark.slow
