@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args
 
 import attrs
@@ -24,6 +26,7 @@ from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.reader import Reader, SnapshotOptions
 from gjc_sdk.inspect.records import Gate
 from gjc_sdk.inspect.snapshot import Snapshot
+from gjc_sdk.storage.task_folders import task_names
 
 Group = Literal["needs_you", "failed", "unreadable", "working", "idle"]
 
@@ -51,6 +54,7 @@ class OverviewRow:
     Attributes:
         name: The shortest `@name` that fits only this session.
         repo: Its repository's main checkout.
+        task: The name of the queue's task that it works on, if any.
         group: `needs_you`, `failed`, `unreadable`, `working` or `idle`.
         problem: Why it could not be read.
         fields: Its labelled `state`, `title`, `branch`, `question`, `tool`, `jobs`,
@@ -61,6 +65,7 @@ class OverviewRow:
     name: str
     repo: str
     cwd: str
+    task: str | None = None
     group: Group
     problem: str | None = None
     fields: Mapping[str, Field[Any]]
@@ -152,7 +157,8 @@ async def read_overview(
             cell = cells[row.session_id]
             cell["title"] = carry_over(cell["title"], row.fields["title"])
     named = names.names_for((s.id for s in everything if not s.deleted), titles)
-    rows = [_row(claims[id][0], named[id], cells[id], problems.get(id)) for id in ids]
+    tasks = functools.cache(task_names)
+    rows = [_row(claims[id][0], named[id], cells[id], problems.get(id), tasks) for id in ids]
     rows.sort(key=lambda row: (get_args(Group).index(row.group), row.repo, row.name))
     warnings = tuple(dict.fromkeys((*listing.warnings, *sorted(router.program.notes))))
     if scope == "all" and not dialect.lists_terminals:
@@ -202,7 +208,11 @@ def _problem(snapshot: Snapshot) -> str:
 
 
 def _row(
-    session: Session, name: str, cells: dict[str, Field[Any]], problem: str | None
+    session: Session,
+    name: str,
+    cells: dict[str, Field[Any]],
+    problem: str | None,
+    tasks: Callable[[Path], Mapping[str, str]],
 ) -> OverviewRow:
     place = locate(session.cwd)
     try:
@@ -221,6 +231,7 @@ def _row(
         name=name,
         repo=str(place.main_checkout) if place else session.cwd,
         cwd=session.cwd,
+        task=tasks(place.common_dir).get(session.id) if place else None,
         group=group,
         problem=problem,
         fields=cells | {"branch": branch},

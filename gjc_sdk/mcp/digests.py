@@ -87,6 +87,7 @@ def overview(read: Overview, missing: list[str], offset: int, budget: TextBudget
             "name": Exact(row.name),
             "session_id": Exact(row.session_id),
             "repo": Exact(row.repo),
+            **({"task": Exact(row.task)} if row.task else {}),
             "group": row.group,
             **({"problem": row.problem} if row.problem else {}),
             "fields": {name: _cell(field) for name, field in row.fields.items()},

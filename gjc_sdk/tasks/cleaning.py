@@ -26,6 +26,7 @@ from gjc_sdk.runner.phases import Phase
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import is_live
 from gjc_sdk.tasks.checkout import branches_for, made_its_branch
+from gjc_sdk.tasks.leftovers import Leftovers
 from gjc_sdk.tasks.report import Cleanup
 from gjc_sdk.tasks.spec import branch_name
 from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState, saved_specs
@@ -127,6 +128,9 @@ class Cleaner:
         closing = session_id if self._done.session else None
         if kept := await self._in_use(root, closing):
             return kept
+        is_still_open = self.dry_run and self._done.session  # Its close would end what it runs.
+        if not is_still_open and (left := Leftovers().inside(root, saved.created_at)):
+            return f"These processes still run in it: {_some(list(left))}. End them first."
         account = await take_account(self._repo, root, git_dir, Deadline(_GIT_SECONDS))
         if kept := _only_here(account, with_ignored=not self.ignored):
             return kept

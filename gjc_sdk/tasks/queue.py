@@ -25,6 +25,7 @@ from gjc_sdk.operate.consent import Approver, checked_approver, need_approver
 from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.file import read_tasks
+from gjc_sdk.tasks.leftovers import Leftovers
 from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
@@ -218,6 +219,7 @@ class AsyncTaskQueue(ClientBase):
 
     def _report(self, errors: Mapping[TaskFolder, GjcError], hold: StoppedBy | None) -> Report:
         tasks = [self._task_report(folder, errors.get(folder), hold) for folder in self._folders]
+        tasks = list(map(Leftovers().named_in, tasks))
         return Report(tasks=tuple(tasks), stopped_by=None if all(tasks) else hold)
 
     def _task_report(

@@ -90,6 +90,7 @@ class TaskReport(WorkResult):
         changed: The keys that were changed after it had started, and so had no effect.
         branch: The branch that it is given to work on, if it has a worktree.
         cwd: The directory that the agent worked in.
+        processes: Once it has ended, what still runs in its worktree, by name and process id.
         cleanup: In the report of `clean`, what was removed.
     """
 
@@ -116,6 +117,7 @@ class TaskReport(WorkResult):
     cwd: str | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
+    processes: tuple[str, ...] = ()
     cleanup: Cleanup | None = None
     pending: Field[tuple[Gate, ...]] = attrs.field()
 
@@ -258,6 +260,8 @@ def remarks(task: TaskReport) -> list[str]:
         lines.append("The next run has it go on. With --wait-for-quota, that waits for the quota.")
     if task.status in STOPPED_BY_US and task.ended_at:
         lines.append(f"The work was {'' if task.stopped.get() else 'not '}seen to stop.")
+    if task.processes:
+        lines.append(f"These processes still run in its worktree: {', '.join(task.processes)}.")
     if task.changed:
         lines.append(
             f"It has changed: it was started with another {' and '.join(task.changed)}, and is "

@@ -28,6 +28,7 @@ from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.sequels import Sequel, going_on
 from gjc_sdk.storage.saved import IN_USE, SavedFile, locked
+from gjc_sdk.storage.task_folders import folder_of, name_of, tasks_in
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
 from gjc_sdk.tasks.upgrades import as_one_run, task_from_version_1
 
@@ -173,7 +174,7 @@ class TaskFolder:
 
     def __init__(self, spec: TaskSpec, common_dir: Path) -> None:
         self.spec = spec
-        self.path = _tasks_in(common_dir) / spec.name.replace("/", "%")
+        self.path = folder_of(common_dir, spec.name)
         self.locks = self.path.parent / ".locks"
 
     def run_file(self, saved: SavedTask) -> Path:
@@ -239,18 +240,14 @@ def saved_specs(repo: Path) -> list[TaskSpec]:
     """Return every task that was started in a repository, oldest first, and then the damaged."""
     found: list[SavedTask] = []
     damaged = []
-    for file in sorted(_tasks_in(repository(repo).common_dir).glob("[!.]*/task.json")):
+    for file in sorted(tasks_in(repository(repo).common_dir).glob("[!.]*/task.json")):
         try:
             found += filter(None, [_task_file(file.parent).load()])
         except UsageError:
             with suppress(UsageError):  # Its folder's name is all that is known of it.
-                damaged.append(TaskSpec(file.parent.name.replace("%", "/"), "(not readable)"))
+                damaged.append(TaskSpec(name_of(file.parent), "(not readable)"))
     specs = [saved.spec for saved in sorted(found, key=lambda saved: saved.created_at)]
     return [attrs.evolve(spec, repo=repo) for spec in (*specs, *damaged)]
-
-
-def _tasks_in(common_dir: Path) -> Path:
-    return common_dir / "gjc-sdk" / "tasks"
 
 
 def _task_file(folder: Path) -> SavedFile[SavedTask]:

@@ -164,7 +164,9 @@ def _widths(table: Sequence[dict[str, Text]], width: int) -> tuple[dict[str, int
 def _cells(row: OverviewRow) -> dict[str, Text]:
     fields, style = row.fields, _GROUPS[row.group][1]
     title, place = Text(), plain(Path(row.repo).name or row.repo)
-    if fields["title"].has_value and row.name != f"@{slug(fields['title'].value)}":
+    if row.task is not None:
+        title = Text.assemble(("task ", "dim"), plain(row.task, "bold"))
+    elif fields["title"].has_value and row.name != f"@{slug(fields['title'].value)}":
         title = _cell(fields["title"], in_quotes, "bold")
         title.truncate(_MOST_TITLE, overflow="ellipsis")
     if (branch := _cell(fields["branch"], str)).plain != "-":
