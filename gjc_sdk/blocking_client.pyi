@@ -526,7 +526,7 @@ class Client(Blocking):
 
         Args:
             worktree: The name of a Git worktree for GJC to make and start it in. The name of a
-                branch that has no worktree is refused.
+                branch that has no worktree is refused, and so is a worktree with uncommitted work.
             model: Its model as `provider/model`, or a model profile as `gajae-code/PROFILE`. Your
                 saved default stays as it is. It must be a profile before GJC 0.16, and before
                 0.19 if you have a default profile.

@@ -8,15 +8,20 @@ import attrs
 
 from gjc_sdk._base.records import Result, wire
 from gjc_sdk._base.time import Deadline, bounded_map, now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.discover.ignoring import ignore_state, tracked_state
-from gjc_sdk.discover.presence import NO_BROKER, unreachable
-from gjc_sdk.discover.repository import Place
+from gjc_sdk.core import (
+    NO_BROKER,
+    VERSION,
+    VERSIONS_RUN,
+    Field,
+    Place,
+    Reason,
+    Router,
+    Transport,
+    ignore_state,
+    tracked_state,
+    unreachable,
+)
 from gjc_sdk.errors import GjcError
-from gjc_sdk.transport.base import Transport
-from gjc_sdk.transport.dialect import VERSIONS_RUN
-from gjc_sdk.transport.program import VERSION
-from gjc_sdk.transport.router import Router
 
 _NO_BROKER = (
     "GJC's broker is not running. That is normal while no session runs, and it starts with the "

@@ -20,9 +20,8 @@ import attrs
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at, text_at
 from gjc_sdk._base.records import Document, Result, from_plain
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import Program, malformed, references_in
 from gjc_sdk.errors import CommandError, GjcError, Reference, UsageError
-from gjc_sdk.transport.envelope import malformed, references_in
-from gjc_sdk.transport.program import Program
 
 MAX_HELP_PAGES = 2000
 

@@ -13,19 +13,33 @@ import attrs
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import Result, from_plain
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Label, Reason
-from gjc_sdk.classify.rules import State, carry_over, derive
-from gjc_sdk.classify.status import FAILURES
-from gjc_sdk.discover import names
-from gjc_sdk.discover.presence import NO_BROKER, lingers
-from gjc_sdk.discover.repository import Place, branch_of, locate
-from gjc_sdk.discover.rows import Scope, Session, Sessions, narrow, rows_by_id
-from gjc_sdk.discover.selection import candidates
+from gjc_sdk.core import (
+    FAILURES,
+    NO_BROKER,
+    Field,
+    Gate,
+    Label,
+    Place,
+    Reader,
+    Reason,
+    Scope,
+    Session,
+    Sessions,
+    Snapshot,
+    SnapshotOptions,
+    State,
+    branch_of,
+    candidates,
+    carry_over,
+    derive,
+    lingers,
+    locate,
+    names,
+    narrow,
+    recipe,
+    rows_by_id,
+)
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.reader import Reader, SnapshotOptions
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.storage.task_folders import task_names
 
 Group = Literal["needs_you", "failed", "unreadable", "working", "idle"]

@@ -29,4 +29,11 @@ def test_importing_loads_the_core_and_nothing_that_is_not_needed():
 def test_reading_a_hint_loads_only_the_add_on_that_it_names():
     loaded = loaded_by("import typing; typing.get_type_hints(gjc_sdk.Client.tail)")
 
-    assert packages(loaded) - CORE == {"live"}
+    assert packages(loaded) - CORE == {"core", "live"}
+
+
+def test_a_command_that_only_reads_loads_nothing_that_drives_a_turn():
+    loaded = loaded_by("import gjc_sdk.cli.main, gjc_sdk.cli.read")
+
+    assert packages(loaded) - CORE == {"cli", "core", "doctor"}
+    assert not loaded & {"gjc_sdk.core.driving", "gjc_sdk.operate.following"}

@@ -9,11 +9,7 @@ from typing import ClassVar
 import attrs
 
 from gjc_sdk._base.records import Result
-from gjc_sdk.classify.field import Field, unread
-from gjc_sdk.classify.judge import Judgement
-from gjc_sdk.classify.status import Status
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.core import Field, Gate, Judgement, Status, recipe, unread
 
 RUN_MODE = "hermes-fallback"
 """The orchestrator's name for the mode of every runner that it has no path of its own for."""

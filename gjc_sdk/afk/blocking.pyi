@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.afk.attempt import Attempt
 from gjc_sdk.client import TransportName
-from gjc_sdk.operate.consent import Approver
-from gjc_sdk.transport.program import Command, StrPath
+from gjc_sdk.core import Approver, Command, StrPath
 
 class Runner(Blocking):
     """`AsyncRunner` without `await`, with the same arguments. Use it in `with`.

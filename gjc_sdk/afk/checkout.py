@@ -9,11 +9,9 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.afk.attempt import AttemptChanges
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.core import Field, Reason, StrPath, locate
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.changes import SOURCE, git, read_changes, read_status
-from gjc_sdk.transport.program import StrPath
 
 _GIT_SECONDS = 120.0
 # The state of the orchestrator's workers, which is nobody's work.

@@ -23,11 +23,8 @@ from gjc_sdk.afk.checkout import Worktree
 from gjc_sdk.afk.job import Assignment, RunSoFar, Watchdog
 from gjc_sdk.afk.processes import ProcessTree, started_at
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
-from gjc_sdk.classify.judge import Judgement
-from gjc_sdk.classify.status import Status
-from gjc_sdk.discover.repository import git_environment
+from gjc_sdk.core import Child, Judgement, Status, git_environment
 from gjc_sdk.errors import SetupError, UsageError
-from gjc_sdk.transport.process import Child
 
 # Not `hermes -z`, which exits 0 when the model fails and lets TERMINAL_CWD move the work.
 HERMES_CHAT = ("chat", "-Q", "--yolo", "--source", "tool")

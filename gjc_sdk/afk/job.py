@@ -15,11 +15,7 @@ from gjc_sdk._base.files import writing_to
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.afk.checkout import Worktree
 from gjc_sdk.afk.verdict import Tail
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.judge import Judgement
-from gjc_sdk.classify.status import Status
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.core import Field, Gate, Judgement, Reason, Status, recipe
 
 MAX_LOG_BYTES = 2**30
 _TICK = 2.0

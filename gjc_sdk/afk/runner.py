@@ -25,16 +25,21 @@ from gjc_sdk.afk.handoff import REQUEST_FILE, Handoff, build_prompt
 from gjc_sdk.afk.job import Assignment, AttemptLimits, Log, RunSoFar
 from gjc_sdk.afk.session import SessionRunner, refuse_if_working
 from gjc_sdk.afk.verdict import user_signs, with_claim
-from gjc_sdk.classify.field import items_of
-from gjc_sdk.classify.judge import Judgement
-from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient, TransportName
-from gjc_sdk.discover.ignoring import Ignorer
+from gjc_sdk.core import (
+    MAX_REPLY_BYTES,
+    Approver,
+    Command,
+    Gate,
+    Ignorer,
+    Judgement,
+    Status,
+    StrPath,
+    checked_approver,
+    checked_text,
+    items_of,
+)
 from gjc_sdk.errors import UsageError
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.consent import Approver, checked_approver
-from gjc_sdk.operate.inputs import checked_text
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, StrPath
 
 DEFAULT_TIMEOUT = 4 * 3600.0
 DEFAULT_GRACE = 30.0

@@ -15,9 +15,7 @@ from typing import NamedTuple
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import now
 from gjc_sdk.afk.attempt import NO_SENTINEL, RATE_LIMITED, SAYS_BLOCKED
-from gjc_sdk.classify import quota
-from gjc_sdk.classify.judge import Judgement
-from gjc_sdk.classify.status import Status
+from gjc_sdk.core import Judgement, Status, quota
 from gjc_sdk.errors import UsageError
 
 DONE = "<promise>DONE</promise>"

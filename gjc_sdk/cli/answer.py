@@ -23,12 +23,9 @@ from gjc_sdk.cli.options import (
 from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.writes import show_written
+from gjc_sdk.core import Answer, Gate, need_approver, response_for
+from gjc_sdk.core.driving import ANSWER, chosen, gate_meant, is_number, typed_answer
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer, response_for
-from gjc_sdk.operate.choosing import chosen, gate_meant, is_number, typed_answer
-from gjc_sdk.operate.consent import need_approver
-from gjc_sdk.operate.controls import ANSWER
 
 
 @click.command()

@@ -10,8 +10,7 @@ from click.shell_completion import BashComplete, CompletionItem, add_completion_
 
 from gjc_sdk._base.names import marks_as_letters
 from gjc_sdk._base.text import printable
-from gjc_sdk.discover.names import is_name
-from gjc_sdk.operate.consent import MUTATION_CLASSES, OPERATIONS
+from gjc_sdk.core import MUTATION_CLASSES, OPERATIONS, is_name
 
 if TYPE_CHECKING:
     from gjc_sdk.blocking_client import Client

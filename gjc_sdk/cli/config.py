@@ -13,11 +13,9 @@ from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.paths import is_whole, program_path, user_path
 from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt, printable
+from gjc_sdk.core import MAX_REPLY_BYTES, AllowList, TransportName
 from gjc_sdk.doctor import Setting
 from gjc_sdk.errors import UsageError
-from gjc_sdk.operate.consent import AllowList
-from gjc_sdk.transport.program import MAX_REPLY_BYTES
-from gjc_sdk.transport.router import TransportName
 
 _MAX_BYTES = 2**20
 

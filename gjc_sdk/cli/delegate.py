@@ -15,19 +15,23 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 import click
 
 from gjc_sdk._base.writes import writes_sent
-from gjc_sdk.classify.judge import PLANNED
 from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output, exit_for
 from gjc_sdk.cli.views import delegation as view
 from gjc_sdk.cli.views.texts import how_to_answer
-from gjc_sdk.discover.commands import command_line
-from gjc_sdk.discover.repository import git_root
+from gjc_sdk.core import (
+    PLANNED,
+    AllowList,
+    Answer,
+    Approver,
+    Gate,
+    checked_text,
+    command_line,
+    git_root,
+    reference,
+)
+from gjc_sdk.core.driving import typed_answer
 from gjc_sdk.errors import UsageError
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer
-from gjc_sdk.operate.choosing import typed_answer
-from gjc_sdk.operate.consent import AllowList, Approver
-from gjc_sdk.operate.inputs import checked_text, reference
 
 if TYPE_CHECKING:
     from gjc_sdk.coordinator import Coordinator, Delegation

@@ -29,14 +29,20 @@ from gjc_sdk.cli import completion
 from gjc_sdk.cli.config import KEYS, Settings, Span, read_settings
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.output import Output
-from gjc_sdk.discover.commands import CommandLine, command_line
-from gjc_sdk.discover.names import is_name
-from gjc_sdk.discover.repository import git_root, locate
+from gjc_sdk.core import (
+    MAX_TEXT_BYTES,
+    AllowList,
+    Approver,
+    CommandLine,
+    Program,
+    TypedChallenge,
+    command_line,
+    git_root,
+    is_name,
+    locate,
+)
 from gjc_sdk.doctor import Setting
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.operate.consent import AllowList, Approver, TypedChallenge
-from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
-from gjc_sdk.transport.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, Final, TextIO, TypeVar
 from rich.console import Console, RenderableType
 
 from gjc_sdk._base.text import printable
-from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.quotes import fold_quotes
+from gjc_sdk.core import Status
 from gjc_sdk.errors import CommandError, GjcError
 
 if TYPE_CHECKING:

@@ -30,8 +30,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views.overview import OverviewView
-from gjc_sdk.discover.commands import CommandLine, command_line
-from gjc_sdk.discover.rows import Scope
+from gjc_sdk.core import CommandLine, Scope, command_line
 from gjc_sdk.errors import GjcError
 from gjc_sdk.overview import Overview
 

@@ -27,11 +27,9 @@ from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.updates import UpdateView
 from gjc_sdk.cli.writes import arguments_for, show_written, with_parameters_of
 from gjc_sdk.client import NOT_LOOKED_UP
-from gjc_sdk.discover.commands import command_line
+from gjc_sdk.core import VERBS, Handle, command_line
+from gjc_sdk.core.driving import Outcome
 from gjc_sdk.live.updates import AnyUpdate
-from gjc_sdk.operate.handle import Handle
-from gjc_sdk.operate.outcome import Outcome
-from gjc_sdk.operate.verbs import VERBS
 
 _wait_options: Callable[[Callback], Callback] = together(
     click.option("--wait", is_flag=True, help="Wait until the turn ends or asks a question."),

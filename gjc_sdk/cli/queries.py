@@ -9,7 +9,6 @@ import click
 from rich.console import RenderableType
 
 from gjc_sdk.blocking_client import Client
-from gjc_sdk.classify.field import Field
 from gjc_sdk.cli.options import (
     parse_json,
     session_argument,
@@ -20,6 +19,7 @@ from gjc_sdk.cli.options import (
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.read import show_field
 from gjc_sdk.cli.views import listing
+from gjc_sdk.core import Field
 from gjc_sdk.errors import UsageError
 
 

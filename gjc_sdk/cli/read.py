@@ -13,8 +13,6 @@ from gjc_sdk._base.clients import DEFAULT_WAIT
 from gjc_sdk._base.files import read_text
 from gjc_sdk._base.paths import user_path
 from gjc_sdk.blocking_client import Client
-from gjc_sdk.classify.field import Field
-from gjc_sdk.classify.rules import State
 from gjc_sdk.cli.options import (
     connection_options,
     connector,
@@ -28,9 +26,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot, texts
-from gjc_sdk.discover.repository import git_root
-from gjc_sdk.discover.rows import Scope
-from gjc_sdk.inspect.snapshot import Snapshot
+from gjc_sdk.core import Field, Scope, Snapshot, State, git_root
 
 _MAX_SNAPSHOT_BYTES = 64 * 2**20
 

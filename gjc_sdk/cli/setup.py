@@ -24,7 +24,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import listing, snapshot
-from gjc_sdk.inspect.snapshot import Snapshots
+from gjc_sdk.core import Snapshots
 
 _LEGEND = """
 confirmed    GJC said so, and the same live host was there before and after.

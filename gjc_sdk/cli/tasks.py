@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.config import Span
 from gjc_sdk.cli.options import (
     Callback,
@@ -29,15 +28,15 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output, exit_for, is_terminal
 from gjc_sdk.cli.views import tasks as views
+from gjc_sdk.core import Status, TypedChallenge
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.branches import REFUSALS
-from gjc_sdk.operate.consent import TypedChallenge
 from gjc_sdk.tasks import Report, TaskQueue, TaskSpec
 from gjc_sdk.tasks.queue import DEFAULT_PARALLEL, resolve
 from gjc_sdk.tasks.spec import check, check_amount
 
 if TYPE_CHECKING:
-    from gjc_sdk.operate.consent import Approver
+    from gjc_sdk.core import Approver
 
 _TASK_KEYS = ("model", "thinking", "max_cost", "deadline")
 

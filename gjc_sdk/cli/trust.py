@@ -9,7 +9,7 @@ import shlex
 import stat
 from pathlib import Path
 
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.core import locate
 
 
 def why_untrusted(path: Path) -> str | None:

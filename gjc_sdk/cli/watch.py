@@ -15,7 +15,7 @@ from gjc_sdk.cli import options
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.webhook import config_option, run_service, state_dir_option
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.repository import git_root, repositories
+from gjc_sdk.core import git_root, repositories
 
 if TYPE_CHECKING:
     from gjc_sdk.watch import WatchEvent

@@ -27,11 +27,16 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output
 from gjc_sdk.cli.views import texts
-from gjc_sdk.discover.commands import command_line
-from gjc_sdk.operate.handle import SKILL_PREFIX, Handle
-from gjc_sdk.operate.inputs import checked_text, reference
-from gjc_sdk.operate.verbs import VERBS, Verb
-from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.core import (
+    SKILL_PREFIX,
+    VERBS,
+    Handle,
+    Receipt,
+    Verb,
+    checked_text,
+    command_line,
+    reference,
+)
 
 Decorator = Callable[[Callback], Callback]
 

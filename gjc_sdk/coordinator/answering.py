@@ -10,21 +10,26 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, pauses
 from gjc_sdk._base.writes import Write
-from gjc_sdk.classify.field import items_of
 from gjc_sdk.coordinator.hosts import LiveSession
 from gjc_sdk.coordinator.questions import Listing, read_listing
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server
 from gjc_sdk.coordinator.sessions import need_live
 from gjc_sdk.coordinator.writes import Mutator, receipt
+from gjc_sdk.core import (
+    Answer,
+    Gate,
+    Receipt,
+    Reply,
+    before_sending,
+    items_of,
+    malformed,
+    recipe,
+    reference,
+    wire_form,
+)
+from gjc_sdk.core.driving import controls
 from gjc_sdk.errors import GjcError, UncertainError, UsageError
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate import controls
-from gjc_sdk.operate.answers import Answer, Reply, wire_form
-from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.writer import Receipt, before_sending
-from gjc_sdk.transport.envelope import malformed
 
 SUBMIT = "submit_question_answer"
 MAX_ANSWER_BYTES = 4096

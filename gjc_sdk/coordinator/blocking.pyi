@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from gjc_sdk._base.clients import Blocking
-from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator.client import SessionRef, TurnRef
 from gjc_sdk.coordinator.delegating import OnEvent
 from gjc_sdk.coordinator.delegation import Delegation
@@ -12,12 +11,17 @@ from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor
 from gjc_sdk.coordinator.reading import CoordinatorOverview
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer, OnQuestion
-from gjc_sdk.operate.consent import Approver
-from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.core import (
+    Answer,
+    Approver,
+    Command,
+    Field,
+    Gate,
+    OnQuestion,
+    Receipt,
+    StrPath,
+)
 from gjc_sdk.runner.way import Cap
-from gjc_sdk.transport.program import Command, StrPath
 
 class Coordinator(Blocking):
     """`AsyncCoordinator` without `await`: the same arguments and methods. Use it in `with`.

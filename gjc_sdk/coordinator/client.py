@@ -16,7 +16,6 @@ from gjc_sdk._base.json import copy_of
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import positive
-from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator import answering, prompts, reading, sessions, settings
 from gjc_sdk.coordinator.delegating import Delegator, OnEvent
 from gjc_sdk.coordinator.delegation import Delegation
@@ -30,17 +29,26 @@ from gjc_sdk.coordinator.server import Server, checked_id, short_name
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
 from gjc_sdk.coordinator.writes import Mutator
-from gjc_sdk.discover.commands import CommandLine
-from gjc_sdk.discover.repository import repository
+from gjc_sdk.core import (
+    MAX_REPLY_BYTES,
+    Answer,
+    Approver,
+    Command,
+    CommandLine,
+    Field,
+    Gate,
+    OnQuestion,
+    Program,
+    Receipt,
+    StrPath,
+    checked_approver,
+    checked_text,
+    reference,
+    repository,
+)
+from gjc_sdk.core.driving import Limits
 from gjc_sdk.errors import UsageError
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer, OnQuestion
-from gjc_sdk.operate.consent import Approver, checked_approver
-from gjc_sdk.operate.following import Limits
-from gjc_sdk.operate.inputs import checked_text, reference
-from gjc_sdk.operate.writer import Receipt
 from gjc_sdk.runner.way import Cap
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, Program, StrPath
 
 SessionRef = str | SessionStatus | Receipt | TurnHandle | CoordinatorTurn
 TurnRef = str | TurnHandle | CoordinatorTurn

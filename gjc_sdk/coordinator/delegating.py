@@ -14,9 +14,6 @@ import attrs
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.json import dumps
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.judge import GOAL_PAUSED, PLANNED, STALLED, Facts
-from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
 from gjc_sdk.coordinator import answering, prompts, sessions
 from gjc_sdk.coordinator.delegation import Delegation
 from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor, cursor_for, journal_end, read_all
@@ -27,17 +24,28 @@ from gjc_sdk.coordinator.questions import is_approval
 from gjc_sdk.coordinator.reading import MAX_TAIL_LINES, read_tail
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, unread_turn
 from gjc_sdk.coordinator.writes import Mutator
-from gjc_sdk.discover.presence import is_gone
+from gjc_sdk.core import (
+    GOAL_PAUSED,
+    PLANNED,
+    STALLED,
+    STOPPED_BY_US,
+    UNDER_WAY,
+    AllowList,
+    Facts,
+    Field,
+    Gate,
+    OnQuestion,
+    Reason,
+    Reply,
+    Status,
+    Writer,
+    before_sending,
+    is_gone,
+    recipe,
+    reference,
+)
+from gjc_sdk.core.driving import Alarm, Limits, Seen, Sight, lifecycle
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate import lifecycle
-from gjc_sdk.operate.answers import OnQuestion, Reply
-from gjc_sdk.operate.consent import AllowList
-from gjc_sdk.operate.following import Alarm, Limits, Sight
-from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.results import Seen
-from gjc_sdk.operate.writer import Writer, before_sending
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.phases import Event, Phase
 from gjc_sdk.runner.runner import TaskRunner

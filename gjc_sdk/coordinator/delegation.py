@@ -6,12 +6,11 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.events import Cursor
 from gjc_sdk.coordinator.questions import LIST_QUESTIONS
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle
 from gjc_sdk.coordinator.upgrades import delegation_from_version_1
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.core import Field, Gate, Reason
 from gjc_sdk.runner.results import TaskResult
 
 

@@ -18,10 +18,9 @@ from gjc_sdk.coordinator.questions import read_pending
 from gjc_sdk.coordinator.reading import read_overview
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server, decoded
+from gjc_sdk.core import malformed
+from gjc_sdk.core.driving import Limits, Look, Sight, Verdict, following
 from gjc_sdk.errors import DeadlineError, UsageError
-from gjc_sdk.operate import following
-from gjc_sdk.operate.following import Limits, Look, Sight, Verdict
-from gjc_sdk.transport.envelope import malformed
 
 WATCH = "watch_events"
 MAX_WAIT_MS = 30_000

@@ -15,9 +15,6 @@ from contextlib import aclosing
 import attrs
 
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.judge import STALLED
-from gjc_sdk.classify.rules import awaited_jobs, derive, subagents_in
 from gjc_sdk.coordinator.hosts import Hosts, handle_for, with_outcome, without_outcome
 from gjc_sdk.coordinator.questions import is_approval, read_pending
 from gjc_sdk.coordinator.server import Server, decoded
@@ -28,14 +25,31 @@ from gjc_sdk.coordinator.turns import (
     turn_of,
     with_questions,
 )
+from gjc_sdk.core import (
+    STALLED,
+    Field,
+    Reason,
+    awaited_jobs,
+    derive,
+    items_of,
+    malformed,
+    recipe,
+    subagents_in,
+)
+from gjc_sdk.core.driving import (
+    Limits,
+    Look,
+    Outcome,
+    Progress,
+    Seen,
+    Sight,
+    TurnFollower,
+    Verdict,
+    follow,
+    for_host,
+    sight_of,
+)
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect import recipe
-from gjc_sdk.operate.following import Limits, Look, Progress, Sight, Verdict, follow, sight_of
-from gjc_sdk.operate.outcome import Outcome
-from gjc_sdk.operate.results import Seen
-from gjc_sdk.operate.turns import TurnFollower
-from gjc_sdk.operate.waiting import for_host
-from gjc_sdk.transport.envelope import malformed
 
 SeenTurn = Seen[CoordinatorTurn]
 

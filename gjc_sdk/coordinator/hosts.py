@@ -16,23 +16,32 @@ import attrs
 from gjc_sdk._base.files import read_text
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.judge import status_of_turn
-from gjc_sdk.classify.status import FAILURES, Status
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnRecord
-from gjc_sdk.discover.ignoring import Ignorer
-from gjc_sdk.discover.repository import Place, locate
-from gjc_sdk.discover.rows import Session, rows_by_id
-from gjc_sdk.discover.selection import select_among
+from gjc_sdk.core import (
+    FAILURES,
+    LAST_REPLY,
+    MAX_REPLY_BYTES,
+    Field,
+    Handle,
+    Ignorer,
+    Pager,
+    Place,
+    Program,
+    Reader,
+    Reason,
+    Router,
+    Session,
+    Status,
+    goes_on_from,
+    locate,
+    read_last_reply,
+    reference_to,
+    rows_by_id,
+    select_among,
+    status_of_turn,
+)
+from gjc_sdk.core.driving import Outcome, Seen
 from gjc_sdk.errors import GjcError, SelectionError
-from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.reader import Reader
-from gjc_sdk.inspect.replies import LAST_REPLY, goes_on_from, read_last_reply
-from gjc_sdk.operate.handle import Handle, reference_to
-from gjc_sdk.operate.outcome import Outcome
-from gjc_sdk.operate.results import Seen
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Program
-from gjc_sdk.transport.router import Router
 
 PLAN_FILE = "pending-approval.md"
 LAST_MESSAGE = "last_message"

@@ -20,8 +20,8 @@ from gjc_sdk.coordinator.server import Server, decoded
 from gjc_sdk.coordinator.sessions import mark_of, need_live, starter
 from gjc_sdk.coordinator.turns import CUT, TurnHandle
 from gjc_sdk.coordinator.writes import Mutator, same_reference
+from gjc_sdk.core import Receipt, before_sending
 from gjc_sdk.errors import CommandError, GjcError, UsageError
-from gjc_sdk.operate.writer import Receipt, before_sending
 
 WORKFLOWS = ("plan", "execute")
 

@@ -11,10 +11,9 @@ import attrs
 from gjc_sdk._base.json import JsonObject, list_at, object_at, text_at
 from gjc_sdk._base.records import extras, readable, wire
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.coordinator.server import Server
+from gjc_sdk.core import Field, Gate, Option, Reason, items_of
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.records import Gate, Option
 
 LIST_QUESTIONS = "list_questions"
 UNSUPPORTED_GATE = "unsupported_gate"

@@ -12,10 +12,10 @@ import attrs
 from gjc_sdk._base.json import JsonObject, list_at, object_at
 from gjc_sdk._base.records import Document, extras, readable, wire
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.server import Server, decoded
 from gjc_sdk.coordinator.turns import CoordinatorTurn, turn_of
 from gjc_sdk.coordinator.upgrades import overview_from_version_1
+from gjc_sdk.core import Field, Reason
 from gjc_sdk.errors import ProtocolError, UsageError
 
 OVERVIEW = "read_coordination_status"

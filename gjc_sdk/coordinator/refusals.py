@@ -8,8 +8,8 @@ from typing import Any, Final, Literal
 
 from gjc_sdk._base.json import JsonObject, dumps, list_at, object_at, text_at
 from gjc_sdk._base.text import excerpt, scrub
+from gjc_sdk.core import details_in, malformed
 from gjc_sdk.errors import Certainty, CommandError, GjcError
-from gjc_sdk.transport.envelope import details_in, malformed
 
 Actor = Literal["caller", "operator"]
 

@@ -16,7 +16,8 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.coordinator.refusals import successful
 from gjc_sdk.coordinator.settings import Settings
-from gjc_sdk.discover.ignoring import Ignorer, ignore_records
+from gjc_sdk.core import Connection, Ignorer, Program, ignore_records, logged, malformed
+from gjc_sdk.core.driving import refuse_if_replaced
 from gjc_sdk.errors import (
     CommandError,
     DeadlineError,
@@ -24,10 +25,6 @@ from gjc_sdk.errors import (
     SetupError,
     UsageError,
 )
-from gjc_sdk.transport.default_profile import refuse_if_replaced
-from gjc_sdk.transport.envelope import malformed
-from gjc_sdk.transport.jsonrpc import Connection
-from gjc_sdk.transport.program import Program, logged
 
 T = TypeVar("T")
 Tools = Mapping[str, frozenset[str]]

@@ -16,7 +16,6 @@ from gjc_sdk._base.records import Document, readable
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk._base.writes import Write
-from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.coordinator.following import read_record
 from gjc_sdk.coordinator.reading import SessionState, read_overview
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
@@ -25,15 +24,20 @@ from gjc_sdk.coordinator.settings import Settings
 from gjc_sdk.coordinator.turns import CoordinatorTurn, flag
 from gjc_sdk.coordinator.upgrades import with_upgraded_turn
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
-from gjc_sdk.discover.ignoring import before_start
-from gjc_sdk.discover.names import slug
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.core import (
+    Field,
+    Reason,
+    Receipt,
+    before_sending,
+    before_start,
+    locate,
+    malformed,
+    reference,
+    slug,
+)
+from gjc_sdk.core.driving import checked_once
 from gjc_sdk.errors import CommandError, GjcError, SetupError, UncertainError
 from gjc_sdk.git.branches import check_worktree, is_branch_name
-from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.starts import checked_once
-from gjc_sdk.operate.writer import Receipt, before_sending
-from gjc_sdk.transport.envelope import malformed
 
 _CONCURRENT_READS = 4
 _SLUG_WORDS = 5

@@ -16,10 +16,8 @@ import attrs
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.coordinator.refusals import refuse
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.core import MUTATION_CLASSES, AllowList, Approver, StrPath, TypedChallenge, locate
 from gjc_sdk.errors import UsageError
-from gjc_sdk.operate.consent import MUTATION_CLASSES, AllowList, Approver, TypedChallenge
-from gjc_sdk.transport.program import StrPath
 
 PREFIX = "GJC_COORDINATOR_MCP_"
 MAX_ARTIFACT_BYTES = 2**20

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from gjc_sdk._base.json import JsonObject, object_at
-from gjc_sdk.classify.judge import GOAL_PAUSED, PLANNED, STALLED
-from gjc_sdk.classify.status import Status
-from gjc_sdk.inspect.records import gate_from_version_1
-from gjc_sdk.operate.outcome import outcome_from_version_1
+from gjc_sdk.core import GOAL_PAUSED, PLANNED, STALLED, Status, gate_from_version_1
+from gjc_sdk.core.driving import outcome_from_version_1
 from gjc_sdk.runner.phases import Phase
 
 # The other states have kept their word.

@@ -12,7 +12,6 @@ from gjc_sdk._base.json import JsonObject, object_at, text_at
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk._base.writes import Write
-from gjc_sdk.classify.field import Field
 from gjc_sdk.coordinator.hosts import Hosts, LiveSession
 from gjc_sdk.coordinator.refusals import (
     START_FAILURES,
@@ -21,11 +20,20 @@ from gjc_sdk.coordinator.refusals import (
 )
 from gjc_sdk.coordinator.server import Server, full_name, present
 from gjc_sdk.coordinator.settings import Settings
-from gjc_sdk.discover.commands import CommandLine
+from gjc_sdk.core import (
+    Approver,
+    CommandLine,
+    Field,
+    Receipt,
+    Writer,
+    WriteRequest,
+    before_sending,
+    check_size,
+    need_approver,
+    obtain,
+    write_once,
+)
 from gjc_sdk.errors import GjcError, UncertainError
-from gjc_sdk.operate.consent import Approver, WriteRequest, need_approver, obtain
-from gjc_sdk.operate.writer import Receipt, Writer, before_sending, write_once
-from gjc_sdk.transport.stream import check_size
 
 T = TypeVar("T")
 LookUp = Callable[[GjcError, Deadline], Awaitable[T | str | None]]

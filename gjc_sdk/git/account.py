@@ -23,7 +23,7 @@ from pathlib import Path, PurePosixPath
 import attrs
 
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.discover.repository import Place
+from gjc_sdk.core import Place
 from gjc_sdk.errors import SetupError
 from gjc_sdk.git.changes import git, read_status
 from gjc_sdk.git.disposable import is_cache, is_litter

@@ -15,7 +15,7 @@ import attrs
 from gjc_sdk._base.names import folded
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.discover.repository import Place
+from gjc_sdk.core import Place
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.changes import git, read_status
 

@@ -17,12 +17,9 @@ from typing import NamedTuple
 import attrs
 
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.discover.repository import git_environment, repository
+from gjc_sdk.core import Field, Reason, StrPath, git_environment, process, repository
 from gjc_sdk.errors import GjcError, SetupError
 from gjc_sdk.git.disposable import is_litter
-from gjc_sdk.transport import process
-from gjc_sdk.transport.program import StrPath
 
 SOURCE = "git"
 NO_COMMIT = "0" * 40

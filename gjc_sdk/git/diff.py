@@ -15,15 +15,9 @@ import attrs
 from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.records import Result
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.rules import label_list
-from gjc_sdk.discover.directory import SessionRef
-from gjc_sdk.discover.rows import Session
+from gjc_sdk.core import Field, Pager, Reader, Reason, Session, SessionRef, label_list, read_entries
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.changes import GitChanges, read_changes
-from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.reader import Reader
-from gjc_sdk.inspect.transcript import read_entries
 
 SOURCE = "diff.list_files"
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path, PurePosixPath
 
-from gjc_sdk.discover.repository import repository
-from gjc_sdk.discover.runtime_state import is_runtime_state
+from gjc_sdk.core import is_runtime_state, repository
 
 # The tag alone is not enough: people also put it on data that a backup is to leave out.
 _TAGGED = (".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox", "target")

@@ -15,7 +15,7 @@ import attrs
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
 from gjc_sdk._base.time import Deadline, positive
-from gjc_sdk.discover.presence import NO_BROKER, UNREACHABLE
+from gjc_sdk.core import MAX_REPLY_BYTES, NO_BROKER, UNREACHABLE, VERBS, StrPath, process
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator, route_check, servers, skills
 from gjc_sdk.hermes.changes import content_of, file_errors
@@ -33,10 +33,7 @@ from gjc_sdk.hermes.record import Installed, Placed, fingerprint
 from gjc_sdk.hermes.route import skill_names
 from gjc_sdk.hermes.settings import CONFIG, dotted, effective_home, is_on, lookup
 from gjc_sdk.mcp.catalogue import write_tools
-from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.toolkit import setup as toolkit
-from gjc_sdk.transport import process
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, StrPath
 
 Trial = Coroutine[Any, Any, Finding | None]
 

@@ -14,10 +14,10 @@ import attrs
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.coordinator.settings import PREFIX, named_classes
+from gjc_sdk.core import MUTATION_CLASSES
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes.servers import KEYS, MAX_TIMEOUT, TIMEOUTS, is_timeout, tuned_timeouts
 from gjc_sdk.hermes.skills import COORDINATOR_KEY
-from gjc_sdk.operate.consent import MUTATION_CLASSES
 
 MUTATIONS = f"{PREFIX}MUTATIONS"
 SESSION_COMMAND = f"{PREFIX}SESSION_COMMAND"

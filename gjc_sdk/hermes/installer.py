@@ -17,9 +17,16 @@ from gjc_sdk._base.json import object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.client import AsyncClient, TransportName
-from gjc_sdk.discover.ignoring import ignore_state, ignore_worktrees
-from gjc_sdk.discover.presence import NO_BROKER, UNREACHABLE
-from gjc_sdk.discover.repository import git_root, locate
+from gjc_sdk.core import (
+    NO_BROKER,
+    UNREACHABLE,
+    Program,
+    StrPath,
+    git_root,
+    ignore_state,
+    ignore_worktrees,
+    locate,
+)
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
 from gjc_sdk.hermes import findings, servers, skills, toolsets
@@ -35,7 +42,6 @@ from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
 from gjc_sdk.mcp.server import require_mcp
 from gjc_sdk.toolkit import setup as toolkit
-from gjc_sdk.transport.program import Program, StrPath
 
 _IGNORING_SECONDS = 30.0
 

@@ -15,6 +15,7 @@ import attrs
 from gjc_sdk._base.files import read_text
 from gjc_sdk._base.json import JsonObject, loads, loads_by_hand, object_at
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.core import StrPath
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import diffs, servers, skills, toolsets
 from gjc_sdk.hermes.changes import PRIVATE, content_of, mode_of
@@ -32,7 +33,6 @@ from gjc_sdk.hermes.settings import (
     variables,
 )
 from gjc_sdk.toolkit import setup as toolkit
-from gjc_sdk.transport.program import StrPath
 from gjc_sdk.watch.events import WORTH_A_MESSAGE
 from gjc_sdk.webhook.settings import FILE_NAME, PREFIX, Settings, file_content, load_settings
 

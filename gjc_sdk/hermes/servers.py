@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gjc_sdk._base.json import JsonObject, object_at
+from gjc_sdk.core import MUTATION_CLASSES, AllowList
 from gjc_sdk.errors import UsageError
 from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions
-from gjc_sdk.operate.consent import MUTATION_CLASSES, AllowList
 from gjc_sdk.toolkit import setup as toolkit
 
 T = TypeVar("T")

@@ -13,8 +13,8 @@ from gjc_sdk._base.files import read_text
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk._base.text import decode, excerpt
+from gjc_sdk.core import StrPath
 from gjc_sdk.errors import UsageError
-from gjc_sdk.transport.program import StrPath
 
 Keys = tuple[str, ...]
 

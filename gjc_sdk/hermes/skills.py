@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from gjc_sdk.core import StrPath
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import diffs, servers
 from gjc_sdk.hermes.changes import InstallChanges, Plan, content_of, file_errors
@@ -18,7 +19,6 @@ from gjc_sdk.hermes.settings import absolute
 from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.package_data import data_dir
 from gjc_sdk.toolkit import setup as toolkit
-from gjc_sdk.transport.program import StrPath
 
 BASIC = ("gjc-sdk-discover", "gjc-sdk-operate", "gjc-sdk-author")
 COORDINATOR = "gjc-sdk-coordinator"

@@ -18,30 +18,54 @@ import attrs
 
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk._base.time import Deadline, now, uninterrupted
-from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.rules import State, derive_state, lower_bound
-from gjc_sdk.classify.status import Status
-from gjc_sdk.discover.directory import SessionRef, id_of
-from gjc_sdk.discover.rows import Session
+from gjc_sdk.core import (
+    Entry,
+    Field,
+    Fields,
+    Handle,
+    Pager,
+    PastTurn,
+    Reason,
+    Session,
+    SessionRef,
+    State,
+    Status,
+    Writer,
+    derive_state,
+    ends_turn,
+    entries_between,
+    id_of,
+    items_of,
+    lower_bound,
+    past_turn,
+    read_entries,
+    read_history,
+    recipe,
+    split_turns,
+    starts_of_subagents,
+    with_replayed_end,
+)
+from gjc_sdk.core.driving import (
+    ALL_SIGNS,
+    STATUS,
+    Alarm,
+    Limits,
+    Look,
+    Outcome,
+    Pushed,
+    Seen,
+    Sight,
+    TurnFollower,
+    Verdict,
+    cost_since,
+    follow,
+    for_host,
+    prompts,
+    signs_in,
+    to_the_end,
+)
 from gjc_sdk.errors import DeadlineError, GjcError
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.history import past_turn, read_history, split_turns, with_replayed_end
-from gjc_sdk.inspect.jobs import starts_of_subagents
-from gjc_sdk.inspect.labelling import Fields
-from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.records import PastTurn
-from gjc_sdk.inspect.replies import entries_between
-from gjc_sdk.inspect.transcript import Entry, read_entries
 from gjc_sdk.live.updates import AnyUpdate, Updates
-from gjc_sdk.operate import prompts
-from gjc_sdk.operate.following import Alarm, Limits, Look, Sight, Verdict, follow, to_the_end
-from gjc_sdk.operate.handle import Handle
-from gjc_sdk.operate.outcome import STATUS, Outcome
-from gjc_sdk.operate.results import Seen, cost_since
-from gjc_sdk.operate.turns import ALL_SIGNS, Pushed, TurnFollower
-from gjc_sdk.operate.waiting import for_host, signs_in
-from gjc_sdk.operate.writer import Writer
-from gjc_sdk.transport.stream import ends_turn
 
 RELAY = "gjc sdk serve"
 

@@ -13,12 +13,8 @@ import attrs
 from gjc_sdk._base.json import JsonObject, object_at, text_at
 from gjc_sdk._base.records import Document, from_plain, readable, reading, upgraded
 from gjc_sdk._base.time import now
-from gjc_sdk.classify.field import Field
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.jobs import outline
-from gjc_sdk.inspect.records import Gate, PastTurn, ToolCall
-from gjc_sdk.inspect.transcript import Entry, entries_of
-from gjc_sdk.operate.outcome import Outcome, outcome_from_version_1
+from gjc_sdk.core import Entry, Field, Gate, PastTurn, ToolCall, entries_of, outline, recipe
+from gjc_sdk.core.driving import Outcome, outcome_from_version_1
 
 UpdateKind = Literal["text", "tool_started", "tool_finished", "question", "gap", "ended"]
 """What an update reports. After a `gap`, updates are read from the history and come later."""

@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.core import OPERATIONS, VERBS, AllowList, Answer, Verb
 from gjc_sdk.errors import UsageError
-from gjc_sdk.operate.answers import Answer
-from gjc_sdk.operate.consent import OPERATIONS, AllowList
-from gjc_sdk.operate.verbs import VERBS, Verb
 
 # Codex gives up on a call after 60 seconds.
 MAX_WAIT = 45

@@ -8,16 +8,27 @@ from typing import Any
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import ABSENT, to_plain
 from gjc_sdk._base.text import excerpt, scrub
-from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.discover.commands import CommandLine
+from gjc_sdk.core import (
+    LIST,
+    CommandLine,
+    Entry,
+    Field,
+    Gate,
+    Job,
+    PastTurn,
+    Phase,
+    Progress,
+    Reason,
+    Snapshot,
+    ToolCall,
+    Transcript,
+    answer_command,
+    items_of,
+)
+from gjc_sdk.core.driving import Outcome
 from gjc_sdk.errors import UsageError
 from gjc_sdk.git.diff import Diff, FileDiff
-from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, Progress, ToolCall
-from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.inspect.transcript import LIST, Entry, Transcript
 from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, clipped, shortened, spell
-from gjc_sdk.operate.answers import answer_command
-from gjc_sdk.operate.outcome import Outcome
 from gjc_sdk.overview import Overview, OverviewRow
 
 # The rest of a snapshot is the broker's bookkeeping, which tells a model nothing.

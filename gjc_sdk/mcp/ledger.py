@@ -23,7 +23,7 @@ import attrs
 from gjc_sdk._base.files import exclusively, make_private, writing_to
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import Deadline, now, pauses
-from gjc_sdk.classify.field import Field
+from gjc_sdk.core import Field
 from gjc_sdk.errors import GjcError
 from gjc_sdk.storage.saved import SavedFile
 

@@ -11,14 +11,19 @@ import attrs
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover import names
-from gjc_sdk.discover.commands import CommandLine
-from gjc_sdk.discover.repository import locate, repository
-from gjc_sdk.discover.selection import candidates, incomplete
+from gjc_sdk.core import (
+    CommandLine,
+    Program,
+    StrPath,
+    TransportName,
+    candidates,
+    incomplete,
+    locate,
+    names,
+    repository,
+)
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
 from gjc_sdk.overview import Overview
-from gjc_sdk.transport.program import Program, StrPath
-from gjc_sdk.transport.router import TransportName
 
 
 def checked_root(path: StrPath) -> Path:

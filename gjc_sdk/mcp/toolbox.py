@@ -9,7 +9,7 @@ from typing import Self
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt
-from gjc_sdk.discover.presence import NO_BROKER, UNREACHABLE
+from gjc_sdk.core import MAX_REPLY_BYTES, NO_BROKER, UNREACHABLE, Handle, StrPath
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.mcp import digests, writes
 from gjc_sdk.mcp.asking import Ask
@@ -17,8 +17,6 @@ from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, spell
 from gjc_sdk.mcp.catalogue import MAX_WAIT, READ_TOOLS, write_tools
 from gjc_sdk.mcp.ledger import Ledger
 from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
-from gjc_sdk.operate.handle import Handle
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, StrPath
 from gjc_sdk.watch import ContextStore
 from gjc_sdk.watch.memory import default_state_dir
 

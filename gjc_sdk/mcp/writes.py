@@ -23,8 +23,8 @@ from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk._base.writes import writes_sent
-from gjc_sdk.classify.field import items_of
 from gjc_sdk.client import AsyncClient
+from gjc_sdk.core import Handle, Receipt, WriteRequest, items_of, reference
 from gjc_sdk.errors import GjcError
 from gjc_sdk.mcp import asking
 from gjc_sdk.mcp.asking import Ask
@@ -33,10 +33,6 @@ from gjc_sdk.mcp.catalogue import Tool, arguments_for
 from gjc_sdk.mcp.digests import labelled
 from gjc_sdk.mcp.ledger import IN_PROGRESS, Ledger, Slot, WriteRecord
 from gjc_sdk.mcp.roots import Roots
-from gjc_sdk.operate.consent import WriteRequest
-from gjc_sdk.operate.handle import Handle
-from gjc_sdk.operate.inputs import reference
-from gjc_sdk.operate.writer import Receipt
 
 _APPROVE: ContextVar[Callable[[WriteRequest], Awaitable[bool]]] = ContextVar("approve")
 

@@ -15,15 +15,14 @@ from typing import Any, TypeVar
 
 import attrs
 
+from gjc_sdk import operate
 from gjc_sdk._base.clients import ClientBase
 from gjc_sdk._base.json import copy_of
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.directory import SessionRef
 from gjc_sdk.inspect.records import Gate, Phase
-from gjc_sdk.operate import controls, lifecycle, models, prompts
 from gjc_sdk.operate.answers import Answer, approving
 from gjc_sdk.operate.consent import OPERATIONS
-from gjc_sdk.operate.controls import ReadBack, shows
 from gjc_sdk.operate.handle import SKILL_PREFIX, Handle
 from gjc_sdk.operate.inputs import Images, checked_text, prompt_input, reference, todo_items
 from gjc_sdk.operate.starts import checked_once
@@ -95,10 +94,12 @@ class Verbs(ClientBase, ABC):
         session: SessionRef,
         input: dict[str, Any],
         timeout: float | None,
-        read_back: ReadBack | None = None,
+        read_back: operate.controls.ReadBack | None = None,
     ) -> Receipt:
         deadline = self._deadline(timeout)
-        return await controls.control(self._writer, operation, session, input, deadline, read_back)
+        return await operate.controls.control(
+            self._writer, operation, session, input, deadline, read_back
+        )
 
     @verb("turn.prompt", "send", stdin="prompt")
     async def send(
@@ -123,7 +124,9 @@ class Verbs(ClientBase, ABC):
             UncertainError: It may have been sent, and looking it up did not tell.
         """
         input, deadline = prompt_input(prompt, images), self._deadline(timeout)
-        return await prompts.send(self._writer, session, input, op_ref, deadline, retries=retries)
+        return await operate.prompts.send(
+            self._writer, session, input, op_ref, deadline, retries=retries
+        )
 
     @verb("workflow.gate_answer", "answer")
     async def answer(
@@ -141,7 +144,7 @@ class Verbs(ClientBase, ABC):
             answer: An `Answer`, or the response exactly as the gate's schema describes it.
         """
         deadline = self._deadline(timeout)
-        return await controls.answer_gate(self._writer, session, gate, answer, deadline)
+        return await operate.controls.answer_gate(self._writer, session, gate, answer, deadline)
 
     @verb("ask.answer", "answer-ask", stdin="answer")
     async def answer_ask(
@@ -160,7 +163,7 @@ class Verbs(ClientBase, ABC):
     ) -> Receipt:
         """Add a message to the running turn."""
         input = {"text": checked_text(text, "message"), "clientRef": str(reference(None))}
-        return await self._control("turn.steer", session, input, timeout, controls.steered)
+        return await self._control("turn.steer", session, input, timeout, operate.controls.steered)
 
     @verb("turn.follow_up", "follow-up", stdin="text")
     async def follow_up(
@@ -171,7 +174,9 @@ class Verbs(ClientBase, ABC):
         Where GJC keeps a record of that message's turn, the receipt's `handle` names it.
         """
         deadline = self._deadline(timeout)
-        return await controls.start_turn(self._writer, "turn.follow_up", session, text, deadline)
+        return await operate.controls.start_turn(
+            self._writer, "turn.follow_up", session, text, deadline
+        )
 
     @verb("turn.abort_and_prompt", "abort-and-prompt", stdin="text", disruptive=True)
     async def abort_and_prompt(
@@ -182,7 +187,7 @@ class Verbs(ClientBase, ABC):
         Where GJC keeps a record of the new turn, the receipt's `handle` names it.
         """
         operation, deadline = "turn.abort_and_prompt", self._deadline(timeout)
-        return await controls.start_turn(self._writer, operation, session, text, deadline)
+        return await operate.controls.start_turn(self._writer, operation, session, text, deadline)
 
     @verb("skill.invoke", "invoke-skill", stdin="text")
     async def invoke_skill(
@@ -206,7 +211,7 @@ class Verbs(ClientBase, ABC):
         ref = reference(op_ref)
         ref = type(ref)(SKILL_PREFIX + ref.removeprefix(SKILL_PREFIX))
         deadline = self._deadline(timeout)
-        return await prompts.send(
+        return await operate.prompts.send(
             self._writer, session, input, ref, deadline, operation="skill.invoke"
         )
 
@@ -227,8 +232,8 @@ class Verbs(ClientBase, ABC):
         """
         answer = approving if choice is None else Answer.choose(choice)
         deadline = self._deadline(timeout)
-        return await controls.answer_gate(
-            self._writer, session, gate, answer, deadline, controls.APPROVE
+        return await operate.controls.answer_gate(
+            self._writer, session, gate, answer, deadline, operate.controls.APPROVE
         )
 
     @verb("model.set", "set-model")
@@ -243,7 +248,7 @@ class Verbs(ClientBase, ABC):
         Args:
             model: The profile, as `gajae-code/PROFILE`.
         """
-        return await models.set_model(self._writer, session, model, self._deadline(timeout))
+        return await operate.models.set_model(self._writer, session, model, self._deadline(timeout))
 
     @verb("thinking.set", "set-thinking")
     async def set_thinking(
@@ -254,38 +259,48 @@ class Verbs(ClientBase, ABC):
         Args:
             level: One of the model's levels, such as `low` or `high`.
         """
-        return await models.set_thinking(self._writer, session, level, self._deadline(timeout))
+        return await operate.models.set_thinking(
+            self._writer, session, level, self._deadline(timeout)
+        )
 
     @verb("compaction.run", "compact", disruptive=True)
     async def compact(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Have GJC summarise a session's history, to make room in the context window."""
         return await self._control("compaction.run", session, {}, timeout)
 
-    @verb(controls.GOAL, "create-goal", stdin="objective")
+    @verb("mode.goal.operate", "create-goal", stdin="objective")
     async def create_goal(
         self, session: SessionRef, objective: str, *, timeout: float | None = None
     ) -> Receipt:
         """Give a session a goal. From its next prompt on, the agent works until that is met."""
         input = {"op": "create", "objective": checked_text(objective, "objective")}
-        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
+        return await operate.controls.change_goal(
+            self._writer, session, input, self._deadline(timeout)
+        )
 
-    @verb(controls.GOAL, "pause-goal")
+    @verb("mode.goal.operate", "pause-goal")
     async def pause_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Pause a session's goal, so that the agent stops when its run ends."""
         input = {"op": "pause"}
-        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
+        return await operate.controls.change_goal(
+            self._writer, session, input, self._deadline(timeout)
+        )
 
-    @verb(controls.GOAL, "resume-goal")
+    @verb("mode.goal.operate", "resume-goal")
     async def resume_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Make a session's paused goal active again."""
         input = {"op": "resume"}
-        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
+        return await operate.controls.change_goal(
+            self._writer, session, input, self._deadline(timeout)
+        )
 
-    @verb(controls.GOAL, "drop-goal", disruptive=True)
+    @verb("mode.goal.operate", "drop-goal", disruptive=True)
     async def drop_goal(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
         """Give a session's goal up."""
         input = {"op": "drop"}
-        return await controls.change_goal(self._writer, session, input, self._deadline(timeout))
+        return await operate.controls.change_goal(
+            self._writer, session, input, self._deadline(timeout)
+        )
 
     @verb("turn.abort", "abort", disruptive=True)
     async def abort(self, session: SessionRef, *, timeout: float | None = None) -> Receipt:
@@ -294,7 +309,7 @@ class Verbs(ClientBase, ABC):
         The receipt's `applied` is true only if this call stopped a turn, and the session was
         then seen to be still.
         """
-        return await controls.abort(self._writer, session, self._deadline(timeout))
+        return await operate.controls.abort(self._writer, session, self._deadline(timeout))
 
     @verb("todo.replace", "todos", stdin="phases", disruptive=True)
     async def replace_todos(
@@ -311,7 +326,7 @@ class Verbs(ClientBase, ABC):
                 `[{"name": "Fix", "tasks": [{"content": "Round totals", "status": "pending"}]}]`.
         """
         items = todo_items(phases)
-        read_back = shows("todos.phases", lambda found: todo_items(found) == items)
+        read_back = operate.controls.shows("todos.phases", lambda found: todo_items(found) == items)
         return await self._control("todo.replace", session, {"items": items}, timeout, read_back)
 
     @verb("session.rename", "rename")
@@ -320,7 +335,7 @@ class Verbs(ClientBase, ABC):
     ) -> Receipt:
         """Give a session a title."""
         input = {"name": checked_text(name, "name")}
-        read_back = shows("metadata.name", lambda found: found == name)
+        read_back = operate.controls.shows("metadata.name", lambda found: found == name)
         return await self._control("session.rename", session, input, timeout, read_back)
 
     @verb("session.create", "create")
@@ -349,7 +364,7 @@ class Verbs(ClientBase, ABC):
         async with checked_once(
             repo, worktree, key, lambda: self._check_worktree(worktree, deadline)
         ):
-            return await lifecycle.create(
+            return await operate.lifecycle.create(
                 self._writer, worktree, key, deadline, model=model, thinking=thinking
             )
 
@@ -368,7 +383,9 @@ class Verbs(ClientBase, ABC):
             model: Its model from now on, named as when a session is created.
             op_ref: The idempotency key.
         """
-        return await lifecycle.fork(self._writer, session, model, op_ref, self._deadline(timeout))
+        return await operate.lifecycle.fork(
+            self._writer, session, model, op_ref, self._deadline(timeout)
+        )
 
     @verb("session.resume", "resume")
     async def resume_session(
@@ -385,7 +402,9 @@ class Verbs(ClientBase, ABC):
             model: Its model from now on, named as when a session is created.
             op_ref: The idempotency key.
         """
-        return await lifecycle.resume(self._writer, session, model, op_ref, self._deadline(timeout))
+        return await operate.lifecycle.resume(
+            self._writer, session, model, op_ref, self._deadline(timeout)
+        )
 
     @verb("session.close", "close", disruptive=True)
     async def close_session(
@@ -396,4 +415,4 @@ class Verbs(ClientBase, ABC):
         Args:
             op_ref: The idempotency key.
         """
-        return await lifecycle.close(self._writer, session, op_ref, self._deadline(timeout))
+        return await operate.lifecycle.close(self._writer, session, op_ref, self._deadline(timeout))

@@ -5,11 +5,9 @@ from __future__ import annotations
 import attrs
 
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.judge import Judgement
-from gjc_sdk.classify.status import Status
+from gjc_sdk.core import Field, Judgement, Reason, Status
+from gjc_sdk.core.driving import cost_since
 from gjc_sdk.errors import GjcError
-from gjc_sdk.operate.results import cost_since
 from gjc_sdk.runner.logbook import Bookmark
 
 UNREAD_COST_SECONDS = 5.0

@@ -8,11 +8,9 @@ from typing import Any
 
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.time import uninterrupted
-from gjc_sdk.classify.field import items_of
+from gjc_sdk.core import Gate, Reply, items_of
+from gjc_sdk.core.driving import Seen, TurnResult
 from gjc_sdk.errors import GjcError, UncertainError
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Reply
-from gjc_sdk.operate.results import Seen, TurnResult
 from gjc_sdk.runner.way import Terms, Way
 
 

@@ -13,10 +13,8 @@ import attrs
 
 from gjc_sdk._base.records import from_plain, reading, to_plain, upgraded
 from gjc_sdk._base.time import now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.status import Status
+from gjc_sdk.core import Field, Reason, Status, recipe
 from gjc_sdk.errors import UsageError
-from gjc_sdk.inspect import recipe
 from gjc_sdk.runner.phases import BEFORE_SENDING, TRANSITIONS, Event, Phase
 from gjc_sdk.runner.results import TaskResult
 from gjc_sdk.storage.saved import SavedFile

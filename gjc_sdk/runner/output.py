@@ -16,8 +16,8 @@ import attrs
 
 from gjc_sdk._base.json import JsonObject, copy_of
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.core import first_breach
 from gjc_sdk.errors import UsageError
-from gjc_sdk.operate.answers import first_breach
 
 OutputType = type[Any] | Mapping[str, Any]
 """An attrs class, a dataclass or a JSON Schema."""

@@ -9,13 +9,9 @@ from typing_extensions import TypeVar
 
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.records import wire
-from gjc_sdk.classify.field import Field, Reason, unread
-from gjc_sdk.classify.status import UNDER_WAY, Status
+from gjc_sdk.core import UNDER_WAY, Field, Gate, Reason, Status, recipe, unread
+from gjc_sdk.core.driving import Outcome, WorkResult, outcome_from_version_1
 from gjc_sdk.git.changes import GitChanges
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.outcome import Outcome, outcome_from_version_1
-from gjc_sdk.operate.results import WorkResult
 from gjc_sdk.runner.phases import Phase
 
 T_co = TypeVar("T_co", covariant=True, default=Any)

@@ -21,16 +21,22 @@ from typing import Generic, TypeVar
 
 from gjc_sdk._base.time import now, uninterrupted
 from gjc_sdk._base.writes import after_sending
-from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.judge import PROMPT_DEADLINE, Judgement
-from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
-from gjc_sdk.discover.presence import NOT_LIVE
+from gjc_sdk.core import (
+    CONTEXT,
+    NOT_LIVE,
+    PROMPT_DEADLINE,
+    STOPPED_BY_US,
+    UNDER_WAY,
+    Field,
+    Judgement,
+    Reason,
+    Status,
+    items_of,
+    response_for,
+)
+from gjc_sdk.core.driving import PROMPT, Seen, TurnResult
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.changes import GitChanges, read_changes
-from gjc_sdk.inspect.recipe import CONTEXT
-from gjc_sdk.operate.answers import response_for
-from gjc_sdk.operate.prompts import PROMPT
-from gjc_sdk.operate.results import Seen, TurnResult
 from gjc_sdk.runner.budget import Budget, need_room, passed_by, spent_in_all
 from gjc_sdk.runner.errands import Errands
 from gjc_sdk.runner.logbook import Logbook

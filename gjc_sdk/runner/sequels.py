@@ -13,14 +13,8 @@ from typing import Any, NamedTuple
 
 from gjc_sdk._base.text import quoted
 from gjc_sdk._base.time import now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.judge import PROMPT_DEADLINE
-from gjc_sdk.classify.setbacks import is_passing
-from gjc_sdk.classify.status import Status
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Answer
-from gjc_sdk.operate.results import TurnResult
+from gjc_sdk.core import PROMPT_DEADLINE, Answer, Field, Gate, Reason, Status, recipe
+from gjc_sdk.core.driving import TurnResult, is_passing
 from gjc_sdk.runner.logbook import Logbook
 from gjc_sdk.runner.phases import Event
 

@@ -15,29 +15,48 @@ import attrs
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.time import Deadline, now, uninterrupted
-from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.status import UNDER_WAY, Status
-from gjc_sdk.discover.directory import SessionRef, id_of
-from gjc_sdk.discover.presence import NOT_LIVE, is_gone, started_at
-from gjc_sdk.discover.rows import Session
+from gjc_sdk.core import (
+    LIST,
+    NOT_LIVE,
+    UNDER_WAY,
+    Entry,
+    Field,
+    Gate,
+    Handle,
+    NewReference,
+    Pager,
+    Reason,
+    Reply,
+    Session,
+    SessionRef,
+    Status,
+    Writer,
+    before_sending,
+    check_size,
+    id_of,
+    is_gone,
+    items_of,
+    prompt_input,
+    read_entries,
+    recipe,
+    reference,
+    started_at,
+)
+from gjc_sdk.core.driving import (
+    Alarm,
+    Limits,
+    Outcome,
+    Seen,
+    controls,
+    lifecycle,
+    models,
+    read_record,
+)
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
 from gjc_sdk.git import branches
 from gjc_sdk.git.changes import head_of
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
 from gjc_sdk.live.streaming import LiveTurn
 from gjc_sdk.live.updates import AnyUpdate
-from gjc_sdk.operate import controls, lifecycle, models
-from gjc_sdk.operate.answers import Reply
-from gjc_sdk.operate.following import Alarm, Limits
-from gjc_sdk.operate.handle import Handle
-from gjc_sdk.operate.inputs import NewReference, prompt_input, reference
-from gjc_sdk.operate.outcome import Outcome
-from gjc_sdk.operate.results import Seen
-from gjc_sdk.operate.turns import read_record
-from gjc_sdk.operate.writer import Writer, before_sending
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.output import OutputShape
 from gjc_sdk.runner.phases import Phase
@@ -46,7 +65,6 @@ from gjc_sdk.runner.runner import TaskRunner
 from gjc_sdk.runner.sharing import note_others_commits
 from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import locked
-from gjc_sdk.transport.stream import check_size
 
 OnUpdate = Callable[[AnyUpdate], object]
 """Is told of each update."""

@@ -9,8 +9,7 @@ from typing import Any
 import attrs
 
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.core import Field, Reason, locate
 from gjc_sdk.git.changes import GitChanges, read_changes
 from gjc_sdk.runner.logbook import Bookmark, Logbook
 from gjc_sdk.runner.results import TaskResult

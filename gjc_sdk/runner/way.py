@@ -10,13 +10,9 @@ from typing import Protocol, TypeVar
 import attrs
 
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.classify.field import Field
-from gjc_sdk.classify.judge import Judgement
+from gjc_sdk.core import Field, Gate, Judgement, OnQuestion, Reply
+from gjc_sdk.core.driving import Alarm, Seen, TurnResult
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import OnQuestion, Reply
-from gjc_sdk.operate.following import Alarm
-from gjc_sdk.operate.results import Seen, TurnResult
 
 T = TypeVar("T", bound=TurnResult)
 

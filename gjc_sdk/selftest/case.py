@@ -29,10 +29,9 @@ from gjc_sdk import (
     TransportName,
 )
 from gjc_sdk._base.time import Deadline, pauses
-from gjc_sdk.operate.consent import OPERATIONS
+from gjc_sdk.core import OPERATIONS, Dialect
 from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.testing import ModelRequest, Refuse, Say, UseTool
-from gjc_sdk.transport.dialect import Dialect
 
 Step = Say | UseTool | Refuse | Callable[[ModelRequest], Say | UseTool | Refuse]
 

@@ -20,12 +20,12 @@ import attrs
 from gjc_sdk import GjcError, SetupError, UsageError
 from gjc_sdk._base.records import from_plain
 from gjc_sdk._base.time import now
+from gjc_sdk.core import Command, Program
 from gjc_sdk.selftest import recording
 from gjc_sdk.selftest.checks import CHECKS
 from gjc_sdk.selftest.report import CheckResult, CheckVerdict, Selftest
 from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.selftest.worker import CheckJob, runs_of
-from gjc_sdk.transport.program import Command, Program
 
 OnResult = Callable[[CheckResult, int, int], object]
 """Gets the result of a check that ran, how many have run so far, and how many will."""

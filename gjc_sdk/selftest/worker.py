@@ -20,14 +20,13 @@ import attrs
 from gjc_sdk import Client, GjcError, SetupError, TransportName
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import Dialect, Program
 from gjc_sdk.selftest import recording
 from gjc_sdk.selftest.case import TRANSPORTS, Case, Check, MismatchError, Scripts
 from gjc_sdk.selftest.checks import CHECKS
 from gjc_sdk.selftest.report import CheckResult, CheckVerdict
 from gjc_sdk.selftest.scratch import Scratch
 from gjc_sdk.testing import ScriptedModel
-from gjc_sdk.transport.dialect import Dialect
-from gjc_sdk.transport.program import Program
 
 # A session takes about 300 MB, and much of a check's time is spent waiting.
 _AT_ONCE = 3

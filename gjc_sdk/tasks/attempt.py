@@ -12,12 +12,9 @@ from contextlib import ExitStack, asynccontextmanager
 import attrs
 
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.judge import Judgement
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.presence import is_gone
+from gjc_sdk.core import Judgement, OnQuestion, is_gone, prompt_input
 from gjc_sdk.errors import UsageError
-from gjc_sdk.operate.answers import OnQuestion
-from gjc_sdk.operate.inputs import prompt_input
 from gjc_sdk.runner import session
 from gjc_sdk.runner.phases import AT_WORK
 from gjc_sdk.runner.sequels import RETRY_PAUSES, set_aside

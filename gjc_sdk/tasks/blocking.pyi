@@ -2,12 +2,10 @@
 from collections.abc import Collection, Iterable
 
 from gjc_sdk._base.clients import Blocking
-from gjc_sdk.operate.consent import Approver
+from gjc_sdk.core import Approver, Command, StrPath, TransportName
 from gjc_sdk.tasks.report import Report
 from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion
 from gjc_sdk.tasks.spec import TaskSpec
-from gjc_sdk.transport.program import Command, StrPath
-from gjc_sdk.transport.router import TransportName
 
 class TaskQueue(Blocking):
     """`AsyncTaskQueue` without `await`, with the same arguments. Use it in `with`.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gjc_sdk._base.names import folded
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.discover.repository import repository
+from gjc_sdk.core import repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.branches import Branches, read_branches
 from gjc_sdk.tasks.spec import TaskSpec, branch_name

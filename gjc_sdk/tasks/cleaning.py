@@ -16,9 +16,8 @@ from pathlib import Path
 import attrs
 
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.classify.status import UNDER_WAY, Status
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.repository import Place, locate, repository
+from gjc_sdk.core import UNDER_WAY, Place, Status, locate, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import SAVED, Account, git_dir_of, on_no_branch, take_account
 from gjc_sdk.git.changes import git

@@ -13,8 +13,8 @@ from gjc_sdk._base.files import read_lines
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.core import MAX_TEXT_BYTES
 from gjc_sdk.errors import UsageError
-from gjc_sdk.operate.inputs import MAX_TEXT_BYTES
 from gjc_sdk.storage.toml import TomlFile
 from gjc_sdk.tasks.spec import TaskSpec, check, first_clash, git_directory
 

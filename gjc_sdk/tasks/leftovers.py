@@ -14,7 +14,7 @@ import attrs
 import psutil
 
 from gjc_sdk._base.text import excerpt
-from gjc_sdk.discover.presence import is_service
+from gjc_sdk.core import is_service
 from gjc_sdk.tasks.report import TaskReport
 
 # A process's start is worked out from the time of boot, to the second.

@@ -15,13 +15,23 @@ from gjc_sdk._base.names import folded
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import now, positive
-from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.commands import command_line
-from gjc_sdk.discover.repository import git_root, locate, repository
+from gjc_sdk.core import (
+    MAX_REPLY_BYTES,
+    Approver,
+    Command,
+    Status,
+    StrPath,
+    TransportName,
+    checked_approver,
+    command_line,
+    git_root,
+    locate,
+    need_approver,
+    repository,
+)
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.changes import check_version
-from gjc_sdk.operate.consent import Approver, checked_approver, need_approver
 from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.file import read_tasks
@@ -30,8 +40,6 @@ from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, repo
 from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
-from gjc_sdk.transport.program import MAX_REPLY_BYTES, Command, StrPath
-from gjc_sdk.transport.router import TransportName
 
 DEFAULT_PARALLEL = 3
 

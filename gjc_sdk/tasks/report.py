@@ -13,16 +13,21 @@ from gjc_sdk._base.records import Result
 from gjc_sdk._base.spans import duration
 from gjc_sdk._base.text import fenced, printable
 from gjc_sdk._base.time import now
-from gjc_sdk.classify.field import Field, Reason, items_of
-from gjc_sdk.classify.status import STOPPED_BY_US, Status
-from gjc_sdk.discover.commands import CommandLine
+from gjc_sdk.core import (
+    GATES,
+    STOPPED_BY_US,
+    CommandLine,
+    Field,
+    Gate,
+    Reason,
+    Status,
+    answer_command,
+    items_of,
+)
+from gjc_sdk.core.driving import WorkResult
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.git.changes import GitChanges
-from gjc_sdk.inspect.recipe import GATES
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import answer_command
-from gjc_sdk.operate.results import WorkResult
 from gjc_sdk.runner.budget import passed_by, total_of
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name

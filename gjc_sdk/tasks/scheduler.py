@@ -30,13 +30,9 @@ import attrs
 
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.time import now, uninterrupted
-from gjc_sdk.classify.judge import Judgement
-from gjc_sdk.classify.status import Status
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.discover.commands import command_line
+from gjc_sdk.core import Gate, Judgement, Reply, Status, command_line
 from gjc_sdk.errors import CommandError, DeadlineError, GjcError, ProtocolError, SetupError
-from gjc_sdk.inspect.records import Gate
-from gjc_sdk.operate.answers import Reply
 from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import QueueTerms, attempt, halt

@@ -11,11 +11,9 @@ import attrs
 
 from gjc_sdk._base.names import folded, marks_as_letters
 from gjc_sdk._base.text import excerpt
-from gjc_sdk.discover.repository import repository
+from gjc_sdk.core import check_size, prompt_input, repository
 from gjc_sdk.errors import UsageError
 from gjc_sdk.git.branches import is_branch_name
-from gjc_sdk.operate.inputs import prompt_input
-from gjc_sdk.transport.stream import check_size
 
 DEFAULT_DEADLINE = 3600.0
 

@@ -19,9 +19,8 @@ import attrs
 
 from gjc_sdk._base.files import writing_to
 from gjc_sdk._base.records import Document
-from gjc_sdk.classify.setbacks import is_passing, is_shared
-from gjc_sdk.classify.status import Status
-from gjc_sdk.discover.repository import repository
+from gjc_sdk.core import Status, repository
+from gjc_sdk.core.driving import is_passing, is_shared
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of
 from gjc_sdk.runner.phases import Phase

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from gjc_sdk._base.json import JsonObject
-from gjc_sdk.classify.field import Field, Reason
+from gjc_sdk.core import Field, Reason
 from gjc_sdk.runner.budget import total_of
 from gjc_sdk.runner.logbook import Bookmark, Saved
 from gjc_sdk.runner.phases import Phase

@@ -19,9 +19,9 @@ from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
 from gjc_sdk._base.paths import program_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import process
 from gjc_sdk.errors import GjcError, SetupError
 from gjc_sdk.mcp.server import require_mcp
-from gjc_sdk.transport import process
 
 NAME = "the Minecraft Agent Toolkit"
 ROUTE = "mc-agent"

@@ -14,11 +14,11 @@ from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.json import JsonObject, loads, object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import process
 from gjc_sdk.errors import GjcError, ProtocolError, SetupError, UsageError
 from gjc_sdk.mcp.budget import TextBudget, spell
 from gjc_sdk.mcp.catalogue import Tool
 from gjc_sdk.toolkit.setup import PROGRAM
-from gjc_sdk.transport import process
 
 _MAX_CHARS = 16_000
 _MAX_BYTES = 2**22

@@ -16,13 +16,21 @@ import attrs
 
 from gjc_sdk._base.json import dumps
 from gjc_sdk._base.time import positive
-from gjc_sdk.classify.field import Field, Label, Reason
-from gjc_sdk.classify.rules import Host, State, derive_state, stale_reason
-from gjc_sdk.classify.status import FAILURES
-from gjc_sdk.discover.rows import Session, host_of
+from gjc_sdk.core import (
+    FAILURES,
+    Field,
+    Host,
+    Label,
+    PastTurn,
+    Reason,
+    Session,
+    Snapshot,
+    State,
+    derive_state,
+    host_of,
+    stale_reason,
+)
 from gjc_sdk.errors import UsageError
-from gjc_sdk.inspect.records import PastTurn
-from gjc_sdk.inspect.snapshot import Snapshot
 from gjc_sdk.watch.events import SESSION_LOST, EventType
 from gjc_sdk.watch.memory import Seen, Sight
 from gjc_sdk.watch.turns import START, News

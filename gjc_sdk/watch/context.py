@@ -21,7 +21,7 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import now, positive
-from gjc_sdk.inspect.snapshot import Snapshot
+from gjc_sdk.core import Snapshot
 
 _ID = re.compile(r"ctx-(?P<microseconds>[0-9a-f]{14})-[0-9a-f]{16}")
 _MAX_TRACES = 4096

@@ -11,10 +11,8 @@ from typing import Any, ClassVar
 import attrs
 
 from gjc_sdk._base.records import Document, wire
-from gjc_sdk.classify.rules import State
-from gjc_sdk.classify.status import Status
+from gjc_sdk.core import Progress, State, Status
 from gjc_sdk.errors import UsageError
-from gjc_sdk.inspect.records import Progress
 
 
 class EventType(StrEnum):

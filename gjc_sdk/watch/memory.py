@@ -17,8 +17,7 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.paths import is_whole, user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
-from gjc_sdk.discover.repository import Place, locate
-from gjc_sdk.discover.rows import Scope, check_scope
+from gjc_sdk.core import Place, Scope, check_scope, locate
 from gjc_sdk.errors import GjcError
 from gjc_sdk.storage.saved import SavedFile, locked
 from gjc_sdk.watch.events import WatchEvent

@@ -14,10 +14,8 @@ from datetime import datetime
 
 from gjc_sdk._base.json import JsonObject, text_at
 from gjc_sdk._base.time import Deadline, now, uninterrupted
-from gjc_sdk.discover.rows import Session
+from gjc_sdk.core import Router, Session, Stream
 from gjc_sdk.errors import GjcError
-from gjc_sdk.transport.router import Router
-from gjc_sdk.transport.stream import Stream
 
 MAX_HELD = 4
 

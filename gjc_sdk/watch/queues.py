@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from gjc_sdk._base.json import JsonObject, text_at
-from gjc_sdk.discover.repository import locate
+from gjc_sdk.core import locate
 from gjc_sdk.watch.memory import Area
 
 

@@ -9,19 +9,31 @@ import attrs
 
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.time import Deadline, now
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.rules import State, derive_state, stale_reason
-from gjc_sdk.classify.status import FAILURES, Status
-from gjc_sdk.discover.rows import Session, host_of
+from gjc_sdk.core import (
+    FAILURES,
+    Entry,
+    Field,
+    Fields,
+    Pager,
+    PastTurn,
+    Reader,
+    Reading,
+    Reason,
+    Session,
+    Snapshot,
+    SnapshotOptions,
+    State,
+    Status,
+    derive_state,
+    host_of,
+    past_turn,
+    read_entries,
+    read_tree,
+    recipe,
+    replayed_ends,
+    stale_reason,
+)
 from gjc_sdk.errors import GjcError
-from gjc_sdk.inspect import recipe
-from gjc_sdk.inspect.history import past_turn, read_tree, replayed_ends
-from gjc_sdk.inspect.labelling import Fields, Reading
-from gjc_sdk.inspect.paging import Pager
-from gjc_sdk.inspect.reader import Reader, SnapshotOptions
-from gjc_sdk.inspect.records import PastTurn
-from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.inspect.transcript import Entry, read_entries
 from gjc_sdk.watch.changes import HistoryRead, wants_history
 from gjc_sdk.watch.memory import Seen
 from gjc_sdk.watch.turns import Backlog, News, backlog, judged, news_of

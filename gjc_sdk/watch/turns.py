@@ -14,11 +14,7 @@ from typing import NamedTuple
 import attrs
 
 from gjc_sdk._base.json import JsonObject, text_at
-from gjc_sdk.classify.status import Status
-from gjc_sdk.inspect.history import judged_by, past_turn, split_turns
-from gjc_sdk.inspect.records import PastTurn
-from gjc_sdk.inspect.replies import closes
-from gjc_sdk.inspect.transcript import Entry
+from gjc_sdk.core import Entry, PastTurn, Status, closes, judged_by, past_turn, split_turns
 
 START = ""
 """The position before a history's first message."""

@@ -23,15 +23,23 @@ import attrs
 from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now, uninterrupted
-from gjc_sdk.classify.rules import State
-from gjc_sdk.discover.presence import is_running
-from gjc_sdk.discover.repository import Place, locate, repositories
-from gjc_sdk.discover.rows import Scope, Session, Sessions, rows_by_id
-from gjc_sdk.discover.selection import select_among
+from gjc_sdk.core import (
+    MAX_ID_LENGTH,
+    Place,
+    Reader,
+    Scope,
+    Session,
+    Sessions,
+    Snapshot,
+    State,
+    answer_command,
+    is_running,
+    locate,
+    repositories,
+    rows_by_id,
+    select_among,
+)
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
-from gjc_sdk.inspect.reader import Reader
-from gjc_sdk.inspect.snapshot import Snapshot
-from gjc_sdk.operate.answers import MAX_ID_LENGTH, answer_command
 from gjc_sdk.watch import changes
 from gjc_sdk.watch.changes import Change, Heard, Thresholds
 from gjc_sdk.watch.context import ContextStore

@@ -11,8 +11,8 @@ import attrs
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import process
 from gjc_sdk.errors import GjcError
-from gjc_sdk.transport import process
 from gjc_sdk.webhook.settings import Settings
 from gjc_sdk.webhook.targets import SendResult
 

@@ -5,13 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gjc_sdk._base.text import printable, quoted
-from gjc_sdk.classify.field import items_of
-from gjc_sdk.classify.judge import PLANNED
-from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.texts import known
-from gjc_sdk.discover.commands import CommandLine
-from gjc_sdk.inspect.records import Gate
+from gjc_sdk.core import FAILURES, PLANNED, CommandLine, Gate, items_of
 
 if TYPE_CHECKING:
     from gjc_sdk.coordinator import CoordinatorEvent, CoordinatorTurn, Delegation

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 
-from gjc_sdk.classify.field import Field, items_of
 from gjc_sdk.cli.views.parts import ago, in_quotes, plain, table
 from gjc_sdk.cli.views.texts import known
-from gjc_sdk.discover.rows import Session, Sessions
-from gjc_sdk.inspect.records import Job
+from gjc_sdk.core import Field, Job, Session, Sessions, items_of
 
 if TYPE_CHECKING:
+    from gjc_sdk.core.driving import Model, QueuedMessage, Skill
     from gjc_sdk.doctor import Diagnosis
-    from gjc_sdk.inspect.lists import Model, QueuedMessage, Skill
 
 
 def sessions(listing: Sessions) -> RenderableType:

@@ -15,13 +15,21 @@ from rich.text import Text
 
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import now
-from gjc_sdk.classify.field import Field, Label, Reason
-from gjc_sdk.classify.rules import State
-from gjc_sdk.classify.status import Status
 from gjc_sdk.cli.views.parts import in_quotes, plain
-from gjc_sdk.discover.commands import CommandLine
-from gjc_sdk.discover.names import slug
-from gjc_sdk.inspect.records import Gate, Job, PastTurn, Progress, ToolCall
+from gjc_sdk.core import (
+    CommandLine,
+    Field,
+    Gate,
+    Job,
+    Label,
+    PastTurn,
+    Progress,
+    Reason,
+    State,
+    Status,
+    ToolCall,
+    slug,
+)
 from gjc_sdk.overview import Group, Overview, OverviewRow
 
 _MARKS = {

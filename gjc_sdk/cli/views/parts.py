@@ -10,7 +10,7 @@ from rich.text import Text
 
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import now
-from gjc_sdk.classify.field import Field, Label, Reason
+from gjc_sdk.core import Field, Label, Reason
 
 _COLOURS = {
     Label.CONFIRMED: "green",

@@ -9,16 +9,25 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.rules import State
-from gjc_sdk.classify.status import FAILURES
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import ago, amount, in_quotes, label, plain, table
-from gjc_sdk.inspect.records import Gate, Job, PastTurn, Phase, ToolCall, count_progress
-from gjc_sdk.inspect.snapshot import Snapshot, Snapshots
+from gjc_sdk.core import (
+    FAILURES,
+    Field,
+    Gate,
+    Job,
+    PastTurn,
+    Phase,
+    Reason,
+    Snapshot,
+    Snapshots,
+    State,
+    ToolCall,
+    count_progress,
+)
 
 if TYPE_CHECKING:
-    from gjc_sdk.operate.waiting import Waited
+    from gjc_sdk.core.driving import Waited
 
 T = TypeVar("T")
 _Line = tuple[str, Field[Any], Text]

@@ -18,8 +18,8 @@ from gjc_sdk.cli.options import command_line_in
 from gjc_sdk.cli.output import Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
+from gjc_sdk.core import answer_command
 from gjc_sdk.git.branches import REFUSALS
-from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.tasks import Report, TaskReport, TaskSpec
 from gjc_sdk.tasks.report import COLUMNS, amount, cells, remarks, summary, work
 

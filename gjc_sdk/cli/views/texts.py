@@ -12,19 +12,26 @@ from rich.text import Text
 from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt, printable, quoted
-from gjc_sdk.classify.field import Field, items_of
-from gjc_sdk.classify.status import STOPPED_BY_US, UNDER_WAY, Status
-from gjc_sdk.discover.commands import CommandLine
-from gjc_sdk.inspect.records import Gate, ToolCall
-from gjc_sdk.inspect.transcript import Entry, Transcript
-from gjc_sdk.operate.answers import answer_command
-from gjc_sdk.operate.handle import Handle
-from gjc_sdk.operate.writer import Receipt
+from gjc_sdk.core import (
+    STOPPED_BY_US,
+    UNDER_WAY,
+    CommandLine,
+    Entry,
+    Field,
+    Gate,
+    Handle,
+    Receipt,
+    Status,
+    ToolCall,
+    Transcript,
+    answer_command,
+    items_of,
+)
 
 if TYPE_CHECKING:
+    from gjc_sdk.core.driving import Outcome
     from gjc_sdk.git.changes import GitChanges
     from gjc_sdk.git.diff import Diff
-    from gjc_sdk.operate.outcome import Outcome
 
 _ONE_LINE = 60
 # The statuses whose messages this package writes.

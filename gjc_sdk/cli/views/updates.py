@@ -7,7 +7,7 @@ from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk.cli.quotes import Quote, fold_quotes
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import amount
-from gjc_sdk.discover.commands import CommandLine
+from gjc_sdk.core import CommandLine
 from gjc_sdk.live.updates import AnyUpdate, EndUpdate
 
 _GAP = "There is no live connection, so updates come from the session's history, with a delay."

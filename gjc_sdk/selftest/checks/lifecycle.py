@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gjc_sdk.discover import presence
+from gjc_sdk.core import presence
 from gjc_sdk.selftest.case import ENDLESS, Case, check, expect, known, refused
 from gjc_sdk.testing import Say
 
