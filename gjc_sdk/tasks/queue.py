@@ -36,6 +36,7 @@ from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.file import read_tasks
 from gjc_sdk.tasks.leftovers import Leftovers
+from gjc_sdk.tasks.ownership import Ownership, not_followed
 from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
@@ -163,8 +164,8 @@ class AsyncTaskQueue(ClientBase):
         if not self._folders:
             return Report(tasks=())
         await check_version(Path(str(self._folders[0].spec.repo)), self._deadline(None))
-        # Each task has a lock too. This one keeps a second run from doubling slots and spending.
-        with self._folders[0].locked("queue"):
+        with Ownership() as ownership:
+            ownership.take(self._folders)
             stopped_by = await scheduler.run(self._folders)
         return self._report(scheduler.errors, stopped_by)
 
@@ -234,14 +235,7 @@ class AsyncTaskQueue(ClientBase):
         self, folder: TaskFolder, error: GjcError | None = None, hold: StoppedBy | None = None
     ) -> TaskReport:
         state, spell = folder.load(), command_line(self._client(folder.spec.repo))
-        if error is None and state.status == Status.RUNNING and not folder.is_followed():
-            assert state.result is not None
-            close = spell("close", str(state.result.session_id), flags=["--allow", "session.close"])
-            error = GjcError(
-                "not_followed",
-                "No run is following it, so no cap is kept, and it may have ended. Run it again "
-                f"to go on, or stop it with: {close}",
-            )
+        error = error or not_followed(folder, state)
         if error is None and state.status is Status.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
         return report_on(state, spell, error)

@@ -93,6 +93,7 @@ class Scheduler:
     _pending: dict[TaskFolder, None] = attrs.field(init=False, factory=dict)
     _busy: dict[TaskFolder, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
     _kept: set[TaskFolder] = attrs.field(init=False, factory=set)
+    _asking: set[TaskFolder] = attrs.field(init=False, factory=set)
     _states: dict[TaskFolder, TaskState] = attrs.field(init=False, factory=dict)
     _costs: dict[TaskFolder, float] = attrs.field(init=False, factory=dict)
     _told: dict[TaskFolder, object] = attrs.field(init=False, factory=dict)
@@ -104,15 +105,46 @@ class Scheduler:
         """Run until nothing more can be done, and say what held the queue, if anything did."""
         try:
             await self.add(folders)
-            while True:
-                await self._take_stock()
-                while self._slots_taken < self.parallel and (folder := self._next()):
-                    self._start(folder)
-                if not (self._busy or self._is_worth_waiting()):
-                    return self._hold() or ("provider" if self._is_any_refused() else None)
-                await self._tick()
+            while await self.step():
+                await self.pause()
+            return self.stopped_by
         finally:
-            await self.stop(list(self._busy))
+            await self.stop(self.busy)
+
+    async def step(self) -> bool:
+        """Start what can be started, and say whether there is more to wait for."""
+        await self._take_stock()
+        while self._slots_taken < self.parallel and (folder := self._next()):
+            self._start(folder)
+        return bool(self._busy) or self._is_worth_waiting()
+
+    @property
+    def busy(self) -> list[TaskFolder]:
+        """The tasks that are being followed."""
+        return list(self._busy)
+
+    @property
+    def asking(self) -> list[TaskFolder]:
+        """The tasks that were seen to wait for an answer, since the last `reconsider`."""
+        live = [f for f in self._asking if self._states[f].status is Status.WAITING_FOR_ANSWER]
+        return [*live, *self._kept]
+
+    @property
+    def needs_answers(self) -> bool:
+        """Whether nothing more will happen until a question is answered."""
+        return {*self._busy} <= {*self.asking} and not self._has_more_to_start()
+
+    @property
+    def stopped_by(self) -> StoppedBy | None:
+        """What holds the queue, if anything does."""
+        return self._hold() or ("provider" if self._is_any_refused() else None)
+
+    def reconsider(self) -> None:
+        """Forget what a new run would not know: a person may have mended it, or answered."""
+        self._asking.clear()
+        self._failures.clear()
+        if not self.wait_for_quota:
+            self._quota_returns = None
 
     async def add(self, folders: Iterable[TaskFolder]) -> None:
         """Take tasks in, or look again at some that may have been given more to do."""
@@ -137,6 +169,7 @@ class Scheduler:
         for folder in folders:
             self._pending.pop(folder, None)
             self._kept.discard(folder)
+            self._asking.discard(folder)
             self._states.pop(folder, None)
             if (worker := self._busy.pop(folder, None)) is not None:
                 worker.cancel()
@@ -180,7 +213,8 @@ class Scheduler:
     def _is_any_refused(self) -> bool:
         return any(self._is_refused(self._states[folder]) for folder in self._pending)
 
-    async def _tick(self) -> None:
+    async def pause(self) -> None:
+        """Wait until the next step is due."""
         if workers := list(self._busy.values()):
             await asyncio.wait(workers, timeout=_TICK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         else:
@@ -206,6 +240,7 @@ class Scheduler:
 
     def _move_on(self, folder: TaskFolder, state: TaskState) -> None:
         has_failed = folder in self.errors
+        self._asking.discard(folder)
         if state.has_met_provider_failure:
             self._failures[state.spec.model] += 1
         elif state.status is Status.SUCCEEDED:
@@ -215,6 +250,8 @@ class Scheduler:
             self._note_quota(folder, state)
         if state.bookmark.phase is Phase.ASKING and not has_failed:
             self._kept.add(folder)
+        elif state.bookmark.phase is Phase.PAUSED and not has_failed:
+            self._queue(folder, first=True)  # It was given another turn just as its call ended.
         elif state.status is Status.EXHAUSTED and self.wait_for_quota and state.sequel:
             if not has_failed:
                 self._queue(folder, first=True)
@@ -268,8 +305,9 @@ class Scheduler:
     def _is_worth_waiting(self) -> bool:
         if self._is_at_a_limit():
             return False
-        if self._kept and self.wait_for_answers:
-            return True
+        return bool(self._kept and self.wait_for_answers) or self._has_more_to_start()
+
+    def _has_more_to_start(self) -> bool:
         returns = self._quota_returns
         if not (self._pending and self.wait_for_quota) or returns is None or returns <= now():
             return self._next() is not None
@@ -308,9 +346,9 @@ class Scheduler:
                 await halt(folder, client)
 
     def _stays(self, folder: TaskFolder) -> bool:
-        self._states[folder] = folder.load(
-            self._states[folder]
-        )  # So that it has given up its slot.
+        # It is read now, so that it has given up its slot.
+        self._states[folder] = folder.load(self._states[folder])
+        self._asking.add(folder)
         return self._stays_at_a_question()
 
     def _allowance(self, folder: TaskFolder) -> float:

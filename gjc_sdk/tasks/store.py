@@ -23,7 +23,7 @@ from gjc_sdk.core import Status, repository
 from gjc_sdk.core.driving import is_passing, is_shared
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of
-from gjc_sdk.runner.phases import Phase
+from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.sequels import Sequel, going_on
 from gjc_sdk.storage.saved import IN_USE, SavedFile, locked
@@ -92,6 +92,11 @@ class TaskState:
     def is_open(self) -> bool:
         """Whether a prompt may have been sent, and there is more to do or to clear up."""
         return not self.bookmark.is_unsent and self.bookmark.phase is not Phase.DONE
+
+    @property
+    def may_be_at_work(self) -> bool:
+        """Whether its agent may be working, or could be set going by an answer."""
+        return self.bookmark.phase in AT_WORK and self.status is not Status.PAUSED
 
     @property
     def has_work(self) -> bool:
@@ -222,9 +227,9 @@ class TaskFolder:
         with writing_to(self.path), TemporaryDirectory(dir=self.path.parent, prefix=".") as bin:
             self.path.rename(Path(bin, "forgotten"))
 
-    def locked(self, purpose: str = "task") -> AbstractContextManager[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Keep other processes away. The lock outlasts `forget`, so it lies beside the folder."""
-        return locked(self.locks / f"{self.path.name}.{purpose}", f"this {purpose}")
+        return locked(self.locks / f"{self.path.name}.task", "this task")
 
     def is_followed(self) -> bool:
         """Say whether a process is working on the task now."""

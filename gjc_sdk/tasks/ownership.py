@@ -1,0 +1,79 @@
+"""Which queue has which tasks. Two that shared one would each keep a total and slots of their own.
+
+A running queue lists its tasks in a file that it keeps locked, in each of their repositories. A
+lock for each task would do the same, but a long queue would run out of file descriptors.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from gjc_sdk._base.files import in_turn, is_locked, writing_to
+from gjc_sdk._base.names import folded
+from gjc_sdk._base.spans import duration
+from gjc_sdk._base.time import now
+from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.storage.saved import IN_USE, locked
+from gjc_sdk.tasks.store import TaskFolder, TaskState
+
+
+class Ownership(ExitStack):
+    """One queue's hold on its tasks, until it is closed or its process ends."""
+
+    def __init__(self, queue: str | None = None) -> None:
+        super().__init__()
+        self._name = f"{queue or os.urandom(8).hex()}.tasks"
+        self._held: set[Path] = set()
+
+    def check(self, folders: Iterable[TaskFolder]) -> None:
+        """Refuse tasks that another queue is running."""
+        for place, names in _by_place(folders).items():
+            with in_turn(place / ".owners"):
+                self._refuse_shared(place, names)
+
+    def take(self, folders: Iterable[TaskFolder]) -> None:
+        """Have these tasks from now on, and no others."""
+        wanted: dict[Path, set[str]] = {place: set() for place in self._held}
+        for place, names in (wanted | _by_place(folders)).items():
+            with in_turn(place / ".owners"), writing_to(own := place / self._name):
+                self._refuse_shared(place, names)
+                if place not in self._held:
+                    self.enter_context(locked(own, "this queue"))
+                    self._held.add(place)
+                own.write_text("\n".join(names), encoding="utf-8")
+
+    def _refuse_shared(self, place: Path, names: set[str]) -> None:
+        for other in (path for path in place.glob("*.tasks") if path.name != self._name):
+            if not is_locked(other):
+                other.unlink()
+            elif shared := names & {*other.read_text(encoding="utf-8").split()}:
+                raise UsageError(
+                    IN_USE,
+                    f"Another queue is running the task '{min(shared)}'. Wait for that one to "
+                    "end, or stop it.",
+                    certainty="not-applied",
+                )
+
+
+def not_followed(folder: TaskFolder, state: TaskState) -> GjcError | None:
+    """Say so if a task's agent may be at work, or could be set going, with no limit kept."""
+    if not state.may_be_at_work or folder.is_followed():
+        return None
+    span = duration((now() - (state.bookmark.saved_at or now())).total_seconds())
+    since = f", for up to {span} now" if state.bookmark.saved_at else ""
+    return GjcError(
+        "not_followed",
+        f"Nothing follows it, so no cap is being kept{since}. It may have ended or moved on. Run "
+        f"it again to go on, or use: gjc-sdk stop {state.spec.name}",
+    )
+
+
+def _by_place(folders: Iterable[TaskFolder]) -> dict[Path, set[str]]:
+    places: dict[Path, set[str]] = defaultdict(set)
+    for folder in folders:
+        places[folder.locks].add(folded(folder.spec.name))
+    return places
