@@ -68,7 +68,7 @@ from gjc_sdk.discover.rows import check_scope as check_scope
 from gjc_sdk.discover.rows import host_of as host_of
 from gjc_sdk.discover.rows import narrow as narrow
 from gjc_sdk.discover.rows import rows_by_id as rows_by_id
-from gjc_sdk.discover.runtime_state import is_runtime_state as is_runtime_state
+from gjc_sdk.discover.runtime_state import is_written_by_gjc as is_written_by_gjc
 from gjc_sdk.discover.selection import candidates as candidates
 from gjc_sdk.discover.selection import incomplete as incomplete
 from gjc_sdk.discover.selection import select_among as select_among

@@ -18,7 +18,7 @@ from gjc_sdk._base.files import exclusively
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.discover.repository import Place, git_environment, locate
-from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS, is_runtime_state
+from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS, SESSION_FOLDERS, is_runtime_state
 from gjc_sdk.errors import GjcError, SetupError
 from gjc_sdk.transport import process
 
@@ -26,7 +26,7 @@ _HEADING = "# GJC's own files, added by gjc-sdk"
 # Git judges a name whether or not its file exists.
 _STATE_SAMPLES = (".gjc/state/sdk/session.json", ".gjc/_session-id/state/state.json")
 # It has no `!` rule for the session's work, since that would outrank the user's own rules.
-_IN_A_SESSION = "/.*\n/runtime/\n/state/\n/token-logs/\n"
+_IN_A_SESSION = "/.*\n" + "".join(f"/{folder}/\n" for folder in SESSION_FOLDERS)
 _DEFAULT_FOLDER = "{repo}/.worktrees"
 _PATTERN_CHARACTERS = re.compile(r"[\\*?\[]")
 _LOCK_SECONDS = 1.0

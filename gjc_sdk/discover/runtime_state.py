@@ -8,6 +8,14 @@ import re
 # the results of research.
 _WORK = ("plans", "specs", "ultragoal", "reports", "rlm", "autoresearch")
 
+SESSION_FOLDERS = ("audit", "ipykernels", "logs", "runtime", "state", "token-logs")
+"""The folders of a session in which GJC is known to keep runtime state."""
+
+_KNOWN = re.compile(
+    r"(?:^|/)\.gjc/(?:state/(?:\.|(?:sdk|chat|coordinator-mcp|harness|notifications|team)/."
+    r"|(?:[^/]+-state\.json|audit\.jsonl|[^/]+\.migrated-keys)$)"
+    rf"|_session-[^/]*/(?:\.|(?!ipykernels/artifacts/)(?:{'|'.join(SESSION_FOLDERS)})/.))"
+)
 _STATE = re.compile(rf"(?:^|/)\.gjc/(?:state/|_session-[^/]*/(?!(?:{'|'.join(_WORK)})/)[^/])")
 
 PATTERNS = ("**/.gjc/state/", "**/.gjc/_session-*/*")
@@ -22,3 +30,8 @@ def is_runtime_state(relative_path: str) -> bool:
     A folder ends in a slash. A session's own folder is not state, since work can lie in it.
     """
     return _STATE.search(relative_path) is not None
+
+
+def is_written_by_gjc(relative_path: str) -> bool:
+    """Say whether a file is of a kind that GJC writes, and does not merely lie among its state."""
+    return not relative_path.endswith("/") and _KNOWN.search(relative_path) is not None

@@ -26,7 +26,7 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.core import Place
 from gjc_sdk.errors import SetupError
 from gjc_sdk.git.changes import git, read_status
-from gjc_sdk.git.disposable import is_cache, is_litter
+from gjc_sdk.git.disposable import Cache, cache_in, is_litter
 
 SAVED = "refs/gjc-sdk/saved"
 """Where `clean` puts the commits that it would otherwise leave without a name."""
@@ -154,14 +154,14 @@ async def _account_for_files(account: Account, root: Path, deadline: Deadline) -
 
     def go_through() -> list[str]:
         differing = []
-        for path, is_ignored, is_cached in _walk(root, ignored):
+        for path, is_ignored, caches in _walk(root, ignored):
             if PurePosixPath(path).name == ".git":
                 account.repositories.append(path.removesuffix(".git"))
             elif path in changed:
                 continue
             elif path in committed:
                 differing += [path] * (not _is_blob(root / path, committed[path]))
-            elif (is_ignored and is_cached) or is_litter(root, path):
+            elif is_litter(root, path) or (is_ignored and any(has(root / path) for has in caches)):
                 continue
             elif is_ignored:
                 account.ignored.append(path)
@@ -174,21 +174,22 @@ async def _account_for_files(account: Account, root: Path, deadline: Deadline) -
     account.uncommitted = sorted(changed)
 
 
-def _walk(root: Path, ignored: set[str]) -> Iterator[tuple[str, bool, bool]]:
-    """Yield each file, link and inner `.git`, whether Git ignores it, and if it is in a cache."""
-    folders = [("", False, False)]
+def _walk(root: Path, ignored: set[str]) -> Iterator[tuple[str, bool, list[Cache]]]:
+    """Yield each file, link and inner `.git`, whether Git ignores it, and the caches around it."""
+    folders: list[tuple[str, bool, list[Cache]]] = [("", False, [])]
     while folders:
-        folder, all_ignored, is_cached = folders.pop()
+        folder, all_ignored, caches = folders.pop()
         if folder and os.path.lexists(root / folder / ".git"):
-            yield f"{folder}.git", all_ignored, is_cached
+            yield f"{folder}.git", all_ignored, caches
             continue
         for entry in sorted((root / folder).iterdir()):
             path, mode = folder + entry.name, entry.lstat().st_mode
             is_ignored = all_ignored or path in ignored
             if stat.S_ISDIR(mode):
-                folders.append((f"{path}/", is_ignored, is_cached or is_cache(entry)))
+                cache = cache_in(entry)
+                folders.append((f"{path}/", is_ignored, [*caches, cache] if cache else caches))
             elif path != ".git" and (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-                yield path, is_ignored, is_cached
+                yield path, is_ignored, caches
 
 
 def _is_blob(file: Path, blob: str) -> bool:

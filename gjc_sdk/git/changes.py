@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import attrs
 
+from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.core import Field, Reason, StrPath, git_environment, process, repository
 from gjc_sdk.errors import GjcError, SetupError
@@ -44,7 +45,7 @@ _SUBMODULE_MODE = "160000"
 
 @attrs.frozen
 class Commit:
-    """One commit: its whole id, and the first line of its message."""
+    """One commit: its whole id, and the first line of its message, with credentials masked."""
 
     id: str
     subject: str
@@ -217,7 +218,8 @@ async def _changed_among(root: Path, deadline: Deadline, entries: list[str]) -> 
 async def _commits(root: Path, deadline: Deadline, base: str, head: str) -> tuple[Commit, ...]:
     span = head if base == NO_COMMIT else f"{base}..{head}"
     log = await git(root, deadline, "log", "-z", "--reverse", "--format=%H %s", span, "--")
-    return tuple(Commit(*line.split(" ", 1)) for line in _records(log))
+    rows = (line.split(" ", 1) for line in _records(log))
+    return tuple(Commit(commit, scrub(subject)) for commit, subject in rows)
 
 
 async def _head_at(root: Path, deadline: Deadline, moment: datetime) -> str | None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import subprocess
+import sys
 
 import attrs
 import pytest
@@ -17,7 +18,17 @@ from tests.support.repos import add_worktree, git
 
 COMMIT = "git add -A; git commit -qm Work"
 NESTED = "git init -q web; git -C web -c user.name=a -c user.email=a@b commit -qm a --allow-empty"
-VENV = "put {0}/pyvenv.cfg {0}/bin/python {0}/lib/a.py"
+SITE = "lib/python3/site-packages"
+VENV = (
+    f"put {{0}}/pyvenv.cfg {{0}}/bin/python {{0}}/{SITE}/a.py {{0}}/{SITE}/a.dist-info/RECORD; "
+    f"echo a.py,sha256=THoD8smmY6Bnju-Ck_dgmmCckqazvMsuVWMB-LKQx_I,5 "
+    f"> {{0}}/{SITE}/a.dist-info/RECORD"
+)
+NPM = (
+    f"put package.json; {COMMIT}; put node_modules/a/package.json node_modules/a/index.js "
+    "node_modules/.package-lock.json; find node_modules -exec touch -t 200101010000 {} +"
+)
+CARGO = "put target/CACHEDIR.TAG target/debug/deps/my_app-1f target/debug/my-app"
 STORE = (
     "git config filter.store.clean 'cat > ../store; echo pointer'; "
     "git config filter.store.smudge 'cat ../store'; echo 'big filter=store' > .gitattributes; "
@@ -28,7 +39,7 @@ STORE = (
 @pytest.fixture
 def tree(repo):
     with (repo / ".git/info/exclude").open("a") as file:
-        file.write("*.db\n.venv/\ndata/\nnode_modules/\n.ruff_cache/\n")
+        file.write("*.db\n.venv/\ndata/\nnode_modules/\n.ruff_cache/\ntarget/\n")
     return add_worktree(repo, "job")
 
 
@@ -51,9 +62,12 @@ def uncommitted(tree):
     "command",
     [
         f"put a 'b c' 한글; ln -s ./nowhere/ link; {COMMIT}; mkdir empty; mkfifo pipe",
-        "put .gjc/state/sdk/a.json .gjc/_session-1/state/a __pycache__/a.pyc .DS_Store",
+        "put .gjc/state/sdk/a.json .gjc/_session-1/state/a .DS_Store",
+        f"put a.py; {COMMIT}; {sys.executable} -m compileall a.py",
+        f"{sys.executable} -m venv --without-pip .venv",
+        CARGO,
         "mkdir ../shop/node_modules; ln -s ../shop/node_modules node_modules",
-        f"put package.json; {COMMIT}; put node_modules/a/index.js .ruff_cache/CACHEDIR.TAG",
+        f"{NPM}; put .ruff_cache/CACHEDIR.TAG .ruff_cache/0.9.1/123",
         VENV.format(".venv"),
         f"echo '*.bat eol=crlf' > .gitattributes; printf 'a\\r\\n' > a.bat; {COMMIT}",
         STORE,
@@ -71,6 +85,7 @@ def test_what_is_committed_or_disposable_is_not_listed(repo, tree, command):
         ("put .gjc/skills/a.md", ".gjc/skills/a.md"),
         ("put .gjc/_session-1/plans/a.md", ".gjc/_session-1/plans/a.md"),
         ("put __pycache__/notes.txt", "__pycache__/notes.txt"),
+        ("put __pycache__/notes.pyc", "__pycache__/notes.pyc"),
         ("put only.pyc", "only.pyc"),
         ("ln -s /elsewhere node_modules", "node_modules"),
         ("put a; git add a; rm a", "a"),
@@ -88,9 +103,17 @@ def test_the_report_and_the_account_agree_on_uncommitted_work(repo, tree, comman
     ("command", "kind", "item"),
     [
         ("put pyvenv.cfg; git add .; git commit -qm a; put a.db", "ignored", "a.db"),
-        (VENV.format("data") + " data/rows.csv", "ignored", "data/rows.csv"),
+        (VENV.format("data") + "; put data/rows.csv", "ignored", "data/rows.csv"),
         ("put data/CACHEDIR.TAG data/rows.csv", "ignored", "data/rows.csv"),
         ("put node_modules/mine.js", "ignored", "node_modules/mine.js"),
+        (f"put node_modules/mine/a.js; {NPM}", "ignored", "node_modules/mine/a.js"),
+        (f"{NPM}; put node_modules/a/index.js", "ignored", "node_modules/a/index.js"),
+        (VENV.format(".venv") + "; put .venv/bin/mine", "ignored", ".venv/bin/mine"),
+        (VENV.format("data") + f"; echo fix > data/{SITE}/a.py", "ignored", f"data/{SITE}/a.py"),
+        (f"{CARGO} target/results.csv", "ignored", "target/results.csv"),
+        ("put .ruff_cache/CACHEDIR.TAG .ruff_cache/notes", "ignored", ".ruff_cache/notes"),
+        ("put .gjc/state/notes.md", "uncommitted", ".gjc/state/notes.md"),
+        ("put .gjc/_session-1/notes.md", "uncommitted", ".gjc/_session-1/notes.md"),
         (VENV.format(".venv") + "; git init -q .venv/lib/fork", "repositories", ".venv/lib/fork/"),
         ("git worktree add -q data/inner", "repositories", "data/inner/"),
         ("git worktree add -q .gjc/state/team/a", "repositories", ".gjc/state/team/a/"),

@@ -52,7 +52,7 @@ def test_commits_and_each_kind_of_file(tree):
     git(tree, "mv", "a", "moved")
     (tree / "moved").write_text("and edited\n")
     (tree / "b").unlink()
-    for name in ("deep/new", ".gjc/state/sdk", "deep/.gjc/state/sdk", "__pycache__/a.pyc"):
+    for name in ("deep/new", ".gjc/state/sdk/a", "deep/.gjc/state/sdk/a", ".DS_Store"):
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).touch()
     git(tree, "config", "status.showUntrackedFiles", "no")
@@ -142,3 +142,10 @@ def test_failures_are_unavailable(tree, tmp_path):
     fields = [read(outside), read(tmp_path / "gone"), read(tree, base="--all")]
     assert [field.label for field in fields] == ["unavailable"] * 3
     assert (fields[0].reason, fields[2].reason) == ("not_a_repository", "git_failed")
+
+
+def test_a_key_in_a_subject_is_masked(tree):
+    base = commit(tree, "a")
+    git(tree, "commit", "--allow-empty", "-m", "Use sk-abcdefghijklmnop1234 for now")
+
+    assert read(tree, base=base).value.commits[0].subject == "Use [redacted] for now"

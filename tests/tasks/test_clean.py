@@ -44,7 +44,7 @@ def test_a_worktree_stays_while_it_holds_anything_of_its_own(sim, repo, queue_of
     visitor = sim.add_session(cwd)
     assert visitor.id in queue.clean().tasks[0].cleanup.kept
     visitor.close()
-    sh("mkdir -p .gjc/state __pycache__; touch .gjc/state/a __pycache__/a.pyc")
+    sh("mkdir -p .gjc/state/sdk; touch .gjc/state/sdk/a .DS_Store")
     (cwd / "node_modules").symlink_to(repo / "node_modules")
 
     assert queue.clean().tasks[0].cleanup.removes == ("worktree", "branch")

@@ -22,7 +22,7 @@ TIDY = [
     f"git checkout -q -b side-$W; {WORK}; git checkout -q $TASK; git branch -qD side-$W",
     "echo $W >> README.md; git stash -q",
     "git checkout -qf $TASK; git clean -qffdx",
-    "mkdir -p .gjc/state __pycache__; touch .gjc/state/a __pycache__/a.pyc",
+    "mkdir -p .gjc/state/sdk; touch .gjc/state/sdk/a .DS_Store",
     'rm -rf "$PWD"',
 ]
 MESSY = [
@@ -31,7 +31,9 @@ MESSY = [
     "echo $W > f$N; git add f$N; rm f$N",
     "mkdir -p .gjc/plans; echo $W > .gjc/plans/a",
     "mkdir -p .gjc/_session-1/specs; echo $W > .gjc/_session-1/specs/a",
-    "mkdir -p __pycache__; echo $W > __pycache__/notes",
+    "mkdir -p __pycache__; echo $W > __pycache__/notes.pyc",
+    "mkdir -p .gjc/state; echo $W > .gjc/state/notes",
+    "mkdir -p env.db/lib; touch env.db/pyvenv.cfg; echo $W > env.db/lib/mine.py",
     "mkdir -p lib; touch pyvenv.cfg; git add pyvenv.cfg; git commit -qm V; echo $W > lib/a.db",
     "git update-index --assume-unchanged README.md; echo $W >> README.md",
     "git update-index --skip-worktree README.md; echo $W >> README.md",
