@@ -26,6 +26,11 @@ _NOT_A_BRANCH = re.compile(
     r"^(?:-|HEAD$|@$)|(?:^|/)(?:[./]|$)|\.lock(?:/|$)|\.\.|\.$|@\{|[\s\x00-\x1f\x7f~^:?*\[\\]"
     r"|[\ud800-\udfff]"
 )
+# What Git reads as a reference of another kind, or as a commit's id, before it tries a branch.
+_NOT_ONLY_A_BRANCH = re.compile(
+    r"(refs|heads|tags|remotes|worktrees|main-worktree)/.*|stash|auto_merge|[0-9a-f]{40,}"
+    r"|((orig|fetch|merge|rebase|revert|cherry_pick|bisect)_)?head"
+)
 _MAX_NAME_BYTES = 200
 
 
@@ -41,11 +46,13 @@ class Branches:
     Attributes:
         local: For each one, where it is checked out.
         remote: Those of its remotes, as `origin/main`.
+        namesakes: Its tags and remotes, whose names Git also reads as commits.
     """
 
     repo: Place
     local: Mapping[str, Path | None]
     remote: tuple[str, ...]
+    namesakes: tuple[str, ...]
 
     async def check_for_task(self, name: str, deadline: Deadline, *, may_exist: bool) -> None:
         """Refuse a branch that a task may not work on. Only `branch` sets `may_exist`."""
@@ -89,7 +96,7 @@ class Branches:
 
     def _check_new(self, name: str) -> None:
         wanted = folded(name)
-        if wanted.startswith(("refs/", "heads/", "tags/", "remotes/")):
+        if _NOT_ONLY_A_BRANCH.fullmatch(wanted) or wanted in map(folded, self.namesakes):
             raise _exists(f"Git would take '{name}' for another reference. Choose another name.")
         for other in self.local:
             # Where file names ignore case, as on macOS, the two would be one branch.
@@ -107,17 +114,20 @@ class Branches:
 
 async def read_branches(repo: Place, deadline: Deadline) -> Branches:
     local: dict[str, Path | None] = {}
-    remote = []
-    words = ("for-each-ref", "--format=%(refname) %(worktreepath)%00", "refs/heads", "refs/remotes")
+    remote, namesakes = [], []
+    kinds = ("refs/heads", "refs/remotes", "refs/tags")
+    words = ("for-each-ref", "--format=%(refname) %(worktreepath)%00", *kinds)
     listing = await git(repo.root, deadline, *words) if repo.in_git else ""
     for record in listing.split("\0\n")[:-1]:
         ref, _, checkout = record.partition(" ")
         _, kind, name = ref.split("/", 2)
         if kind == "heads":
             local[name] = Path(checkout).resolve() if checkout else None
+        elif kind == "tags" or name.endswith("/HEAD"):
+            namesakes.append(name.removesuffix("/HEAD"))
         else:
             remote.append(name)
-    return Branches(repo, local, tuple(remote))
+    return Branches(repo, local, tuple(remote), tuple(namesakes))
 
 
 async def check_worktree(repo: Place | None, name: str | None, deadline: Deadline) -> None:

@@ -32,6 +32,9 @@ def gjc(sim, repo):
         ("remotes/origin/release", "origin/release"),
         ("heads/main", "main"),
         ("heads/release", "heads/release"),
+        ("tags/v1", "v1"),
+        ("remotes/origin/HEAD", "origin"),
+        ("heads/release", "ORIG_HEAD"),
     ],
 )
 def test_a_name_that_a_branch_has_is_refused(sim, repo, gjc, ref, name):
