@@ -57,6 +57,7 @@ def _no_other_hosts(request, monkeypatch, tmp_path_factory):
 def _no_own_settings(monkeypatch):
     """The developer's own configuration must not reach a test."""
     monkeypatch.setenv("XDG_CONFIG_HOME", "/nonexistent/config")
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
     for name in ["COLUMNS", "LINES", *(name for name in os.environ if name.startswith("GJC_SDK_"))]:
         monkeypatch.delenv(name, raising=False)
 

@@ -129,8 +129,12 @@ async def _run(
 
 
 def _line(event: WatchEvent, *, with_repo: bool) -> str:
-    where = f"{Path(event.repo).name}  " * (with_repo and event.session_id is not None)
+    subject = event.session_id or ("tasks" if event.task or event.statuses else None)
+    where = f"{Path(event.repo).name}  " * (with_repo and subject is not None)
     facts = [
+        event.task and f"task {event.task}",
+        event.status if event.type == "task_ended" else None,
+        *(f"{count} {status}" for status, count in (event.statuses or {}).items()),
         event.reason,
         event.tool,
         event.resets_at and f"until {event.resets_at.astimezone():%a %H:%M}",
@@ -143,7 +147,7 @@ def _line(event: WatchEvent, *, with_repo: bool) -> str:
     ]
     known = ", ".join(str(fact) for fact in facts if fact)
     line = printable(
-        f"{event.observed_at.astimezone():%H:%M:%S}  {where}{event.session_id or 'all sessions'}  "
+        f"{event.observed_at.astimezone():%H:%M:%S}  {where}{subject or 'all sessions'}  "
         f"{event.type}  {event.summary}{f' ({known})' * bool(known)}"
     )
     return f"{line}\n  {printable(event.answer_command)}" if event.answer_command else line

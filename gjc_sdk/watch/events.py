@@ -33,6 +33,8 @@ class EventType(StrEnum):
     CONTEXT_NEARLY_FULL = "context_nearly_full"
     SIGHT_LOST = "sight_lost"
     SIGHT_REGAINED = "sight_regained"
+    TASK_ENDED = "task_ended"
+    QUEUE_ENDED = "queue_ended"
 
 
 SUMMARIES = {
@@ -51,6 +53,8 @@ SUMMARIES = {
     EventType.CONTEXT_NEARLY_FULL: "By GJC's estimate, the context window is nearly full.",
     EventType.SIGHT_LOST: "Reads are failing, so changes may go unreported.",
     EventType.SIGHT_REGAINED: "Reads work again.",
+    EventType.TASK_ENDED: "A queue's task has ended.",
+    EventType.QUEUE_ENDED: "A queue has nothing left that it can do.",
 }
 
 # Where more is known, by the event's `status` or else its `reason`.
@@ -87,6 +91,7 @@ WORTH_A_MESSAGE: tuple[str, ...] = (
     EventType.SESSION_RESTARTED.value,
     EventType.SIGHT_LOST.value,
     EventType.SIGHT_REGAINED.value,
+    EventType.QUEUE_ENDED.value,
 )
 """The types and categories that wake Hermes by default. Each costs a run of its model."""
 
@@ -123,7 +128,7 @@ class WatchEvent(Document):
     Attributes:
         id: Unique to this change. An event that comes twice has the same id.
         observed_at: When the watcher saw the change, which is later than it happened.
-        session_id: `None` when sight of the whole list is lost or regained.
+        session_id: `None` where it is about no one session.
         summary: One of a fixed set of sentences.
         context_id: The snapshot behind it, for `ContextStore.fetch`.
         state: What the session was doing in that snapshot.
@@ -139,12 +144,15 @@ class WatchEvent(Document):
             `session_lost` for an ending that needs attention, and `work_finished` for a failed
             turn.
         turn_id: The turn that ended, as the id of its first message in the transcript.
-        status: How that turn ended.
+        status: How that turn, or the task, ended.
         http_status: What the model's provider answered to a turn that failed.
         quota_spent: Whether the provider's error shows that the quota is spent.
         resets_at: When a spent quota returns, if the provider said.
         tool: The name of the tool that shows no progress.
         missed_turns: On `session_ended`, whether its last turns may have gone unreported.
+        task: The name of the queue's task that it is about, or that its session works on.
+        queue: The tasks file of the queue that has ended, or whose task has.
+        statuses: On `queue_ended`, how many of its tasks have each status.
     """
 
     schema: ClassVar[str] = "gjc-sdk.event"
@@ -172,3 +180,6 @@ class WatchEvent(Document):
     resets_at: datetime | None = None
     tool: str | None = None
     missed_turns: bool | None = None
+    task: str | None = None
+    queue: str | None = None
+    statuses: Mapping[Status, int] | None = None

@@ -138,6 +138,7 @@ class Memory(Document):
             are saved together with the view that they led to, so a crash loses neither.
         listed_at: When the sessions were last listed. A session that is found later has all its
             turns since then reported.
+        endings: The ids of the ends of tasks and queues that were there at the last look.
     """
 
     schema: ClassVar[str] = "gjc-sdk.watch-memory"
@@ -147,6 +148,7 @@ class Memory(Document):
     sessions: dict[str, Seen] = attrs.Factory(dict)
     unhandled: tuple[WatchEvent, ...] = ()
     listed_at: datetime | None = None
+    endings: tuple[str, ...] | None = None
 
 
 class Keeper:

@@ -40,7 +40,8 @@ from gjc_sdk.core import (
     select_among,
 )
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
-from gjc_sdk.watch import changes
+from gjc_sdk.storage.task_folders import task_names
+from gjc_sdk.watch import changes, endings
 from gjc_sdk.watch.changes import Change, Heard, Thresholds
 from gjc_sdk.watch.context import ContextStore
 from gjc_sdk.watch.events import EventType, WatchEvent, summary_of
@@ -155,6 +156,8 @@ class Watcher:
         if self._contexts and self._next_prune.expired:
             self._contexts.prune()
             self._next_prune = Deadline(_PRUNE_SECONDS)
+        for area, memory in self._memories.items():
+            endings.pick_up(area, memory)
         started_at, done = now(), self._done()
         is_first, self._has_looked = not self._has_looked, True
         try:
@@ -383,6 +386,8 @@ class Watcher:
             details["answer_command"] = answer_command(command, snap.session_id, gate)
         if "gate_id" in details:
             details["gate_id"] = excerpt(details["gate_id"], MAX_ID_LENGTH)
+        if session_id and (place := locate(repo)):
+            details["task"] = task_names(place.common_dir).get(session_id)
         return WatchEvent(
             id=f"gjc-{uuid.uuid4().hex}",
             type=change.type,
