@@ -31,6 +31,7 @@ from gjc_sdk.core import (
     Reason,
     awaited_jobs,
     derive,
+    is_gone,
     items_of,
     malformed,
     recipe,
@@ -127,6 +128,12 @@ class Follower:
 
     async def _open(self, seen: SeenTurn, record: TurnRecord, deadline: Deadline) -> Look[SeenTurn]:
         is_working = seen.result.working.get()
+        # The Coordinator can keep a turn active for ever after its host has died.
+        if not (is_working or seen.result.live.get()):
+            gone = await is_gone(self.hosts.row_of(record.session_id, deadline.share(0.5)))
+            if gone.get():
+                note = "Its session has ended, and the turn was not seen to end."
+                return Look(seen.knowing(unseen="not_live", note=note), Sight.DONE)
         silence = 0 if self._quiet_from is None else time.monotonic() - self._quiet_from
         if silence >= min(_ASK_HOST_AFTER, self.limits.stall / 2) and not is_working:
             seen = await self._with_host(seen, record, deadline)

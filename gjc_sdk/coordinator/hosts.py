@@ -49,6 +49,9 @@ LAST_MESSAGE = "last_message"
 
 _IDLE_SECONDS = 5.0
 _BAD_ENDS = FAILURES | {Status.CANCELLED, Status.CUT_SHORT}
+# By the Coordinator's word for a turn, the ends for which its host is believed instead. It calls a
+# turn completed that was aborted, cut short or failed later, and failed if it has no last message.
+_OVERRULED_BY = {"completed": _BAD_ENDS, "failed": _BAD_ENDS | {Status.NO_RESULT}}
 
 
 class LiveSession(NamedTuple):
@@ -138,13 +141,10 @@ def without_outcome(seen: Seen[CoordinatorTurn], code: str) -> Seen[CoordinatorT
 
 
 def _with_end(seen: Seen[CoordinatorTurn], host: Seen[Outcome]) -> Seen[CoordinatorTurn]:
-    """The Coordinator calls a turn completed that was aborted or cut short, or failed later."""
-    turn, end, facts = seen.result, status_of_turn(host.facts), host.facts
+    turn, facts = seen.result, host.facts
     # Of an end that the Coordinator missed, only a failure ends a wait.
-    is_open_to_doubt = not turn.ended or turn.recorded == "failed"
-    if not (
-        end in _BAD_ENDS if turn.recorded == "completed" else end in FAILURES and is_open_to_doubt
-    ):
+    believed = _OVERRULED_BY.get(str(turn.recorded), ()) if turn.ended else FAILURES
+    if status_of_turn(facts) not in believed:
         return seen
     return seen.showing(failure=host.result.failure).knowing(
         ended=True,
@@ -153,6 +153,7 @@ def _with_end(seen: Seen[CoordinatorTurn], host: Seen[Outcome]) -> Seen[Coordina
         error_code=facts.error_code,
         error_message=facts.error_message or seen.facts.error_message,
         failure=facts.failure,
+        has_reply=facts.has_reply,
     )
 
 
