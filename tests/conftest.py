@@ -62,6 +62,16 @@ def _no_own_settings(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _no_supervisor_left(monkeypatch, tmp_path_factory):
+    """A queue's supervisor stays off the developer's desktop and state, and ends with its test."""
+    monkeypatch.setenv("WAKEPY_FORCE_FAILURE", "1")
+    state = tmp_path_factory.getbasetemp() / f"state-{os.urandom(6).hex()}"
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    yield
+    shutil.rmtree(state, ignore_errors=True)
+
+
 @pytest.fixture(scope="session")
 def pristine_repo(tmp_path_factory):
     return make_repo(tmp_path_factory.mktemp("pristine") / "shop")

@@ -359,6 +359,11 @@ class Blocking:
         self.close()
 
 
+def on_twin(blocking: Blocking, work: Callable[[Any], Awaitable[T]]) -> T:
+    """Call an async function with a blocking object's twin, as if it were one of its verbs."""
+    return blocking._portal.call(lambda: work(blocking._twin))
+
+
 def blocking_twin_of(twin: type) -> Callable[[type[B]], type[B]]:
     """Give a `Blocking` class the arguments, verbs and properties of an async class.
 

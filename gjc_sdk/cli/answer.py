@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from gjc_sdk._base.clients import on_twin
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli.options import (
     approver_given,
@@ -26,6 +27,7 @@ from gjc_sdk.cli.writes import show_written
 from gjc_sdk.core import Answer, Gate, need_approver, response_for
 from gjc_sdk.core.driving import ANSWER, chosen, gate_meant, is_number, typed_answer
 from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.tasks.answering import give_answer, kept_questions
 
 
 @click.command()
@@ -78,8 +80,11 @@ def answer(
     # The library sends an answer to a whole `Gate` only while it is still that very question.
     question: Gate | str
     if gate is None or not forms or any(map(is_number, choose)):
-        snap = gjc.snapshot(session, timeout=timeout)
-        session, question = snap.session_id, gate_meant(snap.gates.pending, gate)
+        pending = on_twin(gjc, lambda twin: kept_questions(twin, session, timeout=timeout))
+        if pending is None:
+            snap = gjc.snapshot(session, timeout=timeout)
+            session, pending = snap.session_id, snap.gates.pending
+        question = gate_meant(pending, gate)
     else:
         question = gate
     if isinstance(question, Gate) and not (forms and (gate or out.as_json)):
@@ -93,7 +98,10 @@ def answer(
         response = Answer.choose(*choose)
     else:
         response = chosen(question, choose) if choose else _ask(out, question)
-    return show_written(out, gjc, gjc.answer(session, question, response, timeout=timeout))
+    sent = on_twin(
+        gjc, lambda twin: give_answer(twin, session, question, response, timeout=timeout)
+    )
+    return show_written(out, gjc, sent)
 
 
 def _ask(out: Output, gate: Gate) -> Answer:

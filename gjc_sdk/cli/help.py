@@ -14,7 +14,7 @@ _MAIN = {
     "See what sessions are doing": ("ps", "top", "snapshot", "tail", "transcript", "diff", "wait"),
     "Talk to a session": ("send", "status", "answer", "steer", "follow-up", "abort"),
     "Start and stop sessions": ("create", "close", "resume"),
-    "Leave work to run by itself": ("run", "report", "clean", "delegate", "watch", "afk"),
+    "Leave work to run by itself": ("run", "stop", "report", "clean", "delegate", "watch", "afk"),
     "Set up an agent": ("hermes", "mcp"),
 }
 # These are only named. A command that is in neither table is named under "Other".

@@ -5,15 +5,20 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import shutil
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import click
 
+from gjc_sdk._base.clients import on_twin, run_blocking, twin_of
+from gjc_sdk._base.paths import user_path
+from gjc_sdk._base.time import Deadline, now
+from gjc_sdk.cli import supervised
 from gjc_sdk.cli.config import Span
 from gjc_sdk.cli.options import (
     Callback,
@@ -26,19 +31,25 @@ from gjc_sdk.cli.options import (
     with_consent,
     with_output,
 )
-from gjc_sdk.cli.output import Exit, Output, exit_for, is_terminal
+from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import tasks as views
-from gjc_sdk.core import Status, TypedChallenge
+from gjc_sdk.core import git_root, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.branches import REFUSALS
-from gjc_sdk.tasks import Report, TaskQueue, TaskSpec
-from gjc_sdk.tasks.queue import DEFAULT_PARALLEL, resolve
+from gjc_sdk.git.changes import check_version
+from gjc_sdk.storage.saved import IN_USE
+from gjc_sdk.tasks import Report, TaskQueue, TaskSpec, detached
+from gjc_sdk.tasks.onlooker import Onlooker
+from gjc_sdk.tasks.orders import QueueFolder, Reach, under_ceiling
+from gjc_sdk.tasks.ownership import NOT_FOLLOWED
+from gjc_sdk.tasks.queue import resolve
+from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL
 from gjc_sdk.tasks.spec import check, check_amount
 
 if TYPE_CHECKING:
     from gjc_sdk.core import Approver
 
-_TASK_KEYS = ("model", "thinking", "max_cost", "deadline")
+_TASK_KEYS = ("model", "thinking", "deadline")
 
 
 def _amount(_context: click.Context, option: click.Parameter, value: float | None) -> float | None:
@@ -56,18 +67,35 @@ def _until(_context: click.Context, _option: click.Parameter, at: datetime | Non
     return (end + timedelta(days=end <= local)).timestamp() - local.timestamp()
 
 
-def _with_queue(command: Callback) -> Callback:
-    """Add the file and the options that reach GJC, and pass `queue_of`, which makes the queue."""
+_file_argument = click.argument(
+    "file", required=False, metavar="[TASKS.toml]", type=click.Path(path_type=Path)
+)
 
-    @click.argument("file", required=False, metavar="[TASKS.toml]", type=click.Path(path_type=Path))
+
+@attrs.frozen
+class _Queues:
+    """Makes queues by a command's options. A file's tasks get the limits that `run` gave them."""
+
+    repo: Path | None
+    reach: Reach
+
+    def __call__(
+        self, tasks: Path | list[TaskSpec] | None, approver: Approver | None = None
+    ) -> TaskQueue:
+        if isinstance(tasks, Path):
+            orders = QueueFolder.of(user_path(tasks)).orders.load()
+            tasks = under_ceiling(resolve(tasks, self.repo), orders.max_cost if orders else None)
+        return TaskQueue(tasks, repo=self.repo, approver=approver, **attrs.asdict(self.reach))
+
+
+def _with_queue(command: Callback) -> Callback:
+    """Add the options that reach GJC, and pass `queue_of`, which makes the queue."""
+
     @repo_option
     @connection_options
     @functools.wraps(command)
     def run(*args: Any, **options: Any) -> int | None:
-        settings = connection(options)
-        queue_of = functools.partial(
-            TaskQueue, repo=options["repo"], timeout=call_timeout(), **settings
-        )
+        queue_of = _Queues(options["repo"], Reach(timeout=call_timeout(), **connection(options)))
         return command(*args, queue_of=queue_of, **options)
 
     return run
@@ -77,10 +105,8 @@ def _with_queue(command: Callback) -> Callback:
 @click.option(
     "--parallel",
     type=click.IntRange(min=1),
-    default=DEFAULT_PARALLEL,
-    show_default=True,
     metavar="N",
-    help="How many tasks work at once.",
+    help=f"How many tasks work at once.  [default: {DEFAULT_PARALLEL}]",
 )
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model of each task.")
 @click.option("--thinking", metavar="LEVEL", help="Its thinking level.")
@@ -89,7 +115,7 @@ def _with_queue(command: Callback) -> Callback:
     type=float,
     callback=_amount,
     metavar="AMOUNT",
-    help="The cap on each task's cost.",
+    help="A ceiling on each task's cost, whatever the file says.",
 )
 @click.option(
     "--deadline", type=Span(), metavar="SPAN", help="The time for each task.  [default: 1h]"
@@ -119,28 +145,34 @@ def _with_queue(command: Callback) -> Callback:
 @click.option(
     "--wait-for-quota",
     is_flag=True,
+    default=None,
     help="Wait for a spent quota to return.",
 )
+@click.option("--detach", is_flag=True, help="Leave the queue to run, and return at once.")
 @click.option("--name", metavar="NAME", help="Run the prompt on stdin in a worktree of this name.")
 @click.option("--dry-run", is_flag=True, help="Check the file and show what would run.")
+@_file_argument
 @with_consent
 @_with_queue
 @with_output
 def run(
     out: Output,
-    queue_of: Callable[..., TaskQueue],
+    queue_of: _Queues,
     file: Path | None,
     repo: Path | None,
     name: str | None,
     dry_run: bool,
+    detach: bool,
+    wait_for_answers: bool | None,
     approver: Approver | None,
     **options: Any,
 ) -> Exit:
     """Run a file of tasks, or one prompt from stdin.
 
-    Each task of the file gets its own session, worktree and branch. Run the same command again to
-    go on after a crash or an answer: no prompt is sent twice. --model, --thinking, --max-cost and
-    --deadline apply to the tasks that set none of their own. Needs --allow
+    Each task of the file gets its own session, worktree and branch. A process in the background
+    runs them and keeps their caps, also if you close the terminal. Ctrl-C and `stop` stop the
+    agents. Run the command again to join the queue or to go on: no prompt is sent twice. --model,
+    --thinking and --deadline apply to the tasks that set none of their own. Needs --allow
     session.create,turn.prompt,session.close.
 
     Exits 0 if all tasks succeeded, 75 if the quota is spent, 3 if a task's outcome is unknown, 4 if
@@ -152,30 +184,32 @@ def run(
     if file is not None and name is not None:
         raise click.UsageError("--name is for a prompt on stdin. A file names its own tasks.")
     tasks = resolve(file or [_from_stdin(name, repo, defaults)], repo, defaults)
-    times = [options.pop("timeout"), options.pop("until")]
-    options["timeout"] = min(filter(None, times), default=None)
-    if options["wait_for_answers"] is None:
-        options["wait_for_answers"] = is_terminal(sys.stderr) and not out.as_json
-    with queue_of(tasks, approver=approver) as queue:
-        if dry_run:
+    if seconds := min(filter(None, [options.pop("timeout"), options.pop("until")]), default=None):
+        options["until"] = now() + timedelta(seconds=seconds)
+    limits = {key: value for key, value in options.items() if value is not None}
+    if dry_run:
+        with queue_of(tasks := under_ceiling(tasks, options["max_cost"]), approver) as queue:
             out.show(plan := queue.report(), lambda report: views.plan(report, tasks))
-            return Exit.FAILED if any(t.reason in REFUSALS for t in plan.tasks) else Exit.DONE
-        try:
-            is_typed = isinstance(approver, TypedChallenge)
-            with views.progress(out, queue.report(), plainly=is_typed) as on_change:
-                result = queue.run(on_change=on_change, **options)
-        except KeyboardInterrupt:
-            out.finished = True
-            views.show(out, so_far := queue.report())
-            out.note("Interrupted. Run the same command again to go on.")
-            has_begun = any(task.status != "not_started" for task in so_far.tasks)
-            return Exit.UNFINISHED if has_begun else Exit.INTERRUPTED
-        out.finished = True
-        views.show(out, result, whole=len(tasks) == 1)
-        if file is None and name is None:
-            with suppress(GjcError):
-                queue.clean(forget=True)  # Once it has ended, the same prompt may be run anew.
-    return _exit_for(result)
+        return Exit.FAILED if any(t.reason in REFUSALS for t in plan.tasks) else Exit.DONE
+    if wait_for_answers is None:
+        wait_for_answers = is_terminal(sys.stderr) and not out.as_json
+    allow, place = supervised.consent_for(tasks, approver), repository(str(tasks[0].repo))
+    run_blocking(lambda: check_version(place.path, Deadline(queue_of.reach.timeout)))
+    folder = (
+        QueueFolder.of(user_path(file))
+        if file
+        else QueueFolder.of(place.common_dir, "", tasks[0].name)
+    )
+    orders = detached.submit(folder, tasks, allow, queue_of.reach, **limits)
+    supervised.note_standing_limits(out, orders, limits)
+    with queue_of(under_ceiling(tasks, orders.max_cost), approver) as queue:
+        onlooker = Onlooker(folder, orders.serial, twin_of(queue))
+        code = supervised.look_on(out, onlooker, detach=detach, wait_for_answers=wait_for_answers)
+        if file is None and name is None and not folder.is_supervised():
+            with suppress(GjcError):  # Once it has ended, the same prompt may be run anew.
+                if all(t.cleanup and t.cleanup.record for t in queue.clean(forget=True).tasks):
+                    shutil.rmtree(folder.path, ignore_errors=True)
+    return code
 
 
 def _from_stdin(name: str | None, repo: Path | None, settings: dict[str, Any]) -> TaskSpec:
@@ -186,18 +220,44 @@ def _from_stdin(name: str | None, repo: Path | None, settings: dict[str, Any]) -
     return TaskSpec(f"prompt-{digest[:10]}", prompt, worktree=False, **settings)
 
 
-def _exit_for(result: Report) -> Exit:
-    statuses = {task.status for task in result.tasks}
-    return exit_for(*statuses, *[Status.EXHAUSTED] * (result.stopped_by == "quota"))
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@with_consent
+@_with_queue
+@with_output
+def stop(
+    out: Output,
+    queue_of: _Queues,
+    names: tuple[str, ...],
+    repo: Path | None,
+    approver: Approver | None,
+) -> Exit:
+    """Stop the agents of tasks, until the next `run`.
+
+    With no NAME, it stops every task of the repository. They go on in the same sessions, with the
+    cost and time that they have spent. Only a task that Python started needs --allow session.close.
+
+    Exits 1 if an agent was not seen to stop.
+    """
+    with queue_of(None, approver) as queue:
+        result = on_twin(queue, lambda tasks: detached.stop(repo or git_root(), tasks, names))
+    out.finished = True
+    if result.tasks or out.as_json:
+        views.show(out, result)
+    else:
+        out.print("No task is at work.")
+    has_failed = any(task.reason in (NOT_FOLLOWED, IN_USE) for task in result.tasks)
+    return Exit.FAILED if has_failed else Exit.DONE
 
 
 @click.command()
 @click.option("--markdown", is_flag=True, help="Print Markdown, with each reply in full.")
+@_file_argument
 @_with_queue
 @with_output
 def report(
     out: Output,
-    queue_of: Callable[..., TaskQueue],
+    queue_of: _Queues,
     file: Path | None,
     repo: Path | None,
     markdown: bool,
@@ -223,12 +283,13 @@ def report(
 @click.option("--yes", is_flag=True, help="Do not ask first at a terminal.")
 @click.option("--ignored", is_flag=True, help="Also remove files that Git ignores.")
 @click.option("--forget", is_flag=True, help="Also forget the tasks, so that they can run again.")
+@_file_argument
 @with_consent
 @_with_queue
 @with_output
 def clean(
     out: Output,
-    queue_of: Callable[..., TaskQueue],
+    queue_of: _Queues,
     file: Path | None,
     repo: Path | None,
     names: tuple[str, ...],

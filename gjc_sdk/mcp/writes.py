@@ -25,6 +25,7 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import Handle, Receipt, WriteRequest, items_of, reference
+from gjc_sdk.core.driving import ANSWER
 from gjc_sdk.errors import GjcError
 from gjc_sdk.mcp import asking
 from gjc_sdk.mcp.asking import Ask
@@ -33,6 +34,7 @@ from gjc_sdk.mcp.catalogue import Tool, arguments_for
 from gjc_sdk.mcp.digests import labelled
 from gjc_sdk.mcp.ledger import IN_PROGRESS, Ledger, Slot, WriteRecord
 from gjc_sdk.mcp.roots import Roots
+from gjc_sdk.tasks.answering import give_answer
 
 _APPROVE: ContextVar[Callable[[WriteRequest], Awaitable[bool]]] = ContextVar("approve")
 
@@ -187,7 +189,8 @@ class _Write:
         with writes_sent() as sent:
             try:
                 timeout = max(self.deadline.remaining, 0.001)
-                result = await verb.method(self.client, **self.arguments, timeout=timeout)
+                method = give_answer if verb.operation == ANSWER else verb.method
+                result = await method(self.client, **self.arguments, timeout=timeout)
                 changes = _of_result(result)
             except GjcError as error:
                 if not sent:

@@ -3,8 +3,9 @@ from collections.abc import Collection, Iterable
 
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.core import Approver, Command, StrPath, TransportName
+from gjc_sdk.tasks.news import OnChange
 from gjc_sdk.tasks.report import Report
-from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion
+from gjc_sdk.tasks.scheduler import OnTaskQuestion
 from gjc_sdk.tasks.spec import TaskSpec
 
 class TaskQueue(Blocking):

@@ -6,9 +6,10 @@ lock for each task would do the same, but a long queue would run out of file des
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,9 +17,13 @@ from gjc_sdk._base.files import in_turn, is_locked, writing_to
 from gjc_sdk._base.names import folded
 from gjc_sdk._base.spans import duration
 from gjc_sdk._base.time import now
+from gjc_sdk.client import AsyncClient
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import IN_USE, locked
+from gjc_sdk.tasks.attempt import halt
 from gjc_sdk.tasks.store import TaskFolder, TaskState
+
+NOT_FOLLOWED = "not_followed"
 
 
 class Ownership(ExitStack):
@@ -66,10 +71,26 @@ def not_followed(folder: TaskFolder, state: TaskState) -> GjcError | None:
     span = duration((now() - (state.bookmark.saved_at or now())).total_seconds())
     since = f", for up to {span} now" if state.bookmark.saved_at else ""
     return GjcError(
-        "not_followed",
+        NOT_FOLLOWED,
         f"Nothing follows it, so no cap is being kept{since}. It may have ended or moved on. Run "
         f"it again to go on, or use: gjc-sdk stop {state.spec.name}",
     )
+
+
+async def halt_unfollowed(
+    folders: Iterable[TaskFolder], clients: Callable[[str | None], AsyncClient]
+) -> dict[TaskFolder, GjcError]:
+    """Stop the agents whose caps nobody keeps, and return what kept any from being stopped."""
+    errors: dict[TaskFolder, GjcError] = {}
+
+    async def halt_one(folder: TaskFolder) -> None:
+        try:
+            await halt(folder, clients(folder.spec.repo))
+        except GjcError as error:
+            errors[folder] = error
+
+    await asyncio.gather(*(halt_one(f) for f in folders if not_followed(f, f.load())))
+    return errors
 
 
 def _by_place(folders: Iterable[TaskFolder]) -> dict[Path, set[str]]:

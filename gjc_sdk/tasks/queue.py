@@ -36,13 +36,15 @@ from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.file import read_tasks
 from gjc_sdk.tasks.leftovers import Leftovers
+from gjc_sdk.tasks.news import OnChange
 from gjc_sdk.tasks.ownership import Ownership, not_followed
 from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
-from gjc_sdk.tasks.scheduler import OnChange, OnTaskQuestion, Scheduler
+from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
 
-DEFAULT_PARALLEL = 3
+NEEDED = ("session.create", "turn.prompt", "session.close")
+"""The consent that a queue needs."""
 
 
 class AsyncTaskQueue(ClientBase):
@@ -158,16 +160,15 @@ class AsyncTaskQueue(ClientBase):
             on_question=on_question,
             on_change=on_change,
         )
-        needed = ["session.create", "turn.prompt", "session.close"]
-        needed += ["workflow.gate_answer"] * (on_question is not None)
-        need_approver(self._approver, *needed)
+        answers = ["workflow.gate_answer"] * (on_question is not None)
+        need_approver(self._approver, *NEEDED, *answers)
         if not self._folders:
             return Report(tasks=())
         await check_version(Path(str(self._folders[0].spec.repo)), self._deadline(None))
         with Ownership() as ownership:
             ownership.take(self._folders)
             stopped_by = await scheduler.run(self._folders)
-        return self._report(scheduler.errors, stopped_by)
+        return self._report(self._folders, scheduler.errors, stopped_by)
 
     async def report(self) -> Report:
         """Report on the tasks from what is saved, also during a run. GJC is not contacted.
@@ -176,7 +177,7 @@ class AsyncTaskQueue(ClientBase):
         """
         refused = await refusals(folder.load() for folder in self._folders)
         errors = {f: refused[f.spec.name] for f in self._folders if f.spec.name in refused}
-        return self._report(errors, None)
+        return self._report(self._folders, errors, None)
 
     async def clean(
         self,
@@ -226,8 +227,13 @@ class AsyncTaskQueue(ClientBase):
             self._clients[repo] = self._connect(str(repo))
         return self._clients[repo]
 
-    def _report(self, errors: Mapping[TaskFolder, GjcError], hold: StoppedBy | None) -> Report:
-        tasks = [self._task_report(folder, errors.get(folder), hold) for folder in self._folders]
+    def _report(
+        self,
+        folders: Iterable[TaskFolder],
+        errors: Mapping[TaskFolder, GjcError],
+        hold: StoppedBy | None,
+    ) -> Report:
+        tasks = [self._task_report(folder, errors.get(folder), hold) for folder in folders]
         tasks = list(map(Leftovers().named_in, tasks))
         return Report(tasks=tuple(tasks), stopped_by=None if all(tasks) else hold)
 

@@ -36,11 +36,11 @@ from gjc_sdk.errors import CommandError, DeadlineError, GjcError, ProtocolError,
 from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import QueueTerms, attempt, halt
-from gjc_sdk.tasks.report import STARTING, STOPPED_BY, StoppedBy, TaskReport, report_on
+from gjc_sdk.tasks.news import News, OnChange
+from gjc_sdk.tasks.report import STOPPED_BY, StoppedBy, report_on
 from gjc_sdk.tasks.store import TaskFolder, TaskState
 
-OnChange = Callable[[TaskReport], object]
-"""Is told of a task whenever its status, its cost or its questions change."""
+DEFAULT_PARALLEL = 3
 
 OnTaskQuestion = Callable[[str, Gate], Reply | Awaitable[Reply | None] | None]
 """Gets a task's name and its question, and answers it or gives `None` to leave it waiting."""
@@ -78,17 +78,19 @@ class Scheduler:
 
     Attributes:
         until: When all work stops. It is a time on the clock, so it holds through a sleep.
+        on_end: Is told of each task that has ended, or that this run can take no further.
         errors: By task, what kept this run from going on with it.
     """
 
     clients: Callable[[str | None], AsyncClient]
-    parallel: int
-    max_total_cost: float | None
-    until: datetime | None
-    wait_for_answers: bool
-    wait_for_quota: bool
-    on_question: OnTaskQuestion | None
-    on_change: OnChange | None
+    parallel: int = DEFAULT_PARALLEL
+    max_total_cost: float | None = None
+    until: datetime | None = None
+    wait_for_answers: bool = False
+    wait_for_quota: bool = False
+    on_question: OnTaskQuestion | None = None
+    on_change: OnChange | None = None
+    on_end: OnChange | None = None
     errors: dict[TaskFolder, GjcError] = attrs.field(init=False, factory=dict)
     _pending: dict[TaskFolder, None] = attrs.field(init=False, factory=dict)
     _busy: dict[TaskFolder, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
@@ -96,7 +98,7 @@ class Scheduler:
     _asking: set[TaskFolder] = attrs.field(init=False, factory=set)
     _states: dict[TaskFolder, TaskState] = attrs.field(init=False, factory=dict)
     _costs: dict[TaskFolder, float] = attrs.field(init=False, factory=dict)
-    _told: dict[TaskFolder, object] = attrs.field(init=False, factory=dict)
+    _news: News = attrs.field(init=False, factory=News)
     _failures: Counter[str | None] = attrs.field(init=False, factory=Counter)
     _refusals: Counter[TaskFolder] = attrs.field(init=False, factory=Counter)
     _quota_returns: datetime | None = attrs.field(init=False, default=None)
@@ -146,6 +148,10 @@ class Scheduler:
         if not self.wait_for_quota:
             self._quota_returns = None
 
+    def count(self, folders: Iterable[TaskFolder]) -> None:
+        """Have these tasks count towards the total, even if they are not run."""
+        self._costs |= {f: _counted_cost(f.load()) for f in folders if f not in self._costs}
+
     async def add(self, folders: Iterable[TaskFolder]) -> None:
         """Take tasks in, or look again at some that may have been given more to do."""
         for folder in (folder for folder in folders if folder not in self._busy):
@@ -158,6 +164,7 @@ class Scheduler:
             if state.bookmark.phase in (*AT_WORK, Phase.ASKING, Phase.ENDING):
                 self._start(folder)
                 continue
+            self._kept.discard(folder)
             self._queue(folder, first=not state.bookmark.is_unsent)
             if state.status is Status.EXHAUSTED and self.wait_for_quota:
                 self._note_quota(folder, state)
@@ -226,7 +233,8 @@ class Scheduler:
             state = self._states[folder] = folder.load(self._states[folder])
             if state.bookmark.phase is not Phase.ASKING:
                 self._kept.remove(folder)
-                self._queue(folder, first=True)
+                if state.is_open:  # Or else it was deleted, and must not start anew.
+                    self._queue(folder, first=True)
         for folder, worker in list(self._busy.items()):
             if folder not in self._busy:
                 continue  # It was stopped while the caller was told of another.
@@ -259,20 +267,11 @@ class Scheduler:
             del self._states[folder]  # One that is left open still has its checkout.
 
     async def _tell(self, folder: TaskFolder, state: TaskState, is_done: bool) -> None:
-        # A task's end is told once its call has returned, when its changes are known too.
-        is_early = state.bookmark.phase not in (Phase.ENDING, Phase.DONE)
-        if self.on_change is None or not (is_done or is_early):
-            return
-        spell = command_line(self.clients(folder.spec.repo))
-        task = report_on(state, spell, self.errors.get(folder))
-        if task.status is Status.NOT_STARTED and not is_done:
-            task = attrs.evolve(task, reason=STARTING, message=None)
-        news = task.status, task.cost.get(), task.answer_with, task.message
-        if news != self._told.get(folder):
-            self._told[folder] = news
-            await call_back(self.on_change, task)
-        if is_done and folder not in self._kept:
-            self._told.pop(folder, None)
+        spell, error = command_line(self.clients(folder.spec.repo)), self.errors.get(folder)
+        if self.on_change is not None:
+            await self._news.tell(self.on_change, state, spell, error, is_done=is_done)
+        if self.on_end is not None and is_done and folder not in {*self._kept, *self._pending}:
+            await call_back(self.on_end, report_on(state, spell, error))
 
     def _hold(self) -> StoppedBy | None:
         """Say what keeps every task from starting."""

@@ -17,7 +17,7 @@ from typing import ClassVar
 
 import attrs
 
-from gjc_sdk._base.files import writing_to
+from gjc_sdk._base.files import is_locked, writing_to
 from gjc_sdk._base.records import Document
 from gjc_sdk.core import Status, repository
 from gjc_sdk.core.driving import is_passing, is_shared
@@ -26,7 +26,7 @@ from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of
 from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.sequels import Sequel, going_on
-from gjc_sdk.storage.saved import IN_USE, SavedFile, locked
+from gjc_sdk.storage.saved import SavedFile, locked
 from gjc_sdk.storage.task_folders import folder_of, name_of, tasks_in
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
 from gjc_sdk.tasks.upgrades import as_one_run, task_from_version_1
@@ -178,8 +178,10 @@ class TaskFolder:
 
     def __init__(self, spec: TaskSpec, common_dir: Path) -> None:
         self.spec = spec
+        self.common_dir = common_dir
         self.path = folder_of(common_dir, spec.name)
         self.locks = self.path.parent / ".locks"
+        self._lock = self.locks / f"{self.path.name}.task"
 
     def run_file(self, saved: SavedTask) -> Path:
         return self.path / f"run-{saved.attempt}.json"
@@ -229,15 +231,11 @@ class TaskFolder:
 
     def locked(self) -> AbstractContextManager[None]:
         """Keep other processes away. The lock outlasts `forget`, so it lies beside the folder."""
-        return locked(self.locks / f"{self.path.name}.task", "this task")
+        return locked(self._lock, "this task")
 
     def is_followed(self) -> bool:
         """Say whether a process is working on the task now."""
-        try:
-            with self.locked():
-                return False
-        except UsageError as error:
-            return error.code == IN_USE
+        return is_locked(self._lock)
 
 
 def saved_specs(repo: Path) -> list[TaskSpec]:

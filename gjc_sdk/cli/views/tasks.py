@@ -86,9 +86,7 @@ def cleanup(report: Report, verb: str) -> str:
 
 
 @contextmanager
-def progress(
-    out: Output, before: Report, *, plainly: bool
-) -> Iterator[Callable[[TaskReport], None]]:
+def progress(out: Output, before: Report) -> Iterator[Callable[[TaskReport], None]]:
     """Give the `on_change` that keeps a person informed, on stderr."""
     rows = {task.name: (cells(task), None) for task in before.tasks}
     board = _Board(dict(rows), out.note)
@@ -96,7 +94,7 @@ def progress(
         if task.changed:
             out.note(f"{task.name}: {remarks(task)[-1]}")
     del before  # It holds every reply.
-    if plainly or out.as_json or not is_terminal(sys.stderr):
+    if out.as_json or not is_terminal(sys.stderr):
         yield board.on_change
         return
     from rich.live import Live  # Slow to load, and only a person needs it.

@@ -1,0 +1,222 @@
+"""What commands and tools ask of a queue's supervisor. Whatever needs one starts it.
+
+The library's own `TaskQueue` uses none of this, since it leaves no process behind.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import logging
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from gjc_sdk._base.files import storing
+from gjc_sdk._base.names import folded
+from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, now
+from gjc_sdk.core import AllowList, Status, need_approver, repository
+from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.storage.saved import IN_USE
+from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, queue_of, queues_of
+from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
+from gjc_sdk.tasks.queue import NEEDED, AsyncTaskQueue, resolve
+from gjc_sdk.tasks.report import Report
+from gjc_sdk.tasks.spec import TaskSpec
+from gjc_sdk.tasks.store import TaskFolder
+
+POLL_SECONDS = 0.1
+
+_STOPPING_SECONDS = 60.0
+# The fork leaves the supervisor nobody's child, so that it does not end with a tree of processes.
+_LAUNCH = (
+    "import os, runpy; "
+    "os.fork() or runpy.run_module('gjc_sdk.tasks.supervisor', run_name='__main__')"
+)
+
+
+def submit(
+    queue: QueueFolder,
+    tasks: Sequence[TaskSpec],
+    allow: Collection[str],
+    reach: Reach,
+    **named: Any,
+) -> Orders:
+    """Have a queue run these resolved tasks and no others. It is joined if it runs already.
+
+    `named` are the limits of `Orders` that the user gave. One that is left out is not lifted while
+    the queue runs, nor a limit on cost while a task that it held has yet to succeed.
+    """
+    need_approver(AllowList(*allow), *NEEDED)
+    names = {spec.name for spec in tasks}
+    reach = reach.pinned()
+
+    def change(old: Orders) -> Orders:
+        is_joined = queue.is_supervised()
+        if is_joined and (reach.gjc, reach.agent_dir) != (old.reach.gjc, old.reach.agent_dir):
+            message = "This queue is running with another GJC or agent directory. Stop it first."
+            raise UsageError(IN_USE, message, certainty="not-applied")
+        states = [folder.load() for folder in old.folders()]
+        new = _in_time(old) if is_joined else Orders(serial=old.serial)
+        if any(s.wanted.name in names and s.status is not Status.SUCCEEDED for s in states):
+            new = attrs.evolve(new, max_cost=old.max_cost, max_total_cost=old.max_total_cost)
+        # One that was taken out of the file must still be stopped, and its cost still counts.
+        left = [s.wanted for s in states if s.may_be_at_work or (is_joined and not s.is_blank)]
+        specs = (*tasks, *(spec for spec in left if spec.name not in names))
+        new = attrs.evolve(new, tasks=specs, wanted={}, allow=tuple(allow), reach=reach, **named)
+        return new.asking_for(spec.name for spec in tasks)
+
+    return _order(queue, change)
+
+
+def add_for_tools(task: TaskSpec, allow: Collection[str], reach: Reach) -> QueueFolder:
+    """Add a task to the one queue that tools have in its repository, and return at once."""
+    need_approver(AllowList(*allow), *NEEDED)
+    (task,) = resolve([task], None)
+    common_dir, reach = repository(str(task.repo)).common_dir, reach.pinned()
+    queue = QueueFolder.of(common_dir, "tools")
+
+    def change(old: Orders) -> Orders:
+        # One that never started is still owed. One that `clean` has forgotten is gone.
+        blank = {f.spec.name for f in old.folders() if f.load().saved is None}
+        owed = blank & old.wanted.keys()
+        others = [s for s in old.tasks if s.name not in blank - owed and s != task]
+        is_used = any(folded(spec.name) == folded(task.name) for spec in others)
+        if is_used or TaskFolder(task, common_dir).load().is_name_taken:
+            message = f"Another task is named '{task.name}'. Give this one a new name."
+            raise UsageError("name_taken", message, certainty="not-applied")
+        new = attrs.evolve(
+            _going_on(queue, old), tasks=(*others, task), allow=tuple(allow), reach=reach
+        )
+        return new.asking_for([*owed, task.name])
+
+    _order(queue, change)
+    return queue
+
+
+def take_up(folder: TaskFolder, **limits: float) -> QueueFolder | None:
+    """Make sure that a task's queue is supervised, and have it look at the task again.
+
+    The queue's own consent and limits apply, but for a `max_cost` or `deadline` that is named.
+    A queue that had ended does only this task. Returns `None` if no command's queue has the task.
+    """
+    if (found := queue_of(folder)) is None:
+        return None
+    queue, name = found[0], folder.spec.name
+
+    def change(old: Orders) -> Orders:
+        new = _going_on(queue, old)
+        if "max_cost" in limits:  # The ceiling stays over the others.
+            new = attrs.evolve(new, tasks=tuple(f.spec for f in new.folders()), max_cost=None)
+        raised: dict[str, Any] = limits
+        specs = tuple(attrs.evolve(s, **raised) if s.name == name else s for s in new.tasks)
+        return attrs.evolve(new, tasks=specs).asking_for([name])
+
+    _order(queue, change)
+    return queue
+
+
+def revive(queue: QueueFolder) -> Orders:
+    """Start a supervisor in place of one that was killed."""
+    return _order(queue, lambda orders: orders)
+
+
+async def stop(repo: Path, tasks: AsyncTaskQueue, names: Collection[str]) -> Report:
+    """Stop a repository's agents, or those of these tasks, and report on the tasks concerned.
+
+    `tasks` are the repository's saved tasks. Its clients serve those that only Python has run.
+    """
+    queues = queues_of(repository(repo).common_dir)
+    every = {f.path: f for f in (*(f for *_, ours in queues for f in ours), *tasks._folders)}
+    asked = {folded(name): name for name in names}
+    if strangers := sorted(asked.keys() - {folded(f.spec.name) for f in every.values()}):
+        raise UsageError("invalid_argument", f"No task is named '{excerpt(asked[strangers[0]])}'.")
+    chosen = {p: f for p, f in every.items() if not names or folded(f.spec.name) in asked}
+    concerned = {p for p, f in chosen.items() if names or f.load().may_be_at_work}
+    stopping = []
+    for queue, orders, ours in queues:
+        folders = [folder for folder in ours if folder.path in chosen]
+        if not _has_ended(queue):
+            wanted = [folder for folder in folders if folder.spec.name in orders.wanted]
+            concerned |= {folder.path for folder in wanted if folder.load().has_work}
+        stopping += [stop_in(queue, folders)] if folders else []
+    await asyncio.gather(*stopping)
+    folders = [folder for path, folder in chosen.items() if path in concerned]
+    await halt_unfollowed(folders, tasks._client)
+    held = GjcError(IN_USE, "The process that follows it has not stopped it. Interrupt that one.")
+    errors = {f: held for f in folders if f.load().may_be_at_work and f.is_followed()}
+    return tasks._report(folders, errors, None)
+
+
+async def stop_in(queue: QueueFolder, folders: Collection[TaskFolder]) -> None:
+    """Stop some of a queue's tasks, be its supervisor alive or not. The others go on."""
+    names, deadline = {folder.spec.name for folder in folders}, Deadline(_STOPPING_SECONDS)
+    with queue.turn():
+        orders = queue.orders.load() or Orders()
+        wanted = {name: serial for name, serial in orders.wanted.items() if name not in names}
+        try:
+            if wanted != orders.wanted:
+                orders = attrs.evolve(orders, wanted=wanted, serial=orders.serial + 1)
+                queue.orders.save(orders)
+            if wanted and not (_has_ended(queue) or queue.is_supervised()):
+                _launch(queue)
+        except GjcError:  # On a full disk it cannot be told which, so it stops them all.
+            if queue.is_supervised() and (pid := queue.stands().pid):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGTERM)
+    while queue.is_supervised() and queue.stands().serial < orders.serial and not deadline.expired:
+        await deadline.pause(POLL_SECONDS)
+    async with orders.connect() as tasks:
+        await halt_unfollowed(folders, tasks._client)
+
+
+def _has_ended(queue: QueueFolder) -> bool:
+    return queue.stands().has_ended
+
+
+def _in_time(orders: Orders) -> Orders:
+    """Once its time is up, a queue wants nothing, and what is asked of it later has no end."""
+    if orders.until is None or now() < orders.until:
+        return orders
+    return attrs.evolve(orders, until=None, wanted={})
+
+
+def _going_on(queue: QueueFolder, orders: Orders) -> Orders:
+    return _in_time(attrs.evolve(orders, wanted={}) if _has_ended(queue) else orders)
+
+
+def _order(queue: QueueFolder, change: Callable[[Orders], Orders]) -> Orders:
+    with queue.turn():
+        old = queue.orders.load() or Orders()
+        new = attrs.evolve(change(old), serial=old.serial + 1, given_at=now())
+        Ownership(queue.path.name).check(f for f in new.folders() if f.spec.name in new.wanted)
+        queue.orders.save(new)
+        if not queue.is_supervised():
+            _launch(queue)
+    return new
+
+
+def _launch(queue: QueueFolder) -> None:
+    """The supervisor inherits its lock, so the queue counts as supervised from this moment."""
+    level = "DEBUG" if logging.getLogger("gjc_sdk").isEnabledFor(logging.DEBUG) else "INFO"
+    with storing(queue.path), queue.lock.open("ab") as lock, queue.log.open("ab") as log:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        queue.standing.path.unlink(missing_ok=True)
+        subprocess.run(
+            [sys.executable, "-P", "-c", _LAUNCH, queue.path, str(lock.fileno()), level],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=os.sep,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+            check=False,
+        )
