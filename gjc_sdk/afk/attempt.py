@@ -16,7 +16,7 @@ RUN_MODE = "hermes-fallback"
 
 
 class Verdict(StrEnum):
-    """The orchestrator's word for a `Status`. `DONE` is the runner's claim, and is not checked."""
+    """The orchestrator's word for a `Status`. `DONE` means committed, and not tested."""
 
     DONE = "done"
     BLOCKED = "blocked"
@@ -42,6 +42,8 @@ class Ending(StrEnum):
 
 
 RATE_LIMITED = "rate_limited"
+NOT_COMMITTED = "not_committed"
+CHANGES_UNREAD = "changes_unread"
 SAYS_BLOCKED = Judgement(
     Status.WAITING_FOR_ANSWER, "blocked", "The runner says that it is blocked."
 )
@@ -51,6 +53,8 @@ NO_SENTINEL = Judgement(Status.NO_RESULT, "no_sentinel", "The runner ended witho
 _WORDS: dict[tuple[Status, str | None], tuple[Verdict, Ending]] = {
     (Status.SUCCEEDED, None): (Verdict.DONE, Ending.FINISHED),
     (Status.WAITING_FOR_ANSWER, None): (Verdict.BLOCKED, Ending.QUESTION),
+    (Status.NO_RESULT, NOT_COMMITTED): (Verdict.BLOCKED, Ending.FINISHED),
+    (Status.UNKNOWN, CHANGES_UNREAD): (Verdict.BLOCKED, Ending.FINISHED),
     (Status.EXHAUSTED, None): (Verdict.EXHAUSTED, Ending.FINISHED),
     (Status.FAILED, RATE_LIMITED): (Verdict.EXHAUSTED, Ending.FINISHED),
     (Status.OVER_BUDGET, None): (Verdict.NO_SENTINEL, Ending.OVER_BUDGET),
@@ -107,7 +111,7 @@ class AttemptChanges:
 
 @attrs.frozen(kw_only=True)
 class Attempt(Result):
-    """The result of one attempt. It is true only if the runner says that it is done.
+    """The result of one attempt. It is true only if the runner is done, and all is committed.
 
     Attributes:
         status: The verdict, which is the orchestrator's word for `work_status`.
@@ -173,5 +177,5 @@ class Attempt(Result):
 
     @property
     def ok(self) -> bool:
-        """Whether the runner says that it is done."""
+        """Whether the runner says that it is done, and a merge would miss none of its work."""
         return self.work_status is Status.SUCCEEDED

@@ -56,7 +56,8 @@ class Worktree:
     async def latest_commits(self) -> list[str]:
         return (await self._git("log", "-5", "-z", "--format=%h %s", "HEAD", "--")).split("\0")[:-1]
 
-    async def changes(self) -> Field[AttemptChanges]:
+    async def changes(self, log: Path) -> Field[AttemptChanges]:
+        """Read what changed since `remember`. Our `log` is nobody's work."""
         try:
             # First, since it fails if the runner has removed the worktree's .git file.
             options = ("--numstat", "--no-textconv", "--ignore-submodules=none")
@@ -75,7 +76,10 @@ class Worktree:
             files=len(rows),
             added=sum(int(row[0]) for row in rows),
             removed=sum(int(row[1]) for row in rows),
-            uncommitted=sum(not path.startswith(_BOOKKEEPING) for path in read.value.uncommitted),
+            uncommitted=sum(
+                not path.startswith(_BOOKKEEPING) and self.path / path != log
+                for path in read.value.uncommitted
+            ),
         )
         if read.partial:
             return Field.inferred(changes, SOURCE, now(), Reason.PARTIAL)

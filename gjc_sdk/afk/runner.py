@@ -17,14 +17,23 @@ from gjc_sdk._base.paths import program_path, user_path
 from gjc_sdk._base.spans import seconds_in
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import Deadline, now, positive
-from gjc_sdk.afk.attempt import NEXT_STEPS, RUN_MODE, Attempt, Verdict, ending_for, verdict_for
+from gjc_sdk.afk.attempt import (
+    CHANGES_UNREAD,
+    NEXT_STEPS,
+    NOT_COMMITTED,
+    RUN_MODE,
+    Attempt,
+    Verdict,
+    ending_for,
+    verdict_for,
+)
 from gjc_sdk.afk.checkout import MainCheckout, Worktree
 from gjc_sdk.afk.command import HERMES_CHAT, CommandRunner, refuse_if_running
 from gjc_sdk.afk.envelope import counted, write_envelope
 from gjc_sdk.afk.handoff import REQUEST_FILE, Handoff, build_prompt
 from gjc_sdk.afk.job import Assignment, AttemptLimits, Log, RunSoFar
 from gjc_sdk.afk.session import SessionRunner, refuse_if_working
-from gjc_sdk.afk.verdict import user_signs, with_claim
+from gjc_sdk.afk.verdict import user_signs, with_changes, with_claim
 from gjc_sdk.client import AsyncClient, TransportName
 from gjc_sdk.core import (
     MAX_REPLY_BYTES,
@@ -205,7 +214,8 @@ class AsyncRunner:
             started_at, start = now(), time.monotonic()
             run = await self._runner.run(Assignment(tree, prompt, self._limits, output))
             duration = round(time.monotonic() - start, 3)
-            work, notes = self._judged(run), handoff.notes()
+            changes = await tree.changes(log_path)
+            work, notes = with_changes(self._judged(run), changes, tree.branch), handoff.notes()
             status, questions = verdict_for(work), map(_in_words, items_of(run.pending))
             attempt = Attempt(
                 status=status,
@@ -224,7 +234,7 @@ class AsyncRunner:
                 stopped=run.stopped,
                 started_at=started_at,
                 duration=duration,
-                changes=await tree.changes(),
+                changes=changes,
                 main_checkout_changed=await main.changed(),
                 tail=run.message.scrubbed,
                 log=str(log_path),
@@ -251,6 +261,8 @@ class AsyncRunner:
 
 
 def _warnings(attempt: Attempt, end: Judgement, tree: Worktree) -> Iterator[str | None]:
+    if attempt.reason in (NOT_COMMITTED, CHANGES_UNREAD):
+        yield attempt.message
     if attempt.main_checkout_changed.get():
         yield "The main checkout changed during the attempt. The runner may have done that."
     if end.status is Status.TIMED_OUT:

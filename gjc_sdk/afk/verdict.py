@@ -14,8 +14,15 @@ from typing import NamedTuple
 
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk._base.time import now
-from gjc_sdk.afk.attempt import NO_SENTINEL, RATE_LIMITED, SAYS_BLOCKED
-from gjc_sdk.core import Judgement, Status, quota
+from gjc_sdk.afk.attempt import (
+    CHANGES_UNREAD,
+    NO_SENTINEL,
+    NOT_COMMITTED,
+    RATE_LIMITED,
+    SAYS_BLOCKED,
+    AttemptChanges,
+)
+from gjc_sdk.core import Field, Judgement, Status, quota
 from gjc_sdk.errors import UsageError
 
 DONE = "<promise>DONE</promise>"
@@ -58,6 +65,21 @@ def with_claim(end: Judgement, claim: Judgement | None, *, has_sign: bool) -> Ju
     if has_sign and end.status not in (Status.WAITING_FOR_ANSWER, Status.EXHAUSTED):
         return Judgement(Status.EXHAUSTED, None, "Its output has your sign of a spent quota.")
     return NO_SENTINEL if end.status is Status.SUCCEEDED else end
+
+
+def with_changes(work: Judgement, changes: Field[AttemptChanges], branch: str | None) -> Judgement:
+    """Let a success stand only if a merge of `branch` would bring all of the work."""
+    if work.status is not Status.SUCCEEDED:
+        return work
+    but = "The runner says that it is done, but"
+    if (found := changes.get()) is None:
+        message = f"{but} Git cannot tell whether its work is committed ({changes.reason})."
+        return Judgement(Status.UNKNOWN, CHANGES_UNREAD, message)
+    if found.uncommitted:
+        return Judgement(Status.NO_RESULT, NOT_COMMITTED, f"{but} not all is committed.")
+    if branch is not None and found.branch != branch:
+        return Judgement(Status.NO_RESULT, NOT_COMMITTED, f"{but} it left its branch.")
+    return work
 
 
 class Tail:

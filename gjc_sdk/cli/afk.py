@@ -81,8 +81,8 @@ def afk(
     permissions and nobody approves its steps, and it can reach files outside the worktree. GJC
     needs --allow session.create,turn.prompt,session.close.
 
-    Exits 0 if the runner says that it is done, 1 if it is blocked or gave no sentinel, and 75 if
-    it ran out of quota. Exits 4 if the attempt was made, but its result could not be printed.
+    Exits 0 if the runner says that it is done and all is committed, 75 if it ran out of quota, and
+    otherwise 1. Exits 4 if the attempt was made, but its result could not be printed.
     """
     from gjc_sdk.afk import Runner
     from gjc_sdk.afk.runner import CUT_SHORT, NOBODY_APPROVES, runs_gjc

@@ -22,12 +22,11 @@ from gjc_sdk.inspect.labelling import Fields
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.records import Gate, Option, ToolCall
 from gjc_sdk.transport.program import Program
+from gjc_sdk.transport.stream import CAPABILITIES
 
 ASKS = "ask.requests.list"
 ASK_REQUEST = "ask_request"
 """The key in the `extra` of a gate that stands for an ask request."""
-
-_CAPABILITIES = "runtime.capabilities"
 
 Pending = Field[tuple[Gate, ...]]
 
@@ -59,7 +58,7 @@ class AskRequest:
 
 async def read_capabilities(pager: Pager) -> JsonObject:
     """Read what a host says that it can do. It may be older than the installed GJC."""
-    return object_at(next(iter((await pager.read(_CAPABILITIES)).items), None))
+    return object_at(next(iter((await pager.read(CAPABILITIES)).items), None))
 
 
 async def read_requests(pager: Pager) -> Field[tuple[AskRequest, ...]]:

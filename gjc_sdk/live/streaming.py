@@ -240,12 +240,14 @@ class LiveTurn(_Attached):
 
     def _pushed(self) -> Pushed:
         messages = self.updates.heard if self._has_heard_all(ended=True) else None
-        return Pushed(self._frames if self._is_listening else None, messages)
+        # Until one is understood, frames are no sign: we may be deaf to them.
+        return Pushed((self._is_listening and self._frames) or None, messages)
 
     def _has_heard_all(self, *, ended: bool) -> bool:
         # Some hosts push no message at all, even to the sender. And a query can show the turn's end
         # before its last frames have come.
-        return self._is_listening and bool(self.updates.heard) and (self._turn_is_over or not ended)
+        is_whole = bool(self.updates.heard) and not self.updates.lacks_message
+        return self._is_listening and is_whole and (self._turn_is_over or not ended)
 
     async def _fill_in(
         self, follower: TurnFollower, seen: Outcome, to_rest: bool, limits: Limits

@@ -131,12 +131,14 @@ class Updates:
 
     Attributes:
         heard: The messages that were pushed whole, without what tools returned.
+        lacks_message: Whether the end of one was dropped, as a host does with a very large frame.
         arrived: Set whenever an update is added.
     """
 
     def __init__(self) -> None:
         self.session_id = ""
         self.heard: list[Entry] = []
+        self.lacks_message = False
         self.arrived = asyncio.Event()
         self._waiting: deque[tuple[AnyUpdate, list[str]]] = deque()
         self._running: dict[str, ToolCall] = {}
@@ -145,6 +147,7 @@ class Updates:
         # How many characters of each of the agent's messages have been reported, by its number.
         self._told: dict[int, int] = {}
         self._messages = 0
+        self._is_mid_message = False
         self._in_text: int | None = None
 
     def take(self) -> AnyUpdate | None:
@@ -164,6 +167,11 @@ class Updates:
     def hear(self, event: JsonObject, *, with_text: bool) -> None:
         """Take in a pushed event."""
         kind, message = text_at(event, "type") or "", object_at(event, "message")
+        if kind in ("message_start", "message_end") and self._is_mid_message:
+            self._is_mid_message = False
+            if kind == "message_start" or message.get("role") != "assistant":
+                self._messages, self.lacks_message = self._messages + 1, True
+                self.add("gap", kind)
         if kind == "tool_execution_start":
             if with_text:  # The sender hears of each call once, and some models reuse their ids.
                 self._finished.discard(text_at(event, "toolCallId") or "")
@@ -172,6 +180,7 @@ class Updates:
             self._ended(text_at(event, "toolCallId"), event.get("isError"), kind)
         elif with_text and kind == "message_update":
             if object_at(event, "assistantMessageEvent").get("type") == "text_delta":
+                self._is_mid_message = True
                 self._say(self._messages, self._entry(message), kind)
         elif with_text and kind == "message_end" and (entry := self._entry(message)):
             if entry.role == "assistant":

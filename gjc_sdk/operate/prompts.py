@@ -34,6 +34,10 @@ BLOCKED_BY_FOLLOW_UP = (
 
 # A prompt enters the transcript a moment after GJC has accepted it.
 _ENTRY_SECONDS = 2.0
+# How a stream refuses a frame that it no longer knows. GJC's commands may still take the prompt.
+_NOT_BY_STREAM = frozenset(
+    {"adapter_operation_prohibited", "invalid_request", "operation_prohibited", "unknown_operation"}
+)
 
 
 async def send(
@@ -100,7 +104,14 @@ async def _submit(
 ) -> object:
     try:
         if stream := router.stream_to(row):
-            return await stream.control(operation, input, deadline)
+            try:
+                return await stream.control(operation, input, deadline)
+            except CommandError as error:
+                is_untaken = error.code in _NOT_BY_STREAM and error.certainty == "not-applied"
+                # On an older GJC a cap may rely on this stream to stop the turn.
+                if not (is_untaken and router.program.dialect_so_far.stops_any_turn):
+                    raise
+                await stream.aclose()
         if operation == PROMPT:
             return await router.way.prompt(row, input, deadline)
         return await router.way.control(row, operation, input, deadline)

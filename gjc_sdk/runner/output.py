@@ -24,8 +24,9 @@ OutputType = type[Any] | Mapping[str, Any]
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 _FENCED = re.compile(r"^```[\w]*[ \t]*\r?\n(.*?)^```[ \t]*\r?$", re.MULTILINE | re.DOTALL)
-# After a comma or an opening bracket it would be a part of a larger value.
-_OPENING = re.compile(r"[^\s,\[{][ \t\r]*\n(?:[ \t\r]*\n)*(?=[\[{])")
+# A value starts a line or follows a sentence. After a comma, an opening bracket or a key it would
+# be a part of a larger one.
+_OPENING = re.compile(r'(?!(?<="):)(?:[^\s,\[{][ \t\r]*+\n|[.:!] )\s*+(?=[\[{])')
 
 
 class OutputShape:

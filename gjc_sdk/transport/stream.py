@@ -2,6 +2,9 @@
 
 Cursors work here, since they belong to a connection. An attachment keeps an idle host alive and
 can resume one that has exited, so attach only to a live session, and let go soon.
+
+GJC calls these frames internal. So a stream counts as open only once it has answered a query in a
+form that we know. One that does not is ended, and its callers poll.
 """
 
 from __future__ import annotations
@@ -23,10 +26,15 @@ OnFrame = Callable[[JsonObject | None], None]
 
 MAX_FRAME_BYTES = 256 * 1024
 REPLAY = "event_replay"
+CAPABILITIES = "runtime.capabilities"
+
+PROBE_SECONDS = 8.0
+"""How long a host that has just greeted us has for its first answer. It takes milliseconds."""
 
 # What GJC's own clients put around an input: the type, the id and the operation.
 _FRAMING_BYTES = 512
 _HELLO = 0
+_START_SECONDS = 40.0  # GJC's own limit on a call. A relay that never greets must not get longer.
 _OBSERVER = ("turn_stream", "session_host_observer_v1")
 _OUR_ID = re.compile(r"r(\d{1,15})", re.ASCII)
 
@@ -50,15 +58,17 @@ def ends_turn(frame: JsonObject) -> bool:
     return kind == "agent_end" or (kind == "agent_failed" and "outcome" in frame)
 
 
+def _with_answer(reply: JsonObject, query: str) -> JsonObject:
+    if "page" not in reply and "result" not in reply:
+        raise malformed(query, "it has neither a page nor a result")
+    return reply
+
+
 class Stream(Channel):
     """An attachment to one session. It starts with the first request, or with `open`.
 
     Args:
         on_frame: Gets each frame that the host pushes, and `None` when the relay has ended.
-
-    Attributes:
-        is_understood: Whether it has answered a query. GJC calls its frames internal, so another
-            version may greet us and then speak in ways that we do not know.
     """
 
     marker = "type"
@@ -72,7 +82,6 @@ class Stream(Channel):
         self.session_id = target.id
         self._on_frame = on_frame
         self._said_hello = False
-        self.is_understood = False
 
     async def query(
         self,
@@ -85,11 +94,7 @@ class Stream(Channel):
         frame = {"type": "query_request", "query": name, "input": input or {}}
         if cursor is not None:
             frame["cursor"] = cursor
-        reply = await self._request(name, frame, deadline)
-        if "page" not in reply and "result" not in reply:
-            raise malformed(name, "it has neither a page nor a result")
-        self.is_understood = True
-        return reply
+        return _with_answer(await self._request(name, frame, deadline), name)
 
     async def control(self, operation: str, input: Mapping[str, Any], deadline: Deadline) -> Any:
         """Change the session, and return the result."""
@@ -102,20 +107,34 @@ class Stream(Channel):
         return await self._request(REPLAY, frame, deadline)
 
     async def _request(self, verb: str, frame: Mapping[str, Any], deadline: Deadline) -> JsonObject:
+        with logged(verb, self.session_id):
+            await self.open(deadline)
+            return await self._ask(verb, frame, deadline)
+
+    async def _ask(self, verb: str, frame: Mapping[str, Any], deadline: Deadline) -> JsonObject:
         def line(number: int) -> bytes:
             # The relay measures the bytes that we write, so they are as few as UTF-8 allows.
             return dumps({"id": f"r{number}", **frame}, ascii=False) + b"\n"
 
-        with logged(verb, self.session_id):
-            await self.open(deadline)
-            return successful(await self._exchange(line, verb, deadline), verb)
+        return successful(await self._exchange(line, verb, deadline), verb)
 
     async def _greet(self, deadline: Deadline) -> None:
         if not self._said_hello:
-            await self._exchange(lambda _: b"", self._name, deadline, number=_HELLO)
+            starting = deadline.within(_START_SECONDS)
+            await self._exchange(lambda _: b"", self._name, starting, number=_HELLO)
+        probe = {"type": "query_request", "query": CAPABILITIES, "input": {}}
+        try:
+            reply = await self._ask(CAPABILITIES, probe, deadline.within(PROBE_SECONDS))
+            _with_answer(reply, CAPABILITIES)
+        except GjcError as error:
+            if deadline.expired or not self.usable:
+                raise
+            unusable = malformed(self._name, f"it does not answer a query ({error.code})")
+            self._end(unusable)
+            raise unusable from error
 
     def _handle(self, message: JsonObject) -> None:
-        if message["type"] == "hello" and not self._said_hello:
+        if not self._said_hello:  # By whatever name: the probe decides.
             self._said_hello = True
             self._settle(_HELLO, message)
         elif ours := _OUR_ID.fullmatch(text_at(message, "id") or ""):

@@ -40,17 +40,37 @@ def test_done_with_a_commit(attempt, worktree):
     assert Attempt.from_json(result.to_json()) == result
 
 
-def test_done_is_only_a_claim(attempt, worktree):
-    result = attempt(f"echo x > 'left over'; git checkout -q --detach; {say(DONE)}; exit 3")
+def test_done_is_only_a_claim(attempt):
+    result = attempt(f"{say(DONE)}; exit 3")
 
     assert (result.status, result.changes.require().commits) == ("done", 0)
     assert result.warnings == (
         "The runner exited with 3.",
         "The runner says that it is done, but it made no commit.",
-        "The worktree has 1 uncommitted file.",
-        "The worktree is no longer on afk/wA1B2/12-parser.",
     )
-    assert (worktree / "left over").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "reason", "warning"),
+    [
+        ("echo x > new", "not_committed", "has 1 uncommitted file"),
+        (f"{COMMIT}; echo x > 'left over'", "not_committed", "has 1 uncommitted file"),
+        (f"git checkout -q --detach; {COMMIT}", "not_committed", "no longer on afk/"),
+        (f"{COMMIT}; echo broken > .git", "changes_unread", "Git cannot tell"),
+    ],
+)
+def test_work_that_a_merge_could_miss_is_not_done(attempt, script, reason, warning):
+    result = attempt(f"{script}; {say(DONE)}")
+
+    assert (result.status, result.next_step) == ("blocked", "ready-for-human")
+    assert (result.ok, result.reason) == (False, reason)
+    assert result.warnings[0] == result.message
+    assert warning in result.warnings[-1]
+
+
+def test_a_log_in_the_worktree_is_not_uncommitted_work(worktree):
+    with Runner(sh(f"{COMMIT}; {say(DONE)}")) as runner:
+        assert runner.run(worktree, log=worktree / "afk.log").next_step == "merge"
 
 
 def test_blocked_with_notes(attempt):

@@ -42,6 +42,9 @@ def typed(reply, wanted=Rules):
         "Here:\n```json\n%s\n```\n",
         "```\r\n%s\r\n```",
         "All twelve tests pass.\r\n\r\n%s",
+        "All twelve tests pass. %s",
+        'It was: {"rules": []}. Now it is: %s',
+        "The result:\n\n    %s",
         'The old file says:\n```json\n{"rules": []}\n```\n[See above] Now:\n%s',
         "I ran:\n```sh\nmake\n```\n```json\n%s\n```",
     ],
@@ -55,7 +58,10 @@ def test_the_value_that_ends_the_reply_is_the_data(form):
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        ('Sure: {"rules": []}', "not JSON"),
+        ('I would have said {"rules": []}', "not JSON"),
+        ('It was:\n> {"rules": []}', "not JSON"),
+        ('{"old": {"rules": []}', "not JSON"),
+        ('{"old":\n  {"rules": []}', "not JSON"),
         ('{"rules": [], "rules": []}', "a key twice"),
         ('{"rules": [], "extra": 1}', "'extra'"),
         ('{"rules": [], "count": "3"}', r"\$\.count"),
