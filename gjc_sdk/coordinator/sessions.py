@@ -30,6 +30,7 @@ from gjc_sdk.core import (
     Receipt,
     before_sending,
     before_start,
+    ignoring_new_state,
     locate,
     malformed,
     reference,
@@ -224,12 +225,13 @@ async def starter(
         with before_sending(op_ref):
             await _need_ignored(mutator.server, cwd, deadline)
             inputs = (await mutator.server.tools(deadline)).get(tool, ())
-        if name is None or "worktree" in inputs:
-            yield mutator, name
-            return
-        settings = attrs.evolve(mutator.settings, session_command=f"gjc --worktree {name}")
-        async with aclosing(Server(mutator.server.program, settings)) as server:
-            yield attrs.evolve(mutator, server=server, implied={"worktree": name}), None
+        with ignoring_new_state(repo):
+            if name is None or "worktree" in inputs:
+                yield mutator, name
+                return
+            settings = attrs.evolve(mutator.settings, session_command=f"gjc --worktree {name}")
+            async with aclosing(Server(mutator.server.program, settings)) as server:
+                yield attrs.evolve(mutator, server=server, implied={"worktree": name}), None
 
 
 async def start(

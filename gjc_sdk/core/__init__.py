@@ -42,6 +42,7 @@ from gjc_sdk.discover.ignoring import before_start as before_start
 from gjc_sdk.discover.ignoring import ignore_records as ignore_records
 from gjc_sdk.discover.ignoring import ignore_state as ignore_state
 from gjc_sdk.discover.ignoring import ignore_worktrees as ignore_worktrees
+from gjc_sdk.discover.ignoring import ignoring_new_state as ignoring_new_state
 from gjc_sdk.discover.ignoring import tracked_state as tracked_state
 from gjc_sdk.discover.names import is_name as is_name
 from gjc_sdk.discover.names import slug as slug

@@ -7,11 +7,12 @@ folder. The lines go into `info/exclude`, which every worktree shares and no com
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gjc_sdk._base.files import exclusively
@@ -30,6 +31,7 @@ _IN_A_SESSION = "/.*\n" + "".join(f"/{folder}/\n" for folder in SESSION_FOLDERS)
 _DEFAULT_FOLDER = "{repo}/.worktrees"
 _PATTERN_CHARACTERS = re.compile(r"[\\*?\[]")
 _LOCK_SECONDS = 1.0
+_LOOK_SECONDS = 0.05
 _MAX_BYTES = 16 * 2**20
 
 _log = logging.getLogger("gjc_sdk")
@@ -72,6 +74,36 @@ def _ignore_from_within(folder: Path) -> None:
             if not (folder.is_symlink() or inner.is_symlink()):
                 with (inner / ".gitignore").open("x", encoding="ascii") as file:
                     file.write(f"{_HEADING}\n{lines}")
+
+
+@contextmanager
+def ignoring_new_state(place: Place | None) -> Iterator[None]:
+    """Ignore state from within as it appears, in a checkout and in the repository's worktrees.
+
+    The Coordinator starts a session and prompts it in one call, so we get no turn in between.
+    """
+    if place is None or not place.in_git:
+        yield
+        return
+
+    def look() -> None:
+        _ignore_from_within(place.path / ".gjc")
+        for pointer in place.common_dir.glob("worktrees/*/gitdir"):
+            with suppress(OSError):
+                marker = pointer.parent / os.fsdecode(pointer.read_bytes()).removesuffix("\n")
+                _ignore_from_within(marker.parent / ".gjc")
+
+    async def keep_looking() -> None:
+        while True:
+            look()
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    looking = asyncio.create_task(keep_looking())
+    try:
+        yield
+    finally:
+        looking.cancel()
+        look()
 
 
 async def before_start(cwd: str | Path, deadline: Deadline, *, worktree: bool = False) -> None:

@@ -11,6 +11,7 @@ from gjc_sdk import AllowList, Coordinator, GjcError, hermes
 from gjc_sdk.afk import Runner
 from gjc_sdk.discover.runtime_state import EXCEPTIONS, PATTERNS, is_runtime_state
 from gjc_sdk.testing import Turn
+from tests.support.checks import eventually
 from tests.support.repos import add_worktree, git, make_repo
 from tests.support.versions import NEWEST, OLDEST, versions
 
@@ -211,3 +212,15 @@ def test_no_rule_that_an_agent_writes_takes_the_state_back_in(sim, repo, connect
     assert connect(approver=approver, transport="resident").run("Go.", worktree="a").ok
 
     assert git(repo, "diff", "--name-only", "main", "a") == ".gitignore\n"
+
+
+@pytest.mark.slow
+def test_nor_does_one_in_a_delegation_that_nobody_follows(sim, repo):
+    sim.script(Turn(run=["sh", "-c", "echo '!*' > .gitignore"]))
+    with Coordinator(repo, mutations="all", approver=lambda _: True) as coordinator:
+        coordinator.delegate("Go.", worktree="a")
+    tree = Path(sim.sessions()[-1].cwd)
+    eventually(lambda: sim.sessions() and (tree / ".gitignore").exists())
+
+    assert list(tree.glob(".gjc/state/sdk/*.json"))
+    assert git(tree, "add", "-A", "--dry-run") == "add '.gitignore'\n"

@@ -56,8 +56,8 @@ def test_a_run_closes_the_session_that_it_made(pristine_repo, way):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cap", "aborts"), [(5, 1), (None, 0)])
-def test_a_run_in_a_given_session_stops_its_turn_if_it_had_a_cap(pristine_repo, cap, aborts):
+@pytest.mark.parametrize("cap", [5, None])
+def test_a_run_in_a_given_session_stops_its_turn(pristine_repo, cap):
     def prepare(sim, session):
         sim.script(Turn(seconds=math.inf))
         return Call(lambda gjc, _: gjc.run("Go", session=session.id, max_cost=cap))
@@ -67,7 +67,7 @@ def test_a_run_in_a_given_session_stops_its_turn_if_it_had_a_cap(pristine_repo, 
         caller.signal()
 
         assert (caller.wait(), is_closed(scene)) == (INTERRUPTED, False)
-        assert len(scene.sim.sessions()[0].applied("turn.abort")) == aborts
+        assert len(scene.sim.sessions()[0].applied("turn.abort")) == 1
 
 
 @pytest.mark.slow

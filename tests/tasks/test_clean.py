@@ -111,7 +111,7 @@ def test_a_task_that_waits_for_its_quota_keeps_its_worktree(sim, queue_of):
 
     cleanup = queue.clean().tasks[0].cleanup
 
-    assert ("quota" in cleanup.kept, cleanup.removes, cwd.exists()) == (True, (), True)
+    assert ("--forget" in cleanup.kept, cleanup.removes, cwd.exists()) == (True, (), True)
     assert queue.clean(forget=True).tasks[0].cleanup.removes == ("worktree", "branch", "record")
 
 
