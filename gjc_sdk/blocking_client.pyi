@@ -320,6 +320,7 @@ class Client(Blocking):
         images: Images = (),
         output: type[OutputT] | Mapping[str, Any] | None = None,
         max_cost: float | Callable[[], float] | None = None,
+        subagents: bool | None = None,
         on_question: OnQuestion | None = None,
         on_update: Callable[[gjc_sdk.AnyUpdate], object] | None = None,
         save_to: StrPath | None = None,
@@ -345,6 +346,9 @@ class Client(Blocking):
             max_cost: Stop the work once it has cost this much, or a function that gives the
                 cap as it is now. GJC counts a model call when it ends, so the cap can be passed
                 by one call, and by whatever is billed of the next before it is stopped.
+            subagents: Whether the agent may start subagents, whose cost no cap can count. By
+                default only without a cap. In a given session, barring them needs
+                `tools.active.set`.
             on_question: Answers the agent's questions, which needs `workflow.gate_answer`. If
                 there is none, or it gives `None`, the result is `waiting_for_answer` and the
                 session stays open.

@@ -548,6 +548,7 @@ class AsyncClient(Verbs):
         images: Images = (),
         output: type[OutputT] | Mapping[str, Any] | None = None,
         max_cost: float | Callable[[], float] | None = None,
+        subagents: bool | None = None,
         on_question: OnQuestion | None = None,
         on_update: Callable[[gjc_sdk.AnyUpdate], object] | None = None,
         save_to: StrPath | None = None,
@@ -573,6 +574,9 @@ class AsyncClient(Verbs):
             max_cost: Stop the work once it has cost this much, or a function that gives the
                 cap as it is now. GJC counts a model call when it ends, so the cap can be passed
                 by one call, and by whatever is billed of the next before it is stopped.
+            subagents: Whether the agent may start subagents, whose cost no cap can count. By
+                default only without a cap. In a given session, barring them needs
+                `tools.active.set`.
             on_question: Answers the agent's questions, which needs `workflow.gate_answer`. If
                 there is none, or it gives `None`, the result is `waiting_for_answer` and the
                 session stays open.
@@ -612,6 +616,7 @@ class AsyncClient(Verbs):
             deadline=self._deadline(timeout),
             step_seconds=self._timeout,
             max_cost=max_cost,
+            subagents=subagents,
             on_question=on_question,
             retries=retries,
         )

@@ -67,6 +67,12 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
         metavar="AMOUNT",
         help="Stop the work once it has cost this much, or when the time is up.",
     )
+    @click.option(
+        "--subagents",
+        is_flag=True,
+        default=None,
+        help="Accept that the cap does not count subagents. --max-cost needs it.",
+    )
     @options.with_consent
     @options.repo_option
     @options.program_options

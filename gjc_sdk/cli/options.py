@@ -397,3 +397,10 @@ def parse_json(text: str, name: str) -> Any:
         return loads_by_hand(text)
     except ValueError as error:
         raise UsageError("invalid_json", f"{name} is not JSON: {error}.") from None
+
+
+subagents_option = click.option(
+    "--subagents/--no-subagents",
+    default=None,
+    help="Let the agent start subagents, whose cost no cap counts.  [default: only without a cap]",
+)

@@ -28,6 +28,7 @@ from gjc_sdk.cli.options import (
     free_text,
     here,
     repo_option,
+    subagents_option,
     with_consent,
     with_output,
 )
@@ -49,7 +50,7 @@ from gjc_sdk.tasks.spec import check, check_amount
 if TYPE_CHECKING:
     from gjc_sdk.core import Approver
 
-_TASK_KEYS = ("model", "thinking", "deadline")
+_TASK_KEYS = ("model", "thinking", "subagents", "deadline")
 
 
 def _amount(_context: click.Context, option: click.Parameter, value: float | None) -> float | None:
@@ -117,6 +118,7 @@ def _with_queue(command: Callback) -> Callback:
     metavar="AMOUNT",
     help="A ceiling on each task's cost, whatever the file says.",
 )
+@subagents_option
 @click.option(
     "--deadline", type=Span(), metavar="SPAN", help="The time for each task.  [default: 1h]"
 )

@@ -88,6 +88,7 @@ class Coordinator(Blocking):
         model: str | None = None,
         preset: str | None = None,
         max_cost: Cap | None = None,
+        subagents: bool | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         op_ref: str | None = None,
@@ -107,6 +108,7 @@ class Coordinator(Blocking):
             worktree: By default one is named after the task.
             max_cost: Close the session once it has cost this much, as in `Client.run`. A task
                 with a cap is also stopped when `timeout` runs out, and one without works on.
+            subagents: A cap needs `True`: workflows use subagents, whose cost it cannot count.
             save_to: A file for the `Delegation`, kept current at each step. After a crash, the
                 same call goes on from it. Only one call at a time can use it.
             stop: Stop the session once the agent is at rest and its result is in `save_to`.
@@ -119,6 +121,7 @@ class Coordinator(Blocking):
         on_question: OnQuestion | None = None,
         on_event: OnEvent | None = None,
         max_cost: Cap | None = None,
+        subagents: bool | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         ask_approval: bool = False,

@@ -162,6 +162,7 @@ class AsyncCoordinator(ClientBase):
         model: str | None = None,
         preset: str | None = None,
         max_cost: Cap | None = None,
+        subagents: bool | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         op_ref: str | None = None,
@@ -181,11 +182,12 @@ class AsyncCoordinator(ClientBase):
             worktree: By default one is named after the task.
             max_cost: Close the session once it has cost this much, as in `Client.run`. A task
                 with a cap is also stopped when `timeout` runs out, and one without works on.
+            subagents: A cap needs `True`: workflows use subagents, whose cost it cannot count.
             save_to: A file for the `Delegation`, kept current at each step. After a crash, the
                 same call goes on from it. Only one call at a time can use it.
             stop: Stop the session once the agent is at rest and its result is in `save_to`.
         """
-        run = self._run(on_question, on_event, max_cost, save_to, stop, timeout)
+        run = self._run(on_question, on_event, max_cost, subagents, save_to, stop, timeout)
         return await run.start(
             lambda ref: self._task(workflow, task, ref, worktree, model, preset), op_ref
         )
@@ -198,6 +200,7 @@ class AsyncCoordinator(ClientBase):
         on_question: OnQuestion | None = None,
         on_event: OnEvent | None = None,
         max_cost: Cap | None = None,
+        subagents: bool | None = None,
         save_to: StrPath | None = None,
         stop: bool = False,
         ask_approval: bool = False,
@@ -211,7 +214,9 @@ class AsyncCoordinator(ClientBase):
                 cost counts.
             ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
-        run = self._run(on_question, on_event, max_cost, save_to, stop, timeout, ask_approval)
+        run = self._run(
+            on_question, on_event, max_cost, subagents, save_to, stop, timeout, ask_approval
+        )
         return await run.resume(turn if isinstance(turn, Delegation) else _turn_id(turn), cursor)
 
     async def delegate(
@@ -272,6 +277,7 @@ class AsyncCoordinator(ClientBase):
         on_question: OnQuestion | None,
         on_event: OnEvent | None,
         max_cost: Cap | None,
+        subagents: bool | None,
         save_to: StrPath | None,
         stop: bool,
         timeout: float,
@@ -282,6 +288,7 @@ class AsyncCoordinator(ClientBase):
             limits=self._limits,
             deadline=self._deadline(timeout),
             max_cost=max_cost,
+            subagents=subagents,
             on_question=on_question,
             on_event=on_event,
             path=None if save_to is None else user_path(save_to),

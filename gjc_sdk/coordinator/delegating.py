@@ -44,7 +44,7 @@ from gjc_sdk.core import (
     recipe,
     reference,
 )
-from gjc_sdk.core.driving import Alarm, Limits, Seen, Sight, lifecycle
+from gjc_sdk.core.driving import Alarm, Limits, Meter, Seen, Sight, lifecycle
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.phases import Event, Phase
@@ -67,6 +67,7 @@ class Delegator:
     limits: Limits
     deadline: Deadline
     max_cost: Cap | None
+    subagents: bool | None
     on_question: OnQuestion | None
     on_event: OnEvent | None
     path: Path | None
@@ -80,6 +81,12 @@ class Delegator:
                 "invalid_argument",
                 "Stopping deletes GJC's record of the result. Name a file to keep it in, with "
                 "save_to= or --save.",
+            )
+        if self._terms().bars_subagents:
+            raise UsageError(
+                "subagents_needed",
+                "GJC's workflows need subagents, whose cost it does not show. To cap the main "
+                "agent alone, pass subagents=True or --subagents. For a cap that holds, use run.",
             )
         if self.on_question is not None:
             self.mutator.permit(answering.SUBMIT)
@@ -142,15 +149,18 @@ class Delegator:
         if log.phase is Phase.DONE and has_more_to_do and not log.result.closed:
             log.move(Event.REOPENED)
         way = _Delegating(self, log, prompt)
-        terms = Terms(
+        return await TaskRunner(log, way, self._terms(self.on_question and way.decide)).perform()
+
+    def _terms(self, on_question: OnQuestion | None = None) -> Terms:
+        return Terms(
             deadline=self.deadline,
             step_seconds=self.limits.look,
             max_cost=self.max_cost,
-            on_question=self.on_question and way.decide,
+            subagents=self.subagents,
+            on_question=on_question,
             stops_at_deadline=self.max_cost is not None,
             questions_take_time=False,
         )
-        return await TaskRunner(log, way, terms).perform()
 
     def _file(self) -> SavedFile[Saved[Delegation]] | None:
         return None if self.path is None else file_of(Delegation, self.path)
@@ -188,6 +198,7 @@ class _Delegating:
         self._server = call.mutator.server
         self._may_ask_approval = call.ask_approval
         self._has_plan = False
+        self._meter = Meter()
         self._host: LiveSession | None = None
         self._events_problem: str | None = None
 
@@ -251,7 +262,9 @@ class _Delegating:
             reader, row = await self._find_host()
         except GjcError:
             return seen
-        return attrs.evolve(seen, fields=await reader.fields(row, recipe.STATS, self._step()))
+        readings = await reader.readings(row, (recipe.STATS, recipe.JOBS), self._step())
+        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        return attrs.evolve(seen, fields=self._meter.labelled(fields, None))
 
     async def _find_host(self) -> LiveSession:
         if self._host is None:

@@ -81,6 +81,8 @@ from gjc_sdk.inspect.history import read_tree as read_tree
 from gjc_sdk.inspect.history import replayed_ends as replayed_ends
 from gjc_sdk.inspect.history import split_turns as split_turns
 from gjc_sdk.inspect.history import with_replayed_end as with_replayed_end
+from gjc_sdk.inspect.jobs import SUBAGENT_TOOL as SUBAGENT_TOOL
+from gjc_sdk.inspect.jobs import named as named
 from gjc_sdk.inspect.jobs import outline as outline
 from gjc_sdk.inspect.jobs import starts_of_subagents as starts_of_subagents
 from gjc_sdk.inspect.labelling import Fields as Fields
@@ -121,6 +123,7 @@ from gjc_sdk.operate.answers import response_for as response_for
 from gjc_sdk.operate.answers import wire_form as wire_form
 from gjc_sdk.operate.consent import MUTATION_CLASSES as MUTATION_CLASSES
 from gjc_sdk.operate.consent import OPERATIONS as OPERATIONS
+from gjc_sdk.operate.consent import SET_TOOLS as SET_TOOLS
 from gjc_sdk.operate.consent import AllowList as AllowList
 from gjc_sdk.operate.consent import Approver as Approver
 from gjc_sdk.operate.consent import TypedChallenge as TypedChallenge

@@ -5,6 +5,7 @@ from gjc_sdk.classify.setbacks import is_shared as is_shared
 from gjc_sdk.inspect.lists import Model as Model
 from gjc_sdk.inspect.lists import QueuedMessage as QueuedMessage
 from gjc_sdk.inspect.lists import Skill as Skill
+from gjc_sdk.inspect.lists import read_list as read_list
 from gjc_sdk.operate import controls as controls
 from gjc_sdk.operate import following as following
 from gjc_sdk.operate import lifecycle as lifecycle
@@ -15,6 +16,7 @@ from gjc_sdk.operate.choosing import gate_meant as gate_meant
 from gjc_sdk.operate.choosing import is_number as is_number
 from gjc_sdk.operate.choosing import typed_answer as typed_answer
 from gjc_sdk.operate.controls import ANSWER as ANSWER
+from gjc_sdk.operate.controls import control as control
 from gjc_sdk.operate.following import Alarm as Alarm
 from gjc_sdk.operate.following import Limits as Limits
 from gjc_sdk.operate.following import Look as Look
@@ -24,6 +26,7 @@ from gjc_sdk.operate.following import Verdict as Verdict
 from gjc_sdk.operate.following import follow as follow
 from gjc_sdk.operate.following import sight_of as sight_of
 from gjc_sdk.operate.following import to_the_end as to_the_end
+from gjc_sdk.operate.meter import Meter as Meter
 from gjc_sdk.operate.outcome import STATUS as STATUS
 from gjc_sdk.operate.outcome import Outcome as Outcome
 from gjc_sdk.operate.outcome import outcome_from_version_1 as outcome_from_version_1

@@ -20,8 +20,10 @@ from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import ConsentError, UsageError
 
-OPERATIONS: list[str] = []
-"""What can be allowed. The table of verbs fills it."""
+SET_TOOLS = "tools.active.set"
+
+OPERATIONS: list[str] = [SET_TOOLS]
+"""What can be allowed. The table of verbs adds all but the one write that only a task makes."""
 
 MUTATION_CLASSES = ("sessions", "questions", "reports")
 

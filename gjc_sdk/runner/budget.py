@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.core import Field, Judgement, Reason, Status
+from gjc_sdk.core import Field, Judgement, Reason, Status, lower_bound
 from gjc_sdk.core.driving import cost_since
 from gjc_sdk.errors import GjcError
 from gjc_sdk.runner.logbook import Bookmark
@@ -13,11 +13,15 @@ from gjc_sdk.runner.logbook import Bookmark
 UNREAD_COST_SECONDS = 5.0
 """For how long a capped task goes on while its cost cannot be read."""
 
+_UNPRICED = "GJC has no prices for its model, so a cap cannot be kept."
+
 
 def need_room(cap: float, cost_before: Field[float]) -> None:
     """Refuse a prompt whose cap could not be kept."""
     if cap <= 0:
         raise GjcError("over_budget", "Nothing is left of the cap, so nothing was sent.")
+    if cost_before.reason == Reason.UNPRICED:
+        raise GjcError(Reason.UNPRICED.value, f"{_UNPRICED} Nothing was sent.")
     if not cost_before.has_value:
         raise GjcError(
             "cost_unreadable",
@@ -29,9 +33,27 @@ def need_room(cap: float, cost_before: Field[float]) -> None:
 def spent_in_all(bookmark: Bookmark, session_cost: Field[float]) -> Field[float]:
     """Say what a task has cost over all its turns, given what its session's cost is now."""
     spent = cost_since(bookmark.cost_before, session_cost)
-    if not (bookmark.cost_earlier and spent.has_value):
-        return spent
-    return attrs.evolve(spent, held=(round(spent.value + bookmark.cost_earlier, 10),))
+    if bookmark.cost_earlier and spent.has_value:
+        spent = attrs.evolve(spent, held=(round(spent.value + bookmark.cost_earlier, 10),))
+    return lower_bound(spent) if bookmark.had_subagent else spent
+
+
+def at_least(cost: Field[float]) -> float:
+    """Return what is known to have been spent, whatever else may have been."""
+    return cost.value if cost.has_value else 0.0
+
+
+def is_news(cost: Field[float]) -> bool:
+    """Say whether a reading replaces the last one, as one that merely failed does not."""
+    return cost.has_value or cost.reason == Reason.UNPRICED
+
+
+def unseen_spending(session_cost: Field[float]) -> Judgement | None:
+    """Stop a capped task that has a subagent although it was to have none."""
+    if not session_cost.partial:
+        return None
+    message = "A subagent was started, whose cost GJC does not show, so the cap could not be kept."
+    return Judgement(Status.OVER_BUDGET, "subagent_started", message)
 
 
 def total_of(costs: list[Field[float]]) -> Field[float]:
@@ -55,9 +77,12 @@ class Budget:
     def limit_reached(self, spent: Field[float], cap: float | None) -> Judgement | None:
         if cap is None:
             return None
+        if spent.reason == Reason.UNPRICED:
+            return Judgement(Status.OVER_BUDGET, Reason.UNPRICED.value, _UNPRICED)
         if spent.has_value:
             self._unread = None
-            message = f"It had cost {spent.value:g}, and its cap was {cap:g}."
+            amount = f"{'at least ' * spent.partial}{spent.value:g}"
+            message = f"It had cost {amount}, and its cap was {cap:g}."
             return (
                 Judgement(Status.OVER_BUDGET, "max_cost", message) if spent.value >= cap else None
             )

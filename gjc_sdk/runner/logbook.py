@@ -36,6 +36,8 @@ class Bookmark:
             tell whether it is gone where no broker can.
         cost_before: The session's cost before the prompt. It is set just before that is sent.
         cost_earlier: What the task had cost before that was read.
+        had_subagent: Whether one has been seen to run, in any of its turns.
+        tools_before: The session's tools, for as long as some may be withheld.
         sent_at: When the current turn's prompt first went out.
         taken: Whether GJC is known to have the prompt. It may have it all the same.
         next_prompt: After the first turn, the prompt of the current one.
@@ -57,6 +59,8 @@ class Bookmark:
         lambda: Field.unknown(recipe.STATS, now(), Reason.NOT_REQUESTED)
     )
     cost_earlier: float = 0.0
+    had_subagent: bool = False
+    tools_before: tuple[str, ...] | None = None
     sent_at: datetime | None = None
     taken: bool = False
     next_prompt: str | None = None

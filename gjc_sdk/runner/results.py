@@ -25,7 +25,9 @@ class TaskResult(WorkResult):
         cwd: The directory that the agent worked in.
         seconds: For how long the task has been followed, over all calls. Waiting for an answer
             does not count.
-        cost: By how much the session's cost rose.
+        cost: By how much the session's cost rose. It is `partial` once a subagent has run, and
+            `unknown` for a model without prices.
+        withheld_tools: The tools that it worked without, so that it could start no subagent.
         overspent: By how much that passed its cap, if it did.
         uncapped_seconds: For how long, at most, the agent worked while no call kept its limits.
         base: The commit that its checkout was at before the prompt, if that was read.
@@ -42,6 +44,7 @@ class TaskResult(WorkResult):
     ended_at: datetime | None = None
     seconds: float = 0.0
     cost: Field[float] = unread(recipe.STATS, "started_at")
+    withheld_tools: tuple[str, ...] = ()
     overspent: float | None = None
     uncapped_seconds: float = 0.0
     base: str | None = None

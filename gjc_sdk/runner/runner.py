@@ -37,7 +37,15 @@ from gjc_sdk.core import (
 from gjc_sdk.core.driving import PROMPT, Seen, TurnResult
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.changes import GitChanges, read_changes
-from gjc_sdk.runner.budget import Budget, need_room, passed_by, spent_in_all
+from gjc_sdk.runner.budget import (
+    Budget,
+    at_least,
+    is_news,
+    need_room,
+    passed_by,
+    spent_in_all,
+    unseen_spending,
+)
 from gjc_sdk.runner.errands import Errands
 from gjc_sdk.runner.logbook import Logbook
 from gjc_sdk.runner.phases import AT_WORK, Event, Phase
@@ -226,10 +234,11 @@ class TaskRunner(Generic[R, T]):
         log, bookmark = self._log, self._log.bookmark
         if (cap := self._terms.cap()) is not None:
             need_room(cap, session_cost)
-        so_far = log.result.cost.value if log.result.cost.has_value else 0.0
+        so_far = at_least(log.result.cost)
         # Our own session may have spent more since the last look. A given one, on other work.
         is_ours = bookmark.made_session and bookmark.next_prompt is not None
-        counts_on = is_ours and spent_in_all(bookmark, session_cost).get(-1) >= so_far
+        spent = spent_in_all(bookmark, session_cost)
+        counts_on = is_ours and spent.has_value and spent.value >= so_far
         if log.phase is Phase.READY and not counts_on:
             log.mark(cost_before=session_cost, cost_earlier=so_far)
         if log.phase is Phase.READY:
@@ -262,7 +271,7 @@ class TaskRunner(Generic[R, T]):
     def _start_again(self) -> None:
         """GJC saves a session once its model has first answered. Before that, nothing was done."""
         log = self._log
-        if log.result.cost.has_value and log.result.cost.value > 0:
+        if at_least(log.result.cost) > 0 or log.result.cost.reason == Reason.UNPRICED:
             raise _nothing_saved()
         log.mark(next_prompt=None, create_ref=None, made_session=False, taken=False)
         log.note(status=Status.NOT_STARTED, reason=None, message=None)
@@ -308,12 +317,13 @@ class TaskRunner(Generic[R, T]):
                 await question.aclose()
                 if seen.facts.asks:
                     question.enter_context(self._clock_for_a_question())
+                over = budget.limit_reached(spent, terms.cap())
+                if terms.bars_subagents and terms.max_cost is not None:
+                    over = over or unseen_spending(seen.cost)
                 if self._errands.is_left_waiting(seen) and not terms.stays():
-                    return seen, budget.limit_reached(spent, terms.cap())
+                    return seen, over
                 # Nothing could stop a session that is not live, and it may have ended by itself.
-                if seen.facts.unseen not in NOT_LIVE and (
-                    limit := budget.limit_reached(spent, terms.cap()) or terms.limit()
-                ):
+                if seen.facts.unseen not in NOT_LIVE and (limit := over or terms.limit()):
                     return seen, limit
         is_late = terms.stops_at_deadline and terms.deadline.expired
         return seen, _out_of_time(seen.facts.note) if is_late else None
@@ -327,15 +337,17 @@ class TaskRunner(Generic[R, T]):
     def _note(self, seen: Seen[T]) -> Field[float]:
         """Save what a look has changed, and return what it shows to have been spent."""
         log, before, turn = self._log, self._log.result, seen.result
+        if seen.cost.partial:
+            log.mark(had_subagent=True)
         spent = spent_in_all(log.bookmark, seen.cost)
-        if spent.has_value:
+        if is_news(spent):
             log.note(cost=spent)
         if turn.accepted_at is not None:
             log.mark(taken=True)
         if turn.status in UNDER_WAY:
             self._way.note(seen)
             log.note(status=turn.status, reason=None, message=None)
-        elif spent.get(0) > before.cost.get(0):
+        elif at_least(spent) > at_least(before.cost):
             log.note(status=Status.RUNNING)  # So a question that waited has had its answer.
         if self._unwatched is not None and not seen.facts.unseen:
             self._note_unwatched(
@@ -359,8 +371,8 @@ class TaskRunner(Generic[R, T]):
     async def _conclude(self, seen: Seen[T], limit: Judgement | None) -> None:
         log, way, judged = self._log, self._way, seen.knowing(limit=limit).result
         turns, cost = way.further_turns, spent_in_all(log.bookmark, seen.cost)
-        if not cost.has_value and log.result.cost.has_value:
-            cost = log.result.cost.as_stale(Reason.CARRIED_OVER)
+        if not is_news(cost) and is_news(last := log.result.cost):
+            cost = last.as_stale(Reason.CARRIED_OVER) if last.has_value else last
         log.note(cost=cost, overspent=passed_by(cost, self._terms.cap()))
         is_lost = turns is not None and judged.status is Status.UNKNOWN and await turns.is_lost()
         was_asking = turns is not None and log.result.status is Status.WAITING_FOR_ANSWER
@@ -428,4 +440,4 @@ def _nothing_saved() -> GjcError:
 
 
 def _news_in(result: TaskResult) -> object:
-    return result.status, result.cost.get(), result.pending.get()
+    return result.status, at_least(result.cost), result.cost.partial, result.pending.get()

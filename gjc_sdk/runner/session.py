@@ -18,6 +18,7 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.core import (
     LIST,
     NOT_LIVE,
+    SET_TOOLS,
     UNDER_WAY,
     Entry,
     Field,
@@ -63,6 +64,7 @@ from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.runner import TaskRunner
 from gjc_sdk.runner.sharing import note_others_commits
+from gjc_sdk.runner.tools import Tools
 from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import locked
 
@@ -99,8 +101,9 @@ async def run(writer: Writer, request: Request, terms: Terms, path: Path | None)
     _check(writer, request, terms)
     with nullcontext() if path is None else lock_on(path):
         log = _load(path, request.digest(writer.reader.repo.path))
-        async with aclosing(_Prompting(writer, request, terms, log)) as way:
-            result = await TaskRunner(log, way, terms).perform()
+        async with aclosing(_Prompting(writer, request, terms, log)) as way, way.tools.lent():
+            await TaskRunner(log, way, terms).perform()
+    result = log.result
     if request.output is None or not result.ok:
         return result
     return attrs.evolve(result, output=request.output.build(result.data))
@@ -130,6 +133,7 @@ def _check(writer: Writer, request: Request, terms: Terms) -> None:
         "turn.prompt": True,
         "session.close": not is_given,
         "turn.abort": is_given and terms.max_cost is not None,
+        SET_TOOLS: is_given and terms.bars_subagents,
         "model.set": is_given and request.model is not None,
         "thinking.set": is_given and request.thinking is not None,
         "workflow.gate_answer": terms.on_question is not None,
@@ -157,6 +161,7 @@ class _Prompting:
         self, writer: Writer, request: Request, terms: Terms, log: Logbook[RunResult[Any]]
     ) -> None:
         self._turn = LiveTurn(writer, watch_cost=True)
+        self.tools = Tools(writer, terms, log)
         self._writer = writer
         self._reader = writer.reader
         self._request = request
@@ -290,6 +295,7 @@ class _Prompting:
                 )
             going_out(cost)
 
+        await self.tools.prepare()
         # We made the reference. Unless it was going out before, nobody can have used it.
         op_ref = NewReference(self.reference) if log.phase is Phase.READY else self.reference
         try:
@@ -423,6 +429,8 @@ class _Prompting:
         except GjcError as error:
             log.note(message=f"{log.result.message or ''} {error.message}".strip())
             return Field.unavailable(controls.ABORT, now(), error.code)
+        if receipt.still_running:
+            log.note(message=f"{log.result.message or ''} {receipt.message}".strip())
         if receipt.still_running is None:
             return Field.unknown(controls.ABORT, now(), Reason.INPUTS_MISSING)
         return Field.inferred(not receipt.still_running, recipe.CONTEXT, now(), Reason.DERIVED)

@@ -26,6 +26,7 @@ class Terms:
 
     Attributes:
         step_seconds: The time for any one read or write.
+        subagents: Whether the agent may start them. By default only without a cap.
         stops_at_deadline: Whether the work is stopped when the time is up, and not only left.
         questions_take_time: Whether the time counts for which a question waits.
         retries: How many setbacks the task rides out, such as a provider's outage.
@@ -36,6 +37,7 @@ class Terms:
     deadline: Deadline
     step_seconds: float
     max_cost: Cap | None = attrs.field(default=None)
+    subagents: bool | None = attrs.field(default=None)
     on_question: OnQuestion | None = None
     stops_at_deadline: bool = True
     questions_take_time: bool = True
@@ -49,10 +51,19 @@ class Terms:
         if not (cap is None or callable(cap) or is_amount):
             raise UsageError("invalid_argument", "max_cost must be a positive amount.")
 
+    @subagents.validator
+    def _check_subagents(self, _: object, subagents: object) -> None:
+        if not isinstance(subagents, bool | None):
+            raise UsageError("invalid_argument", "subagents must be True or False.")
+
     @retries.validator
     def _check_retries(self, _: object, retries: object) -> None:
         if type(retries) is not int or retries < 0:
             raise UsageError("invalid_argument", "retries must be a whole number, 0 or more.")
+
+    @property
+    def bars_subagents(self) -> bool:
+        return self.max_cost is not None if self.subagents is None else not self.subagents
 
     def cap(self) -> float | None:
         return self.max_cost() if callable(self.max_cost) else self.max_cost

@@ -101,6 +101,7 @@ def _terms(state: TaskState, client: AsyncClient, asked: QueueTerms) -> Terms:
         deadline=Deadline(seconds),
         step_seconds=client._timeout,
         max_cost=cap if spec.max_cost or allowance else None,
+        subagents=spec.subagents,
         on_question=asked.on_question,
         questions_take_time=False,
         retries=len(RETRY_PAUSES),

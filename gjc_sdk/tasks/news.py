@@ -9,6 +9,7 @@ import attrs
 from gjc_sdk._base.clients import call_back
 from gjc_sdk.core import CommandLine, Status
 from gjc_sdk.errors import GjcError
+from gjc_sdk.runner.budget import at_least
 from gjc_sdk.runner.phases import Phase
 from gjc_sdk.tasks.report import STARTING, TaskReport, report_on
 from gjc_sdk.tasks.store import TaskState
@@ -38,7 +39,7 @@ class News:
         task = report_on(state, spell, error)
         if task.status is Status.NOT_STARTED and not is_done:
             task = attrs.evolve(task, reason=STARTING, message=None)
-        news = task.status, task.cost.get(), task.answer_with, task.message
+        news = task.status, at_least(task.cost), task.answer_with, task.message
         if news != self._told.get(task.name):
             self._told[task.name] = news
             await call_back(on_change, task)

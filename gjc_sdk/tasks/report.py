@@ -28,7 +28,7 @@ from gjc_sdk.core.driving import WorkResult
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.git.changes import GitChanges
-from gjc_sdk.runner.budget import passed_by, total_of
+from gjc_sdk.runner.budget import at_least, passed_by, total_of
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState
@@ -82,7 +82,8 @@ class TaskReport(WorkResult):
 
     Attributes:
         text: The agent's whole reply, or `None` if there is none or only a part could be read.
-        cost: What it has cost so far.
+        cost: What it has cost so far. It is `partial` once a subagent has run.
+        withheld_tools: The tools that it worked without, so that it could start no subagent.
         overspent: By how much that passed its cap, if it did.
         uncapped_seconds: For how long, at most, its agent worked while no run kept its limits.
         seconds: For how long it was followed. Waiting for an answer does not count.
@@ -104,6 +105,7 @@ class TaskReport(WorkResult):
     name: str
     text: str | None = None
     cost: Field[float]
+    withheld_tools: tuple[str, ...] = ()
     overspent: float | None = None
     uncapped_seconds: float = 0.0
     seconds: float = 0.0
@@ -189,7 +191,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         reason, message = error.code, error.message
     elif state.status == Status.RUNNING or reason in REFUSALS:
         reason = message = None  # They would be those of an earlier try to start it.
-    elif reason == "max_cost" and result.cost.get(0) < (spec.max_cost or float("inf")):
+    elif reason == "max_cost" and at_least(result.cost) < (spec.max_cost or float("inf")):
         reason, message = "max_total_cost", STOPPED_BY["max_total_cost"]
     return TaskReport(
         name=spec.name,
@@ -198,6 +200,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         message=message,
         text=result.text,
         cost=result.cost,
+        withheld_tools=result.withheld_tools,
         overspent=passed_by(result.cost, spec.max_cost),
         uncapped_seconds=result.uncapped_seconds,
         seconds=round(result.seconds, 3),
@@ -257,6 +260,12 @@ def remarks(task: TaskReport) -> list[str]:
     lines = [task.message] if task.message else []
     if task.overspent is not None:
         lines.append(f"It passed its cap of {task.max_cost:g} by {task.overspent:g}.")
+    if task.withheld_tools:
+        lines.append("It worked without subagents. To allow them, set subagents = true.")
+    if task.cost.partial:
+        lines.append("Its cost leaves out that of its subagents, which GJC does not show.")
+    if task.cost.reason == Reason.UNPRICED and task.reason != Reason.UNPRICED:
+        lines.append("GJC has no prices for its model, so its cost is unknown and met no cap.")
     if task.uncapped_seconds >= 1:
         lines.append(f"For up to {duration(task.uncapped_seconds)}, no run kept its limits.")
     if task.resets_at is not None:

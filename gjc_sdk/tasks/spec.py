@@ -37,6 +37,8 @@ class TaskSpec:
         model: The model, as `provider/model`. By default GJC's own.
         thinking: The model's thinking level.
         max_cost: Stop the task once it has cost this much.
+        subagents: Whether the agent may start subagents, whose cost no cap can count. By default
+            only without a cap, on the task or on the whole run.
         deadline: Stop the task after this many seconds of work. By default an hour.
         worktree: With `False`, the task works in the repository's own checkout.
         branch: The branch to work on in place of that. Only this may name one that exists.
@@ -48,6 +50,7 @@ class TaskSpec:
     model: str | None = attrs.field(default=None, kw_only=True)
     thinking: str | None = attrs.field(default=None, kw_only=True)
     max_cost: float | None = attrs.field(default=None, kw_only=True)
+    subagents: bool | None = attrs.field(default=None, kw_only=True)
     deadline: float | None = attrs.field(default=None, kw_only=True)
     worktree: bool = attrs.field(default=True, kw_only=True)
     branch: str | None = attrs.field(default=None, kw_only=True)
@@ -69,6 +72,9 @@ def check(key: str, value: object) -> None:
     """Refuse a value that this key of a task cannot have."""
     if key in ("max_cost", "deadline"):
         check_amount(key, value)
+    elif key == "subagents":
+        if not isinstance(value, bool):
+            raise _bad("subagents must be true or false, without quotes.")
     elif key == "worktree":
         if not isinstance(value, bool):
             raise _bad("worktree must be true or false. The task's name names its worktree.")

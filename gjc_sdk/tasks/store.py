@@ -19,9 +19,10 @@ import attrs
 
 from gjc_sdk._base.files import is_locked, writing_to
 from gjc_sdk._base.records import Document
-from gjc_sdk.core import Status, repository
+from gjc_sdk.core import Reason, Status, repository
 from gjc_sdk.core.driving import is_passing, is_shared
 from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.runner.budget import at_least
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of
 from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.runner.results import RunResult
@@ -136,7 +137,9 @@ class TaskState:
             return going_on("provider_failed", "The model's provider had failed.")
         # Its own limit has been raised, or it was the whole run's that stopped it.
         limits = self._with_new_limits()
-        spent = result.cost.value if result.cost.has_value else 0.0
+        if result.reason == Reason.UNPRICED and limits.max_cost is not None:
+            return None
+        spent = at_least(result.cost)
         if result.status is Status.OVER_BUDGET and spent < (limits.max_cost or math.inf):
             return going_on("max_cost", "A limit on cost had stopped it.")
         time_left = (limits.deadline or DEFAULT_DEADLINE) - result.seconds
@@ -153,8 +156,10 @@ class TaskState:
 
     def _with_new_limits(self) -> TaskSpec:
         spec = self.wanted if self.saved is None else self.saved.spec
-        named = {key: getattr(self.wanted, key) for key in _LIMITS}
+        named = {key: getattr(self.wanted, key) for key in (*_LIMITS, "subagents")}
         new = {key: v for key, v in named.items() if v not in (None, getattr(spec, key))}
+        if self.result is not None and self.result.reason == Reason.UNPRICED:
+            new["max_cost"] = self.wanted.max_cost  # Only taking the cap away lets it go on.
         return attrs.evolve(spec, **new) if new else spec
 
     @property
@@ -169,7 +174,7 @@ class TaskState:
         used = attrs.asdict(self.spec)
         # A new limit matters only to a task that the old one stopped.
         unmet = (key for key, status in _LIMITS.items() if status != self.status)
-        asked = attrs.asdict(self.wanted) | dict.fromkeys(("repo", *unmet))
+        asked = attrs.asdict(self.wanted) | dict.fromkeys(("repo", "subagents", *unmet))
         return tuple(key for key, value in asked.items() if value not in (None, used[key]))
 
 

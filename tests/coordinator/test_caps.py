@@ -21,7 +21,7 @@ def is_closed(sim):
 def test_the_work_is_stopped_at_its_cap(sim, coordinate):
     sim.script(Turn(cost=5, seconds=math.inf))
 
-    result = coordinate().run(TASK, max_cost=1.5)
+    result = coordinate().run(TASK, max_cost=1.5, subagents=True)
 
     assert (result.status, result.reason, result.finished) == ("over_budget", "max_cost", True)
     assert result.cost.require() >= 1.5
@@ -32,7 +32,7 @@ def test_capped_work_is_not_left_running_when_the_time_is_up(sim, coordinate):
     sim.script(Turn(seconds=math.inf))
     gjc = coordinate()
 
-    result = gjc.resume(gjc.delegate(TASK).turn_id, max_cost=100, timeout=3)
+    result = gjc.resume(gjc.delegate(TASK).turn_id, max_cost=100, subagents=True, timeout=3)
 
     assert (result.status, result.reason, is_closed(sim)) == ("timed_out", "timeout", True)
 
@@ -41,14 +41,14 @@ def test_capped_work_is_not_left_running_when_its_turn_cannot_be_read(sim, coord
     sim.script(Turn(seconds=math.inf))
     sim.fail("read_turn", "unknown_turn", times=None)
 
-    result = coordinate().run(TASK, max_cost=100)
+    result = coordinate().run(TASK, max_cost=100, subagents=True)
 
     assert (result.status, result.stopped.require(), is_closed(sim)) == ("unknown", True, True)
 
 
 def test_a_cap_that_is_no_amount_is_refused(sim, coordinate):
     with refused("invalid_argument"):
-        coordinate().run(TASK, max_cost=0)
+        coordinate().run(TASK, max_cost=0, subagents=True)
 
     assert sim.sessions() == []
 
@@ -62,7 +62,9 @@ def test_a_task_whose_time_was_up_before_it_was_sent_is_over(sim, cli):
 
 def test_the_command_to_go_on_with_keeps_the_cap(sim, cli):
     sim.script(Turn(question="Half up?"))
-    first = cli("delegate", "execute", "--allow", "sessions", "--max-cost", 1.5, stdin=TASK)
+    first = cli(
+        "delegate", "execute", "--allow", "sessions", "--max-cost", 1.5, "--subagents", stdin=TASK
+    )
     (command,) = (line for line in first.out.splitlines() if line.startswith("Go on with: "))
     words = shlex.split(command)
     sim.sessions()[0].update("session.stats", cost=2.0)
@@ -84,6 +86,25 @@ def test_a_slow_callback_does_not_delay_the_cap(sim, connect, coordinate, callba
             sim.sessions()[0].update("session.stats", cost=2.0)
             eventually(lambda: is_closed(sim))
 
-    result = gjc.run(TASK, max_cost=1.5, **{callback: spend_and_return_only_after_the_stop})
+    result = gjc.run(
+        TASK, max_cost=1.5, subagents=True, **{callback: spend_and_return_only_after_the_stop}
+    )
 
     assert result.status == "over_budget"
+
+
+@pytest.mark.parametrize("options", [{"max_cost": 9}, {"subagents": False}])
+def test_a_workflow_is_refused_until_its_subagents_are_accepted(sim, coordinate, options):
+    with refused("subagents_needed"):
+        coordinate().run(TASK, **options)
+
+    assert sim.sessions() == []
+
+
+def test_a_delegation_outlasts_its_subagent_and_its_cost_is_a_lower_bound(sim, coordinate):
+    sim.script(Turn("Started.", subagent=1, woken="Ported."))
+
+    result = coordinate().run(TASK)
+
+    assert (result.status, result.text) == ("succeeded", "Started.\n\nPorted.")
+    assert result.cost.partial

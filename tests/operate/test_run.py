@@ -164,7 +164,7 @@ def test_the_cap_stops_the_work_itself(gjc, sim, session, is_given):
 
     assert (result.status, result.stopped.require()) == ("over_budget", True)
     assert result.cost.require() >= 1.5
-    assert applied(sim.sessions()[-1])[-1] == ("turn.abort" if is_given else "session.close")
+    assert ("turn.abort" if is_given else "session.close") in applied(sim.sessions()[-1])
 
 
 @on(RESIDENT)
@@ -182,7 +182,7 @@ def test_the_deadline_stops_the_work_itself(gjc, sim, tmp_path):
 def test_no_prompt_is_sent_once_the_time_or_the_money_is_gone(gjc, sim):
     late = gjc.run("Go", timeout=0.001)
     with refused("over_budget"):
-        gjc.run("Go", max_cost=lambda: 0.0)
+        gjc.run("Go", max_cost=lambda: 0.0, subagents=True)
 
     assert (late.status, late.closed) == ("timed_out", True)
     assert [applied(each) for each in sim.sessions()] == [["session.create", "session.close"]] * 2
@@ -204,7 +204,7 @@ def test_a_capped_run_does_not_start_if_its_cost_cannot_be_read(gjc, sim):
     sim.fail("session.stats", times=None)
 
     with refused("cost_unreadable") as caught:
-        gjc.run("Go", max_cost=1.0)
+        gjc.run("Go", max_cost=1.0, subagents=True)
 
     assert caught.value.certainty == "not-applied"
     assert applied(*sim.sessions()) == ["session.create", "session.close"]
@@ -215,7 +215,7 @@ def test_a_capped_run_does_not_start_if_it_could_not_be_stopped(gjc, sim, sessio
     sim.crash("attach", times=None)
 
     with refused("unsupported"):
-        gjc.run("Go", session=session.id, max_cost=1.0)
+        gjc.run("Go", session=session.id, max_cost=1.0, subagents=True)
 
     assert applied(session) == []
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from gjc_sdk._base.text import printable, quoted
 from gjc_sdk.cli.views import texts
+from gjc_sdk.cli.views.parts import amount
 from gjc_sdk.cli.views.texts import known
 from gjc_sdk.core import FAILURES, PLANNED, CommandLine, Gate, items_of
 
@@ -42,17 +43,13 @@ def delegation(result: Delegation, command: CommandLine, max_cost: float | None)
         f"Session: {handle.session_id}" + " (stopped)" * result.stopped.get(False),
         *([f"Branch: {result.worktree}"] if result.worktree else []),
         *([f"Artifact: {turn.artifact_path}"] if turn is not None and turn.artifact_path else []),
-        *(
-            [f"Cost: {result.cost.value:,.4f}, {known(result.cost)}"]
-            if result.cost.has_value
-            else []
-        ),
+        *([f"Cost: {amount(result.cost)}, {known(result.cost)}"] if result.cost.has_value else []),
         *result.problems,
     ]
     lines = [texts.verdict(result.status, result.reason, result.message), *map(printable, facts)]
     allow = ["sessions"] * (max_cost is not None) + ["questions"] * bool(items_of(result.pending))
     flags = ["--allow", ",".join(allow)] if allow else []
-    flags += [] if max_cost is None else ["--max-cost", str(max_cost)]
+    flags += [] if max_cost is None else ["--max-cost", str(max_cost), "--subagents"]
     attach = printable(command("delegate attach", handle.turn_id, flags=flags))
     if turn is None:
         return "\n".join([*lines, f"Go on with: {attach}"])

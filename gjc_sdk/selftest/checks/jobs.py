@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 
-from gjc_sdk.selftest.case import REPLY_COST, Case, check, expect, known
+from gjc_sdk.selftest.case import REPLY_COST, Case, check, expect, expect_cost, known
 from gjc_sdk.testing import ModelRequest, Say, UseTool
 
 MONITOR = UseTool("monitor", {"command": "sleep 600", "kind": "log", "description": "Server"})
@@ -64,3 +64,18 @@ def subagent_run(case: Case) -> None:
     expect("status, reply", (result.status, result.text), ("succeeded", "Started.\n\nPorted."))
     expect("its cost is partial", result.cost.partial, True)
     expect("its cost, without the subagent's", round(result.cost.value / REPLY_COST), 3)
+
+
+@check("run with max_cost", series="jobs")
+def capped_tools(case: Case) -> None:
+    """A capped task is offered no subagents, and the session has them again afterwards."""
+
+    def offered(request: ModelRequest) -> Say:
+        return Say(" ".join(name for name in ("ask", "task") if name in request.tools))
+
+    may_end = threading.Event()
+    prompt = case.prompt(subagent(case, may_end), offered)
+    result = case.gjc.run(prompt, session=case.session, max_cost=1, timeout=case.timeout)
+    expect("status, tools", (result.status, result.text), ("succeeded", "ask"))
+    expect_cost("its cost", result.cost, replies=2)
+    expect("the tools afterwards", case.play(offered).text, "ask task")
