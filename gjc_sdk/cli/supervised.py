@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from gjc_sdk._base.clients import run_blocking
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.cli.output import Exit, Output, exit_for
+from gjc_sdk.cli.output import Exit, Output, OutputError, exit_for
 from gjc_sdk.cli.views import tasks as views
 from gjc_sdk.core import Approver, Status, TypedChallenge, WriteRequest, need_approver, obtain
 from gjc_sdk.runner.sequels import INTERRUPTED
@@ -59,8 +59,11 @@ def look_on(out: Output, onlooker: Onlooker, *, detach: bool, wait_for_answers: 
         note = failure and f"{failure.message} Run the same command again to go on."
         if not standing.has_ended:
             note, code = _goes_on(onlooker), Exit.DONE if detach else None
-    except _HungUp:
-        note, code = _goes_on(onlooker), Exit.UNFINISHED
+    except (_HungUp, OSError):  # Drawing fails once the terminal is gone.
+        out.finished = True
+        with suppress(OutputError, OSError):
+            views.show(out, onlooker.report())
+        return Exit.UNFINISHED
     except KeyboardInterrupt:
         with suppress(KeyboardInterrupt):  # Once it has been told, the supervisor needs no help.
             run_blocking(onlooker.stop)

@@ -94,24 +94,6 @@ def test_a_run_that_waits_takes_up_an_answer_given_elsewhere(sim, queue_of, conn
     assert report.tasks[0].text == "Rounded."
 
 
-def test_a_killed_run_goes_on_where_it_was(sim, repo, cli, tasks_file):
-    sim.script(Turn("First.", seconds=math.inf))
-    path = tasks_file("a", "b")
-    argv = [sys.executable, "-m", "gjc_sdk", "run", path, "--parallel=1"]
-    with subprocess.Popen(argv, cwd=repo, stderr=subprocess.PIPE, text=True) as child:
-        assert any("a: running" in line for line in child.stderr)
-        sim.wait_for("turn.prompt", timeout=60)
-        assert "file_in_use" in cli("run", path).err
-        child.kill()
-    assert cli("report", path, "--json").json["tasks"][0]["reason"] == "not_followed"
-    sim.sessions()[0].finish_turn()
-
-    ran = cli("run", path, "--json")
-
-    assert [task["text"] for task in ran.json["tasks"]] == ["First.", "Done."]
-    assert (prompts(sim), len(sim.sessions())) == (["Do a.", "Do b."], 2)
-
-
 def test_the_cap_on_the_whole_counts_running_tasks_and_earlier_runs(sim, queue_of):
     sim.script(*[Turn(cost=5, seconds=math.inf)] * 2)  # Each spends 4, and then hangs.
     queue = queue_of("a", "b", "c")

@@ -1,0 +1,282 @@
+"""The command's queue under its supervisor, with real processes, signals and terminals."""
+
+import asyncio
+import math
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from gjc_sdk import ConsentError, UsageError
+from gjc_sdk.mcp.roots import GjcOptions
+from gjc_sdk.mcp.toolbox import Toolbox
+from gjc_sdk.tasks import TaskSpec
+from gjc_sdk.tasks.detached import add_for_tools
+from gjc_sdk.tasks.orders import QueueFolder, Reach
+from gjc_sdk.tasks.queue import NEEDED
+from gjc_sdk.testing import Turn
+
+pytestmark = pytest.mark.slow
+
+ANSWER = ("--choose", "Yes", "--allow", "workflow.gate_answer")
+ENDLESS = Turn(seconds=math.inf)
+DEAR = Turn(cost=5, seconds=math.inf)  # It spends 4, and then hangs.
+
+
+def until(condition):
+    end = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.1)
+
+
+def prompts(sim):
+    return [call.input["text"] for call in sim.calls("turn.prompt")]
+
+
+def live(sim):
+    return [session for session in sim.sessions() if session.row["live"]]
+
+
+def kill_supervisor(path):
+    queue = QueueFolder.of(path)
+    pid = queue.stands().pid
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: queue.stands().pid != pid or not queue.is_supervised())
+
+
+@pytest.fixture
+def tasks(cli):
+    """Give the rows of the report, by name."""
+    return lambda *file: {t["name"]: t for t in cli("report", *file, "--json").json["tasks"]}
+
+
+@pytest.fixture
+def running(tasks):
+    """Wait until a task's prompt is known to have been taken."""
+    return lambda name: until(
+        lambda: tasks().get(name, {}).get("cost", {}).get("value") is not None
+    )
+
+
+@pytest.fixture
+def start(repo):
+    """Start the command as a process of its own."""
+    with ExitStack() as stack:
+
+        def make(*words, **streams):
+            argv = [sys.executable, "-m", "gjc_sdk", *map(str, words)]
+            child = stack.enter_context(subprocess.Popen(argv, cwd=repo, **streams))
+            stack.callback(child.kill)
+            return child
+
+        yield make
+
+
+def test_the_cap_holds_after_the_terminal_has_closed(sim, tasks_file, tasks, start):
+    sim.script(ENDLESS, DEAR)
+    path, (keyboard, terminal) = tasks_file("first", "dear"), pty.openpty()
+    child = start(
+        *("run", path, "--parallel=1", "--max-cost=1.5"),
+        **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
+        preexec_fn=lambda: (signal.signal(signal.SIGHUP, signal.SIG_DFL), os.login_tty(0)),
+    )
+    os.close(terminal)
+    shown = b""
+    while b"first: running" not in shown:
+        shown += os.read(keyboard, 4096)
+
+    os.close(keyboard)
+
+    assert child.wait(60) == 4
+    sim.wait_for("turn.prompt", timeout=60)
+    sim.sessions()[0].finish_turn()
+    until(lambda: not QueueFolder.of(path).is_supervised())
+    first, dear = tasks(path).values()
+    assert (first["status"], dear["status"], dear["reason"]) == (
+        "succeeded",
+        "over_budget",
+        "max_cost",
+    )
+    assert (dear["overspent"] > 0, live(sim)) == (True, [])
+
+
+def test_sigterm_stops_the_agents_and_the_next_run_goes_on(sim, cli, tasks_file, start, running):
+    sim.script(DEAR, Turn("Went on.", cost=1))
+    child = start("run", path := tasks_file("a"), stdout=subprocess.DEVNULL)
+    until(lambda: cli("report", path, "--json").json["tasks"][0]["cost"].get("value") == 4)
+
+    child.terminate()
+
+    assert (child.wait(60), live(sim)) == (4, [])
+    (task,) = cli("run", path, "--json").json["tasks"]
+    assert (task["text"], task["cost"]["value"], len(sim.sessions())) == ("Went on.", 5, 1)
+
+
+def test_stop_takes_the_named_tasks_or_all_and_needs_no_consent(
+    sim, cli, tasks_file, tasks, running, monkeypatch
+):
+    sim.script(ENDLESS, ENDLESS)
+    path = tasks_file("a", "b", "c")
+    assert cli("run", path, "--detach", "--parallel=1").code == 0
+    running("a")
+    monkeypatch.delenv("GJC_SDK_ALLOW")
+    assert cli("stop", "d").code == 2
+
+    assert [task["status"] for task in cli("stop", "A", "--json").json["tasks"]] == ["paused"]
+    running("b")
+    assert cli("stop").code == 0
+
+    assert [t["status"] for t in tasks(path).values()] == ["paused", "paused", "not_started"]
+    assert live(sim) == []
+    until(lambda: not QueueFolder.of(path).is_supervised())
+    assert cli("stop").out == "No task is at work.\n"
+
+
+def test_a_second_run_of_an_edited_file_joins_with_one_total(sim, cli, tasks_file, running):
+    sim.script(DEAR, DEAR)
+    cli("run", tasks_file("a"), "--detach", "--max-total-cost=6")
+    running("a")
+    other = tasks_file("a").rename(tasks_file("a").with_name("other.toml"))
+    assert "file_in_use" in cli("run", other).err
+
+    ran = cli("run", tasks_file("new", "a"), "--json")
+
+    assert [task["reason"] for task in ran.json["tasks"]] == ["max_total_cost"] * 2
+    assert (prompts(sim), "--max-total-cost 6" in ran.err) == (["Do a.", "Do new."], True)
+
+
+def test_the_flag_is_a_ceiling_until_it_is_raised_by_name(sim, cli, tasks_file):
+    sim.script(DEAR, Turn("Went on."))
+    path = tasks_file("a")
+    path.write_text(path.read_text() + "max_cost = 50\n")
+
+    for flags in (["--max-cost=1"], []):
+        (task,) = cli("run", path, "--json", *flags).json["tasks"]
+        assert (task["status"], task["max_cost"], len(prompts(sim))) == ("over_budget", 1, 1)
+
+    (task,) = cli("run", path, "--json", "--max-cost=99").json["tasks"]
+    assert (task["text"], task["max_cost"]) == ("Went on.", 50)
+
+
+def test_after_a_kill_the_report_warns_and_the_next_run_takes_over(
+    sim, cli, tasks_file, tasks, running
+):
+    sim.script(Turn("First.", seconds=math.inf))
+    cli("run", path := tasks_file("a", "b"), "--detach", "--parallel=1")
+    running("a")
+
+    kill_supervisor(path)
+
+    assert "no cap is being kept" in tasks()["a"]["message"]
+    sim.sessions()[0].finish_turn()
+    first, second = cli("run", path, "--json").json["tasks"]
+    assert (first["text"], second["text"], prompts(sim)) == ("First.", "Done.", ["Do a.", "Do b."])
+    assert first["uncapped_seconds"] > 0
+
+
+def test_stop_takes_over_after_a_kill(sim, cli, tasks_file, tasks, running):
+    sim.script(ENDLESS)
+    cli("run", path := tasks_file("a"), "--detach")
+    running("a")
+    kill_supervisor(path)
+
+    assert (cli("stop").code, tasks()["a"]["status"], live(sim)) == (0, "paused", [])
+
+
+def test_a_run_that_looks_on_replaces_a_killed_supervisor(sim, tasks_file, start, running):
+    sim.script(ENDLESS)
+    child = start("run", path := tasks_file("a"), stdout=subprocess.DEVNULL)
+    running("a")
+
+    kill_supervisor(path)
+    sim.sessions()[0].finish_turn()
+
+    assert (child.wait(60), prompts(sim)) == (0, ["Do a."])
+
+
+def test_an_answer_takes_over_before_it_is_sent(sim, cli, tasks_file, tasks):
+    sim.script(Turn("Rounded.", question="Round up?"))
+    path = tasks_file("a")
+    assert cli("run", path).code == 4
+    kill_supervisor(path)
+
+    assert cli("answer", tasks()["a"]["session_id"], *ANSWER).code == 0
+
+    until(lambda: tasks()["a"]["ended_at"])
+    assert (tasks()["a"]["text"], prompts(sim)) == ("Rounded.", ["Do a."])
+
+
+def by_command(cli, repo, task):
+    assert cli("answer", task["session_id"], *ANSWER).code == 0
+    assert cli("answer", task["session_id"], *ANSWER).code == 1
+
+
+def by_tool(cli, repo, task):
+    given = {"session": task["session_id"], "gate": task["questions"][0]["id"], "choose": ["Yes"]}
+
+    settings = {"state_dir": None, "timeout": 60, "max_chars": 16_000}
+
+    async def main():
+        async with Toolbox(
+            [repo], GjcOptions(), allow=["workflow.gate_answer"], **settings
+        ) as tools:
+            return await tools.call("answer", given)
+
+    assert "goes on with this answer" in asyncio.run(main())
+
+
+@pytest.mark.parametrize("answer", [by_command, by_tool])
+def test_a_question_is_answered_after_all_has_ended(sim, repo, cli, tasks_file, tasks, answer):
+    sim.script(Turn(question="Round up?", cost=1), Turn("Rounded."))
+    path = tasks_file("a")
+    assert cli("run", path).code == 4
+    kill_supervisor(path)
+    cli("close", tasks()["a"]["session_id"])
+
+    answer(cli, repo, tasks()["a"])
+
+    until(lambda: tasks()["a"]["ended_at"])
+    _, sequel = prompts(sim)
+    assert (tasks()["a"]["text"], "Round up?" in sequel, "Yes" in sequel) == (
+        "Rounded.",
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize("where", ["repository", "state"])
+def test_agents_are_stopped_when_nothing_can_be_saved(sim, repo, cli, tasks_file, running, where):
+    sim.script(ENDLESS)
+    cli("run", path := tasks_file("a"), "--detach")
+    running("a")
+    queue = QueueFolder.of(path)
+
+    if where == "state":
+        queue.orders.path.unlink()
+    else:
+        (record := repo / ".git/gjc-sdk/tasks/a/run-1.json").unlink()
+        record.mkdir()
+        sim.sessions()[0].finish_turn()
+
+    until(lambda: not queue.is_supervised())
+    assert live(sim) == []
+
+
+def test_tools_have_one_queue_in_a_repository(sim, repo, tasks):
+    first, second = (TaskSpec(name, f"Do {name}.", repo=repo) for name in "ab")
+    with pytest.raises(ConsentError):
+        add_for_tools(first, ["turn.prompt"], Reach())
+
+    queues = [add_for_tools(t, NEEDED, Reach(transport="resident")) for t in (first, second, first)]
+
+    with pytest.raises(UsageError, match="new name"):
+        add_for_tools(TaskSpec("B", "Something else.", repo=repo), NEEDED, Reach())
+    until(lambda: not queues[0].is_supervised())
+    assert (len({queue.path for queue in queues}), sorted(prompts(sim))) == (1, ["Do a.", "Do b."])
+    assert [task["status"] for task in tasks().values()] == ["succeeded"] * 2
