@@ -156,6 +156,7 @@ STOP_THE_WORK = ("run", "queue", "afk", "run_command")
 def _surroundings(monkeypatch, tmp_path):
     monkeypatch.setattr("gjc_sdk.operate.waiting.HEARTBEAT_LAPSE_SECONDS", 0.1)
     monkeypatch.setattr("gjc_sdk.operate.following.LAPSE_SECONDS", 0.1)
+    monkeypatch.setattr("gjc_sdk.transport.resident._ATTACHING_SECONDS", 0.1)
     # A lost host ends a queue's task only when no tries are left.
     monkeypatch.setattr("gjc_sdk.tasks.attempt.RETRY_PAUSES", ())
     monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")
@@ -175,6 +176,8 @@ QUICK = {("spent quota", "send_and_wait"), ("spent quota", "mcp"), ("abort", "co
 CASES = [
     pytest.param(*case, marks=() if case in QUICK else pytest.mark.slow)
     for case in itertools.product(ENDINGS, WAYS)
+    # The command's queue is another process, whose tries cannot be taken away: it rides this out.
+    if case != ("lost host", "run_command")
 ]
 
 

@@ -28,7 +28,7 @@ from typing import Any, NoReturn, Protocol, Self, TypeVar
 
 from gjc_sdk._base.time import Deadline, interruptible, positive, uninterrupted
 from gjc_sdk._base.writes import Write, noting_writes
-from gjc_sdk.errors import UsageError
+from gjc_sdk.errors import GjcError, UsageError
 
 B = TypeVar("B", bound="Blocking")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -47,6 +47,11 @@ def forked_error() -> UsageError:
         "This client was used before the process forked. Make a new one in the child.",
         certainty="not-applied",
     )
+
+
+def _closed_before_sending() -> GjcError:
+    message = "The client was closed during this call. Nothing was sent."
+    return UsageError("client_closed", message, certainty="not-applied")
 
 
 class Closeable(Protocol):
@@ -216,8 +221,13 @@ class _Portal:
     the calling thread, which is most of this, and importing it would slow every start.
     """
 
-    def __init__(self, owner: Closeable | None = None) -> None:
+    def __init__(
+        self,
+        owner: Closeable | None = None,
+        cut_short: Callable[[], GjcError] = _closed_before_sending,
+    ) -> None:
         self._owner = owner
+        self._cut_short = cut_short
         self._lock = threading.RLock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.Thread(target=self._serve, name="gjc-sdk", daemon=True)
@@ -252,8 +262,7 @@ class _Portal:
             return task.result()
         if sent:
             raise sent[-1].uncertain("client_closed", "the client was closed")
-        message = "The client was closed during this call. Nothing was sent."
-        raise UsageError("client_closed", message, certainty="not-applied")
+        raise self._cut_short()
 
     def _run(self, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
         call = _Call()
@@ -340,9 +349,12 @@ def run_blocking(work: Callable[[], Awaitable[T]]) -> T:
 class Blocking:
     """The base of a blocking twin. `blocking_twin_of` gives it its verbs."""
 
+    # What a call raises that is closed before it has written to GJC.
+    _cut_short = staticmethod(_closed_before_sending)
+
     def __init__(self, twin: Closeable) -> None:
         self._twin = twin
-        self._portal = _Portal(twin)
+        self._portal = _Portal(twin, self._cut_short)
         weakref.finalize(self, self._portal.close)
 
     def __repr__(self) -> str:

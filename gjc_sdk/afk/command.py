@@ -21,9 +21,9 @@ from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.afk.attempt import RUN_MODE
 from gjc_sdk.afk.checkout import Worktree
 from gjc_sdk.afk.job import Assignment, RunSoFar, Watchdog
-from gjc_sdk.afk.processes import ProcessTree, started_at
+from gjc_sdk.afk.processes import ProcessTree
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
-from gjc_sdk.core import Child, Judgement, Status, git_environment
+from gjc_sdk.core import Child, Judgement, Status, git_environment, started_at
 from gjc_sdk.errors import SetupError, UsageError
 
 # Not `hermes -z`, which exits 0 when the model fails and lets TERMINAL_CWD move the work.

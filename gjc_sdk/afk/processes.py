@@ -15,16 +15,15 @@ import signal
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import pairwise
 
 import psutil
 
 from gjc_sdk._base.time import Deadline, pauses
+from gjc_sdk.core import is_service
 
 KILL_AFTER = 5.0
 _DYING = 5.0
 
-_GJC_SERVICES = {("sdk", "broker-internal"), ("sdk", "session-host-internal"), ("sdk", "broker")}
 # The process has ended meanwhile, or is another user's.
 _UNREADABLE = (psutil.Error, OSError)
 
@@ -68,7 +67,7 @@ class ProcessTree:
         below = {child for process in known for child in children[process.pid]}
         members = _with_descendants(sorted(known, key=below.__contains__), children)
         # The broker detaches itself. A process in the runner's group only names it.
-        services = [p for p in members if p.pid == groups[p] != self.group and _is_service(p)]
+        services = [p for p in members if p.pid == groups[p] != self.group and is_service(p.pid)]
         self._members = set(members)
         self._spared = set(_with_descendants([*services, *self._spared & self._members], children))
         return [process for process in members if process not in self._spared]
@@ -93,25 +92,6 @@ class ProcessTree:
         except _UNREADABLE:
             return False
         return not living
-
-
-def started_at(pid: int) -> float | None:
-    """Return when a process started, in seconds since 1970, or `None` if it is gone."""
-    with suppress(*_UNREADABLE):
-        return psutil.Process(pid).create_time()
-    return None
-
-
-def directory_of(pid: int) -> str | None:
-    with suppress(*_UNREADABLE):
-        return psutil.Process(pid).cwd()
-    return None
-
-
-def _is_service(process: psutil.Process) -> bool:
-    with suppress(*_UNREADABLE):
-        return not _GJC_SERVICES.isdisjoint(pairwise(process.cmdline()))
-    return False
 
 
 def _with_descendants(

@@ -9,6 +9,7 @@ from gjc_sdk.coordinator.reading import CoordinatorOverview, SessionState, Statu
 from gjc_sdk.coordinator.refusals import RefusalError
 from gjc_sdk.coordinator.sessions import Roster, SessionStatus
 from gjc_sdk.coordinator.turns import CoordinatorTurn, TurnHandle, Workflow
+from gjc_sdk.core import OnQuestion
 
 __all__ = [
     "AsyncCoordinator",
@@ -19,6 +20,7 @@ __all__ = [
     "Cursor",
     "Delegation",
     "OnEvent",
+    "OnQuestion",
     "RefusalError",
     "Roster",
     "SessionState",

@@ -104,11 +104,6 @@ def split_turns(entries: Sequence[Entry]) -> list[list[Entry]]:
     return turns
 
 
-def turns_in(entries: Sequence[Entry]) -> list[PastTurn]:
-    """Return every turn, oldest first. The newest can look ended while the agent runs on."""
-    return [past_turn(turn) for turn in split_turns(entries)]
-
-
 def past_turn(entries: Sequence[Entry]) -> PastTurn:
     first, last = entries[0], entries[-1]
     turn = PastTurn(id=first.id, status=Status.RUNNING, started_at=first.at, last_entry=last.id)

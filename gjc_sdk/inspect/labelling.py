@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     error: GjcError | None = None
 
 
-def is_gone(error: GjcError) -> bool:
+def is_missing(error: GjcError) -> bool:
     """Say whether GJC reported that the thing asked for does not exist."""
     return isinstance(error, CommandError) and (
         error.code == "resource_gone" or "sdk_resource_gone" in error.diagnostics
@@ -50,12 +50,12 @@ def is_gone(error: GjcError) -> bool:
 
 def label_failure(source: str, error: GjcError, at: datetime, *, dialect: Dialect) -> Reading:
     rows = recipe.read_from(source)
-    if source == recipe.GOAL and not dialect.has_goal_answer and is_gone(error):
+    if source == recipe.GOAL and not dialect.has_goal_answer and is_missing(error):
         # This GJC has no answer for "no goal" but this error.
         no_goal = Field.inferred(None, source, at, Reason.RESOURCE_GONE)
         absent = Field.unknown(source, at, Reason.ABSENT)
         return Reading({row.name: no_goal if _describes_goal(row) else absent for row in rows}, {})
-    if source == recipe.JOBS and is_gone(error):  # A terminal's host keeps no list of them.
+    if source == recipe.JOBS and is_missing(error):  # A terminal's host keeps no list of them.
         unlisted = Field.unknown(source, at, Reason.RESOURCE_GONE)
         return Reading({row.name: unlisted for row in rows}, {})
     failed = Field.unavailable(source, at, error.code)

@@ -22,7 +22,7 @@ from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
     Reading,
-    is_gone,
+    is_missing,
     label_failure,
     label_page,
     label_terminal,
@@ -155,7 +155,7 @@ class Reader(Directory):
             except GjcError as error:
                 if error.code == NOT_ANSWERING:
                     silence.append(error)
-                if is_gone(error):
+                if is_missing(error):
                     await program.dialect(own)
                 return label_failure(query, error, now(), dialect=program.dialect_so_far)
             return label_page(query, page, redacted=self.router.way.redacts)

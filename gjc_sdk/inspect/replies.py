@@ -11,7 +11,7 @@ from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason, items_of
 from gjc_sdk.errors import GjcError
 from gjc_sdk.inspect.jobs import can_wake
-from gjc_sdk.inspect.labelling import is_gone
+from gjc_sdk.inspect.labelling import is_missing
 from gjc_sdk.inspect.paging import Page, Pager
 from gjc_sdk.inspect.transcript import LIST, Entry, read_entries
 
@@ -42,7 +42,7 @@ async def read_last_reply(pager: Pager) -> Field[str | None]:
     try:
         page = await pager.read(LAST_REPLY)
     except GjcError as error:
-        if not is_gone(error):
+        if not is_missing(error):
             raise
         page = Page([None], True, now())
     said = page.items[0] if page.items else None

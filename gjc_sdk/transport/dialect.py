@@ -30,7 +30,6 @@ class Dialect:
         follow_up_blocks_prompts: After a follow-up has run, the session takes no more prompts.
         hosts_exit: An idle host exits unless it is queried, and its row says whether it is idle.
         reads_start_broker: Listing the sessions starts a broker, whatever we ask.
-        broker_exits: An idle broker exits, so a quiet machine has none.
         worktree_in_target: A create names its worktree under `target`.
         worktrees_inside_repo: Worktrees are made inside the repository, where Git must ignore them.
     """
@@ -53,7 +52,6 @@ class Dialect:
     follow_up_blocks_prompts: bool = False
     hosts_exit: bool = True
     reads_start_broker: bool = False
-    broker_exits: bool = True
     worktree_in_target: bool = False
     worktrees_inside_repo: bool = True
 
@@ -64,7 +62,6 @@ _V17 = attrs.evolve(
     name="0.17.3 to 0.18",
     stops_any_turn=False,
     replaces_any_turn=True,
-    broker_exits=False,
     model_replaces_profile=True,
 )
 _V13 = attrs.evolve(

@@ -24,11 +24,7 @@ _METHOD_NOT_FOUND = -32601
 
 
 class Connection(Channel):
-    """One server process.
-
-    Attributes:
-        server_version: The version that the server gave at the handshake, if it gave one.
-    """
+    """One server process."""
 
     marker = "jsonrpc"
     reply_start = re.compile(rb'\{(?:"jsonrpc": ?"2\.0", ?)?"id": ?(\d{1,15})\D')
@@ -36,7 +32,6 @@ class Connection(Channel):
     def __init__(self, program: Program, server: str, *, cwd: Path, env: Mapping[str, str]) -> None:
         argv = program.argv("mcp-serve", server)
         super().__init__(program, f"gjc mcp-serve {server}", argv, cwd=cwd, env=env)
-        self.server_version: str | None = None
 
     async def request(self, method: str, params: JsonObject, deadline: Deadline) -> JsonObject:
         """Call a JSON-RPC method and return its result."""
@@ -67,9 +62,8 @@ class Connection(Channel):
         return payload
 
     async def _greet(self, deadline: Deadline) -> None:
-        result = await self._call("initialize", _HELLO, self._name, deadline)
+        await self._call("initialize", _HELLO, self._name, deadline)
         self._child.write(_line(method="notifications/initialized"))
-        self.server_version = text_at(object_at(result, "serverInfo"), "version")
 
     async def _call(
         self, method: str, params: Mapping[str, Any], verb: str, deadline: Deadline

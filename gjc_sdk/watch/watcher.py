@@ -25,6 +25,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.core import (
     MAX_ID_LENGTH,
+    NO_BROKER,
     Place,
     Reader,
     Scope,
@@ -51,7 +52,6 @@ from gjc_sdk.watch.reading import Read, SessionReader
 from gjc_sdk.watch.turns import News
 
 _PRUNE_SECONDS = 600
-_NO_BROKER = "broker_unavailable"
 # GJC's broker exits by itself once it has had no live session for this many seconds.
 _BROKER_LINGERS = 120
 # Before a session is reported as making no progress, we listen to it for this long.
@@ -167,7 +167,7 @@ class Watcher:
             # A GJC that is unfit from the start is the operator's to fix. Later it may be
             # in the middle of an upgrade.
             is_unfit = is_first and isinstance(error, SetupError)
-            if error.code == _NO_BROKER:
+            if error.code == NO_BROKER:
                 self._note_no_broker(started_at)
             elif self._once or is_unfit or isinstance(error, UsageError):
                 raise
@@ -313,7 +313,7 @@ class Watcher:
         vanished = not self._broker_stays.expired or sight != Sight()
         watched = self._homes.keys() - self._endings.keys()
         is_blind = any(vanished or is_running(self._seen(id).pid) for id in watched)
-        self._note_sight(None, sight, _NO_BROKER if is_blind else None)
+        self._note_sight(None, sight, NO_BROKER if is_blind else None)
 
     def _cause(self, session_id: str, reason: str, rows: list[Session]) -> str:
         """Tell a clean close from a crash, where that can be known."""

@@ -103,6 +103,11 @@ def test_todos_of_another_shape_are_refused(sim, connect, anything, phases):
         connect(approver=anything).replace_todos(None, phases)
 
 
+def test_a_phase_that_does_not_fit_is_named(sim, connect, anything):
+    with pytest.raises(UsageError, match="Phase 2 lacks"):
+        connect(approver=anything).replace_todos(None, [*TODOS[:1], {"tasks": []}])
+
+
 def test_a_steer_whose_reply_is_lost_is_found_by_its_own_reference(gjc, sim, session):
     session.load("streaming")
     sim.crash("turn.steer")

@@ -89,18 +89,19 @@ def cleanup(report: Report, verb: str) -> str:
 def progress(out: Output, before: Report) -> Iterator[Callable[[TaskReport], None]]:
     """Give the `on_change` that keeps a person informed, on stderr."""
     rows = {task.name: (cells(task), None) for task in before.tasks}
-    board = _Board(dict(rows), out.note)
+    is_plain = out.as_json or not is_terminal(sys.stderr)
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    say = out.note if is_plain else lambda text: console.print(text, soft_wrap=True)
+    board = _Board(dict(rows), say)
     for task in before.tasks:
         if task.changed:
             out.note(f"{task.name}: {remarks(task)[-1]}")
     del before  # It holds every reply.
-    if out.as_json or not is_terminal(sys.stderr):
+    if is_plain:
         yield board.on_change
         return
     from rich.live import Live  # Slow to load, and only a person needs it.
 
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
-    board.say = lambda text: console.print(text, soft_wrap=True)
     with Live(
         console=console,
         get_renderable=lambda: board.draw(console.height - 3),
@@ -117,7 +118,7 @@ class _Board:
     def __init__(
         self, rows: dict[str, tuple[tuple[str, ...], float | None]], say: Callable[[str], None]
     ) -> None:
-        self.say = say
+        self._say = say
         self._rows = rows
         self._said: dict[str, object] = {}
 
@@ -132,7 +133,7 @@ class _Board:
         facts = f" after {duration(task.seconds)}, cost {amount(task.cost)}" * bool(task.ended_at)
         status = cells(task)[1].replace("_", " ")
         head = f"{now().astimezone():%H:%M:%S} {task.name}: {status}{facts}"
-        self.say("\n".join([head, *_news(task)]))
+        self._say("\n".join([head, *_news(task)]))
 
     def draw(self, height: int) -> RenderableType:
         rows = [
