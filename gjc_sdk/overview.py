@@ -32,7 +32,6 @@ from gjc_sdk.core import (
     candidates,
     carry_over,
     derive,
-    lingers,
     locate,
     names,
     narrow,
@@ -148,7 +147,6 @@ async def read_overview(
     claims = rows_by_id(listing)
     # A process with no endpoint is the broker's bookkeeping, and no session.
     ids = [id for id in candidates(listing) if claims[id][0].endpoint_generation != 0]
-    ids += [id for id, rows in claims.items() if id not in ids and any(map(lingers, rows))]
     dialect = await router.program.dialect(Deadline(default))
     resting = _resting(previous, claims) if dialect.hosts_exit else {}
     if timeout is None:

@@ -52,7 +52,7 @@ from gjc_sdk.discover.presence import UNREACHABLE as UNREACHABLE
 from gjc_sdk.discover.presence import is_gone as is_gone
 from gjc_sdk.discover.presence import is_running as is_running
 from gjc_sdk.discover.presence import is_service as is_service
-from gjc_sdk.discover.presence import lingers as lingers
+from gjc_sdk.discover.presence import may_be_live as may_be_live
 from gjc_sdk.discover.presence import started_at as started_at
 from gjc_sdk.discover.presence import unreachable as unreachable
 from gjc_sdk.discover.repository import Place as Place

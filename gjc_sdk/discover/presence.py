@@ -58,9 +58,12 @@ async def is_gone(
     return Field.inferred(gone, LISTING, now(), Reason.DERIVED)
 
 
-def lingers(row: Session) -> bool:
-    """Say whether a row that is not live has only missed a heartbeat, as after a sleep."""
-    if row.live is not False or row.deleted or not row.pid or not is_running(row.pid):
+def may_be_live(row: Session) -> bool:
+    """A row that is not live may only have missed a heartbeat, as after the machine has slept."""
+    if row.deleted or row.live is not False:
+        return not row.deleted
+    took_leave = row.extra.get("terminal") is True
+    if took_leave or not row.pid or not is_running(row.pid):
         return False
     started, beat = started_at(row.pid), row.last_heartbeat_at
     is_newer = started is not None and beat and started > beat.timestamp() + _DRIFT_SECONDS

@@ -7,6 +7,7 @@ import shlex
 
 from gjc_sdk._base.json import object_at
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.discover.presence import may_be_live
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, Sessions, narrow
 from gjc_sdk.errors import SelectionError
@@ -97,7 +98,7 @@ def _check_usable(session: Session, name: str, allow_stopped: bool) -> None:
 
 def candidates(listing: Sessions) -> tuple[str, ...]:
     """Return the ids of the sessions that may be live."""
-    return tuple(dict.fromkeys(s.id for s in listing if s.live is not False and not s.deleted))
+    return tuple(dict.fromkeys(s.id for s in listing if may_be_live(s)))
 
 
 def _only_live_id(listing: Sessions) -> str:

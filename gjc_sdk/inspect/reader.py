@@ -14,7 +14,7 @@ from gjc_sdk.discover.directory import Directory, SessionRef, id_of
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import Place, locate
 from gjc_sdk.discover.rows import Session, host_of, is_brokers, narrow, raw_row, rows_by_id
-from gjc_sdk.discover.selection import candidates, select_among
+from gjc_sdk.discover.selection import candidates, incomplete, select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect import history, recipe
 from gjc_sdk.inspect.asks import screens_of
@@ -93,6 +93,8 @@ class Reader(Directory):
         listing = narrow(await self.everything(Deadline(timeout), *also), self.repo, "repo", *also)
         claims = rows_by_id(listing)
         wanted = [claims[session_id] for session_id in candidates(listing)]
+        if not wanted and (listing.unreadable or not listing.complete):
+            raise incomplete(())  # An empty result would say that nothing runs.
         snapshots, errors = await self.snapshots_of(wanted, started_at, timeout, options)
         return Snapshots(
             repo=listing.repo, snapshots=snapshots, errors=errors, warnings=listing.warnings

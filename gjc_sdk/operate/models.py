@@ -65,6 +65,13 @@ async def after_start(
 ) -> None:
     """See that a new session has its model, and set its thinking level."""
     wanted = None if model is None or model.startswith(PROFILE) else model
+    if wanted is None and model is not None and receipt.result.get("reused") is True:
+        raise CommandError(
+            "model_not_set",
+            "The session was running already, so it keeps its model. Use set-model.",
+            certainty="not-applied",
+            session_id=receipt.session_id,
+        )
     if wanted is None and thinking is None:
         return
     try:

@@ -17,7 +17,7 @@ import attrs
 
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.core import UNDER_WAY, Place, Status, locate, repository
+from gjc_sdk.core import UNDER_WAY, Place, Status, locate, may_be_live, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import SAVED, Account, git_dir_of, on_no_branch, take_account
 from gjc_sdk.git.changes import git
@@ -149,7 +149,7 @@ class Cleaner:
                 return None
             raise
         for row in sessions:
-            if row.live is not False and row.id != closing and Path(row.cwd).is_relative_to(root):
+            if row.id != closing and Path(row.cwd).is_relative_to(root) and may_be_live(row):
                 return f"Session {row.id} is open in it."
         is_whole = sessions.complete and not sessions.unreadable
         return None if is_whole else "GJC's list of sessions could not be read whole."

@@ -36,6 +36,7 @@ from gjc_sdk.core import (
     answer_command,
     is_running,
     locate,
+    may_be_live,
     repositories,
     rows_by_id,
     select_among,
@@ -415,7 +416,7 @@ def _ending(session_id: str, rows: list[Session], listing: Sessions) -> str | No
     if all(row.deleted for row in rows):
         return "deleted"
     # GJC also calls a session not live when it cannot tell.
-    is_over = all(r.live is False and not r.ambiguous and not r.terminal_uncertain for r in rows)
+    is_over = not any(may_be_live(r) or r.ambiguous or r.terminal_uncertain for r in rows)
     return "not_live" if is_over else None
 
 

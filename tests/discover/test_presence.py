@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -78,3 +79,27 @@ def test_an_unreadable_live_is_not_called_closed(session, connect):
 
     with refused("unreadable_row"):
         connect(transport="cli").select(session.id, stopped=True)
+
+
+def test_a_host_that_has_only_missed_its_heartbeat_is_not_left_out(
+    start, sim, repo, session, connect
+):
+    host = start("sdk", "session-host-internal")
+    session.set_row(live=False, pid=host.pid, lastHeartbeatAt=int(time.time() * 1000))
+    other = sim.add_session(repo)
+    gjc = connect(transport="resident")
+
+    with refused("several_candidates"):
+        gjc.select()
+    assert (list(gjc.snapshots().errors), gjc.overview().running.require()) == ([session.id], 2)
+
+    host.kill()
+    host.wait()
+    assert gjc.select().id == other.id
+
+
+def test_no_snapshots_of_an_unreadable_list_is_not_no_sessions(sim, connect):
+    sim.add_row({"sessionId": 7})
+
+    with refused("listing_incomplete"):
+        connect(transport="resident").snapshots()

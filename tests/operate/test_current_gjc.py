@@ -4,13 +4,13 @@ import math
 
 import pytest
 
-from gjc_sdk import Answer
+from gjc_sdk import Answer, UncertainError
 from gjc_sdk.classify.judge import Facts, judge
 from gjc_sdk.operate.asks import refusal_in
 from gjc_sdk.testing import Turn
 from gjc_sdk.transport.stream import ends_turn
 from tests.support.checks import refused
-from tests.support.versions import CURRENT, NEWEST, OLDEST, on
+from tests.support.versions import CURRENT, MIDDLE, NEWEST, OLDEST, on
 
 newest = on((NEWEST, "resident"))
 
@@ -142,3 +142,30 @@ def test_gjcs_own_deadline_cuts_a_turn_short():
 
     assert (status, reason) == ("cut_short", "prompt_deadline_exceeded")
     assert "sdk.promptDeadlineMs" in message
+
+
+@on((MIDDLE, "resident"))
+def test_an_operators_abort_that_misses_the_turn_says_what_stops_it(gjc, sim, repo):
+    receipt = gjc.abort(sim.add_session(repo, "streaming").id)
+
+    assert (receipt.ok, receipt.still_running) == (False, True)
+    assert "--allow session.close" in receipt.message
+
+
+@newest
+def test_a_failure_that_is_told_before_the_end_is_a_failure(gjc, sim, session):
+    sim.script(Turn(error="Bad request", http_status=400))
+
+    *_, end = gjc.stream(session.id, "Go")
+
+    assert (end.outcome.status, end.outcome.failure.require().status) == ("failed", 400)
+
+
+@on(CURRENT)
+def test_a_create_that_gjc_doubts_is_uncertain_since_it_may_have_worked(gjc, sim):
+    sim.fail_start("terminal_uncertain")
+
+    with pytest.raises(UncertainError):
+        gjc.create_session(timeout=10)
+
+    assert (len(sim.sessions()), len(sim.calls("session.create"))) == (1, 1)

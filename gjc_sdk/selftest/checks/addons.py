@@ -173,9 +173,9 @@ def delegate(case: Case) -> None:
 
 @check("afk --runner gjc")
 def afk(case: Case) -> None:
-    """An unattended attempt commits its work, is called done, and leaves no session running."""
+    """An unattended attempt is done only once its work is committed, and closes its session."""
     worktree = case.repo.with_name("attempt") / "worktree"
-    commit = bash("touch new && git add new && git commit -qm Work")
+    commit = bash("if [ -e new ]; then git add new && git commit -qm Work; else touch new; fi")
     # The runner writes its own prompt, which quotes the latest commit.
     script = case.prompt(commit, Say("<promise>DONE</promise>"))
     case.git("commit", "--quiet", "--allow-empty", "--message", script)
@@ -189,7 +189,8 @@ def afk(case: Case) -> None:
         transport=case.transport,
         timeout=3 * case.timeout,
     ) as runner:
-        attempt = runner.run(worktree)
+        careless, attempt = runner.run(worktree), runner.run(worktree)
+    expect("without a commit", (careless.status, careless.reason), ("blocked", "not_committed"))
     expect("the verdict", attempt.status, "done")
     expect("the commits", known("the changes", attempt.changes).commits, 1)
     expect("stopped", attempt.stopped, True)

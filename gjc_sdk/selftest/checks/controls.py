@@ -117,7 +117,7 @@ def goal_controls(case: Case) -> None:
     expect("the last reply", gjc.last_reply(session), "Stopping.")
 
 
-@check("abort", series="controls", needs="operator_abort")
+@check("abort", series="controls", needs="stops_any_turn")
 def abort(case: Case) -> None:
     """An abort stops a turn that another connection started."""
     handle = case.start(ENDLESS)

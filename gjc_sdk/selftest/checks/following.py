@@ -1,5 +1,6 @@
 """Following work as it happens: stream, tail, overview and run."""
 
+import shlex
 from collections.abc import Sequence
 
 import attrs
@@ -17,6 +18,7 @@ from gjc_sdk.selftest.case import (
     expect,
     expect_cost,
     known,
+    refused,
     repeat_answer,
 )
 from gjc_sdk.testing import Refuse, Say
@@ -128,15 +130,41 @@ def max_cost(case: Case) -> None:
 
 @check("run with output", series="following")
 def output(case: Case) -> None:
-    """A reply that fits the requested type is parsed, and one that does not is a failure."""
+    """The value that ends a reply is parsed if it fits the requested type, and else fails."""
 
     def run_with(reply: str) -> RunResult:
         prompt = case.prompt(Say(reply))
         return case.gjc.run(prompt, session=case.session, output=Rules, timeout=case.timeout)
 
-    fits, misfits = run_with('{"rate": 19}'), run_with('{"rate": "high"}')
+    fits = run_with('It was:\n```json\n{"rate": 16}\n```\nNow it is: {"rate": 19}')
+    misfits = run_with('{"rate": "high"}')
     expect("status, output", (fits.status, fits.output), ("succeeded", Rules(19)))
     expect("status, reason", (misfits.status, misfits.reason), ("failed", "invalid_output"))
+
+
+@check("stream, run and every cap, if GJC changes its stream")
+def polling(case: Case) -> None:
+    """With a stream that cannot be understood, a task is followed, and a cap is kept or refused."""
+    launcher = case.repo / ".git" / "gjc"
+    babble = """echo '{"type":"hi"}'; while read -r _; do echo '{"type":"no","id":"r1"}'; done"""
+    launcher.write_text(
+        f'#!/bin/sh\ncase " $* " in *" sdk serve "*) {babble}; exit;; esac\n'
+        f'exec {shlex.quote(str(case.program))} "$@"\n'
+    )
+    launcher.chmod(0o700)
+    gjc = attrs.evolve(case, program=launcher).gjc
+    session, cap = gjc.create_session(), 1.5 * REPLY_COST
+
+    updates = list(gjc.stream(session, case.prompt(bash("true"), Say("Hi.")), timeout=case.timeout))
+    story = ["gap", "tool_started bash", "tool_finished bash", "text Hi.", "ended"]
+    expect("the updates", _story(updates), story)
+    costly = case.prompt(bash("true"), bash("true"), ENDLESS)
+    if not case.dialect.stops_any_turn:
+        with refused("a cap that only the stream could keep", "unsupported"):
+            gjc.run(costly, session=session, max_cost=cap, timeout=case.timeout)
+    given = session if case.dialect.stops_any_turn else None
+    result = gjc.run(costly, session=given, max_cost=cap, timeout=3 * case.timeout)
+    expect("status, stopped", (result.status, result.stopped.get()), ("over_budget", True))
 
 
 @check("run, and the queue of tasks")

@@ -47,6 +47,8 @@ def resume(case: Case) -> None:
     expect("the resumed session", case.gjc.resume_session(case.session).session_id, case.session)
     expect("its last reply", case.gjc.last_reply(case.session), "Before the close.")
     expect("the next reply", case.play(Say("After it.")).text, "After it.")
+    with refused("a model for a session that runs already", "model_not_set"):
+        case.gjc.resume_session(case.session, model="gajae-code/other")
 
 
 @check("saying that nothing runs, or that a session is closed, without a broker", series="saved")
