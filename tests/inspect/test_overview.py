@@ -26,7 +26,7 @@ def test_a_session_whose_last_turn_failed_says_so_on_request(gjc, sim, session):
     assert told(gjc.snapshot(session.id).activity.last_turn) == ("unknown", "not_requested")
     turn = gjc.snapshot(session.id, activity=True).activity.last_turn.require()
 
-    assert (turn.status, turn.failure.status, turn.failure.quota_spent) == ("failed", 429, True)
+    assert (turn.status, turn.failure.status, turn.failure.quota_spent) == ("exhausted", 429, True)
 
 
 @on(OLDEST, RESIDENT)
