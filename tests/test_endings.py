@@ -43,12 +43,12 @@ class Ending(NamedTuple):
     meanwhile: object = None
 
 
-ANY = "any reason"
+NO_CODE = "unknown"  # What GJC records of a provider's error that has no code.
 ENDINGS = {
     "success": Ending(Turn(DONE), "succeeded", None, 0),
     "no reply": Ending(Turn(""), "no_result", None, 1),
-    "provider error": Ending(Turn(error="Bad request.", http_status=400), "failed", ANY, 1),
-    "spent quota": Ending(Turn(error=QUOTA, http_status=429), "exhausted", ANY, 75),
+    "provider error": Ending(Turn(error="Bad request.", http_status=400), "failed", NO_CODE, 1),
+    "spent quota": Ending(Turn(error=QUOTA, http_status=429), "exhausted", NO_CODE, 75),
     "question": Ending(Turn(question="Half up?"), "waiting_for_answer", None, 4),
     "abort": Ending(Turn("", reason="cancelled"), "cancelled", "cancelled", 1),
     "paused goal": Ending(ENDLESS, "cut_short", "goal_paused", 1, pause_the_goal),
@@ -67,6 +67,8 @@ class Told(NamedTuple):
 
 def told(result):
     assert bool(result) is result.ok
+    assert result.text == DONE or not result.ok
+    assert bool(result.pending.get()) is (result.status == "waiting_for_answer")
     return Told(result.status, result.reason, result.ok)
 
 
@@ -194,7 +196,8 @@ def test_an_ending_has_one_status(sim, repo, connect, cli, name, way):
             meddling.result()
 
     assert (result.status, result.ok) == (ending.status, name == "success")
-    assert result.reason if ending.reason is ANY else result.reason == ending.reason
+    is_left = (name, way) == ("question", "queue")  # Its report says that nobody follows the task.
+    assert result.reason == ("not_followed" if is_left else ending.reason)
     assert result.exit == (ending.exit if way.endswith("_command") else None)
 
 
