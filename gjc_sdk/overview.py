@@ -39,7 +39,7 @@ from gjc_sdk.core import (
     rows_by_id,
 )
 from gjc_sdk.errors import GjcError
-from gjc_sdk.storage.task_folders import task_names
+from gjc_sdk.storage.task_folders import task_names, uncapped_tasks
 
 Group = Literal["needs_you", "failed", "unreadable", "working", "idle"]
 
@@ -173,6 +173,8 @@ async def read_overview(
     rows = [_row(claims[id][0], named[id], cells[id], problems.get(id), tasks) for id in ids]
     rows.sort(key=lambda row: (get_args(Group).index(row.group), row.repo, row.name))
     warnings = tuple(dict.fromkeys((*listing.warnings, *sorted(router.program.notes))))
+    places = {place.common_dir for row in rows if row.task and (place := locate(row.cwd))}
+    warnings += tuple(warning for place in sorted(places) for warning in uncapped_tasks(place))
     if scope == "all" and not dialect.lists_terminals:
         warnings += ("This GJC shows a terminal's session only from that session's repository.",)
     return _totalled(listing, tuple(rows), warnings)

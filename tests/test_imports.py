@@ -35,5 +35,5 @@ def test_reading_a_hint_loads_only_the_add_on_that_it_names():
 def test_a_command_that_only_reads_loads_nothing_that_drives_a_turn():
     loaded = loaded_by("import gjc_sdk.cli.main, gjc_sdk.cli.read")
 
-    assert packages(loaded) - CORE == {"cli", "core", "doctor"}
+    assert packages(loaded) - CORE == {"cli", "core", "doctor", "storage"}
     assert not loaded & {"gjc_sdk.core.driving", "gjc_sdk.operate.following"}

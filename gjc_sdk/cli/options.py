@@ -43,6 +43,7 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.doctor import Setting
 from gjc_sdk.errors import GjcError, UsageError
+from gjc_sdk.storage.task_folders import uncapped_tasks
 
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]
@@ -310,6 +311,9 @@ def open_client(repo: Path | None, options: dict[str, Any]) -> Iterator[Client]:
             options["session"] = found.id
             if timeout is not None:
                 options["timeout"] = max(timeout - (time.monotonic() - started), 0.001)
+        if "allow" not in click.get_current_context().params and (place := locate(gjc.repo)):
+            for warning in uncapped_tasks(place.common_dir):  # It only reads, so it says so.
+                out.note(warning)
         yield gjc
         out.finished = True
 

@@ -70,7 +70,8 @@ def look_on(out: Output, onlooker: Onlooker, *, detach: bool, wait_for_answers: 
         note, code = "Interrupted. Run the same command again to go on.", Exit.INTERRUPTED
     out.finished = True
     report = onlooker.report()
-    views.show(out, report, whole=len(report.tasks) == 1)
+    if code is not Exit.DONE or out.as_json:  # After --detach there is nothing to show yet.
+        views.show(out, report, whole=len(report.tasks) == 1)
     if note:
         out.note(note)
     if code is Exit.INTERRUPTED and any(t.status is not Status.NOT_STARTED for t in report.tasks):

@@ -34,7 +34,7 @@ from gjc_sdk.mcp.catalogue import Tool, arguments_for
 from gjc_sdk.mcp.digests import labelled
 from gjc_sdk.mcp.ledger import IN_PROGRESS, Ledger, Slot, WriteRecord
 from gjc_sdk.mcp.roots import Roots
-from gjc_sdk.tasks.answering import give_answer
+from gjc_sdk.tasks.answering import give_answer, kept_questions
 
 _APPROVE: ContextVar[Callable[[WriteRequest], Awaitable[bool]]] = ContextVar("approve")
 
@@ -219,9 +219,13 @@ class _Write:
             return asking.message_for(self.tool.name, str(self.client.repo), None, None, shown)
         try:
             timeout = max(self.deadline.share(0.4).remaining, 0.001)
-            snapshot = await self.client.snapshot(self.session_id, timeout=timeout)
-            title = snapshot.metadata.name.get()
-            for gate in items_of(snapshot.gates.pending):
+            pending = None
+            if "gate" in shown:
+                pending = await kept_questions(self.client, self.session_id, timeout=timeout)
+            if pending is None:
+                snapshot = await self.client.snapshot(self.session_id, timeout=timeout)
+                title, pending = snapshot.metadata.name.get(), snapshot.gates.pending
+            for gate in items_of(pending):
                 if gate.id == shown.get("gate"):
                     self.arguments["gate"], question = gate, gate.prompt
         except GjcError:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gjc_sdk._base.json import loads, object_at, text_at
+from gjc_sdk._base.files import is_locked
+from gjc_sdk._base.json import JsonObject, loads, object_at, text_at
 
 
 def tasks_in(common_dir: Path) -> Path:
@@ -20,11 +22,30 @@ def name_of(folder: Path) -> str:
     return folder.name.replace("%", "/")
 
 
+def lock_of(folder: Path) -> Path:
+    """Whoever works on a task holds this. It outlasts the folder, so it lies beside it."""
+    return folder.parent / ".locks" / f"{folder.name}.task"
+
+
 def task_names(common_dir: Path) -> dict[str, str]:
     """Return the name of each task that has a session, by that session's id."""
-    names = {}
+    runs = ((text_at(run, "session_id"), folder) for folder, run in _runs(common_dir))
+    return {session_id: name_of(folder) for session_id, folder in runs if session_id}
+
+
+def uncapped_tasks(common_dir: Path) -> list[str]:
+    """Warn of each task whose agent may be at work while nothing follows it."""
+    return [
+        f"Nothing follows the task '{name_of(folder)}', so no cap is being kept. Run it again to "
+        "go on, or use `gjc-sdk stop`."
+        for folder, run in _runs(common_dir)
+        if text_at(run, "status") in ("running", "waiting_for_answer")
+        and text_at(run, "reason") != "question_kept"
+        and not is_locked(lock_of(folder))
+    ]
+
+
+def _runs(common_dir: Path) -> Iterator[tuple[Path, JsonObject]]:
     for file in sorted(tasks_in(common_dir).glob("[!.]*/run-*.json")):
         with suppress(OSError, ValueError):  # A damaged record is for the report to name.
-            if session_id := text_at(object_at(loads(file.read_bytes())), "session_id"):
-                names[session_id] = name_of(file.parent)
-    return names
+            yield file.parent, object_at(loads(file.read_bytes()))

@@ -31,7 +31,7 @@ from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
 from gjc_sdk.tasks.queue import NEEDED, AsyncTaskQueue, resolve
 from gjc_sdk.tasks.report import Report
 from gjc_sdk.tasks.spec import TaskSpec
-from gjc_sdk.tasks.store import TaskFolder
+from gjc_sdk.tasks.store import SavedTask, TaskFolder
 
 POLL_SECONDS = 0.1
 
@@ -81,22 +81,22 @@ def add_for_tools(task: TaskSpec, allow: Collection[str], reach: Reach) -> Queue
     """Add a task to the one queue that tools have in its repository, and return at once."""
     need_approver(AllowList(*allow), *NEEDED)
     (task,) = resolve([task], None)
-    common_dir, reach = repository(str(task.repo)).common_dir, reach.pinned()
-    queue = QueueFolder.of(common_dir, "tools")
+    folder, reach = TaskFolder(task, repository(str(task.repo)).common_dir), reach.pinned()
+    queue = _for_tools(folder)
 
     def change(old: Orders) -> Orders:
-        # One that never started is still owed. One that `clean` has forgotten is gone.
-        blank = {f.spec.name for f in old.folders() if f.load().saved is None}
-        owed = blank & old.wanted.keys()
-        others = [s for s in old.tasks if s.name not in blank - owed and s != task]
-        is_used = any(folded(spec.name) == folded(task.name) for spec in others)
-        if is_used or TaskFolder(task, common_dir).load().is_name_taken:
+        # Each is saved at once, so one that is not has been forgotten by `clean`.
+        known = [f.spec for f in old.folders() if f.load().saved is not None]
+        is_used = any(folded(s.name) == folded(task.name) and s != task for s in known)
+        if is_used or (task not in known and folder.path.exists()):
             message = f"Another task is named '{task.name}'. Give this one a new name."
             raise UsageError("name_taken", message, certainty="not-applied")
-        new = attrs.evolve(
-            _going_on(queue, old), tasks=(*others, task), allow=tuple(allow), reach=reach
-        )
-        return new.asking_for([*owed, task.name])
+        if task not in known:
+            with folder.locked():
+                folder.save(SavedTask(spec=task, created_at=now(), new_branch=False))
+            known.append(task)
+        new = attrs.evolve(old, tasks=tuple(known), allow=tuple(allow), reach=reach)
+        return _going_on(queue, new, folder)
 
     _order(queue, change)
     return queue
@@ -113,12 +113,12 @@ def take_up(folder: TaskFolder, **limits: float) -> QueueFolder | None:
     queue, name = found[0], folder.spec.name
 
     def change(old: Orders) -> Orders:
-        new = _going_on(queue, old)
+        new = _going_on(queue, old, folder)
         if "max_cost" in limits:  # The ceiling stays over the others.
             new = attrs.evolve(new, tasks=tuple(f.spec for f in new.folders()), max_cost=None)
         raised: dict[str, Any] = limits
         specs = tuple(attrs.evolve(s, **raised) if s.name == name else s for s in new.tasks)
-        return attrs.evolve(new, tasks=specs).asking_for([name])
+        return attrs.evolve(new, tasks=specs)
 
     _order(queue, change)
     return queue
@@ -189,8 +189,17 @@ def _in_time(orders: Orders) -> Orders:
     return attrs.evolve(orders, until=None, wanted={})
 
 
-def _going_on(queue: QueueFolder, orders: Orders) -> Orders:
-    return _in_time(attrs.evolve(orders, wanted={}) if _has_ended(queue) else orders)
+def _for_tools(folder: TaskFolder) -> QueueFolder:
+    return QueueFolder.of(folder.common_dir, "tools")
+
+
+def _going_on(queue: QueueFolder, orders: Orders, folder: TaskFolder) -> Orders:
+    """Ask for one task more. Of a queue that had ended, only tools' unstarted tasks are owed."""
+    if _has_ended(queue):
+        owed = orders.folders() if queue.path == _for_tools(folder).path else []
+        names = {f.spec.name for f in owed if f.path.exists() and f.load().is_blank}
+        orders = attrs.evolve(orders, wanted={}).asking_for(names & orders.wanted.keys())
+    return _in_time(orders).asking_for([folder.spec.name])
 
 
 def _order(queue: QueueFolder, change: Callable[[Orders], Orders]) -> Orders:

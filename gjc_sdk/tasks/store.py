@@ -28,7 +28,7 @@ from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.sequels import Sequel, going_on
 from gjc_sdk.storage.saved import SavedFile, locked
-from gjc_sdk.storage.task_folders import folder_of, name_of, tasks_in
+from gjc_sdk.storage.task_folders import folder_of, lock_of, name_of, tasks_in
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
 from gjc_sdk.tasks.upgrades import as_one_run, task_from_version_1
 
@@ -185,8 +185,8 @@ class TaskFolder:
         self.spec = spec
         self.common_dir = common_dir
         self.path = folder_of(common_dir, spec.name)
-        self.locks = self.path.parent / ".locks"
-        self._lock = self.locks / f"{self.path.name}.task"
+        self._lock = lock_of(self.path)
+        self.locks = self._lock.parent
 
     def run_file(self, saved: SavedTask) -> Path:
         return self.path / f"run-{saved.attempt}.json"
@@ -235,7 +235,7 @@ class TaskFolder:
             self.path.rename(Path(bin, "forgotten"))
 
     def locked(self) -> AbstractContextManager[None]:
-        """Keep other processes away. The lock outlasts `forget`, so it lies beside the folder."""
+        """Keep other processes away."""
         return locked(self._lock, "this task")
 
     def is_followed(self) -> bool:

@@ -170,10 +170,12 @@ def test_after_a_kill_the_report_warns_and_the_next_run_takes_over(
     sim.script(Turn("First.", seconds=math.inf))
     cli("run", path := tasks_file("a", "b"), "--detach", "--parallel=1")
     running("a")
+    assert "no cap" not in cli("ps").out
 
     kill_supervisor(path)
 
-    assert "no cap is being kept" in tasks()["a"]["message"]
+    said = tasks()["a"]["message"], cli("ps").out, cli("list").err
+    assert ["no cap is being kept" in text for text in said] == [True] * 3
     sim.sessions()[0].finish_turn()
     first, second = cli("run", path, "--json").json["tasks"]
     assert (first["text"], second["text"], prompts(sim)) == ("First.", "Done.", ["Do a.", "Do b."])
@@ -268,7 +270,7 @@ def test_agents_are_stopped_when_nothing_can_be_saved(sim, repo, cli, tasks_file
     assert live(sim) == []
 
 
-def test_tools_have_one_queue_in_a_repository(sim, repo, tasks):
+def test_tools_have_one_queue_in_a_repository(sim, repo, cli, tasks):
     first, second = (TaskSpec(name, f"Do {name}.", repo=repo) for name in "ab")
     with pytest.raises(ConsentError):
         add_for_tools(first, ["turn.prompt"], Reach())
@@ -280,3 +282,7 @@ def test_tools_have_one_queue_in_a_repository(sim, repo, tasks):
     until(lambda: not queues[0].is_supervised())
     assert (len({queue.path for queue in queues}), sorted(prompts(sim))) == (1, ["Do a.", "Do b."])
     assert [task["status"] for task in tasks().values()] == ["succeeded"] * 2
+    cli("clean", "--forget")
+    add_for_tools(TaskSpec("c", "Do c.", repo=repo), NEEDED, Reach(transport="resident"))
+    until(lambda: not queues[0].is_supervised())
+    assert prompts(sim)[2:] == ["Do c."]
