@@ -24,6 +24,7 @@ class Runner(Blocking):
             the output, the quota counts as spent, however the run ended.
         model: For GJC or Hermes, the model, by the name that the runner knows it by.
         max_cost: For GJC, stop the work once it has cost this much.
+        subagents: For GJC, whether it may start subagents. By default only without a cap.
         hermes: Hermes's program, as a path or an argv prefix. Else `HERMES_BIN`, else `hermes`.
         hermes_args: More arguments for `hermes chat`, such as `["--max-turns", "200"]`.
         approver: For GJC, decides on `session.create`, `turn.prompt` and `session.close`.
@@ -48,6 +49,7 @@ class Runner(Blocking):
         exhausted: Iterable[str] = (),
         model: str | None = None,
         max_cost: float | None = None,
+        subagents: bool | None = None,
         hermes: Command | None = None,
         hermes_args: Sequence[str] = (),
         approver: Approver | None = None,

@@ -116,6 +116,13 @@ class Watchdog:
         if self._minds_silence:
             self._clocks[self._silent] = Deadline(self._limits.silence)
 
+    def extend(self, limit: Judgement) -> bool:
+        """Start the time for silence or for lingering again, and say whether it was one of them."""
+        seconds = {self._silent: self._limits.silence, self._lingered: self._limits.grace}
+        if limit in seconds:
+            self._clocks[limit] = Deadline(seconds[limit])
+        return limit in seconds
+
     async def watch(
         self, work: asyncio.Future[Any], each_tick: Callable[[], None] = lambda: None
     ) -> Judgement | None:

@@ -81,6 +81,7 @@ class AsyncRunner:
             the output, the quota counts as spent, however the run ended.
         model: For GJC or Hermes, the model, by the name that the runner knows it by.
         max_cost: For GJC, stop the work once it has cost this much.
+        subagents: For GJC, whether it may start subagents. By default only without a cap.
         hermes: Hermes's program, as a path or an argv prefix. Else `HERMES_BIN`, else `hermes`.
         hermes_args: More arguments for `hermes chat`, such as `["--max-turns", "200"]`.
         approver: For GJC, decides on `session.create`, `turn.prompt` and `session.close`.
@@ -106,6 +107,7 @@ class AsyncRunner:
         exhausted: Iterable[str] = (),
         model: str | None = None,
         max_cost: float | None = None,
+        subagents: bool | None = None,
         hermes: Command | None = None,
         hermes_args: Sequence[str] = (),
         approver: Approver | None = None,
@@ -129,6 +131,7 @@ class AsyncRunner:
         cannot_be_obeyed = {
             "Only GJC and Hermes can be given a model.": model is not None and bool(argv),
             "Only GJC tells its cost, so only it takes a cap.": max_cost is not None and not is_gjc,
+            "Only GJC's subagents can be allowed or barred.": subagents is not None and not is_gjc,
             f"Only GJC takes an approver. {NOBODY_APPROVES}": approver is not None and not is_gjc,
             "Hermes's program and arguments go with Hermes as the runner.": (
                 bool(hermes or hermes_args) and not is_hermes
@@ -159,7 +162,7 @@ class AsyncRunner:
         if argv:
             self._runner = CommandRunner(argv)
         elif is_gjc:
-            self._runner = SessionRunner(connect, approver, model, max_cost)
+            self._runner = SessionRunner(connect, approver, model, max_cost, subagents)
         else:
             argv = _argv("hermes", hermes or os.environ.get("HERMES_BIN") or "hermes")
             argv += [*HERMES_CHAT, *[f"--model={model}"] * (model is not None)]

@@ -16,10 +16,12 @@ from gjc_sdk.cli.options import (
     connection_options,
     is_given,
     seconds,
+    subagents_option,
     with_consent,
     with_output,
 )
 from gjc_sdk.cli.output import Exit, Output, OutputError
+from gjc_sdk.cli.views.parts import amount
 from gjc_sdk.errors import GjcError
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ _EXITS: dict[str, Exit] = {"done": Exit.DONE, "exhausted": Exit.EXHAUSTED}
 @click.option(
     "--max-cost", type=float, metavar="AMOUNT", help="Stop GJC once the work has cost this much."
 )
+@subagents_option
 @click.option("--exhausted", multiple=True, metavar="REGEX", help="One more sign of a spent quota.")
 @click.option(
     "--log",
@@ -130,7 +133,7 @@ def _view(attempt: Attempt) -> str:
         "Quota resets": attempt.resets_at and moment(attempt.resets_at),
         "Runner": f"{attempt.runner}, in mode {attempt.run_mode}, for {duration(attempt.duration)}",
         "Session": attempt.session_id,
-        "Cost": attempt.cost.has_value and f"{attempt.cost.value:g} ({attempt.cost.label})",
+        "Cost": attempt.cost.has_value and f"{amount(attempt.cost)} ({attempt.cost.label})",
         "Main checkout": {True: "CHANGED", False: "unchanged", None: "not known"}[main.get()],
         "Log": attempt.log,
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
@@ -16,6 +17,7 @@ from typing import Any
 
 import attrs
 import psutil
+from ruamel.yaml import YAML
 
 from gjc_sdk import (
     AllowList,
@@ -279,6 +281,20 @@ class Case:
                 if deadline.expired:
                     raise
             time.sleep(next(pause))
+
+    @contextmanager
+    def settings(self, keys: dict[str, Any], name: str = "config.yml") -> Iterator[None]:
+        """Change a file of GJC's for the sessions that start meanwhile. It needs `alone`."""
+        path = self.scratch.agent_dir / name
+        original = path.read_bytes()
+        path.write_text(json.dumps(self.saved(name) | keys))
+        try:
+            yield
+        finally:
+            path.write_bytes(original)
+
+    def saved(self, name: str = "config.yml") -> Any:
+        return YAML(typ="safe").load(self.scratch.agent_dir / name)
 
     def is_live(self, session: str) -> bool:
         return any(row.live for row in self.gjc.sessions() if row.id == session)

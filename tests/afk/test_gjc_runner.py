@@ -145,6 +145,13 @@ def test_a_goal_that_runs_on_after_the_sentinel_is_lingering(sim, drive):
     assert (result.status, result.ending, all_closed(sim)) == ("done", "lingered", True)
 
 
+@pytest.mark.slow
+def test_a_subagent_outlasts_the_grace_and_makes_the_cost_a_lower_bound(sim, drive):
+    sim.script(Turn(DONE, subagent=4, woken=BLOCKED))
+    result = drive(grace=3, max_cost=9, subagents=True)
+    assert (result.status, result.cost.partial) == ("blocked", True)
+
+
 def in_mid_run(sim, drive, call, deed):
     """Make an attempt, and do something to its session once GJC has had this call."""
     with ThreadPoolExecutor() as pool:

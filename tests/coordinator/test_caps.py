@@ -108,3 +108,11 @@ def test_a_delegation_outlasts_its_subagent_and_its_cost_is_a_lower_bound(sim, c
 
     assert (result.status, result.text) == ("succeeded", "Started.\n\nPorted.")
     assert result.cost.partial
+
+
+def test_a_cost_that_reaches_the_cap_in_mid_turn_is_a_lower_bound_too(sim, coordinate):
+    sim.script(Turn(cost=5, subagent=math.inf, seconds=math.inf))
+
+    result = coordinate().run(TASK, max_cost=1.5, subagents=True)
+
+    assert (result.reason, result.cost.partial) == ("max_cost", True)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import threading
 
 from gjc_sdk.selftest.case import REPLY_COST, Case, check, expect, expect_cost, known
 from gjc_sdk.testing import ModelRequest, Say, UseTool
 
 MONITOR = UseTool("monitor", {"command": "sleep 600", "kind": "log", "description": "Server"})
+SEARCH = "search_tool_bm25"
 SCHEDULE = UseTool("cron", {"op": "create", "cron_expression": "0 0 1 1 *", "prompt": "Look."})
 
 
@@ -30,6 +32,34 @@ def servers(case: Case) -> None:
     expect("status, closed", (result.status, result.closed), ("succeeded", True))
     named = [word in (result.message or "") for word in ("Server", "1 scheduled")]
     expect("its message names both", named, [True, True])
+
+
+@check("run, and every wait for rest", series="jobs")
+def cancelled_job(case: Case) -> None:
+    """A job that the agent cancels neither holds its task nor is said to run on."""
+
+    def cancel(request: ModelRequest) -> UseTool:
+        return UseTool("job", {"cancel": re.findall(r"bg_\d+", "".join(request.results))[-1:]})
+
+    prompt = case.prompt(MONITOR, cancel, Say("Stopped."))
+    result = case.gjc.run(prompt, session=case.session, timeout=case.timeout)
+    expect("status, message", (result.status, result.message), ("succeeded", None))
+    expect("jobs", case.gjc.jobs(case.session), ())
+
+
+@check("run, and every wait for rest", alone=True)
+def background_command(case: Case) -> None:
+    """A task lasts until the agent has heard from a command that it left in the background."""
+    build = UseTool("bash", {**case.long_tool().arguments, "async": True})
+
+    def wait(_: ModelRequest) -> Say:
+        threading.Timer(2, case.finish_tool).start()
+        return Say("Building.")
+
+    with case.settings({"async": {"enabled": True}}):
+        result = case.gjc.run(case.prompt(build, wait, Say("Built.")), timeout=case.timeout)
+    expect("status, reply", (result.status, result.text), ("succeeded", "Building.\n\nBuilt."))
+    expect_cost("its cost", result.cost, replies=3)
 
 
 @check("state, and abort", series="jobs")
@@ -66,16 +96,29 @@ def subagent_run(case: Case) -> None:
     expect("its cost, without the subagent's", round(result.cost.value / REPLY_COST), 3)
 
 
-@check("run with max_cost", series="jobs")
+@check("run with max_cost", alone=True)
 def capped_tools(case: Case) -> None:
-    """A capped task is offered no subagents, and the session has them again afterwards."""
+    """A capped task cannot start or find subagents, and its session gets its own tools back."""
 
     def offered(request: ModelRequest) -> Say:
-        return Say(" ".join(name for name in ("ask", "task") if name in request.tools))
+        return Say(" ".join(name for name in ("job", "task", SEARCH) if name in request.tools))
 
-    may_end = threading.Event()
-    prompt = case.prompt(subagent(case, may_end), offered)
-    result = case.gjc.run(prompt, session=case.session, max_cost=1, timeout=case.timeout)
-    expect("status, tools", (result.status, result.text), ("succeeded", "ask"))
-    expect_cost("its cost", result.cost, replies=2)
-    expect("the tools afterwards", case.play(offered).text, "ask task")
+    find = UseTool(SEARCH, {"query": "task"})
+    prompt = case.prompt(find, subagent(case, threading.Event()), offered)
+    with case.settings({"tools": {"discoveryMode": "all"}}):  # It is GJC's default.
+        result = case.gjc.run(prompt, session=case.session, max_cost=1, timeout=case.timeout)
+        expect("status, tools", (result.status, result.text), ("succeeded", "job"))
+        expect_cost("its cost", result.cost, replies=3)
+        expect("the tools afterwards", case.play(offered).text, SEARCH)
+
+
+@check("run with max_cost", alone=True)
+def unpriced(case: Case) -> None:
+    """The cost of a model without prices is unknown, and a cap on it stops the task."""
+    providers = case.saved("models.yml")["providers"]
+    for model in providers["scripted"]["models"]:
+        model["cost"] = dict.fromkeys(model["cost"], 0)
+    with case.settings({"providers": providers}, "models.yml"):
+        result = case.gjc.run(case.prompt(case.long_tool()), max_cost=1, timeout=case.timeout)
+    expect("status, reason", (result.status, result.reason), ("over_budget", "unpriced"))
+    expect("its cost, closed", (result.cost.label, result.closed), ("unknown", True))

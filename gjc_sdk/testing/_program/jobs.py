@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import models
 from .codec import now
 from .recordings import recorded_items
 from .session import JOBS
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
-TOOLS = ("bash", "write", "ask", "todo_write", "goal", "task", "monitor", "cron")
+TOOLS = ("bash", "write", "ask", "todo_write", "goal", "task", "job", "monitor", "cron")
+SEARCH = "search_tool_bm25"
+_ESSENTIAL = ("bash", "write", "goal", SEARCH)
 
 WAKING_MS = 100
 """Between a job's end and the run that it starts. Nothing shows as at work meanwhile."""
@@ -22,11 +25,28 @@ WAKING_MS = 100
 _RECENT = 5
 
 
+def all_tools(session: Session) -> list[str]:
+    hides_some = models.setting(session.agent_dir, "tools").get("discoveryMode") == "all"
+    return [*TOOLS, SEARCH] if hides_some else [*TOOLS]
+
+
 def active_tools(session: Session) -> list[str]:
     """A new host forgets what `tools.active.set` chose."""
+    known = all_tools(session)
     generation, names = session.data.get("tools") or (None, ())
-    is_set = generation == session.data["generation"]
-    return [name for name in TOOLS if name in names or not is_set]
+    if generation != session.data["generation"]:
+        names = _ESSENTIAL if SEARCH in known else known
+    return [name for name in known if name in names]
+
+
+def activate(session: Session, names: list[str]) -> None:
+    session.note(tools=[session.data["generation"], names])
+
+
+def inventory(session: Session) -> str:
+    """The part of the system prompt that lists the active tools."""
+    lines = [f"- {name.title()}: `{name}`" for name in active_tools(session)]
+    return "\n".join(["<inventory>", *lines, "</inventory>"])
 
 
 def listed(session: Session) -> Json:

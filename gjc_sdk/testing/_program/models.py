@@ -80,6 +80,11 @@ def _profiles(directory: str | None) -> Json:
     return found
 
 
+def setting(directory: str | None, group: str) -> Json:
+    has_file = directory and os.path.exists(f"{directory}/config.yml")
+    return dict(_read(str(directory), "config.yml").get(group, {})) if has_file else {}
+
+
 def saved_default(store: Store, directory: str | None = None) -> str:
     if directory and os.path.exists(f"{directory}/config.yml"):
         return str(_read(directory, "config.yml").get("modelRoles", {}).get("default", _DEFAULT))

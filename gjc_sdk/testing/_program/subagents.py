@@ -1,8 +1,9 @@
-"""A subagent in a session that has a model. It makes one call, and nothing counts its cost."""
+"""Jobs of a session that has a model. A subagent makes one call, and nothing counts its cost."""
 
 from __future__ import annotations
 
 import http.client
+import subprocess
 import threading
 import time
 from contextlib import closing, suppress
@@ -38,8 +39,29 @@ def _work(parent: Session, job_id: str, assignment: str) -> None:
         with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
             connection.request("POST", "/v1/chat/completions", encode(request))
             connection.getresponse().read()
-        with host.opened(parent.store, parent.id) as session:
-            jobs.finish_at(session, job_id, now())
-        time.sleep(jobs.WAKING_MS / 1000)
-        with host.opened(parent.store, parent.id):  # Opening it delivers what is due.
-            pass
+        _deliver(parent, job_id)
+
+
+def start_command(session: Session, given: dict[str, Any]) -> str:
+    """A `bash` call with `async`. Here the command runs to its end even if it is cancelled."""
+    if not models.setting(session.agent_dir, "async").get("enabled"):
+        raise GjcError("invalid_input", "Async bash execution is disabled.")
+    job_id = jobs.start(session, "bash", command := given["command"])
+
+    def run() -> None:
+        with suppress(OSError, GjcError):
+            subprocess.run(
+                ["bash", "-c", command], cwd=session.cwd, capture_output=True, check=False
+            )
+            _deliver(session, job_id)
+
+    threading.Thread(target=run, daemon=True).start()
+    return f"Background job {job_id} started: {command}"
+
+
+def _deliver(parent: Session, job_id: str) -> None:
+    with host.opened(parent.store, parent.id) as session:
+        jobs.finish_at(session, job_id, now())
+    time.sleep(jobs.WAKING_MS / 1000)
+    with host.opened(parent.store, parent.id):  # Opening it delivers what is due.
+        pass

@@ -35,7 +35,7 @@ def use(run: Run, call: Json) -> None:
         elif name == "ask":
             _ask(run, call)
             return
-        elif name == "bash":
+        elif name == "bash" and not given.get("async"):
             cwd = os.path.join(session.cwd, given.get("cwd", ""))
             text, status = run.execute(call, ["bash", "-c", given["command"]], cwd)
         else:
@@ -73,6 +73,20 @@ def _monitor(session: Session, given: Json) -> str:
     """It is listed as a job, but its command is not run."""
     label = f"[monitor:{given['kind']}] {given['description']}"
     return f"Monitor started · task {jobs.start(session, 'bash', label, monitor=True)}"
+
+
+def _job(session: Session, given: Json) -> str:
+    """It only cancels. That wakes nobody."""
+    ended = [job for job in given["cancel"] if jobs.end(session, job, "cancelled")]
+    return "\n".join(f"- Cancelled background job {job}." for job in ended)
+
+
+def _search(session: Session, given: Json) -> str:
+    """It finds a tool only by its name."""
+    active = jobs.active_tools(session)
+    found = [name for name in jobs.TOOLS if name in given["query"].split() and name not in active]
+    jobs.activate(session, [*active, *found])
+    return encode({"query": given["query"], "activated_tools": found}).decode()
 
 
 def _cron(_session: Session, given: Json) -> str:
@@ -143,6 +157,9 @@ _IMMEDIATE = {
     "todo_write": _todo_write,
     "goal": _goal,
     "task": subagents.start,
+    "bash": subagents.start_command,
+    "job": _job,
+    jobs.SEARCH: _search,
     "monitor": _monitor,
     "cron": _cron,
 }
