@@ -21,6 +21,9 @@ STALLED = "stalled"
 PROMPT_DEADLINE = "prompt_deadline_exceeded"
 """The reason of a turn that GJC's own time limit cut short. The agent can go on with its work."""
 
+QUESTION_CUT_OFF = "question_cut_off"
+"""The reason of a turn that GJC broke off at a question, which it goes on listing."""
+
 
 class Judgement(NamedTuple):
     status: Status
@@ -40,6 +43,7 @@ class Facts:
         failure: The provider's error, if it could be read.
         has_reply: Whether the agent said anything, or `None` if that could not be read.
         asks: Whether a question waits.
+        is_cut_off: Whether the run that asked it is gone, so that an answer would reach nobody.
         has_plan: Whether that question is the approval of a finished plan.
         runs_on: Whether rest is waited for, and the agent has not been seen to come to it.
         goal_paused: Whether the agent's goal was paused during this work.
@@ -57,6 +61,7 @@ class Facts:
     failure: Failure | None = None
     has_reply: bool | None = None
     asks: bool = False
+    is_cut_off: bool = False
     has_plan: bool = False
     runs_on: bool = False
     goal_paused: bool = False
@@ -102,6 +107,12 @@ def _standing(facts: Facts) -> Judgement:
         return Judgement(Status.SUCCEEDED, PLANNED)
     if facts.limit and (end is None or facts.asks or facts.runs_on or facts.unseen):
         return facts.limit
+    if facts.is_cut_off:
+        message = (
+            "GJC broke the turn off while its question waited, as it does at its time limit on a "
+            "prompt. An answer would not reach the agent: send it as a new prompt."
+        )
+        return Judgement(Status.CUT_SHORT, QUESTION_CUT_OFF, message)
     if facts.asks:
         return Judgement(Status.WAITING_FOR_ANSWER, None, facts.note)
     if facts.unseen:

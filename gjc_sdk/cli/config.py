@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shlex
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -36,6 +38,33 @@ class _Operations(click.ParamType):  # type: ignore[type-arg]
         return sorted(AllowList(value).names)
 
 
+class _Command(click.ParamType):  # type: ignore[type-arg]
+    name = "command"
+
+    def convert(self, value: Any, param: object, ctx: object) -> list[str]:
+        return _command(value, Path()) if value else []
+
+
+def _command(value: object, base: Path) -> list[str]:
+    """Read a program and its arguments, from a list or from words as a shell would split them."""
+    try:
+        words = shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise click.BadParameter("A quotation in it is not closed.") from None
+    if not (isinstance(words, list) and words and all(isinstance(w, str) for w in words)):
+        raise click.BadParameter('It must be a program and its arguments: ["program", "argument"].')
+    return [program_path(words[0], base), *words[1:]]
+
+
+def found_program(command: list[str]) -> tuple[str, ...]:
+    """Refuse `notify` now if it could not be run in the night."""
+    if not command:
+        return ()
+    if (program := shutil.which(command[0])) is None:
+        raise _invalid("notify", f"'{excerpt(command[0])}' is no program that can be run.")
+    return str(Path(program).absolute()), *command[1:]
+
+
 class Key(NamedTuple):
     """A setting that a flag, a variable and the file can all give.
 
@@ -59,6 +88,7 @@ KEYS = {
     "timeout": Key("GJC_SDK_TIMEOUT", Span(), DEFAULT_TIMEOUT),
     "start-broker": Key("GJC_SDK_START_BROKER", click.BOOL, False),
     "max-reply-bytes": Key("GJC_SDK_MAX_REPLY_BYTES", click.IntRange(min=1), MAX_REPLY_BYTES),
+    "notify": Key("GJC_SDK_NOTIFY", _Command(), [], needs_trust=True),
 }
 """The settings, by the names of their flags."""
 
@@ -108,6 +138,8 @@ def _setting(name: str, value: object, origin: str, base: Path) -> Setting:
 
 
 def _value(name: str, value: object, base: Path) -> Any:
+    if name == "notify":
+        return _command(value, base)
     if name == "allow" and isinstance(value, list):
         return KEYS[name].type(",".join(map(str, value)))
     if KEYS[name].type is click.STRING and not isinstance(value, str):

@@ -91,7 +91,10 @@ def doctor(out: Output, repo: Path | None, timeout: float, **options: Any) -> Ex
     with connector(options)(repo or here()) as gjc:
         report = gjc.doctor(timeout=timeout)
     settings = settings_of(context)
-    report = attrs.evolve(report, settings=tuple(map(settings.in_force, KEYS)))
+    in_force = {key: settings.in_force(key) for key in KEYS}
+    # Its arguments may hold a token.
+    in_force["notify"] = attrs.evolve(in_force["notify"], value=in_force["notify"].value[:1])
+    report = attrs.evolve(report, settings=tuple(in_force.values()))
     out.show(report, lambda _: listing.diagnosis(report, settings.path))
     for check in report.transports if "gjc_sdk.verbose" in context.meta else ():
         if tail := check.stderr_tail:

@@ -19,7 +19,7 @@ from gjc_sdk._base.clients import on_twin, run_blocking, twin_of
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.cli import supervised
-from gjc_sdk.cli.config import Span
+from gjc_sdk.cli.config import Span, found_program
 from gjc_sdk.cli.options import (
     Callback,
     call_timeout,
@@ -28,6 +28,7 @@ from gjc_sdk.cli.options import (
     free_text,
     here,
     repo_option,
+    setting_option,
     subagents_option,
     with_consent,
     with_output,
@@ -36,7 +37,6 @@ from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import tasks as views
 from gjc_sdk.core import git_root, repository
 from gjc_sdk.errors import GjcError
-from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.git.changes import check_version
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks import Report, TaskQueue, TaskSpec, detached
@@ -152,7 +152,12 @@ def _with_queue(command: Callback) -> Callback:
 )
 @click.option("--detach", is_flag=True, help="Leave the queue to run, and return at once.")
 @click.option("--name", metavar="NAME", help="Run the prompt on stdin in a worktree of this name.")
-@click.option("--dry-run", is_flag=True, help="Check the file and show what would run.")
+@click.option("--dry-run", is_flag=True, help="Try GJC and the models, and show what would run.")
+@setting_option(
+    "notify",
+    metavar="COMMAND",
+    help="A program that gets each ending and question as JSON on stdin.",
+)
 @_file_argument
 @with_consent
 @_with_queue
@@ -183,6 +188,7 @@ def run(
     defaults = {key: value for key in _TASK_KEYS if (value := options.pop(key)) is not None}
     for key, value in defaults.items():
         check(key, value)
+    notify = found_program(options.pop("notify"))
     if file is not None and name is not None:
         raise click.UsageError("--name is for a prompt on stdin. A file names its own tasks.")
     tasks = resolve(file or [_from_stdin(name, repo, defaults)], repo, defaults)
@@ -191,8 +197,8 @@ def run(
     limits = {key: value for key, value in options.items() if value is not None}
     if dry_run:
         with queue_of(tasks := under_ceiling(tasks, options["max_cost"]), approver) as queue:
-            out.show(plan := queue.report(), lambda report: views.plan(report, tasks))
-        return Exit.FAILED if any(t.reason in REFUSALS for t in plan.tasks) else Exit.DONE
+            out.show(plan := queue.dry_run(), lambda report: views.plan(report, tasks))
+        return Exit.FAILED if any(task.refused for task in plan.tasks) else Exit.DONE
     if wait_for_answers is None:
         wait_for_answers = is_terminal(sys.stderr) and not out.as_json
     allow, place = supervised.consent_for(tasks, approver), repository(str(tasks[0].repo))
@@ -202,7 +208,8 @@ def run(
         if file
         else QueueFolder.of(place.common_dir, "", tasks[0].name)
     )
-    orders = detached.submit(folder, tasks, allow, queue_of.reach, **limits)
+    told = {"notify": notify, "file": file and str(user_path(file))}
+    orders = detached.submit(folder, tasks, allow, queue_of.reach, **limits, **told)
     supervised.note_standing_limits(out, orders, limits)
     with queue_of(under_ceiling(tasks, orders.max_cost), approver) as queue:
         onlooker = Onlooker(folder, orders.serial, twin_of(queue))

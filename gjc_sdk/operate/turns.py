@@ -174,7 +174,15 @@ class TurnFollower:
         if not seen.facts.ended:
             is_light = self._looks <= _LIGHT_LOOKS and not self._thorough
             queries = (recipe.GATES,) if is_light else ALL_SIGNS
-            return self._open(await self._read(seen, row, queries, deadline))
+            look = self._open(await self._read(seen, row, queries, deadline))
+            # An agent streams while it asks. One look is no proof, as its queries are not at once.
+            for _ in range(2):
+                if look.sight is not Sight.ASKING or look.value.result.working.get():
+                    return look
+                look = self._open(await self._read(seen, row, ALL_SIGNS, deadline))
+            if look.sight is Sight.ASKING and look.value.result.working.get() is False:
+                return Look(look.value.knowing(asks=False, is_cut_off=True), Sight.DONE)
+            return look
         # A reply that could not be read just now may be readable at the next look.
         reply = seen.result.reply
         self._ended = seen if reply.has_value else None

@@ -376,6 +376,10 @@ class TaskRunner(Generic[R, T]):
         log.note(cost=cost, overspent=passed_by(cost, self._terms.cap()))
         is_lost = turns is not None and judged.status is Status.UNKNOWN and await turns.is_lost()
         was_asking = turns is not None and log.result.status is Status.WAITING_FOR_ANSWER
+        if turns is not None and seen.facts.is_cut_off:
+            way.note(seen)
+            self._keep_question()
+            return
         if was_asking and (seen.facts.unseen in NOT_LIVE or judged.reason == PROMPT_DEADLINE):
             self._keep_question()
             return

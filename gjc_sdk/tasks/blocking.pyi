@@ -73,6 +73,12 @@ class TaskQueue(Blocking):
             print(report.to_markdown())
             ```
         """
+    def dry_run(self) -> Report:
+        """Find what would keep tasks from starting, and send no prompt.
+
+        It starts and closes one session for each model and thinking level, so it needs the same
+        consent as `run`. A task that could not start is `refused`, and its `reason` says why.
+        """
     def report(self) -> Report:
         """Report on the tasks from what is saved, also during a run. GJC is not contacted.
 

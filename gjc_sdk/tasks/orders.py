@@ -62,6 +62,8 @@ class Orders(Document):
             The agent of any other is stopped.
         allow: The operations to which the user has consented.
         max_cost: A ceiling over each task's own cap.
+        file: The tasks file, if the queue has one.
+        notify: The program that is told of endings and questions, with its arguments.
     """
 
     schema: ClassVar[str] = "gjc-sdk.orders"
@@ -77,6 +79,8 @@ class Orders(Document):
     max_total_cost: float | None = None
     until: datetime | None = None
     wait_for_quota: bool = False
+    file: str | None = None
+    notify: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     def folders(self) -> list[TaskFolder]:
         """Return the tasks whose repository is still there."""

@@ -34,10 +34,12 @@ from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.changes import check_version
 from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
+from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.file import read_tasks
 from gjc_sdk.tasks.leftovers import Leftovers
 from gjc_sdk.tasks.news import OnChange
 from gjc_sdk.tasks.ownership import Ownership, not_followed
+from gjc_sdk.tasks.rehearsal import obstacles
 from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
@@ -94,6 +96,7 @@ class AsyncTaskQueue(ClientBase):
         )
         self._clients: dict[str | None, AsyncClient] = {}
         specs = resolve(tasks, repo)
+        self._file = str(user_path(tasks)) if isinstance(tasks, str | os.PathLike) else None
         common = {spec.repo: repository(str(spec.repo)).common_dir for spec in specs}
         self._folders = [TaskFolder(spec, common[spec.repo]) for spec in specs]
         for path in common:
@@ -148,6 +151,7 @@ class AsyncTaskQueue(ClientBase):
             check_amount("max_total_cost", max_total_cost)
         if not all(f is None or callable(f) for f in (on_question, on_change)):
             raise UsageError("invalid_argument", "on_question and on_change must be callable.")
+        announcer = Announcer(self._file)
         scheduler = Scheduler(
             clients=self._client,
             parallel=parallel,
@@ -159,6 +163,7 @@ class AsyncTaskQueue(ClientBase):
             wait_for_quota=wait_for_quota,
             on_question=on_question,
             on_change=on_change,
+            on_end=announcer.task_ended,
         )
         answers = ["workflow.gate_answer"] * (on_question is not None)
         need_approver(self._approver, *NEEDED, *answers)
@@ -168,7 +173,21 @@ class AsyncTaskQueue(ClientBase):
         with Ownership() as ownership:
             ownership.take(self._folders)
             stopped_by = await scheduler.run(self._folders)
-        return self._report(self._folders, scheduler.errors, stopped_by)
+        report = self._report(self._folders, scheduler.errors, stopped_by)
+        await announcer.queue_ended(report)
+        return report
+
+    async def dry_run(self) -> Report:
+        """Find what would keep tasks from starting, and send no prompt.
+
+        It starts and closes one session for each model and thinking level, so it needs the same
+        consent as `run`. A task that could not start is `refused`, and its `reason` says why.
+        """
+        self._deadline(None)
+        states = [folder.load() for folder in self._folders]
+        found = await obstacles(states, self._client, self._approver, NEEDED)
+        tasks = (self._task_report(f, found.get(f.spec.name)) for f in self._folders)
+        return Report(tasks=tuple(attrs.evolve(t, refused=t.name in found) for t in tasks))
 
     async def report(self) -> Report:
         """Report on the tasks from what is saved, also during a run. GJC is not contacted.

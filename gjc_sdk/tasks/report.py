@@ -97,6 +97,7 @@ class TaskReport(WorkResult):
         branch: The branch that it is given to work on, if it has a worktree.
         cwd: The directory that the agent worked in.
         processes: Once it has ended, what still runs in its worktree, by name and process id.
+        refused: In a dry run, whether it could not start.
         cleanup: In the report of `clean`, what was removed.
     """
 
@@ -125,6 +126,7 @@ class TaskReport(WorkResult):
     started_at: datetime | None = None
     ended_at: datetime | None = None
     processes: tuple[str, ...] = ()
+    refused: bool = False
     cleanup: Cleanup | None = None
     pending: Field[tuple[Gate, ...]] = attrs.field()
 

@@ -21,9 +21,10 @@ from gjc_sdk._base.text import printable
 from gjc_sdk.errors import GjcError
 from gjc_sdk.runner.sequels import INTERRUPTED
 from gjc_sdk.tasks.awake import Wakefulness
+from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.orders import Failure, Orders, QueueFolder, Standing
 from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
-from gjc_sdk.tasks.report import Report, TaskReport, summary
+from gjc_sdk.tasks.report import TaskReport, summary
 from gjc_sdk.tasks.scheduler import Scheduler
 from gjc_sdk.tasks.store import TaskFolder
 
@@ -44,8 +45,12 @@ class Supervisor:
         self._ownership = Ownership(queue.path.name)
         self._awake = Wakefulness()
         self._tasks = orders.connect()
+        self._announcer = Announcer(orders.file)
         self._scheduler = Scheduler(
-            clients=self._tasks._client, wait_for_answers=True, on_end=self._task_ended
+            clients=self._tasks._client,
+            wait_for_answers=True,
+            on_change=self._announcer.task_changed,
+            on_end=self._task_ended,
         )
 
     async def run(self) -> Standing:
@@ -68,18 +73,15 @@ class Supervisor:
         )
         wanted = [f for f in self._folders.values() if f.spec.name in self._orders.wanted]
         report = self._tasks._report(wanted, self._scheduler.errors, stopped_by)
-        await self._queue_ended(report, failure)
+        _log.info("%s", printable(f"{summary(report)} {failure.message if failure else ''}"))
         await self._tasks.aclose()
         self._ownership.close()
+        await self._announcer.queue_ended(report, failure and failure.code)
         return standing
 
     async def _task_ended(self, task: TaskReport) -> None:
-        """Is called once for each task that has ended, or that could not be taken further."""
         _log.info("%s", printable(f"{task.name}: {task.status}. {task.message or ''}"))
-
-    async def _queue_ended(self, report: Report, failure: Failure | None) -> None:
-        """Is called once, when every agent has been stopped."""
-        _log.info("%s", printable(f"{summary(report)} {failure.message if failure else ''}"))
+        await self._announcer.task_ended(task)
 
     async def _work(self) -> None:
         scheduler, serial = self._scheduler, 0
@@ -125,6 +127,7 @@ class Supervisor:
         scheduler.parallel, scheduler.until = orders.parallel, orders.until
         scheduler.max_total_cost = orders.max_total_cost
         scheduler.wait_for_quota = orders.wait_for_quota
+        self._announcer.notify = orders.notify
         scheduler.count(self._folders.values())
         if asked := [f for f in wanted if orders.wanted[f.spec.name] > since or f in anew]:
             scheduler.reconsider()

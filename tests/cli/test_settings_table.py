@@ -89,7 +89,8 @@ def test_a_command_that_reaches_gjc_takes_every_setting_that_says_how(name):
         assert keys_of(name) == TAKE_ONLY.get(name, set())
     else:
         own_way = {"transport"} if name.startswith("delegate") else set()
-        assert keys_of(name) - {"timeout"} == {*KEYS} - {"allow", "timeout", *own_way}
+        others = set() if name == "run" else {"notify"}
+        assert keys_of(name) - {"timeout"} == {*KEYS} - {"allow", "timeout", *own_way} - others
 
 
 @pytest.fixture

@@ -68,15 +68,18 @@ def test_an_interrupt_stops_the_agent_and_the_next_run_goes_on_with_its_cost(sim
     assert [prompt.startswith("Do a.") for prompt in prompts(sim)] == [True, False]
 
 
-@pytest.mark.parametrize("ending", ["stop", "reboot"])
+@pytest.mark.parametrize("ending", ["stop", "reboot", "time limit"])
 def test_a_question_outlives_its_session(sim, repo, queue_of, ending):
     sim.script(Turn(question="Round up?"), Turn("Rounded."))
     task = TaskSpec("a", "Do a.")
     if ending == "stop":
         interrupt_once(repo, [task], lambda report: report.questions)
-    else:
+    elif ending == "reboot":
         queue_of(task).run()
         sim.sessions()[0].kill()
+    else:  # GJC 0.12 ends the run, and leaves the prompt in flight and the question listed.
+        queue_of(task).run()
+        sim.sessions()[0].update("context.get", isStreaming=False)
 
     (kept,) = queue_of(task).run().tasks
     assert (kept.status, kept.reason, live(sim)) == ("waiting_for_answer", "question_kept", [])

@@ -19,7 +19,6 @@ from gjc_sdk.cli.output import Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
 from gjc_sdk.core import answer_command
-from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.tasks import Report, TaskReport, TaskSpec
 from gjc_sdk.tasks.report import COLUMNS, amount, cells, remarks, summary, work
 
@@ -55,7 +54,7 @@ def plan(report: Report, specs: Iterable[TaskSpec]) -> RenderableType:
     drawn = table("Task", "Would", "Repository", "Branch", "Model", "Cap", "Deadline")
     for task in report.tasks:
         step = "start" if task.status == "not_started" else f"skip ({task.status})"
-        step = "refuse" if task.reason in REFUSALS else step
+        step = "go on" if task.status in (*_ACTIVE, "paused") else step
         cap = "none" if task.max_cost is None else f"{task.max_cost:g}"
         settings = (
             task.repo,
@@ -64,11 +63,12 @@ def plan(report: Report, specs: Iterable[TaskSpec]) -> RenderableType:
             cap,
             duration(task.deadline),
         )
-        drawn.add_row(
-            *map(plain, (task.name, "go on" if task.status in _ACTIVE else step, *settings))
-        )
+        drawn.add_row(*map(plain, (task.name, "refuse" if task.refused else step, *settings)))
     changed = [plain(f"{task.name}: {remarks(task)[-1]}") for task in report.tasks if task.changed]
-    refused = [plain(f"{t.name}: {t.message}") for t in report.tasks if t.reason in REFUSALS]
+    causes: dict[str | None, list[str]] = {}
+    for task in (task for task in report.tasks if task.refused):
+        causes.setdefault(task.message, []).append(task.name)
+    refused = [plain(f"{excerpt(', '.join(names))}: {cause}") for cause, names in causes.items()]
     prompts = [plain(f"{spec.name}: {excerpt(spec.prompt.strip(), 160)}") for spec in specs]
     return Group(drawn, *changed, *refused, Text("\nThe prompts start:"), *prompts)
 
