@@ -6,7 +6,11 @@ from pathlib import Path
 from tables import listing, table
 
 ROOT = Path(__file__).parents[2]
-SKILLS = sorted(path.parent for path in ROOT.glob("skills/*/SKILL.md"))
+SKILLS = [
+    path.parent
+    for folder in ("skills", "gjc_sdk/toolkit")
+    for path in sorted(ROOT.glob(f"{folder}/*/SKILL.md"))
+]
 
 
 def _parts(skill):

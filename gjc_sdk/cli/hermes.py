@@ -57,6 +57,13 @@ def hermes() -> None:
     help="A repository that Hermes may read. It may be given more than once.  "
     "[default: the Git root of the working directory]",
 )
+@click.option(
+    "--all",
+    "everywhere",
+    is_flag=True,
+    default=None,
+    help="Let it read every session of this machine.",
+)
 @setting_option(
     "transport",
     default=None,
@@ -74,7 +81,14 @@ def hermes() -> None:
 @click.option(
     "--ask/--no-ask", "asks", default=None, help="Have Hermes put each of those writes to you."
 )
-@click.option("--read-only", is_flag=True, help="Take those write tools away.")
+@click.option("--read-only", is_flag=True, help="Take every way to write away.")
+@click.option(
+    "--grant",
+    "granted",
+    multiple=True,
+    metavar="ORIGIN[=LEVEL]",
+    help="Give cron, webhook:ROUTE or a platform read (the default), write or none.",
+)
 @click.option("--coordinator", is_flag=True, help="Also register GJC's Coordinator, read-only.")
 @click.option(
     "--mutation",
@@ -126,13 +140,15 @@ def install(
     operations: tuple[str, ...],
     asks: bool | None,
     read_only: bool,
+    granted: tuple[str, ...],
     coordinator: bool,
     unattended: bool,
     **options: Any,
 ) -> None:
     """Give Hermes the skills and the tools.
 
-    The tools only read, unless you pass --allow.
+    The tools only read, unless you pass --allow. Only a terminal or a chat gets them, unless you
+    pass --grant.
 
     Run it again after an upgrade. Whatever is not passed stays as it was installed, except that
     --coordinator without --mutation is always read-only.
@@ -140,8 +156,9 @@ def install(
     from gjc_sdk import hermes as library
     from gjc_sdk.toolkit.setup import default_command
 
-    if read_only and operations:
-        raise click.UsageError("Give --allow or --read-only, not both.")
+    if read_only and (operations or options["mutations"]):
+        raise click.UsageError("--read-only goes with neither --allow nor --mutation.")
+    pairs = [word.strip().partition("=") for words in granted for word in words.split(",")]
     tuning = _belonging(options, _COORDINATOR_OPTIONS, "--coordinator", coordinator)
     route = _belonging(options, _ROUTE_OPTIONS, "--unattended", unattended)
     if unattended and route["deliver"] is None:
@@ -154,6 +171,7 @@ def install(
         gjc=program,
         allow=() if read_only else operations or None,
         ask=asks,
+        grants={origin: level if sign else "read" for origin, sign, level in pairs},
         coordinator=library.CoordinatorOptions(**tuning) if coordinator else None,
         unattended=library.RouteOptions(**route) if unattended else None,
         **options,

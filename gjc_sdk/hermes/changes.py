@@ -114,6 +114,7 @@ class Plan:
         self._dry_run = dry_run
         self._backup = backups / now().strftime("%Y%m%dT%H%M%S.%fZ")
         self._conflicts: dict[str, Path] = {}
+        self._copied: dict[str, Path] = {}
         self._lock = ExitStack()
         self._held = False
 
@@ -147,6 +148,11 @@ class Plan:
     def conflict(self, path: Path, cause: str) -> None:
         """Note that a write would cost the user something of their own."""
         self._conflicts[cause] = path
+        self.keep_copy(path, cause)
+
+    def keep_copy(self, path: Path, cause: str) -> None:
+        """Back up a file that changes with or without `force`."""
+        self._copied[cause] = path
 
     def apply(self, commands: Iterable[str] = ()) -> InstallChanges:
         if self._conflicts and not self.force:
@@ -165,13 +171,13 @@ class Plan:
             directory=str(self.directory),
             dry_run=self._dry_run,
             files=tuple(map(_described, self.writes)),
-            backup=str(self._backup) if self._conflicts else None,
-            notes=(*self._conflicts, *self.notes),
+            backup=str(self._backup) if self._copied else None,
+            notes=(*self._copied, *self.notes),
             commands=tuple(commands),
         )
 
     def _copies(self) -> Iterator[FileWrite]:
-        for path in dict.fromkeys(self._conflicts.values()):
+        for path in dict.fromkeys(self._copied.values()):
             inside = path.is_relative_to(self.directory)
             # Under its own name, an agent could take the copy of a skill for a second skill.
             name = f"{path.relative_to(self.directory) if inside else path.name}.bak"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import shlex
 import shutil
@@ -15,9 +16,9 @@ import attrs
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
 from gjc_sdk._base.time import Deadline, positive
-from gjc_sdk.core import MAX_REPLY_BYTES, NO_BROKER, UNREACHABLE, VERBS, StrPath, process
+from gjc_sdk.core import MAX_REPLY_BYTES, NO_BROKER, UNREACHABLE, StrPath, process
 from gjc_sdk.errors import GjcError, SetupError, UsageError
-from gjc_sdk.hermes import coordinator, route_check, servers, skills
+from gjc_sdk.hermes import coordinator, plugin_files, route_check, servers, skills
 from gjc_sdk.hermes.changes import content_of, file_errors
 from gjc_sdk.hermes.commands import runnable
 from gjc_sdk.hermes.editor import Editor, plan_for
@@ -28,11 +29,11 @@ from gjc_sdk.hermes.findings import (
     Report,
     in_settings,
     skill_twins,
+    without_plugin,
 )
 from gjc_sdk.hermes.record import Installed, Placed, fingerprint
 from gjc_sdk.hermes.route import skill_names
 from gjc_sdk.hermes.settings import CONFIG, dotted, effective_home, is_on, lookup
-from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.toolkit import setup as toolkit
 
 Trial = Coroutine[Any, Any, Finding | None]
@@ -43,11 +44,11 @@ def check(
 ) -> Report:
     """Find what in an installation does not work or gives too much access. Nothing is changed.
 
-    It starts the tool servers and runs the skills' command as Hermes would, and asks a route's
+    It starts what the plugin starts, runs the skills' command as Hermes would, and asks a route's
     gateway for its health.
 
     Args:
-        timeout: The time for the servers and the command to start and list the sessions.
+        timeout: The time for the tools and the command to start and list the sessions.
     """
     place, seconds = effective_home(home, profile), positive("timeout", timeout)
     found: list[Finding] = []
@@ -74,11 +75,13 @@ def _findings(editor: Editor, timeout: float) -> Iterator[Finding]:
         yield Finding("broken", "not_installed", message)
         return
     yield from _skills(editor)
+    yield from _plugin(editor)
     for placed in installed.entries:
         if not placed.shared:
             yield from _entry(placed, editor)
     yield from servers.run_now(_run_all(list(_trials(editor, Deadline(timeout)))))
-    if not servers.waits_long_enough(editor.settings(CONFIG).get(servers.DISCOVERY)):
+    has_server = any(placed.path[0] == "mcp_servers" for placed in installed.entries)
+    if has_server and not servers.waits_long_enough(editor.settings(CONFIG).get(servers.DISCOVERY)):
         yield Finding(
             "warning",
             "discovery_too_short",
@@ -99,11 +102,30 @@ def _skills(editor: Editor) -> Iterator[Finding]:
             message = f"{folder / name} was edited, so an install updates it only with --force."
             yield Finding("warning", "skill_edited", message)
     names = skill_names(installed)
-    shipped = skills.for_home(names, folder, installed.coordinator)
+    shipped = skills.for_home(names, folder, installed.coordinator, launched=installed.has_scripts)
     if any(installed.files.get(name) != skills.digest(text) for name, text in shipped.items()):
         message = f"The skills are of another release, or of another home. {REINSTALL}"
         yield Finding("warning", "skills_outdated", message)
     yield from skill_twins(editor, names)
+
+
+def _plugin_setup(home: Path) -> JsonObject:
+    try:
+        return object_at(loads(content_of(home / plugin_files.FOLDER / plugin_files.SETUP) or b""))
+    except ValueError:
+        return {}
+
+
+def _plugin(editor: Editor) -> Iterator[Finding]:
+    folder, written = editor.home / plugin_files.FOLDER, _plugin_setup(editor.home)
+    shipped = plugin_files.code()
+    code = {name: content_of(folder / name) for name in shipped}
+    if not written or None in code.values():
+        cause = f"The plugin is missing from {folder}. {REINSTALL}"
+        yield without_plugin(editor.installed, "plugin_missing", cause)
+    elif code != shipped or written | plugin_files.rules(editor.installed) != written:
+        message = f"The plugin is of another release, or was edited. {REINSTALL}"
+        yield Finding("broken", "plugin_outdated", message)
 
 
 def _entry(placed: Placed, editor: Editor) -> Iterator[Finding]:
@@ -123,37 +145,20 @@ def _entry(placed: Placed, editor: Editor) -> Iterator[Finding]:
     if not all(servers.is_timeout(entry.get(key, 1)) for key in servers.TIMEOUTS):
         message = f"A timeout of {name} is not from 1 to {servers.MAX_TIMEOUT}. {advice}"
         yield Finding("warning", "invalid_timeout", message)
-    elif name == servers.WRITE_SERVER and editor.installed.ask:
-        yield from _asking(entry, advice)
     if name == editor.installed.coordinator and not coordinator.is_signed(entry):
         message = f"GJC's own setup would refuse {where}: its signature is off. {advice}"
         yield Finding("warning", "signature_mismatch", message)
     if shutil.which(str(entry.get("command"))) is None:
         message = f"The server {name} cannot start: its command is gone. {advice}"
         yield Finding("broken", "command_missing", message)
-    if is_edited and _is_filtered(name, entry, editor.installed):
+    if is_edited and _is_filtered(name, entry):
         message = f"The key tools of {where} hides tools that the skills use. {REPAIR}"
         yield Finding("broken", "tools_filtered", message)
 
 
-def _asking(entry: JsonObject, advice: str) -> Iterator[Finding]:
-    if "--ask" not in list_at(entry, "args"):
-        message = f"{servers.WRITE_SERVER} no longer asks before it writes. {advice}"
-        yield Finding("open", "asking_removed", message)
-    elif not lookup(entry, "elicitation", "enabled", default=True):
-        message = f"With elicitation off, Hermes cannot ask, and every write is refused. {advice}"
-        yield Finding("broken", "asking_off", message)
-    if entry.get("timeout", 0) < servers.ASKING_TIMEOUT:
-        message = f"A call to {servers.WRITE_SERVER} can time out while you are asked. {advice}"
-        yield Finding("warning", "timeout_too_short", message)
-
-
-def _is_filtered(name: str, entry: JsonObject, installed: Installed) -> bool:
+def _is_filtered(name: str, entry: JsonObject) -> bool:
     include, exclude = (lookup(entry, "tools", key) for key in ("include", "exclude"))
-    needed = {
-        servers.WRITE_SERVER: write_tools(installed.allow),
-        toolkit.SERVER: toolkit.NEEDED_TOOLS,
-    }.get(name)
+    needed = toolkit.NEEDED_TOOLS if name == toolkit.SERVER else None
     if needed is None or not include:
         return bool(include or exclude)
     return not all(tool in (include if isinstance(include, list) else [include]) for tool in needed)
@@ -170,14 +175,12 @@ def _trials(editor: Editor, deadline: Deadline) -> Iterator[Trial]:
             continue
         if placed.path[-1] == toolkit.SERVER:
             yield _try_toolkit(entry, deadline)
-        elif placed.path[-1] in servers.KEYS:
-            yield _try_server(placed.path[-1], entry, home, deadline)
-    if installed.repos:
-        launcher = home / "skills" / skills.LAUNCHER
-        if (digest := installed.files.get(skills.LAUNCHER)) is None:
-            yield _try_shell("gjc-sdk", installed.repos[0], home, deadline)
-        elif skills.digest(content_of(launcher) or b"") == digest:
-            yield _try_shell(str(launcher), installed.repos[0], home, deadline)
+    written = _plugin_setup(home)
+    if installed.has_tools and list_at(written, "command")[1:] == list(plugin_files.BRIDGE):
+        yield _try_bridge(written, home, deadline)
+    launcher = home / "skills" / skills.LAUNCHER
+    if skills.digest(content_of(launcher) or b"") == installed.files.get(skills.LAUNCHER):
+        yield _try_shell(str(launcher), installed, home, deadline)
 
 
 async def _run_all(trials: list[Trial]) -> list[Finding]:
@@ -187,25 +190,30 @@ async def _run_all(trials: list[Trial]) -> list[Finding]:
     return list(by_code.values())
 
 
-async def _try_server(
-    name: str, entry: JsonObject, home: Path, deadline: Deadline
-) -> Finding | None:
-    argv = [entry["command"], *entry["args"], "--check", "--json"]
+async def _try_bridge(written: JsonObject, home: Path, deadline: Deadline) -> Finding | None:
+    request: JsonObject = {
+        "home": str(home),
+        "origin": None,
+        "can_ask": False,
+        "action": "probe",
+        "details": {},
+    }
+    env, line = object_at(written, "env"), json.dumps(request).encode()
     try:
-        document = await _document(argv, entry["env"], home, deadline, "server_failed")
+        reply = await _document(written["command"], env, home, deadline, "plugin_failed", line)
+        if failure := object_at(loads(reply["result"])):
+            raise GjcError(failure["code"], failure["message"])
     except GjcError as error:
-        message = f"The server {name} cannot list sessions. {error.message}"
-        return Finding("broken", error.code, message)
-    writing = [tool for tool in list_at(document, "tools") if tool in VERBS]
-    if name == servers.SERVER and writing:
-        message = f"The server {name}, which webhook runs get, offers {', '.join(writing)}."
-        return Finding("open", "webhook_can_write", f"{message} {REINSTALL}")
+        return Finding("broken", error.code, f"The tools cannot list sessions. {error.message}")
     return None
 
 
-async def _try_shell(program: str, repo: str, home: Path, deadline: Deadline) -> Finding | None:
+async def _try_shell(
+    program: str, installed: Installed, home: Path, deadline: Deadline
+) -> Finding | None:
     """Hermes's shell can count on the system's PATH alone, as when a service started it."""
-    argv = ["/bin/sh", "-c", shlex.join([program, "list", "--repo", repo, "--json"])]
+    where = ["--repo", installed.repos[0]] if installed.repos else ["--scope", "all"]
+    argv = ["/bin/sh", "-c", shlex.join([program, "list", *where, "--json"])]
     path = {"PATH": os.pathsep.join(servers.SYSTEM_PATH)}
     try:
         await _document(argv, path, home, deadline, "command_failed")
@@ -226,7 +234,12 @@ async def _try_toolkit(entry: JsonObject, deadline: Deadline) -> Finding | None:
 
 
 async def _document(
-    argv: list[str], env: JsonObject, home: Path, deadline: Deadline, code: str
+    argv: list[str],
+    env: JsonObject,
+    home: Path,
+    deadline: Deadline,
+    code: str,
+    stdin: bytes = b"",
 ) -> JsonObject:
     """Run a `gjc-sdk` command and return its document, or raise the failure that it reports."""
     try:
@@ -234,6 +247,7 @@ async def _document(
             argv,
             verb="gjc-sdk",
             cwd=home,
+            stdin=stdin,
             env=servers.environment(env),
             deadline=deadline,
             max_bytes=MAX_REPLY_BYTES,

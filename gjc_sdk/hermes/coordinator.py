@@ -93,6 +93,14 @@ def is_signed(block: Any) -> bool:
     return bool(fitting and block["env"].get(SIGNATURE) in fitting)
 
 
+def read_only(block: JsonObject) -> JsonObject:
+    """Return a block with no right to change anything, signed if it was."""
+    env = {name: value for name, value in block["env"].items() if name != MUTATIONS}
+    if is_signed(block):
+        env[SIGNATURE] = signature(block | {"env": env})
+    return block | {"env": env}
+
+
 def block(
     options: CoordinatorOptions,
     roots: Sequence[str],

@@ -14,7 +14,7 @@ from gjc_sdk._base.files import STAGED
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes import coordinator, diffs, skills
+from gjc_sdk.hermes import coordinator, diffs, plugin_files, skills
 from gjc_sdk.hermes.changes import PRIVATE, FileWrite, Plan, content_of
 from gjc_sdk.hermes.record import (
     FOLDER,
@@ -105,6 +105,10 @@ class Editor:
                 found = self._as_far_as_done(record, Installed())
                 if any(not placed.shared for placed in found.entries):
                     return attrs.evolve(found, route=None)
+                if found.files:  # The plugin is not cloned, so neither are its rights.
+                    return Installed(
+                        files=found.files, entries=found.entries, created=found.created
+                    )
         return Installed()
 
     def settings(self, name: str) -> JsonSettings:
@@ -133,7 +137,10 @@ class Editor:
     def install(
         self, setup: Installed, files: Mapping[str, bytes], entries: Iterable[ConfigEntry]
     ) -> None:
-        skills.place(self.plan, self.home / "skills", files, self.installed.files)
+        skills.place(
+            self.plan, self.home / "skills", files, {**self._copies(), **self.installed.files}
+        )
+        plugin_files.place(self.plan, setup)
         old = {(placed.file, placed.path): placed for placed in self.installed.entries}
         new = [self._put(entry, old.pop((entry.file, entry.path), None)) for entry in entries]
         for placed in old.values():
@@ -143,6 +150,15 @@ class Editor:
             setup, files=digests, entries=tuple(new), created=tuple(self._created)
         )
         self._write(record)
+
+    def _copies(self) -> dict[str, str]:
+        """Find plain copies of the skills that write, which a read-only install must not leave."""
+        folder = self.home / "skills"
+        return {
+            name: skills.digest(content)
+            for name, content in skills.skill_files((skills.OPERATE, skills.AUTHOR)).items()
+            if content_of(folder / name) == content
+        }
 
     def uninstall(self, keeping: Iterable[Keys] = ()) -> None:
         skills.place(self.plan, self.home / "skills", {}, self.installed.files)
@@ -186,11 +202,17 @@ class Editor:
         found = settings.get(placed.path)
         if found is ABSENT or (plain(found),) == placed.earlier:
             return
-        if fingerprint(found) != placed.digest:
+        if placed.path == plugin_files.ENABLED and isinstance(found, list):
+            others = [name for name in found if name != plugin_files.NAME]
+            if others or placed.earlier:
+                settings.set(placed.path, others)
+                return
+        elif fingerprint(found) != placed.digest:
             if placed.shared or coordinator.is_signed(found):
                 self.plan.notes.append(f"{dotted(placed.path)} was set anew since, so it stays.")
                 return
-            self._conflict(settings, placed.path, edited=True)
+            # An edit must not keep a server or a route of ours alive.
+            self.plan.keep_copy(settings.path, f"{dotted(placed.path)} was edited, and is removed.")
         settings.set(placed.path, placed.earlier[0] if placed.earlier else ABSENT)
 
     def _conflict(self, settings: JsonSettings, path: Keys, *, edited: bool) -> None:
@@ -206,12 +228,15 @@ class Editor:
             content = settings.content
             if record is None and (name,) in self._created and _is_blank(content):
                 content = None
-            paths = [placed.path for placed in ours if placed.file == name]
+            # The list of plugins holds the user's too, and no value of theirs is shown.
+            paths = [p.path for p in ours if p.file == name and p.path != plugin_files.ENABLED]
             is_private = settings.saved is None or (name == ROUTES and paths)
             diff = diffs.of_settings(settings.path, settings.saved_data, settings.data, paths)
             mode = PRIVATE if is_private else None
             self.plan.write(settings.path, settings.saved, content, mode=mode, diff=diff)
-        self.plan.write(self.home / RECORD, self._saved[RECORD], _text(record), mode=PRIVATE)
+        if record is None and self.installed != Installed():
+            plugin_files.place(self.plan, None)
+        self.plan.write(self.home / RECORD, self._saved[RECORD], record_text(record), mode=PRIVATE)
         self._prepare_for_a_kill(record)
 
     def _prepare_for_a_kill(self, record: Installed | None) -> None:
@@ -219,13 +244,15 @@ class Editor:
         plan.first += [FileWrite(path, content_of(path), None) for path in self.leftovers()]
         if self.unfinished or (saved[RECORD] is None and self.installed != Installed()):
             plan.first.append(
-                FileWrite(home / RECORD, saved[RECORD], _text(self.installed), PRIVATE)
+                FileWrite(home / RECORD, saved[RECORD], record_text(self.installed), PRIVATE)
             )
-            plan.last.append(FileWrite(home / RECORD, saved[RECORD], _text(record), PRIVATE))
+            plan.last.append(FileWrite(home / RECORD, saved[RECORD], record_text(record), PRIVATE))
         if self.unfinished:
             plan.first.append(FileWrite(home / PENDING, saved[PENDING], None))
         if record is not None and plan.writes:
-            plan.first.append(FileWrite(home / PENDING, saved[PENDING], _text(record), PRIVATE))
+            plan.first.append(
+                FileWrite(home / PENDING, saved[PENDING], record_text(record), PRIVATE)
+            )
             plan.last.append(FileWrite(home / PENDING, saved[PENDING], None))
 
     def leftovers(self) -> list[Path]:
@@ -234,7 +261,8 @@ class Editor:
         found = [p for file in targets for p in file.parent.glob(f".{escape(file.name)}*{STAGED}")]
         states = [Path(route.state_dir) for route in self.routes]
         found += [path for state in states for path in state.glob(f".*{STAGED}")]
-        for folder in (self.home / FOLDER, *(self.home / "skills" / name for name in skills.ALL)):
+        ours = [FOLDER, plugin_files.FOLDER, *(f"skills/{name}" for name in skills.ALL)]
+        for folder in map(self.home.joinpath, ours):
             found += folder.rglob(f".*{STAGED}")
         return [path for path in dict.fromkeys(map(Path.resolve, found)) if path.is_file()]
 
@@ -243,7 +271,7 @@ def plan_for(home: Path, *, force: bool = False, dry_run: bool = False) -> Plan:
     return Plan(home, home / FOLDER / "backups", force=force, dry_run=dry_run)
 
 
-def _text(record: Installed | None) -> bytes | None:
+def record_text(record: Installed | None) -> bytes | None:
     return None if record is None else f"{record.to_json(indent=2)}\n".encode()
 
 

@@ -16,7 +16,7 @@ import attrs
 from gjc_sdk._base.json import JsonObject, list_at, object_at
 from gjc_sdk._base.records import Result
 from gjc_sdk._base.text import excerpt
-from gjc_sdk.hermes import coordinator, servers, skills, toolsets
+from gjc_sdk.hermes import origins, plugin_files, skills
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.commands import gateway_command, is_multiplexed
 from gjc_sdk.hermes.editor import Editor
@@ -34,6 +34,9 @@ from gjc_sdk.toolkit import setup as toolkit
 
 REINSTALL = "Run `gjc-sdk hermes install` again."
 REPAIR = "Undo that, or run `gjc-sdk hermes install --force`."
+
+_PLATFORMS = "platform_toolsets"
+_DISABLED = ("agent", "disabled_toolsets")
 
 
 @attrs.frozen
@@ -74,11 +77,11 @@ def in_settings(setup: Installed, editor: Editor) -> Iterator[Finding]:
         if is_on(switches.get(name), default=False):
             message = f"{name} in {editor.home / '.env'} turns our tools off. Remove that line."
             yield Finding("broken", "safe_mode", message)
-    yield from _hidden_servers(setup, config)
+    yield from _hidden_tools(setup, config)
     yield from _hidden_skills(setup, config)
-    yield from _writing_webhooks(setup, editor)
+    yield from _unguarded_servers(setup, config)
     backend = lookup(config, "terminal", "backend") or switches.get("TERMINAL_ENV") or "local"
-    if setup.repos and backend != "local":
+    if setup.has_scripts and backend != "local":
         yield Finding(
             "warning",
             "shell_elsewhere",
@@ -86,7 +89,6 @@ def in_settings(setup: Installed, editor: Editor) -> Iterator[Finding]:
             "reach GJC. The tools can. Use them, or set terminal.backend to local.",
         )
     if setup.route:
-        yield from _extra_tools(config)
         yield from _platforms_off(setup.route, config)
     if setup.route and is_multiplexed(editor.home):
         yield Finding(
@@ -98,29 +100,52 @@ def in_settings(setup: Installed, editor: Editor) -> Iterator[Finding]:
         )
 
 
-def _hidden_servers(setup: Installed, config: JsonObject) -> Iterator[Finding]:
-    ours = {servers.SERVER} if setup.repos else set()
-    ours |= {servers.WRITE_SERVER} if setup.allow else set()
-    ours |= {setup.coordinator} if setup.coordinator else set()
-    for name in sorted(ours | ({routes.server_of(setup.route)} if setup.route else set())):
-        if toolsets.is_disabled(config, name):
-            ours.discard(name)
-            message = f"The server {name} is listed in {dotted(toolsets.DISABLED)}. Take it out."
+def without_plugin(setup: Installed, code: str, cause: str) -> Finding:
+    """The plugin also keeps our route from other tools, and other runs from the Coordinator."""
+    if setup.route or setup.coordinator:
+        return Finding("open", code, f"{cause} Until then, no run's tools are limited.")
+    return Finding("broken", code, cause)
+
+
+def _hidden_tools(setup: Installed, config: JsonObject) -> Iterator[Finding]:
+    name = plugin_files.NAME
+    if name in names_at(config, "plugins", "disabled") or name not in names_at(
+        config, *plugin_files.ENABLED
+    ):
+        cause = f"The plugin is off. Run `hermes plugins enable {name}`."
+        yield without_plugin(setup, "plugin_disabled", cause)
+    ours = {name, setup.coordinator, setup.route and routes.toolset_of(setup.route)}
+    for toolset in names_at(config, *_DISABLED):
+        if toolset.removeprefix("mcp-") in ours:
+            message = f"{toolset} is listed in {dotted(_DISABLED)}. Take it out."
             yield Finding("broken", "server_disabled", message)
-    ours &= toolsets.enabled_servers(config)
-    for platform, listed in object_at(config, toolsets.PLATFORMS).items():
-        missing = " and ".join(sorted(ours - toolsets.servers_for(config, listed)))
-        if platform == "webhook" or not missing:
-            continue
-        has_none = toolsets.NO_SERVERS in toolsets.names_in(listed)
-        yield Finding(
-            # On another platform, such as a public chat, it may be just what the user wants.
-            "broken" if platform == "cli" and servers.SERVER in missing.split() else "warning",
-            "tools_not_offered",
-            f"{dotted((toolsets.PLATFORMS, str(platform)))} in {CONFIG} keeps our tools from that "
-            f"platform. To have them there, add {missing} to that list"
-            f"{f' in place of {toolsets.NO_SERVERS}' if has_none else ''}.",
-        )
+    # `hermes tools` notes which plugins it has shown. One that is then not listed is off.
+    needed = {"cli", "webhook"} if setup.context_dir else {"cli"}
+    for platform in names_at(config, "known_plugin_toolsets") if setup.has_tools else ():
+        is_off = name in names_at(
+            config, "known_plugin_toolsets", platform
+        ) and name not in names_at(config, _PLATFORMS, platform)
+        if is_off and (platform in needed or platform in origins.CHATS):
+            yield Finding(
+                # In a chat, such as a public one, it may be just what the user wants.
+                "broken" if platform in needed else "warning",
+                "tools_not_offered",
+                f"The tools are turned off for {platform}. To have them there, add {name} to "
+                f"{dotted((_PLATFORMS, platform))} in {CONFIG}.",
+            )
+    wanted = {
+        "cli": setup.coordinator,
+        "webhook": setup.route and setup.route.toolkit and toolkit.SERVER,
+    }
+    for platform, server in wanted.items():
+        listed = set(names_at(config, _PLATFORMS, platform))
+        named = listed.intersection(names_at(config, "mcp_servers"))
+        # A list that names an MCP server gets only those that it names.
+        if server and ("no_mcp" in listed or (named and server not in named)):
+            message = (
+                f"{dotted((_PLATFORMS, platform))} leaves {server} out. Add it, with no no_mcp."
+            )
+            yield Finding("broken", "tools_not_offered", message)
 
 
 def _hidden_skills(setup: Installed, config: JsonObject) -> Iterator[Finding]:
@@ -132,78 +157,34 @@ def _hidden_skills(setup: Installed, config: JsonObject) -> Iterator[Finding]:
     }
     for place, wanted in places.items():
         listed = lookup(config, *place)
-        disabled = [listed] if isinstance(listed, str) else toolsets.names_in(listed)
+        disabled = [listed] if isinstance(listed, str) else names_at(config, *place)
         for name in sorted(wanted.intersection(disabled)):
             message = f"The skill {name} is listed in {dotted(place)}. Take it out."
             yield Finding("broken", "skill_disabled", message)
-    listed = lookup(config, toolsets.PLATFORMS, "cli")
-    for toolset, loss in (("skills", "open the skills"), ("terminal", "run the skills' commands")):
-        if toolsets.is_disabled(config, toolset):
-            advice = f"Take {toolset} out of {dotted(toolsets.DISABLED)}."
-        elif isinstance(listed, list) and not toolsets.includes(listed, toolset):
-            advice = f"Add {toolset} to {toolsets.PLATFORMS}.cli."
-        else:
-            continue
-        if setup.repos:
-            yield Finding("warning", "toolset_missing", f"A chat cannot {loss}. {advice}")
+    listed = names_at(config, _PLATFORMS, "cli")
+    is_given = not listed or any(
+        n in ("skills", "all", "*") or n.startswith("hermes-") for n in listed
+    )
+    if setup.has_tools and ("skills" in names_at(config, *_DISABLED) or not is_given):
+        message = "A chat cannot open the skills. Turn the toolset skills on with `hermes tools`."
+        yield Finding("warning", "toolset_missing", message)
 
 
-def _writing_webhooks(setup: Installed, editor: Editor) -> Iterator[Finding]:
-    """Find each list of toolsets by which a webhook's run would get a tool that writes to GJC."""
-    config = editor.settings(CONFIG).data
-    entries = object_at(config, "mcp_servers")
-    writers = {str(name) for name, entry in entries.items() if can_write(entry)}
-    if not writers:
-        return
-    ours, found = {*servers.KEYS, setup.coordinator}, list(routes.all_routes(editor))
-    lists = [(dotted(toolsets.WEBHOOK), lookup(config, *toolsets.WEBHOOK), True)]
-    lists += [
-        (f"The key toolsets of the route {excerpt(name, 60)}", route["toolsets"], False)
-        for name, route in found
-        if toolsets.names_in(route.get("toolsets"))
-    ]
-    for where, listed, is_platform in lists:
-        for name in sorted(writers & toolsets.servers_for(config, listed)):
-            if name not in ours and not found:
-                continue
-            advice = f"Name {servers.SERVER} in that list, and not {excerpt(name, 60)} or all."
-            if name in ours and (is_platform or name == servers.SERVER):
-                advice = REPAIR
+def _unguarded_servers(setup: Installed, config: JsonObject) -> Iterator[Finding]:
+    """Find the MCP servers that reach GJC past the plugin."""
+    ours = {placed.path for placed in setup.entries}
+    for name, entry in object_at(config, "mcp_servers").items():
+        found = object_at(entry)
+        words = {Path(str(word)).name for word in (found.get("command"), *list_at(found, "args"))}
+        reaches = "mcp-serve" in words or ("mcp" in words and words & {"gjc_sdk", "gjc-sdk"})
+        if reaches and name != setup.coordinator and is_on(found.get("enabled"), default=True):
+            is_ours = ("mcp_servers", name) in ours
             yield Finding(
-                "open" if name in ours else "warning",
-                "webhook_can_write",
-                f"{where} gives a webhook's run the server {excerpt(name, 60)}, which can write "
-                f"to GJC. {advice}",
+                "open" if is_ours else "warning",
+                "server_unguarded",
+                f"The server {excerpt(str(name), 60)} reaches GJC, and Hermes gives it to cron "
+                f"jobs and webhooks too. {REINSTALL if is_ours else 'Remove it, unless meant.'}",
             )
-
-
-def can_write(entry: object) -> bool:
-    """Say whether a server's entry gives tools that write to GJC."""
-    words = [str(object_at(entry).get("command")), *map(str, list_at(object_at(entry), "args"))]
-    if "mcp-serve" in words:
-        return "sdk" in words or bool(object_at(entry, "env").get(coordinator.MUTATIONS))
-    is_ours = "mcp" in words and any(Path(word).name in ("gjc_sdk", "gjc-sdk") for word in words)
-    return is_ours and any(word.partition("=")[0] in ("--allow", "--ask") for word in words)
-
-
-def _extra_tools(config: JsonObject) -> Iterator[Finding]:
-    """Find what Hermes adds to a webhook run, whatever its toolset setting says."""
-    if names_at(config, "plugins", "enabled"):
-        yield Finding(
-            "warning",
-            "plugins_enabled",
-            "Hermes also offers a webhook run the tools of the plugins in plugins.enabled, "
-            "unless their toolsets are listed in known_plugin_toolsets.webhook. "
-            "List them there, or use a profile without plugins.",
-        )
-    engine = str(lookup(config, "context", "engine") or "compressor").strip().lower()
-    if engine != "compressor" and not toolsets.is_disabled(config, "context_engine"):
-        yield Finding(
-            "warning",
-            "context_engine",
-            "Hermes also offers a webhook run the tools of the engine in context.engine. "
-            "Add context_engine to agent.disabled_toolsets, or use a profile without it.",
-        )
 
 
 def _platforms_off(route: Route, config: JsonObject) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing, nullcontext, suppress
 from pathlib import Path
 from typing import get_args
 
@@ -29,7 +29,7 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.hermes import coordinator as coordinators
-from gjc_sdk.hermes import findings, servers, skills, toolsets
+from gjc_sdk.hermes import findings, origins, plugin_files, revoking, servers, skills
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.changes import InstallChanges, file_errors
 from gjc_sdk.hermes.commands import STANDALONE, gateway_command, runnable
@@ -37,10 +37,9 @@ from gjc_sdk.hermes.coordinator import CoordinatorOptions
 from gjc_sdk.hermes.editor import ConfigEntry, Editor, plan_for
 from gjc_sdk.hermes.record import Installed, Route
 from gjc_sdk.hermes.route import RouteOptions
-from gjc_sdk.hermes.settings import CONFIG, absolute, dotted, effective_home, is_profile, lookup
+from gjc_sdk.hermes.settings import CONFIG, absolute, effective_home, is_profile
 from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
-from gjc_sdk.mcp.server import require_mcp
 from gjc_sdk.toolkit import setup as toolkit
 
 _IGNORING_SECONDS = 30.0
@@ -49,6 +48,7 @@ _IGNORING_SECONDS = 30.0
 def install(
     repos: Sequence[StrPath] = (),
     *,
+    everywhere: bool | None = None,
     home: StrPath | None = None,
     profile: str | None = None,
     gjc: StrPath | None = None,
@@ -56,6 +56,7 @@ def install(
     transport: TransportName | None = None,
     allow: Sequence[str] | None = None,
     ask: bool | None = None,
+    grants: Mapping[str, str] | None = None,
     coordinator: CoordinatorOptions | None = None,
     unattended: RouteOptions | None = None,
     force: bool = False,
@@ -65,45 +66,70 @@ def install(
 
     Args:
         repos: The repositories that Hermes may read; at first, the working directory's.
+        everywhere: Let it read every session of this machine. Naming `repos` ends that.
         home: Hermes's home. Else `HERMES_HOME`, else `~/.hermes`.
         profile: One of its profiles. Else the active one.
         gjc: GJC's program. At first `GJC_BIN`, else `gjc` on `PATH`.
         transport: How the tools reach GJC, as for `Client`. At first `auto`.
         allow: The operations that get write tools, such as `turn.prompt`. At first there are
-            none, and an empty list takes them away. No webhook's run gets these tools.
-        ask: Have Hermes put each write to the person. Hermes 0.19 can ask only in its gateway.
+            none, and an empty list takes them away. That also makes the Coordinator
+            read-only, and is done even if the rest of the install fails.
+        ask: Have Hermes put each write to the person.
+        grants: What runs of an origin get, such as `{"cron": "read"}`: `none`, `read`, or
+            `write` for all that is installed. Unless named, a terminal or a chat gets `write`,
+            our route `read`, and any other `none`.
         coordinator: Also register GJC's Coordinator, with instructions for it.
         unattended: Also write a webhook route, and the settings for sending events to it.
         force: Replace what was edited, is not ours or does not parse, and keep copies.
         dry_run: Only say what would change.
 
     Raises:
-        UsageError: With the code `conflict`, `invalid_config` or `other_routes`, if the install
-            would overwrite or restrict something of yours. Nothing was changed.
+        UsageError: With the code `conflict` or `invalid_config`, if the install would
+            overwrite something of yours. Nothing was changed.
         SetupError: If the tools could not work with this GJC. Nothing was changed.
     """
     plan = plan_for(effective_home(home, profile), force=force, dry_run=dry_run)
-    with file_errors(), plan:
+    revokes = allow is not None and not allow
+    guard = revoking.whatever_fails(plan.directory, reads_too=False)
+    with guard if revokes and not dry_run else nullcontext(), file_errors(), plan:
         editor = Editor(plan, start_anew=force)
         old, route = editor.installed, routes.resolve(unattended, editor)
         key = old.coordinator
         if coordinator is not None:
             key = coordinator.server_key or key or skills.COORDINATOR_KEY
+        elif key and revokes:
+            coordinator = CoordinatorOptions()
+        if everywhere is None:
+            everywhere = old.everywhere and not repos
         operations = old.allow if allow is None else servers.operations(allow)
         if ask and not operations:
             raise UsageError("invalid_argument", "--ask needs --allow, to say which writes.")
         ask = bool(operations) and (old.ask if ask is None else ask)
-        setup = Installed(allow=operations, ask=ask, coordinator=key, route=route)
+        setup = Installed(
+            allow=operations,
+            ask=ask,
+            everywhere=everywhere,
+            grants={**old.grants, **origins.checked(grants or {})},
+            coordinator=key,
+            route=route,
+        )
         # Whoever comes for the toolkit's route may have no GJC at all.
-        if repos or old.repos or key or operations or not (route and route.toolkit):
-            roots = _roots(repos, editor)
+        if (
+            repos
+            or everywhere
+            or old.has_tools
+            or key
+            or operations
+            or not (route and route.toolkit)
+        ):
+            # The Coordinator works only in repositories that are named.
+            roots = _roots(repos, editor) if repos or key or not everywhere else old.repos
             options = _gjc_options(gjc, agent_dir, transport, old.gjc_options)
-            options = servers.run_now(_tried(options, roots[0], transport is not None, plan.notes))
+            place = roots[0] if roots else str(Path.cwd())
+            options = servers.run_now(_tried(options, place, transport is not None, plan.notes))
             setup = attrs.evolve(setup, repos=roots, gjc_options=options)
-        entries = _servers(setup, coordinator, editor)
-        if route is None:
-            entries += _webhook_limit(entries, editor)
-        else:
+        entries = _entries(setup, coordinator, editor)
+        if route is not None:
             secret = routes.secret_for(route, editor)
             entries += routes.entries(route, secret, editor)
             routes.place_sender(editor, route, secret)
@@ -131,11 +157,14 @@ def uninstall(
 ) -> InstallChanges:
     """Remove what `install` wrote, and put back the settings that it changed.
 
+    Hermes loses the tools even if the rest fails.
+
     Args:
-        force: Also remove what was edited, and keep copies.
+        force: Also remove skills that were edited, and keep copies.
     """
     plan = plan_for(effective_home(home, profile), force=force, dry_run=dry_run)
-    with file_errors(), plan:
+    guard = revoking.whatever_fails(plan.directory, reads_too=True)
+    with nullcontext() if dry_run else guard, file_errors(), plan:
         editor = Editor(plan)
         route = editor.installed.route
         if editor.installed == Installed():
@@ -148,8 +177,10 @@ def _skill_files(setup: Installed, editor: Editor) -> dict[str, bytes]:
     names = routes.skill_names(setup)
     for twin in findings.skill_twins(editor, names):
         raise UsageError("conflict", f"{twin.message} Nothing was changed.")
-    files = skills.for_home(names, editor.home / "skills", setup.coordinator)
-    return files | (skills.launchers(setup.gjc_options) if setup.repos else {})
+    files = skills.for_home(
+        names, editor.home / "skills", setup.coordinator, launched=setup.has_scripts
+    )
+    return files | (skills.launchers(setup.gjc_options) if setup.has_scripts else {})
 
 
 def _roots(repos: Sequence[StrPath], editor: Editor) -> tuple[str, ...]:
@@ -166,7 +197,6 @@ def _roots(repos: Sequence[StrPath], editor: Editor) -> tuple[str, ...]:
 def _gjc_options(
     gjc: StrPath | None, agent_dir: StrPath | None, transport: TransportName | None, old: GjcOptions
 ) -> GjcOptions:
-    require_mcp()
     if transport not in (None, *get_args(TransportName)):
         raise UsageError("invalid_argument", "transport must be auto, cli or resident.")
     if gjc is None and old.gjc and shutil.which(old.gjc):
@@ -183,7 +213,7 @@ def _gjc_options(
 async def _tried(
     gjc_options: GjcOptions, repo: str, is_named: bool, notes: list[str]
 ) -> GjcOptions:
-    """Return a way to GJC that can work. Hermes would start a useless server without a word."""
+    """Return a way to GJC that can work. Hermes would offer useless tools without a word."""
     deadline = Deadline(DEFAULT_TIMEOUT)
     async with aclosing(
         Program(gjc_options.gjc, cwd=Path(repo), agent_dir=gjc_options.agent_dir)
@@ -212,26 +242,19 @@ async def _tried(
     return gjc_options
 
 
-def _servers(
+def _entries(
     setup: Installed, options: CoordinatorOptions | None, editor: Editor
 ) -> list[ConfigEntry]:
     config, notes = editor.settings(CONFIG), editor.plan.notes
-    wait = config.get(servers.DISCOVERY)
-    wait = wait if servers.waits_long_enough(wait) else servers.DISCOVERY_SECONDS
-    entries = [ConfigEntry(CONFIG, servers.DISCOVERY, wait, shared=True, takes_over=True)]
-    if setup.gjc_options.gjc is None:
-        return entries
-    path, route = ("mcp_servers", servers.SERVER), setup.route
-    state_dir = route.state_dir if route and not route.toolkit else None
-    ours = servers.read_entry(setup.repos, setup.gjc_options, state_dir, config.get(path), notes)
-    entries.append(ConfigEntry(CONFIG, path, ours))
-    if setup.allow:
-        path = ("mcp_servers", servers.WRITE_SERVER)
-        ours = servers.write_entry(
-            setup.repos, setup.gjc_options, setup.allow, setup.ask, config.get(path), notes
-        )
-        entries.append(ConfigEntry(CONFIG, path, ours))
-    if setup.coordinator:
+    listed = config.get(plugin_files.ENABLED)
+    plugins = list(listed) if isinstance(listed, list) else []
+    plugins += [] if plugin_files.NAME in plugins else [plugin_files.NAME]
+    entries = [ConfigEntry(CONFIG, plugin_files.ENABLED, plugins, shared=True, takes_over=True)]
+    if setup.coordinator or (setup.route and setup.route.toolkit):
+        wait = config.get(servers.DISCOVERY)
+        wait = wait if servers.waits_long_enough(wait) else servers.DISCOVERY_SECONDS
+        entries.append(ConfigEntry(CONFIG, servers.DISCOVERY, wait, shared=True, takes_over=True))
+    if setup.coordinator and setup.gjc_options.gjc:
         path = ("mcp_servers", setup.coordinator)
         found = config.get(path)
         options = options or coordinators.as_installed(found)
@@ -245,38 +268,21 @@ def _servers(
     return entries
 
 
-def _webhook_limit(entries: list[ConfigEntry], editor: Editor) -> list[ConfigEntry]:
-    """Keep our write tools from the runs of the user's own routes, present and future."""
-    config = editor.settings(CONFIG).data
-    ours = {entry.path[1]: entry.value for entry in entries if entry.path[0] == "mcp_servers"}
-    writers = [name for name, entry in ours.items() if findings.can_write(entry)]
-    if not writers:
-        return []
-    future = config | {"mcp_servers": object_at(config, "mcp_servers") | ours}
-    listed = toolsets.names_in(lookup(config, *toolsets.WEBHOOK))
-    wanted = toolsets.webhook_list_without(future, writers)
-    if wanted != listed:
-        editor.plan.notes.append(
-            f"{dotted(toolsets.WEBHOOK)} now names the servers that a webhook's run gets, so that "
-            "it gets no write tool. A server that you add later must be named there too."
-        )
-    only_adds = set(listed) <= set(wanted)
-    return [ConfigEntry(CONFIG, toolsets.WEBHOOK, wanted, shared=True, takes_over=only_adds)]
-
-
 def _advise(setup: Installed, editor: Editor) -> list[str]:
     """Note what is left to the operator, and return the commands to run next."""
     home, route, notes = editor.home, setup.route, editor.plan.notes
-    if setup.repos:
-        notes.append(f"Hermes may read the sessions of {', '.join(setup.repos)}.")
-    if setup.allow:
-        tools = ", ".join(write_tools(setup.allow))
-        notes.append(f"It has the write tools {tools}, except in a webhook's run.")
-    if setup.ask:
+    if setup.has_tools:
+        where = "this whole machine" if setup.everywhere else ", ".join(setup.repos)
+        notes.append(f"Hermes may read the sessions of {where}.")
+        named = ", ".join(f"{origin}={level}" for origin, level in setup.grants.items())
         notes.append(
-            "Each write is put to you first. Hermes 0.19 can ask only through its gateway, so in "
-            "its terminal chat every write is declined."
+            "A terminal or a chat gets the tools. Cron jobs and your own webhook routes do not"
+            + (f", except as you have granted: {named}." if named else ".")
         )
+    if setup.allow:
+        tools = ", ".join(plugin_files.PREFIX + name for name in write_tools(setup.allow))
+        asks = " Each write is put to you first." if setup.ask else ""
+        notes.append(f"It has the write tools {tools}.{asks}")
     notes.append("A Hermes that is running needs a restart.")
     notes += [runnable(f.message, home) for f in findings.in_settings(setup, editor)]
     commands = ["gjc-sdk hermes check", "hermes chat -q 'What are my GJC sessions doing?'"]
@@ -291,6 +297,9 @@ def _sender_commands(setup: Installed, route: Route) -> list[str]:
     state = ["--state-dir", route.state_dir]
     if route.toolkit:
         return [shlex.join(["gjc-sdk", "relay", *state])]
+    if setup.everywhere:
+        flags = ["--scope", "all", "--forward", *state]
+        return [setup.gjc_options.command_line(Path.cwd())("watch", flags=flags)]
     first, *others = setup.repos
     more = [word for repo in others for word in ("--repo", repo)]
     return [setup.gjc_options.command_line(first)("watch", flags=[*more, "--forward", *state])]
@@ -302,12 +311,5 @@ def _leave_route(route: Route, editor: Editor) -> list[tuple[str, ...]]:
     editor.plan.notes.append(f"Stop the sender. What it keeps in {route.state_dir} stays.")
     if not (others := routes.other_routes(editor, routes.name_of(route))):
         return []
-    config = editor.settings(CONFIG)
-    if config.get(toolsets.WEBHOOK) == [routes.server_of(route)]:
-        # With no listed server left, Hermes would offer those routes every server.
-        config.set(toolsets.WEBHOOK, [toolsets.NO_SERVERS])
-    editor.plan.notes.append(
-        f"The webhook listener stays for {', '.join(others)}. "
-        f"Choose their tools in {'.'.join(toolsets.WEBHOOK)}."
-    )
-    return [routes.ENABLED, routes.HOST_KEY, routes.PORT_KEY, toolsets.WEBHOOK]
+    editor.plan.notes.append(f"The webhook listener stays for {', '.join(others)}.")
+    return [routes.ENABLED, routes.HOST_KEY, routes.PORT_KEY]

@@ -62,6 +62,8 @@ class Installed(Document):
     """What was installed into a Hermes home, so that only that is ever changed or removed.
 
     Attributes:
+        everywhere: Whether the tools reach every session of the machine, and not only `repos`.
+        grants: What the user gave to origins by name: `none`, `read` or `write`.
         allow: The operations that have write tools.
         ask: Whether each write is put to the person.
         coordinator: The Coordinator's server key, if it is installed.
@@ -75,11 +77,27 @@ class Installed(Document):
     gjc_options: GjcOptions = attrs.field(factory=GjcOptions, metadata={"key": "reach"})
     allow: tuple[str, ...] = ()
     ask: bool = False
+    everywhere: bool = False
+    grants: Mapping[str, str] = attrs.Factory(dict)
     coordinator: str | None = None
     route: Route | None = None
     files: Mapping[str, Any] = attrs.Factory(dict)
     entries: tuple[Placed, ...] = ()
     created: tuple[Keys, ...] = ()
+
+    @property
+    def has_tools(self) -> bool:
+        """Whoever comes for the toolkit's route may have no GJC at all."""
+        return bool(self.repos) or self.everywhere
+
+    @property
+    def has_scripts(self) -> bool:
+        """The skills' scripts can write, and would go round `ask`."""
+        return bool(self.allow) and not self.ask
+
+    @property
+    def context_dir(self) -> str | None:
+        return self.route.state_dir if self.route and not self.route.toolkit else None
 
     def __attrs_post_init__(self) -> None:
         # An uninstall deletes by this record, so it may name nothing but what we ever write.

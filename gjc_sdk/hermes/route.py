@@ -6,7 +6,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,8 @@ from gjc_sdk._base.json import JsonObject, loads, loads_by_hand, object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.core import StrPath
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes import diffs, servers, skills, toolsets
+from gjc_sdk.hermes import diffs, origins, plugin_files, servers, skills
 from gjc_sdk.hermes.changes import PRIVATE, content_of, mode_of
-from gjc_sdk.hermes.commands import runnable
 from gjc_sdk.hermes.editor import ConfigEntry, Editor
 from gjc_sdk.hermes.record import FOLDER, Installed, Route
 from gjc_sdk.hermes.settings import (
@@ -29,7 +28,6 @@ from gjc_sdk.hermes.settings import (
     absolute,
     is_on,
     lookup,
-    root_of,
     variables,
 )
 from gjc_sdk.toolkit import setup as toolkit
@@ -43,12 +41,7 @@ PORT_KEY = ("platforms", "webhook", "extra", "port")
 
 _DEFAULT_PORT = 8644
 _LEAST_SECRET_CHARS = 32
-_CHAT_PLATFORMS = (
-    *("bluebubbles", "dingtalk", "discord", "email", "feishu", "google_chat", "homeassistant"),
-    *("irc", "line", "matrix", "mattermost", "ntfy", "photon", "qqbot", "raft", "signal"),
-    *("simplex", "slack", "sms", "teams", "telegram", "wecom", "wecom_callback", "weixin"),
-    *("whatsapp", "yuanbao"),
-)
+_CHAT_PLATFORMS = sorted((*origins.CHATS, "email", "homeassistant", "ntfy", "raft"))
 _PULL_REQUEST = re.compile(r"([\w.-]+/[\w.-]+)#([1-9]\d{0,9})", re.ASCII)
 
 # What the first release wrote into the sender's file. An install replaces it by today's default.
@@ -114,11 +107,11 @@ def delivery(target: str) -> JsonObject:
 
 
 def name_of(route: Route) -> str:
-    return toolkit.ROUTE if route.toolkit else "gjc"
+    return toolkit.ROUTE if route.toolkit else origins.OUR_ROUTE
 
 
-def server_of(route: Route) -> str:
-    return toolkit.SERVER if route.toolkit else servers.SERVER
+def toolset_of(route: Route) -> str:
+    return toolkit.SERVER if route.toolkit else plugin_files.NAME
 
 
 def skill_of(route: Route) -> str:
@@ -127,7 +120,9 @@ def skill_of(route: Route) -> str:
 
 def skill_names(setup: Installed) -> list[str]:
     return [
-        *(skills.BASIC if setup.repos else ()),
+        *([skills.DISCOVER] if setup.has_tools else []),
+        *([skills.OPERATE] if setup.allow else []),
+        *([skills.AUTHOR] if setup.has_scripts else []),
         *([skills.COORDINATOR] if setup.coordinator else []),
         *([skill_of(setup.route)] if setup.route else []),
     ]
@@ -153,11 +148,6 @@ def _route_tables(editor: Editor) -> list[JsonObject]:
     ]
 
 
-def all_routes(editor: Editor) -> Iterator[tuple[str, JsonObject]]:
-    for table in _route_tables(editor):
-        yield from ((str(name), object_at(route)) for name, route in table.items())
-
-
 def other_routes(editor: Editor, ours: str) -> list[str]:
     *configured, subscribed = _route_tables(editor)
     names = [name for table in configured for name in table]
@@ -179,7 +169,7 @@ def configured_port(editor: Editor) -> Any:
 
 
 def resolve(options: RouteOptions | None, editor: Editor) -> Route | None:
-    """Fill the options in from what is installed, or refuse a route that could not be confined."""
+    """Fill the options in from what is installed."""
     old = editor.installed.route
     if options is None:
         if old is None:
@@ -187,6 +177,16 @@ def resolve(options: RouteOptions | None, editor: Editor) -> Route | None:
         options = RouteOptions(deliver=old.deliver)
     forced = forced_port(editor.home)
     port = forced or options.port or configured_port(editor)
+    name = toolkit.ROUTE if options.toolkit or (old and old.toolkit) else origins.OUR_ROUTE
+    others = other_routes(editor, name)
+    if name in others:
+        raise UsageError(
+            "conflict",
+            f"A route named {name} in Hermes's settings would replace ours. Nothing was changed. "
+            "Give that one another name.",
+        )
+    if others and not forced:  # They share one listener, which must not move.
+        port = configured_port(editor)
     if not _is_port(port) or options.port not in (None, port):
         where = f"WEBHOOK_PORT in {editor.home / '.env'}" if forced else ".".join(PORT_KEY)
         raise UsageError("invalid_config", f"{where} sets another port, or no valid one. Fix it.")
@@ -194,21 +194,9 @@ def resolve(options: RouteOptions | None, editor: Editor) -> Route | None:
     if state_dir is None:
         state_dir = old.state_dir if old else editor.home / FOLDER / "state"
     command = toolkit.located(options.toolkit) if options.toolkit else old.toolkit if old else ()
-    route = Route(
+    return Route(
         deliver=options.deliver, port=port, state_dir=str(absolute(state_dir)), toolkit=command
     )
-    if others := other_routes(editor, name := name_of(route)):
-        root = root_of(editor.home)
-        create = runnable(f"hermes profile create {name}", root)
-        set_up = runnable("hermes setup", root / "profiles" / name)
-        raise UsageError(
-            "other_routes",
-            f"{editor.home} has other webhook routes ({', '.join(others)}), and Hermes 0.19 has "
-            "one setting for the tools of all routes. Nothing was changed. Give this one a "
-            f"profile of its own: run `{create}` and `{set_up}`, then install with "
-            f"--profile {name} and a free --port.",
-        )
-    return route
 
 
 def secret_for(route: Route, editor: Editor) -> str:
@@ -224,7 +212,7 @@ def entries(route: Route, secret: str, editor: Editor) -> list[ConfigEntry]:
         "secret": secret,
         "skills": [skill_of(route)],
         # Hermes 0.19 ignores this key, and later ones let it replace the platform's list.
-        "toolsets": [server_of(route)],
+        "toolsets": [toolset_of(route)],
         "prompt": _PROMPT.format(source=source, skill=skill_of(route)),
         **delivery(route.deliver),
     }
@@ -232,10 +220,11 @@ def entries(route: Route, secret: str, editor: Editor) -> list[ConfigEntry]:
         # Not in config.yaml, which people share: this file is for its owner alone.
         ConfigEntry(ROUTES, (name_of(route),), subscription),
         ConfigEntry(CONFIG, ENABLED, True, shared=True, takes_over=True),
-        ConfigEntry(CONFIG, HOST_KEY, HOST, shared=True),
         ConfigEntry(CONFIG, PORT_KEY, route.port, shared=True, takes_over=True),
-        ConfigEntry(CONFIG, toolsets.WEBHOOK, [server_of(route)], shared=True),
     ]
+    # The user's own routes share the listener, and may have to be reached from outside.
+    if not other_routes(editor, name_of(route)) or editor.settings(CONFIG).get(HOST_KEY) == HOST:
+        wanted.append(ConfigEntry(CONFIG, HOST_KEY, HOST, shared=True))
     if route.toolkit:
         path = ("mcp_servers", toolkit.SERVER)
         found = editor.settings(CONFIG).get(path)

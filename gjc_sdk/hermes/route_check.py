@@ -8,10 +8,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
+from gjc_sdk._base.json import JsonObject, loads, object_at
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import route as routes
-from gjc_sdk.hermes import toolsets
 from gjc_sdk.hermes.changes import mode_of
 from gjc_sdk.hermes.commands import STANDALONE, gateway_command
 from gjc_sdk.hermes.editor import Editor
@@ -43,16 +42,15 @@ def _listener(route: Route, editor: Editor) -> Iterator[Finding]:
     config = editor.settings(CONFIG).data
     if not is_on(lookup(config, *routes.ENABLED), default=False):
         yield Finding("broken", "listener_off", f"The webhook platform is off. {REINSTALL}")
-    if not is_loopback(str(lookup(config, *routes.HOST_KEY) or "every interface")):
+    others = routes.other_routes(editor, routes.name_of(route))
+    if not others and not is_loopback(str(lookup(config, *routes.HOST_KEY) or "every interface")):
         message = f"The gateway does not listen on loopback alone. {REPAIR}"
         yield Finding("open", "listener_exposed", message)
-    if others := routes.other_routes(editor, routes.name_of(route)):
-        yield Finding(
-            "open",
-            "other_routes",
-            f"Other routes ({', '.join(others)}) share this one's tools, or replace it. "
-            "Move them to a profile of their own.",
+    if routes.name_of(route) in others:
+        message = (
+            "A route in Hermes's settings has the name of ours, and gets its tools. Rename it."
         )
+        yield Finding("open", "route_replaced", message)
     if _port(editor) != route.port:
         message = f"The gateway's port is no longer {route.port}. {REINSTALL}"
         yield Finding("broken", "port_changed", message)
@@ -77,30 +75,11 @@ def _answers(port: int) -> bool:
 
 
 def _tools(route: Route, editor: Editor) -> Iterator[Finding]:
-    config, name = editor.settings(CONFIG).data, routes.server_of(route)
-    server, setting = object_at(config, "mcp_servers", name), ".".join(toolsets.WEBHOOK)
-    listed = toolsets.names_in(lookup(config, *toolsets.WEBHOOK))
-    if "no_mcp" in listed:
-        message = f"{setting} has no_mcp, so a run cannot fetch its context. {REPAIR}"
-        yield Finding("broken", "toolset_off", message)
-    elif name not in listed or not (server and is_on(server.get("enabled"), default=True)):
-        yield Finding(
-            "open",
-            "toolset_unrestricted",
-            f"{setting} does not name {name}, or that server is gone or disabled. A run can then "
-            f"get every MCP server. {REPAIR}",
-        )
-    if any(toolset not in (name, "no_mcp") for toolset in listed):
-        message = f"{setting} gives a run more than {name}. {REPAIR}"
-        yield Finding("open", "toolset_widened", message)
-    if server and route.toolkit:
-        included = set(names_at(server, "tools", "include"))
-        if not included or not included <= set(toolkit.READ_TOOLS):
-            message = f"{name} is not limited to the toolkit's read tools. {REPAIR}"
-            yield Finding("open", "toolkit_can_write", message)
-    elif server and f"--state-dir={route.state_dir}" not in list_at(server, "args"):
-        message = f"{name} does not read {route.state_dir}, so it finds no context. {REPAIR}"
-        yield Finding("broken", "state_dir_differs", message)
+    server = object_at(editor.settings(CONFIG).data, "mcp_servers", toolkit.SERVER)
+    included = set(names_at(server, "tools", "include"))
+    if server and route.toolkit and not (included and included <= set(toolkit.READ_TOOLS)):
+        message = f"{toolkit.SERVER} is not limited to the toolkit's read tools. {REPAIR}"
+        yield Finding("open", "toolkit_can_write", message)
 
 
 def _secret(subscription: JsonObject, editor: Editor) -> Iterator[Finding]:
@@ -132,13 +111,6 @@ def _run(route: Route, subscription: JsonObject) -> Iterator[Finding]:
     if keys := [key for key in ("events", "filters", "script") if subscription.get(key)]:
         message = f"The route's {keys[0]} can ignore events. Filter in the sender's file instead."
         yield Finding("warning", "route_filters", message)
-    own, name = toolsets.names_in(subscription.get("toolsets")), routes.server_of(route)
-    if set(own) - {name, toolsets.NO_SERVERS}:
-        message = f"After Hermes 0.19, the route's toolsets give a run more than {name}. {REPAIR}"
-        yield Finding("open", "route_toolsets", message)
-    elif toolsets.NO_SERVERS in own:
-        message = f"After Hermes 0.19, the route's toolsets leave a run no tools. {REPAIR}"
-        yield Finding("broken", "toolset_off", message)
     if subscription.get("cron_job"):
         message = f"After Hermes 0.19, the route's cron_job runs with that job's tools. {REPAIR}"
         yield Finding("open", "route_cron_job", message)

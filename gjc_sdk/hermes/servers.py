@@ -1,8 +1,4 @@
-"""The entries by which Hermes starts `gjc-sdk mcp`.
-
-Hermes grants a run whole servers, not single tools. So the write tools have a server of their own,
-and the one that a webhook's run gets can never write.
-"""
+"""Starting programs as Hermes does, and the limits of the MCP servers that we register."""
 
 from __future__ import annotations
 
@@ -18,30 +14,27 @@ from typing import Any, TypeVar
 from gjc_sdk._base.json import JsonObject, object_at
 from gjc_sdk.core import MUTATION_CLASSES, AllowList
 from gjc_sdk.errors import UsageError
-from gjc_sdk.mcp.catalogue import write_tools
-from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.toolkit import setup as toolkit
 
 T = TypeVar("T")
 
+# Earlier releases registered these two. An install takes them out.
 SERVER = "gjc-sdk"
 WRITE_SERVER = "gjc-sdk-write"
 KEYS = (SERVER, WRITE_SERVER, toolkit.SERVER)
 
-# Hermes's own 1.5 s is about what our server needs to start, and it goes on without a word.
+# Hermes's own 1.5 s is about what a server needs to start, and it goes on without a word.
 DISCOVERY_SECONDS = 30
 DISCOVERY = ("mcp_discovery_timeout",)
 TIMEOUTS = {"timeout": 180, "connect_timeout": 60}
 MAX_TIMEOUT = 3600
-# Hermes waits up to 300 s for the person, and the write comes after that.
-ASKING_TIMEOUT = 300 + TIMEOUTS["timeout"]
 
 # With -P, a file in Hermes's working directory cannot stand in for one of our imports.
 OUR_COMMAND = (sys.executable, "-P", "-m", "gjc_sdk")
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 # All that Hermes passes on to a server, besides XDG_*.
-_INHERITED = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR")
+INHERITED = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "TERM", "SHELL", "TMPDIR")
 
 
 def waits_long_enough(seconds: object) -> bool:
@@ -75,48 +68,6 @@ def operations(allow: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
-def read_entry(
-    repos: Sequence[str],
-    gjc: GjcOptions,
-    state_dir: str | None,
-    installed: object,
-    notes: list[str],
-) -> JsonObject:
-    options = [f"--state-dir={state_dir}"] if state_dir else []
-    return _entry(repos, gjc, options) | tuned_timeouts(installed, notes)
-
-
-def write_entry(
-    repos: Sequence[str],
-    gjc: GjcOptions,
-    allow: Sequence[str],
-    ask: bool,
-    installed: object,
-    notes: list[str],
-) -> JsonObject:
-    timeouts = tuned_timeouts(installed, notes)
-    if ask:
-        timeouts["timeout"] = max(timeouts["timeout"], ASKING_TIMEOUT)
-    entry = _entry(repos, gjc, [f"--allow={','.join(allow)}", *(["--ask"] if ask else [])])
-    # Its read tools are left out, or the model would be offered each of them twice.
-    return entry | timeouts | {"tools": {"include": [*write_tools(allow)]}}
-
-
-def _entry(repos: Sequence[str], gjc: GjcOptions, more: Sequence[str]) -> JsonObject:
-    """Name everything, since Hermes passes its servers next to nothing of its environment."""
-    options = [
-        *(f"--repo={repo}" for repo in repos),
-        f"--gjc={gjc.gjc}",
-        *([f"--transport={gjc.transport}"] if gjc.transport != "auto" else []),
-        *([f"--agent-dir={gjc.agent_dir}"] if gjc.agent_dir else []),
-    ]
-    return {
-        "command": OUR_COMMAND[0],
-        "args": [*OUR_COMMAND[1:], "mcp", *options, *more],
-        "env": {"PATH": search_path()},
-    }
-
-
 def search_path() -> str:
     """`gjc` is a script that needs these programs, and a service's PATH seldom has them."""
     found = filter(None, map(shutil.which, ("bun", "node", "git")))
@@ -126,7 +77,7 @@ def search_path() -> str:
 
 def environment(added: JsonObject) -> dict[str, str]:
     """Return the environment in which Hermes would start a server with this `env`."""
-    kept = {k: v for k, v in os.environ.items() if k in _INHERITED or k.startswith("XDG_")}
+    kept = {k: v for k, v in os.environ.items() if k in INHERITED or k.startswith("XDG_")}
     return kept | {name: str(value) for name, value in added.items()}
 
 

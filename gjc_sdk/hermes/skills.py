@@ -20,7 +20,7 @@ from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.package_data import data_dir
 from gjc_sdk.toolkit import setup as toolkit
 
-BASIC = ("gjc-sdk-discover", "gjc-sdk-operate", "gjc-sdk-author")
+DISCOVER, OPERATE, AUTHOR = BASIC = ("gjc-sdk-discover", "gjc-sdk-operate", "gjc-sdk-author")
 COORDINATOR = "gjc-sdk-coordinator"
 EVENTS = "gjc-sdk-events"
 ALL = (*BASIC, COORDINATOR, EVENTS, toolkit.SKILL)
@@ -40,7 +40,7 @@ _NAME = re.compile(rb"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
 def write_skills(
     directory: StrPath, *, force: bool = False, dry_run: bool = False
 ) -> InstallChanges:
-    """Write every skill into a directory, each as a folder that holds nothing of this machine.
+    """Write the skills for GJC into a directory, each as a folder with nothing of this machine.
 
     Args:
         force: Replace files that differ, and keep copies of them beside the directory.
@@ -49,28 +49,37 @@ def write_skills(
     folder = absolute(directory)
     plan = Plan(folder, folder.parent / "gjc-sdk-backups", force=force, dry_run=dry_run)
     with file_errors(), plan:
-        place(plan, folder, skill_files(ALL), {})
+        place(plan, folder, skill_files((*BASIC, COORDINATOR, EVENTS)), {})
         return plan.apply()
 
 
 def skill_files(names: Collection[str]) -> dict[str, bytes]:
     """Return the files of these skills as they ship, by their paths from the folder of skills."""
-    root = data_dir("skills")
+    # The toolkit's lies apart, so that whoever copies `skills/` gets only those for GJC.
+    roots = {toolkit.SKILL: Path(toolkit.__file__).parent}
     return {
         path.relative_to(root).as_posix(): path.read_bytes()
         for name in names
+        for root in [roots.get(name, data_dir("skills"))]
         for path in sorted((root / name).rglob("*"))
         if path.suffix in (".md", ".py", ".ts")
     }
 
 
-def for_home(names: Collection[str], folder: Path, coordinator: str | None) -> dict[str, bytes]:
-    """Return these skills' files, naming the home's launchers and its Coordinator."""
+def can_write(file: str) -> bool:
+    """Say whether a skill's file tells how to write to a session, or does it."""
+    return file.startswith((OPERATE, AUTHOR, _SCRIPTS))
+
+
+def for_home(
+    names: Collection[str], folder: Path, coordinator: str | None, *, launched: bool
+) -> dict[str, bytes]:
+    """Return these skills' files, naming the home's Coordinator and, if `launched`, its scripts."""
     key = coordinator or COORDINATOR_KEY
     files, scripts = skill_files(names), folder / _SCRIPTS
     for name in [name for name in files if name.endswith(".md")]:
         text = files[name].decode()
-        if name.startswith(BASIC):
+        if launched and name.startswith(BASIC):
             text = _PROGRAM.sub(lambda hit: hit[1] + shlex.quote(str(scripts / hit[2])), text)
         text = text.replace(f"`{COORDINATOR_KEY}`", f"`{key}`")
         text = text.replace(f"mcp__{COORDINATOR_KEY}__", f"mcp__{key.replace('-', '_')}__")
@@ -137,7 +146,9 @@ def place(plan: Plan, folder: Path, wanted: Mapping[str, bytes], ours: Mapping[s
         )
         if old is not None and not is_ours:
             cause = "was edited" if name in ours else "differs from the file of this release"
-            plan.conflict(path, f"{path} {cause}.")
+            # Nothing may keep a right from being taken away.
+            note = plan.keep_copy if new is None and can_write(name) else plan.conflict
+            note(path, f"{path} {cause}.")
         mode = 0o755 if new and new.startswith(b"#!") else None
         diff = diffs.of_text(path, old, new) if is_ours and old and new else ""
         plan.write(path, old, new, mode=mode, diff=diff)

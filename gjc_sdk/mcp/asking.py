@@ -62,7 +62,7 @@ def by_request(session: Any, request_id: object) -> Ask:
             raise _unanswered() from None
         except Exception as error:  # Each version of the package has its own classes.
             raise cannot_ask(f"it failed with '{excerpt(str(error))}'") from error
-        _need_acceptance(reply)
+        need_acceptance(getattr(reply, "action", None))
 
     return ask
 
@@ -92,7 +92,7 @@ class OpenQuestions:
             if shown == message and reply is not None:
                 if deadline.expired:
                     raise _unanswered()
-                return _need_acceptance(reply)
+                return need_acceptance(getattr(reply, "action", None))
             self._open = {key: held for key, held in self._open.items() if not held[1].expired}
             self._open[state := secrets.token_hex(16)] = (message, Deadline(seconds))
             raise InputNeededError(message, state)
@@ -100,14 +100,11 @@ class OpenQuestions:
         return ask
 
 
-def _need_acceptance(reply: Any) -> None:
-    action = getattr(reply, "action", None)
+def need_acceptance(action: object) -> None:
     if action == "decline":
         raise ConsentError(
             "not_approved",
-            "The write was declined, and nothing was sent. Do not try it in another way. If the "
-            "user saw no question, the client declined for them: Hermes 0.19 can ask only "
-            "through its gateway, and not in `hermes chat`.",
+            "The write was declined, and nothing was sent. Do not try it in another way.",
             certainty="not-applied",
         )
     if action != "accept":

@@ -13,6 +13,9 @@ from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import printable
 from gjc_sdk.errors import GjcError
 
+MAX_CHARS = 16_000
+"""The size of a result, unless the user sets another."""
+
 # The longest text and the longest list to try, from everything down to a glimpse.
 _ALLOWANCES = ((2**31, 2**31), (2000, 200), (500, 50), (300, 20), (200, 8), (100, 3), (100, 1))
 _MAX_NOTES = 8

@@ -31,8 +31,11 @@ class Tool(NamedTuple):
     required: tuple[str, ...] = ()
     verb: Verb | None = None
 
+    def schema(self) -> JsonObject:
+        required = {"required": list(self.required)} if self.required else {}
+        return {"type": "object", "properties": self.parameters, **required}
+
     def describe(self) -> JsonObject:
-        schema: JsonObject = {"type": "object", "properties": self.parameters}
         hints = {"readOnlyHint": True, "openWorldHint": False}
         if self.verb is not None:
             hints = {
@@ -46,7 +49,7 @@ class Tool(NamedTuple):
         return {
             "name": self.name,
             "description": self.description,
-            "inputSchema": schema | ({"required": list(self.required)} if self.required else {}),
+            "inputSchema": self.schema(),
             "annotations": hints,
         }
 
@@ -155,6 +158,12 @@ READ_TOOLS = {
         ),
     )
 }
+
+
+def tools_for(operations: Iterable[str], *, context: bool) -> dict[str, Tool]:
+    """Return all tools of a server or of the Hermes plugin. `context` needs a watcher's state."""
+    reads = {name: tool for name, tool in READ_TOOLS.items() if context or name != "context"}
+    return reads | write_tools(operations)
 
 
 def write_tools(operations: Iterable[str]) -> dict[str, Tool]:

@@ -12,6 +12,7 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import (
+    NO_BROKER,
     CommandLine,
     Program,
     StrPath,
@@ -55,8 +56,16 @@ class GjcOptions:
 class Roots:
     """A client for each root, made with `settings`. Without an approver, none can write."""
 
-    def __init__(self, paths: Iterable[StrPath], options: GjcOptions, **settings: Any) -> None:
+    def __init__(
+        self,
+        paths: Iterable[StrPath],
+        options: GjcOptions,
+        *,
+        everywhere: bool = False,
+        **settings: Any,
+    ) -> None:
         self._settings = attrs.asdict(options) | settings
+        self.machine = AsyncClient(Path.home(), **self._settings) if everywhere else None
         self._clients: dict[Path, AsyncClient] = {}
         self.paths = list(dict.fromkeys(user_path(path).resolve() for path in paths))
         # A checkout that was deleted must not take the others down with it.
@@ -64,8 +73,21 @@ class Roots:
             checked_root(path)
 
     async def aclose(self) -> None:
-        for client in self._clients.values():
+        for client in filter(None, (self.machine, *self._clients.values())):
             await client.aclose()
+
+    async def widen(self) -> None:
+        """If the whole machine is in reach, take in each repository that has a session now."""
+        if self.machine is None:
+            return
+        try:
+            listing = await self.machine.sessions("all")
+        except GjcError as error:
+            if error.code != NO_BROKER:
+                raise
+            return
+        places = filter(None, (locate(row.cwd) for row in listing if not row.deleted))
+        self.paths = list(dict.fromkeys([*self.paths, *(place.main_checkout for place in places)]))
 
     def client(self, root: Path) -> AsyncClient:
         checked_root(root)
@@ -99,12 +121,14 @@ class Roots:
     def only(self, repo: str | None) -> AsyncClient:
         """Return the client of a root that no session points to."""
         roots = self.named(repo)
-        if len(roots) > 1:
+        if len(roots) != 1:
             choices = ", ".join(map(str, roots))
             raise UsageError("invalid_argument", f"Set repo to one of these: {choices}.")
         return self.client(roots[0])
 
     async def overview(self, repo: str | None) -> Overview:
+        if self.machine is not None and repo is None:
+            return await self.machine.overview("all")
         roots = self.named(repo)
         first, *others = [root for root in roots if root.exists()] or roots
         return await self.client(first).overview(repos=map(checked_root, others))

@@ -14,7 +14,7 @@ from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.mcp import digests, writes
 from gjc_sdk.mcp.asking import Ask
 from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, spell
-from gjc_sdk.mcp.catalogue import MAX_WAIT, READ_TOOLS, write_tools
+from gjc_sdk.mcp.catalogue import MAX_WAIT, tools_for
 from gjc_sdk.mcp.ledger import Ledger
 from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
 from gjc_sdk.watch import ContextStore
@@ -29,6 +29,7 @@ class Toolbox:
     """The tools of one server. Use it in `async with`.
 
     Args:
+        everywhere: Also reach every repository in which this machine has a session.
         allow: The operations for which there are write tools.
         ask_timeout: Put each write to the client's user, who has this many seconds.
     """
@@ -41,12 +42,14 @@ class Toolbox:
         state_dir: StrPath | None,
         timeout: float,
         max_chars: int,
+        everywhere: bool = False,
         allow: Iterable[str] = (),
         ask_timeout: float | None = None,
         start_broker: bool = False,
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
-        writing = write_tools(allow)
+        self._tools = tools_for(allow, context=state_dir is not None)
+        writing = any(tool.verb for tool in self._tools.values())
         if ask_timeout is not None and not writing:
             raise UsageError(
                 "invalid_argument", "--ask needs --allow, which says what may be asked for."
@@ -55,6 +58,7 @@ class Toolbox:
         self._roots = Roots(
             repos,
             options,
+            everywhere=everywhere,
             timeout=timeout,
             approver=writes.approver if writing else None,
             start_broker=start_broker,
@@ -62,9 +66,6 @@ class Toolbox:
         )
         self._contexts = None if state_dir is None else ContextStore(state_dir)
         self._budget = TextBudget(max_chars)
-        self._tools = READ_TOOLS | writing
-        if self._contexts is None:
-            del self._tools["context"]
         self._writes = None
         if writing:
             ledger = Ledger(default_state_dir() / "mcp-writes")
@@ -90,6 +91,7 @@ class Toolbox:
             if tool is None:
                 raise UsageError("unknown_tool", f"The tools are {', '.join(self._tools)}.")
             given = tool.checked(arguments)
+            await self._roots.widen()
             if tool.verb is None or self._writes is None:
                 result: ToolResult = await getattr(self, name)(**given)
             else:
@@ -101,6 +103,7 @@ class Toolbox:
 
     async def probe(self) -> None:
         """List every root's sessions, and raise whatever stands in the way."""
+        await self._roots.widen()
         for root in self._roots.paths:
             try:
                 await self._roots.client(root).sessions()

@@ -8,35 +8,34 @@ import pytest
 
 from gjc_sdk import hermes
 from gjc_sdk.hermes import RouteOptions
-from tests.hermes.homes import change, found_in_settings, save
+from tests.hermes.homes import found_in_settings, save
 
-NOTES = "mcp_servers: {notes: {command: notes}}\n"
 LAUNCHER = "skills/gjc-sdk-discover/scripts/gjc-sdk"
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("platform_toolsets: {cli: [hermes-cli, no_mcp]}", "broken tools_not_offered"),
-        (f"{NOTES}platform_toolsets: {{cli: [hermes-cli, notes]}}", "broken tools_not_offered"),
-        (f"{NOTES}platform_toolsets: {{telegram: [notes]}}", "warning tools_not_offered"),
+        ("known_plugin_toolsets: {cli: [gjc-sdk]}", "broken tools_not_offered"),
+        ("known_plugin_toolsets: {telegram: [gjc-sdk]}", "warning tools_not_offered"),
+        ("plugins: {disabled: [gjc-sdk]}", "open plugin_disabled"),
+        ("mcp_servers: {mine: {command: gjc-sdk, args: [mcp]}}", "warning server_unguarded"),
         ("platform_toolsets: {cli: [terminal, web]}", "warning toolset_missing"),
-        ("agent: {disabled_toolsets: [terminal]}", "warning toolset_missing"),
-        ("agent: {disabled_toolsets: [mcp-gjc-sdk]}", "broken server_disabled"),
+        ("agent: {disabled_toolsets: [skills]}", "warning toolset_missing"),
+        ("agent: {disabled_toolsets: [gjc-sdk]}", "broken server_disabled"),
         ("skills: {disabled: gjc-sdk-operate}", "broken skill_disabled"),
         ("skills: {platform_disabled: {webhook: [gjc-sdk-events]}}", "broken skill_disabled"),
         ("terminal: {backend: docker}", "warning shell_elsewhere"),
         ("webhook: {enabled: false}", "broken listener_off"),
         ("platforms: {slack: {enabled: false}}", "broken target_off"),
-        ("plugins: {enabled: [shell]}", "warning plugins_enabled"),
     ],
 )
 def test_a_setting_of_the_users_is_noticed_by_both(home, repo, port, text, expected):
     route = RouteOptions(deliver="slack:C1", port=port)
-    usual = hermes.install([repo], unattended=route, dry_run=True).notes
+    usual = hermes.install([repo], unattended=route, allow=["turn.prompt"], dry_run=True).notes
     save(home, text)
 
-    notes = hermes.install([repo], unattended=route).notes
+    notes = hermes.install([repo], unattended=route, allow=["turn.prompt"]).notes
 
     assert len(set(notes) - set(usual)) == 1
     assert found_in_settings(home) == {expected}
@@ -64,18 +63,14 @@ def test_a_profile_under_one_gateway_for_all_is_told_to_start_its_own(home, repo
 def test_the_advised_command_mends_that_home_from_any_shell(home, repo, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
     other = tmp_path / "someone's home"
-    hermes.install([repo], home=other, allow=["turn.prompt"], ask=True)
+    hermes.install([repo], home=other, allow=["turn.prompt"])
     (other / LAUNCHER).chmod(0o644)
-    change(other, "mcp_servers.gjc-sdk.tools", {"exclude": ["snapshot"]})
-    change(other, "mcp_servers.gjc-sdk-write.timeout", 60)
-    change(other, "mcp_servers.gjc-sdk-write.elicitation", {"enabled": False})
+    (other / "plugins/gjc-sdk/runs.py").write_text("")
 
     findings = {finding.code: finding.message for finding in hermes.check(home=other).findings}
-    advised = re.search("`(.*)`", findings["tools_filtered"])[1]
+    advised = re.search("`(.*)`", findings["plugin_outdated"])[1]
     subprocess.run(advised, shell=True, check=True, capture_output=True, cwd=repo)
 
-    assert findings.keys() == {
-        *("entry_edited", "tools_filtered", "asking_off", "timeout_too_short", "command_failed")
-    }
+    assert findings.keys() == {"plugin_outdated", "command_failed"}
     assert hermes.check(home=other).findings == ()
     assert not home.exists()

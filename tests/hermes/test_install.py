@@ -20,10 +20,9 @@ SKILL = "skills/gjc-sdk-discover/SKILL.md"
 def test_into_an_empty_home_and_out_again(home, sim, repo, cli):
     assert cli("hermes", "install").code == 0
 
-    server = config(home)["mcp_servers"]["gjc-sdk"]
-    assert {f"--repo={repo}", f"--gjc={sim.program}"} <= set(server["args"])
-    assert config(home)["mcp_discovery_timeout"] == 30
-    assert (home / "skills/gjc-sdk-author/templates/direct-sdk.ts").is_file()
+    assert config(home) == {"plugins": {"enabled": ["gjc-sdk"]}}
+    assert [path.name for path in home.glob("skills/*")] == ["gjc-sdk-discover"]
+    assert not [name for name, text in files(home).items() if text.startswith(b"#!")]
     assert cli("hermes", "install", "--json").json["files"] == []
     assert cli("hermes", "check", "--json").json["findings"] == []
 
@@ -36,7 +35,6 @@ def test_into_an_empty_home_and_out_again(home, sim, repo, cli):
 @pytest.mark.slow
 def test_what_is_installed_with_no_flag_works(home, sim, session, cli):
     assert cli("hermes", "install").code == 0
-    assert "--transport" not in str(config(home))
     assert cli("hermes", "check", "--json").json["findings"] == []
 
 
@@ -79,6 +77,7 @@ def test_a_quiet_machine_is_in_order(home, sim, cli):
         b"mcp_discovery_timeout: 2  # mine\n",
         b"base: &base {command: x}\nmcp_servers:\n  notes: *base\n",
         b"motd: |\n  mcp_servers:\n    text\n",
+        b"plugins:\n  enabled: [mine]  # Mine.\n",
         b"# Only a comment.\n",
     ],
 )
@@ -89,7 +88,8 @@ def test_a_file_as_people_save_it_comes_back_byte_for_byte(home, repo, saved):
     hermes.install([repo], coordinator=hermes.CoordinatorOptions())
 
     after, written = config(home), (home / "config.yaml").read_bytes()
-    assert {"gjc-sdk", "gjc_coordinator"} <= after["mcp_servers"].keys()
+    assert "gjc_coordinator" in after["mcp_servers"]
+    assert "gjc-sdk" in after["plugins"]["enabled"]
     assert before.get("mcp_servers", {}).items() <= after["mcp_servers"].items()
     assert list(after)[: len(before)] == list(before)
     assert written.count(b"#") == saved.count(b"#")
@@ -102,7 +102,7 @@ def test_a_dry_run_shows_the_diff_and_none_of_the_users_keys(home, cli):
     save(home, LIVED_IN)
     ran = cli("hermes", "install", "--dry-run")
     assert (ran.code, files(home)) == (0, {"config.yaml": LIVED_IN.encode()})
-    assert "+    gjc-sdk:" in ran.out
+    assert "+plugins:" in ran.out
     assert "hunter2" not in ran.out
 
 
@@ -111,7 +111,6 @@ def test_a_dry_run_shows_the_diff_and_none_of_the_users_keys(home, cli):
     [
         ("key: hunter2\n\tbad: 1\n", "invalid_config"),
         ("- a list\n", "invalid_config"),
-        ("mcp_servers:\n  gjc-sdk: {command: mine}\n", "conflict"),
     ],
 )
 def test_what_is_not_ours_is_refused_and_with_force_backed_up(home, repo, text, code):
@@ -134,10 +133,11 @@ def test_an_edited_skill_is_neither_replaced_nor_removed_unasked(home, repo):
     before = files(home)
 
     for act in (hermes.install, hermes.uninstall):
+        assert files(home) == before
         with refused("conflict") as caught:
             act()
         assert "SKILL.md was edited" in caught.value.message
-    assert files(home) == before
+    assert "Hermes has lost its tools all the same" in caught.value.message
 
     backup = Path(hermes.uninstall(force=True).backup)
     assert not backup.is_relative_to(home / "skills")
@@ -153,7 +153,7 @@ def test_a_skill_saved_with_other_line_ends_is_not_edited(home, repo):
 
 def test_a_second_skill_of_our_name_is_refused(home, repo):
     (home / "skills/old").mkdir(parents=True)
-    (home / "skills/old/SKILL.md").write_text("---\nname: gjc-sdk-operate\n---\n")
+    (home / "skills/old/SKILL.md").write_text("---\nname: gjc-sdk-discover\n---\n")
     with refused("conflict"):
         hermes.install([repo])
 
@@ -185,7 +185,7 @@ def test_the_active_profile_beats_the_named_home(home, repo, tmp_path, monkeypat
 def test_a_check_names_what_has_broken_since(home, sim, repo):
     hermes.install([repo])
     (home / SKILL).unlink()
-    edit(home / "config.yaml", "mcp_discovery_timeout: 30", "mcp_discovery_timeout: 1")
+    edit(home / "config.yaml", "gjc-sdk", "another")
     sim.program.unlink()
 
     report = hermes.check()
@@ -195,7 +195,7 @@ def test_a_check_names_what_has_broken_since(home, sim, repo):
     assert [f.code for f in report.findings] == [
         "skill_missing",
         "gjc_missing",
-        "discovery_too_short",
+        "plugin_disabled",
     ]
 
 

@@ -103,7 +103,7 @@ def test_a_cloned_profile_knows_our_entries_for_ours(home, repo, port):
 
     hermes.install(profile="gjc", unattended=RouteOptions(deliver="log", port=port))
 
-    assert config(clone)["platform_toolsets"] == {"webhook": ["gjc-sdk"]}
+    assert config(clone)["plugins"] == {"enabled": ["gjc-sdk"]}
     hermes.uninstall(profile="gjc")
     assert files(clone) == {"config.yaml": MINE}
 

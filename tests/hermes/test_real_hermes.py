@@ -4,14 +4,13 @@ import json
 import os
 import re
 import subprocess
-from itertools import combinations
 from string import Template
 
 import httpx
 import pytest
 
 from gjc_sdk import read_template
-from gjc_sdk.hermes import CoordinatorOptions, check, install, skills, toolsets
+from gjc_sdk.hermes import CoordinatorOptions, check, install, skills
 from tests.hermes.homes import LIVED_IN
 from tests.support.docs import ROOT
 from tests.support.hermes import Call, Hermes, Model, briefing, free_port
@@ -20,11 +19,6 @@ pytestmark = pytest.mark.hermes
 
 SNAPSHOT = "mcp__gjc_sdk__snapshot"
 WRITE = "mcp__gjc_sdk_write__"
-RESOLVE = """
-import json, sys
-from hermes_cli.tools_config import _get_platform_tools
-print(json.dumps([sorted(_get_platform_tools(c, "webhook")) for c in json.loads(sys.argv[1])]))
-"""
 SCAN = """
 import pathlib, sys
 from tools.skills_guard import scan_skill
@@ -156,24 +150,6 @@ def test_the_gateway_puts_each_write_to_the_person(tmp_path, session, repo):
         install([repo], home=hermes.home, allow=["turn.prompt"], ask=True)
         with hermes.gateway(port):
             assert [run_and_reply("deny"), run_and_reply("once")] == [0, 1]
-
-
-def test_we_work_out_a_runs_servers_as_hermes_does(tmp_path):
-    names = ["hermes-cli", "a", "b", "off", "no_mcp", "mcp-b"]
-    lists = [None, *(list(some) for n in range(4) for some in combinations(names, n))]
-    servers = {"a": {}, "b": {}, "c": {}, "off": {"enabled": "no"}}
-    configs = [
-        {"mcp_servers": servers, "platform_toolsets": {"webhook": listed}, "agent": agent}
-        for listed in lists
-        for agent in ({}, {"disabled_toolsets": ["a"]})
-    ]
-    with Model() as model:
-        hermes = Hermes(tmp_path, model)
-        done = hermes.run("-c", RESOLVE, json.dumps(configs), program=hermes.python)
-
-    for config, theirs in zip(configs, json.loads(done.stdout), strict=True):
-        ours = toolsets.servers_for(config, config["platform_toolsets"]["webhook"])
-        assert ours == {name.removeprefix("mcp-") for name in theirs} & {"a", "b", "c"}, config
 
 
 def test_hermess_installer_would_take_every_skill_whole_and_call_it_safe(tmp_path):

@@ -6,11 +6,10 @@ import stat
 import pytest
 
 from gjc_sdk import hermes
-from gjc_sdk.hermes import RouteOptions, route_check
+from gjc_sdk.hermes import RouteOptions, route_check, yaml_text
 from gjc_sdk.hermes.editor import Editor, plan_for
 from gjc_sdk.webhook import load_settings
 from tests.hermes.homes import LIVED_IN, change, config, edit, files, save
-from tests.support.checks import refused
 
 ROUTES = "webhook_subscriptions.json"
 SENDER = "gjc-sdk/state/webhook.json"
@@ -35,8 +34,6 @@ def test_both_ends_share_a_private_secret_and_one_state_directory(home, installe
     settings, sender, state = config(home), load_settings(home / SENDER), home / "gjc-sdk/state"
 
     assert settings["platforms"]["webhook"]["extra"] == {"host": "127.0.0.1", "port": port}
-    assert settings["platform_toolsets"] == {"webhook": ["gjc-sdk"]}
-    assert f"--state-dir={state}" in settings["mcp_servers"]["gjc-sdk"]["args"]
     assert any(f"--forward --state-dir {state}" in command for command in installed.commands)
     assert sender.url == f"http://127.0.0.1:{port}/webhooks/gjc"
     assert sender.secret == route(home)["secret"]
@@ -80,13 +77,18 @@ def test_the_target_must_be_named_whole(home, cli, deliver):
         (ROUTES, '{"ci": {"secret": "x"}}'),
     ],
 )
-def test_other_routes_are_a_reason_to_use_a_profile(home, repo, port, name, text):
+def test_the_users_own_routes_are_left_as_they_are(home, repo, name, text):
     home.mkdir(parents=True)
     (home / name).write_text(text)
-    with refused("other_routes") as caught:
-        hermes.install([repo], unattended=RouteOptions(deliver="log", port=port), force=True)
-    assert "hermes profile create" in caught.value.message
-    assert files(home) == {name: text.encode()}
+
+    hermes.install([repo], unattended=RouteOptions(deliver="log"), allow=["turn.prompt"])
+
+    assert "platform_toolsets" not in config(home)
+    assert "host" not in config(home)["platforms"]["webhook"]["extra"]
+    hermes.uninstall()
+    assert {key: yaml_text.load(saved.decode()) for key, saved in files(home).items()} == {
+        name: yaml_text.load(text)
+    }
 
 
 @pytest.mark.parametrize(
@@ -95,12 +97,7 @@ def test_other_routes_are_a_reason_to_use_a_profile(home, repo, port, name, text
         ("platforms.webhook.enabled", False, {"broken listener_off"}),
         ("platforms.webhook.extra.host", None, {"open listener_exposed"}),
         ("platforms.webhook.extra.port", 1, {"broken port_changed"}),
-        ("platforms.webhook.extra.routes.ci", {"secret": "x"}, {"open other_routes"}),
-        ("platform_toolsets.webhook", [], {"open toolset_unrestricted"}),
-        ("platform_toolsets.webhook", ["gjc-sdk", "terminal"], {"open toolset_widened"}),
-        ("platform_toolsets.webhook", ["no_mcp"], {"broken toolset_off"}),
-        ("mcp_servers.gjc-sdk.enabled", False, {"open toolset_unrestricted"}),
-        ("mcp_servers.gjc-sdk.args", [], {"broken state_dir_differs"}),
+        ("platforms.webhook.extra.routes.gjc", {"secret": "x"}, {"open route_replaced"}),
     ],
 )
 def test_a_changed_setting_is_found(home, installed, key, value, expected):
@@ -118,8 +115,6 @@ def test_a_changed_setting_is_found(home, installed, key, value, expected):
         ({"skills": []}, {"broken route_skill"}),
         ({"enabled": False}, {"broken route_disabled"}),
         ({"deliver_only": True}, {"broken deliver_only"}),
-        ({"toolsets": ["gjc-sdk", "terminal"]}, {"open route_toolsets"}),
-        ({"toolsets": ["no_mcp"]}, {"broken toolset_off"}),
         ({"cron_job": "nightly"}, {"open route_cron_job"}),
         ({"profile": "work"}, {"broken route_profile"}),
         ({"events": ["x"]}, {"warning route_filters"}),

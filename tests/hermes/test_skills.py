@@ -26,7 +26,8 @@ def test_each_is_whole_as_it_lies_and_is_written_out_unchanged(tmp_path, cli):
 
     shipped = {name: text for name, text in files(ROOT / "skills").items() if ".pyc" not in name}
     assert files(tmp_path / "out") == shipped
-    assert skills.names_of(shipped) == sorted(skills.ALL)
+    assert {*skills.ALL} - {*skills.names_of(shipped)} == {"gjc-sdk-mc-events"}
+    shipped = skills.skill_files(skills.ALL)
     for skill in skills.ALL:
         text = shipped[f"{skill}/SKILL.md"].decode()
         name, description = re.match(r"---\nname: (.*)\ndescription: (.*)\n---", text).groups()
@@ -48,7 +49,7 @@ def test_installed_over_a_copy_they_run_in_a_shell_that_knows_nothing(tmp_path, 
     home = tmp_path / "someone's home"
     shutil.copytree(ROOT / "skills", home / "skills", ignore=shutil.ignore_patterns("__pycache__"))
 
-    install([repo], home=home)
+    install([repo], home=home, allow=["turn.prompt"])
 
     pages = [page for name in skills.BASIC for page in (home / "skills" / name).rglob("*.md")]
     lines = "".join(block for page in pages for block in blocks(page, "sh")).splitlines()
@@ -70,7 +71,7 @@ def test_an_edited_copy_is_not_overwritten(tmp_path):
 
 
 def test_the_operator_instructions_name_only_tools_that_exist(sim, repo):
-    (text,) = skills.for_home([skills.COORDINATOR], repo, "my-gjc").values()
+    (text,) = skills.for_home([skills.COORDINATOR], repo, "my-gjc", launched=False).values()
     named = re.findall(r"mcp__my_gjc__gjc_(?:coordinator_)?(\w+)", text.decode())
     assert b"mcp__gjc_coordinator" not in text
     with Coordinator(repo) as gjc:

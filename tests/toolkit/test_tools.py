@@ -48,7 +48,7 @@ def test_the_older_toolkit_is_limited_to_its_read_tools(home, tmp_path, cli):
     program = write_program(tmp_path / "bin/mc-bridge", BRIDGE)
     install(cli)
 
-    assert list(config(home)["mcp_servers"]) == config(home)["platform_toolsets"]["webhook"]
+    assert list(config(home)["mcp_servers"]) == ["mc-agent-read"]
     assert config(home)["mcp_servers"]["mc-agent-read"]["command"] == program
     assert found() == set()
     write_program(tmp_path / "bin/mc-bridge", "raise SystemExit(1)")

@@ -1,0 +1,41 @@
+"""Which of Hermes's runs get what, by where they came from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from gjc_sdk._base.text import excerpt
+from gjc_sdk.errors import UsageError
+from gjc_sdk.hermes.record import Installed
+
+NONE, READ, WRITE = LEVELS = ("none", "read", "write")
+OUR_ROUTE = "gjc"
+
+TERMINALS = ("cli", "tui", "desktop", "acp")
+# Not email, ntfy, homeassistant or raft: their messages need not come from a person whom Hermes
+# knows.
+CHATS = (
+    *("bluebubbles", "dingtalk", "discord", "feishu", "google_chat", "irc", "line", "matrix"),
+    *("mattermost", "photon", "qqbot", "signal", "simplex", "slack", "sms", "teams", "telegram"),
+    *("wecom", "wecom_callback", "weixin", "whatsapp", "whatsapp_cloud", "yuanbao"),
+)
+
+_ORIGIN = re.compile(r"webhook:[^\s,=]+|(?!webhook$|subagent$)[a-z][a-z0-9_-]*")
+
+
+def levels(setup: Installed) -> dict[str, str]:
+    """Return what each origin gets. `write` is all that was installed, and any other gets none."""
+    ours = {f"webhook:{OUR_ROUTE}": READ} if setup.route and not setup.route.toolkit else {}
+    return dict.fromkeys((*TERMINALS, *CHATS), WRITE) | ours | dict(setup.grants)
+
+
+def checked(grants: Mapping[str, str]) -> dict[str, str]:
+    for origin, level in grants.items():
+        if not _ORIGIN.fullmatch(origin) or level not in LEVELS:
+            raise UsageError(
+                "invalid_argument",
+                f"Cannot grant '{excerpt(f'{origin}={level}')}'. Name cron, webhook:ROUTE or one "
+                "of Hermes's platforms, and give it read, write or none.",
+            )
+    return dict(grants)

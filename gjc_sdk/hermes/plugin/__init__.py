@@ -1,0 +1,58 @@
+"""The plugin that runs inside Hermes. An install copies this folder into a Hermes home.
+
+Hermes may have another environment than gjc-sdk, so this imports nothing of `gjc_sdk`. It only
+learns where each run came from, and passes the run's calls on to `gjc_sdk.hermes.bridge`.
+"""
+
+from __future__ import annotations
+
+import json
+from functools import partial
+from typing import Any
+
+from . import link, person, runs
+
+# By these, Hermes finds and calls tools that it has folded away. The inner call is judged too.
+_LOOKUPS = ("tool_search", "tool_describe", "tool_call")
+
+
+def register(ctx: Any) -> None:
+    setup = link.current_setup()
+    ctx.register_hook("pre_llm_call", runs.note_turn)
+    ctx.register_hook("subagent_start", runs.note_subagent)
+    ctx.register_hook("pre_tool_call", _guard)
+    for tool in setup["tools"]:
+        name = setup["prefix"] + tool["name"]
+        ctx.register_tool(
+            name=name,
+            toolset="gjc-sdk",
+            schema={**tool, "name": name},
+            handler=partial(_call, tool["name"]),
+        )
+
+
+def _call(name: str, arguments: dict[str, Any], /, **ids: Any) -> str:
+    run = runs.find(ids)
+    return link.request("tool", run.origin, person.asker(run), name=name, arguments=arguments)
+
+
+def _guard(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
+    """Judge the tools that are not ours, since Hermes offers every MCP server to every run."""
+    refusal = _refusal(tool_name, args or {}, runs.find(ids))
+    return {"action": "block", "message": refusal} if refusal else None
+
+
+def _refusal(tool: str, arguments: dict[str, Any], run: runs.Run) -> str | None:
+    setup = link.current_setup()
+    only = setup["confined"].get(run.origin)
+    if only and not tool.startswith(only) and tool not in _LOOKUPS:
+        return f"A run for an event may use only the tools whose names start with {only}."
+    if not tool.startswith(tuple(setup["coordinator"])):
+        return None
+    if run.origin not in setup["writers"]:
+        return "GJC's Coordinator is only for the user's own conversations. Nothing was sent."
+    if setup["ask"] and arguments.get("allow_mutation"):
+        ask = person.asker(run)
+        if ask is None or ask(f"Allow {tool}?\n{json.dumps(arguments, indent=1)}") != "accept":
+            return "The user did not approve this, so nothing was sent. Do not try another way."
+    return None

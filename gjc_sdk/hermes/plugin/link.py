@@ -1,0 +1,72 @@
+"""The plugin's end of the pipe to `gjc_sdk.hermes.bridge`: one process for each request."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import threading
+from pathlib import Path
+from typing import Any
+
+from .person import Asker
+
+_FOLDER = Path(__file__).absolute().parent
+# The bridge keeps its own, shorter limits. This one includes the wait for a person.
+_MAX_SECONDS = 900
+_FAILED = {
+    "schema": "gjc-sdk.error",
+    "version": 1,
+    "code": "plugin_failed",
+    "message": "gjc-sdk gave no result. If this was a write, it may have happened: exactly the "
+    "same call again tells, and sends nothing twice. The user can run `gjc-sdk hermes check`.",
+}
+
+_setup: dict[str, Any] = {}
+
+
+def current_setup() -> dict[str, Any]:
+    """Read what the newest install wrote. After an uninstall, the last rules still hold."""
+    try:
+        _setup.update(json.loads((_FOLDER / "setup.json").read_bytes()))
+    except (OSError, ValueError):
+        if not _setup:
+            raise
+    return _setup
+
+
+def request(action: str, origin: str | None, ask: Asker | None, **details: Any) -> str:
+    """Have the bridge do one of its actions for a run of this origin, and return its text."""
+    setup = current_setup()
+    # Hermes's keys and its PYTHONPATH are nothing for us, or for the sessions that we start.
+    env = {k: v for k, v in os.environ.items() if k in setup["inherited"] or k.startswith("XDG_")}
+    first = {"home": str(_FOLDER.parents[1]), "origin": origin, "can_ask": ask is not None}
+    try:
+        with subprocess.Popen(
+            setup["command"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=env | setup["env"],
+            encoding="utf-8",
+        ) as bridge:
+            limit = threading.Timer(_MAX_SECONDS, bridge.kill)
+            limit.daemon = True
+            limit.start()
+            try:
+                return _converse(bridge, first | {"action": action, "details": details}, ask)
+            finally:
+                limit.cancel()
+    except (OSError, ValueError):
+        return json.dumps(_FAILED)
+
+
+def _converse(bridge: subprocess.Popen[str], said: object, ask: Asker | None) -> str:
+    assert bridge.stdout is not None
+    while True:
+        print(json.dumps(said), file=bridge.stdin, flush=True)
+        heard = json.loads(bridge.stdout.readline())
+        if "result" in heard:
+            return str(heard["result"])
+        said = ask(heard["ask"]) if ask else "cancel"

@@ -1,0 +1,2 @@
+name: gjc-sdk
+description: Look after GJC coding sessions. Written by `gjc-sdk hermes install`.

@@ -1,0 +1,72 @@
+"""The plugin as it is written into a home."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from gjc_sdk._base.json import JsonObject
+from gjc_sdk.hermes import origins, servers
+from gjc_sdk.hermes.changes import Plan, content_of
+from gjc_sdk.hermes.record import Installed
+from gjc_sdk.mcp.catalogue import tools_for
+from gjc_sdk.toolkit import setup as toolkit
+
+NAME = "gjc-sdk"
+FOLDER = f"plugins/{NAME}"
+SETUP = "setup.json"
+ENABLED = ("plugins", "enabled")
+PREFIX = "gjc_"
+BRIDGE = ("-P", "-m", "gjc_sdk.hermes.bridge")
+
+_SOURCE = Path(__file__).with_name("plugin")
+
+
+def code() -> dict[str, bytes]:
+    paths = sorted(path for path in _SOURCE.iterdir() if path.suffix in (".py", ".yaml"))
+    return {path.name: path.read_bytes() for path in paths}
+
+
+def rules(setup: Installed) -> JsonObject:
+    """Return what the plugin must know without starting a process."""
+    tools = tools_for(setup.allow, context=setup.context_dir is not None).values()
+    confined = {}
+    if setup.route and setup.route.toolkit:
+        confined[f"webhook:{toolkit.ROUTE}"] = _prefix_of(toolkit.SERVER)
+    elif setup.route:
+        confined[f"webhook:{origins.OUR_ROUTE}"] = PREFIX
+    return {
+        "prefix": PREFIX,
+        "tools": [
+            {"name": tool.name, "description": tool.description, "parameters": tool.schema()}
+            for tool in (tools if setup.has_tools else ())
+        ],
+        "confined": confined,
+        "coordinator": [_prefix_of(setup.coordinator)] if setup.coordinator else [],
+        "writers": [name for name, level in origins.levels(setup).items() if level == "write"],
+        "ask": setup.ask,
+        "inherited": list(servers.INHERITED),
+    }
+
+
+def _prefix_of(server: str) -> str:
+    return f"mcp__{re.sub(r'[^A-Za-z0-9_]', '_', server)}__"
+
+
+def place(plan: Plan, setup: Installed | None) -> None:
+    """Plan to write the plugin, or with `None` to remove it. No edit of it is kept."""
+    folder = plan.directory / FOLDER
+    if setup is None:
+        # Hermes leaves the compiled files.
+        for path in [*map(folder.joinpath, [*code(), SETUP]), *folder.glob("__pycache__/*.pyc")]:
+            plan.write(path, content_of(path), None)
+        return
+    start = {
+        "command": [sys.executable, *BRIDGE],
+        "env": {"PATH": servers.search_path()},
+    }
+    text = json.dumps(start | rules(setup), indent=2) + "\n"
+    for name, content in ({SETUP: text.encode()} | code()).items():
+        plan.write(folder / name, content_of(folder / name), content)
