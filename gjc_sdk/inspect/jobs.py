@@ -13,8 +13,8 @@ from gjc_sdk.inspect.transcript import Entry
 
 SUBAGENT_TOOL = "task"
 
-# Without a list of jobs, a subagent's end cannot be seen. After this long it is taken to be over.
-_SUBAGENT_LIFE = timedelta(hours=1)
+# Without a list of jobs, the end of one cannot be seen. After this long it is taken to be over.
+_JOB_LIFE = timedelta(hours=1)
 
 
 def named(job: Job) -> str:
@@ -40,9 +40,14 @@ def starts_of_subagents(entries: Iterable[Entry]) -> list[Entry]:
 
 def can_wake(entries: Sequence[Entry]) -> bool:
     """Say whether these messages started something whose news wakes the agent."""
+    return _starts_work(entries) or any(
+        call.name in ("monitor", "cron") for call in calls_that_worked(entries)
+    )
+
+
+def _starts_work(entries: Sequence[Entry]) -> bool:
     return bool(starts_of_subagents(entries)) or any(
-        call.name in ("monitor", "cron") or (call.name == "bash" and call.arguments.get("async"))
-        for call in calls_that_worked(entries)
+        call.name == "bash" and call.arguments.get("async") for call in calls_that_worked(entries)
     )
 
 
@@ -57,11 +62,8 @@ def jobs_from(history: Field[tuple[Entry, ...]]) -> dict[str, Field[Any]]:
     source, at = history.source, history.observed_at
     none = {"jobs.running": (), "jobs.recent": (), "jobs.undelivered": 0}
     entries = history.get()
-    if entries is None or any(
-        entry.at is None or at - entry.at < _SUBAGENT_LIFE for entry in starts_of_subagents(entries)
-    ):
+    if entries is None or _starts_work([e for e in entries if not e.at or at - e.at < _JOB_LIFE]):
         return dict.fromkeys(none, Field.unknown(source, at, Reason.RESOURCE_GONE))
-    return {
-        name: Field.inferred(value, source, at, Reason.FROM_TRANSCRIPT)
-        for name, value in none.items()
-    }
+    # A server that it started may still run, though that is no work.
+    reason = Reason.PARTIAL if can_wake(entries) else Reason.FROM_TRANSCRIPT
+    return {name: Field.inferred(value, source, at, reason) for name, value in none.items()}

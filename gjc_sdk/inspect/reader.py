@@ -18,6 +18,7 @@ from gjc_sdk.discover.selection import candidates, incomplete, select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect import history, recipe
 from gjc_sdk.inspect.asks import screens_of
+from gjc_sdk.inspect.jobs import jobs_from
 from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
@@ -165,7 +166,19 @@ class Reader(Directory):
         readings = dict(zip(queries, await bounded_map(read, queries, at_once), strict=True))
         if recipe.GATES in readings and not is_brokers(row):
             await self._look_at_screen(row, readings, deadline)
+        if recipe.JOBS in readings and recipe.CONTEXT in readings:
+            await self._infer_jobs(row, readings, deadline)
         return readings
+
+    async def _infer_jobs(
+        self, row: Session, readings: dict[str, Reading], deadline: Deadline
+    ) -> None:
+        """A terminal's host lists no jobs, and without them it could never be seen at rest."""
+        jobs, context = readings[recipe.JOBS].fields, readings[recipe.CONTEXT].fields
+        is_unlisted = jobs["jobs.running"].reason == Reason.RESOURCE_GONE
+        if is_unlisted and context["context.streaming"].get() is False:
+            async with Pager(self.router, row, deadline) as pager:
+                jobs.update(jobs_from(await history.read_history(pager)))
 
     async def _look_at_screen(
         self, row: Session, readings: dict[str, Reading], deadline: Deadline

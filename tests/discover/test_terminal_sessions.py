@@ -1,8 +1,11 @@
 """Sessions that a person started in a terminal. GJC 0.12's broker does not know of them."""
 
+import math
+
 import pytest
 
 from gjc_sdk import AllowList, GjcError, Sessions
+from gjc_sdk.testing import Turn
 from tests.support.repos import make_repo
 from tests.support.versions import OLDEST, versions
 
@@ -42,6 +45,16 @@ def test_it_takes_a_prompt(terminal, connect):
     gjc = connect(approver=AllowList("turn.prompt"))
 
     assert gjc.wait(gjc.send(terminal.id, "Go")).reply.require() == "Done."
+
+
+def test_it_lists_no_jobs_so_its_rest_is_unknown_once_it_has_a_subagent(sim, terminal, connect):
+    gjc = connect(approver=AllowList("turn.prompt"))
+    sim.script(Turn(), Turn(subagent=math.inf))
+
+    assert gjc.run("Go", session=terminal.id, timeout=60).ok
+    gjc.send_and_wait(terminal.id, "Delegate")
+
+    assert gjc.snapshot(terminal.id).state.label == "unknown"
 
 
 def test_one_that_was_killed_does_not_pass_for_live(terminal, session, connect):

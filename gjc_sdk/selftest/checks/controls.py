@@ -1,11 +1,8 @@
 """The controls that act on a session or on its running turn."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from ruamel.yaml import YAML
 
 from gjc_sdk.selftest.case import ENDLESS, Case, check, expect, known, refused
 from gjc_sdk.testing import ModelRequest, Say
@@ -78,13 +75,8 @@ def model(case: Case) -> None:
 @contextmanager
 def _default_profile(case: Case, name: str) -> Iterator[Callable[[], object]]:
     """Save a default profile for a while, and give a reader of the choices that are saved."""
-    path, yaml = case.scratch.agent_dir / "config.yml", YAML(typ="safe")
-    original = path.read_bytes()
-    path.write_text(json.dumps(yaml.load(original) | {"modelProfile": {"default": name}}))
-    try:
-        yield lambda: [yaml.load(path).get(key) for key in ("modelProfile", "modelRoles")]
-    finally:
-        path.write_bytes(original)
+    with case.settings({"modelProfile": {"default": name}}):
+        yield lambda: [case.saved().get(key) for key in ("modelProfile", "modelRoles")]
 
 
 @check("steer", series="controls")
