@@ -1,0 +1,72 @@
+import asyncio
+
+import pytest
+
+import gjc_sdk
+from gjc_sdk._base.time import now
+from gjc_sdk.notices import replies
+from gjc_sdk.notices.questions import Questions
+from gjc_sdk.notices.targets import Chat
+
+HERE = Chat("telegram", "12")
+
+
+@pytest.fixture
+def questions(tmp_path):
+    return Questions(tmp_path / "state")
+
+
+@pytest.fixture
+def announce(questions, session, connect, repo):
+    def announce(prompt, options=("2 days", "1 day")):
+        session.ask(prompt, options=options)
+        gate = connect(transport="resident").snapshot().gates.pending.value[-1]
+        question = questions.add(str(repo), session.id, "taxes", None, gate)
+        questions.change(question.id, chat=HERE, told_at=now())
+        return questions.named(question.id.upper())
+
+    return announce
+
+
+@pytest.mark.parametrize(
+    ("target", "chat"),
+    [
+        ("Telegram", Chat("telegram")),
+        ("telegram:-100123:17", Chat("telegram", "-100123", "17")),
+        ("slack:C012345678:1712.01", Chat("slack", "C012345678", "1712.01")),
+        ("matrix:!room:example.org", Chat("matrix", "!room:example.org")),
+        ("matrix:!room:example.org:$root", Chat("matrix", "!room:example.org", "$root")),
+        ("signal:group:abc=", Chat("signal", "group:abc=")),
+    ],
+)
+def test_a_target_is_read_as_hermes_reads_it(target, chat):
+    assert Chat.parse(target) == chat == Chat.parse(str(chat))
+
+
+def test_a_number_is_the_place_in_the_notice_and_answers_once(announce, questions, repo):
+    question = announce("How long?")
+    allowed = gjc_sdk.AllowList("workflow.gate_answer")
+
+    async def reply():
+        async with gjc_sdk.AsyncClient(repo, approver=allowed, transport="resident") as client:
+            known = questions.named(question.id)
+            return await replies.answer(client, questions, known, replies.by_numbers(known, [2]))
+
+    assert replies.by_numbers(question, [2]) == gjc_sdk.Answer.choose("1 day")
+    with pytest.raises(gjc_sdk.UsageError, match="has 2 options"):
+        replies.by_numbers(question, [0])
+    assert asyncio.run(reply()).applied.value is True
+    assert not questions.named(question.id).is_open
+    assert questions.replaced_in(HERE) == ()
+    with pytest.raises(gjc_sdk.GjcError, match="answered already"):
+        asyncio.run(reply())
+
+
+def test_one_that_closed_elsewhere_is_replaced_until_the_chat_answers_another(announce, questions):
+    first, second = announce("Round up?"), announce("Round down?")
+    questions.change(first.id, closed_at=now())
+
+    assert [q.id for q in questions.replaced_in(HERE)] == [first.id]
+    assert questions.announced_in(Chat("telegram", "13")) == ()
+    questions.note_answer(second.session_id, second.gate.id)
+    assert questions.replaced_in(HERE) == ()
