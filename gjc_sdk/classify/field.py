@@ -42,6 +42,7 @@ class Reason(StrEnum):
     HOST_UNVERIFIED = "host_unverified"
     TOO_OLD = "too_old"
     CARRIED_OVER = "carried_over"
+    BRANCH_MOVED = "branch_moved"
 
     ABSENT = "absent"
     REDACTED = "redacted"

@@ -28,6 +28,7 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
     CUT_SHORT = "cut_short"
     FAILED = "failed"
+    CHECK_FAILED = "check_failed"
     EXHAUSTED = "exhausted"
     OVER_BUDGET = "over_budget"
     TIMED_OUT = "timed_out"

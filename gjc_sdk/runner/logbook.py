@@ -43,6 +43,11 @@ class Bookmark:
         next_prompt: After the first turn, the prompt of the current one.
         not_before: When a paused task may go on.
         setbacks: How often it has been tried again.
+        failures: How many of its `attempts` have failed. Set it to 0 to allow them all again.
+        is_attempt_counted: Whether the next prompt goes on with an attempt, and begins no new one.
+        start: The commit at which we made its branch.
+        ready_at: When its checkout was ready, and before the agent had the task.
+        leftovers: Uncommitted files that were there then, or that its check left.
         saved_at: When this was last saved, which a call does now and then while it follows.
         others_commits: What others committed in a shared checkout while the task was paused.
     """
@@ -66,6 +71,11 @@ class Bookmark:
     next_prompt: str | None = None
     not_before: datetime | None = None
     setbacks: int = 0
+    failures: int = 0
+    is_attempt_counted: bool = False
+    start: str | None = None
+    ready_at: datetime | None = None
+    leftovers: tuple[str, ...] = ()
     saved_at: datetime | None = None
     others_commits: tuple[str, ...] = ()
 

@@ -16,6 +16,29 @@ from gjc_sdk.runner.phases import Phase
 
 T_co = TypeVar("T_co", covariant=True, default=Any)
 
+CHECK = "check"
+"""The source of `verified`."""
+
+
+@attrs.frozen(kw_only=True)
+class Check:
+    """The verdict on one attempt at a task.
+
+    Attributes:
+        attempt: Which attempt it was, from 1.
+        commit: The commit that it speaks for.
+        reason: Why it failed, as a code, and `message` the verdict in words.
+        output: The end of the command's output, masked. It is empty if that was not run.
+    """
+
+    attempt: int
+    commit: str | None
+    passed: bool
+    reason: str | None = None
+    message: str
+    output: str = ""
+    ended_at: datetime
+
 
 @attrs.frozen(kw_only=True)
 class TaskResult(WorkResult):
@@ -68,7 +91,10 @@ def run_from_version_1(run: JsonObject) -> JsonObject:
     moved = ("digest", "create_ref", "made_session", "cost_before")
     progress = {key: run[key] for key in moved if key in run}
     progress |= {"phase": phase.value, "taken": bool(outcome and outcome.get("accepted_at"))}
-    return run | {"outcome": outcome and outcome_from_version_1(outcome), "progress": progress}
+    attempts = int(status is not Status.NOT_STARTED)
+    progress["is_attempt_counted"] = bool(attempts)
+    outcome = outcome and outcome_from_version_1(outcome)
+    return run | {"outcome": outcome, "progress": progress, "attempts": attempts}
 
 
 @attrs.frozen(kw_only=True)
@@ -78,6 +104,13 @@ class RunResult(TaskResult, Generic[T_co]):
     Attributes:
         op_ref: The reference of its prompt.
         outcome: The last look at its turn, with the reply and the provider's error.
+        branch: The branch that it was given to work on. `changes` has the one that it ended on.
+        attempts: How many tries the agent has begun.
+        replies: The reply of each turn that ended with one, oldest first.
+        checks: The verdict on each attempt that was checked, oldest first.
+        verified: Whether the work passed its check. It is `confirmed` for the commit of the last
+            of `checks`, `stale` once the branch has moved, and `unknown` without a check.
+        setup_output: After `setup_failed`, the end of the output, masked.
         data: The reply as JSON data, if `output` was given and the reply fits it.
         output: That data as the class that was given. It is `None` unless the task succeeded, and
             is not part of the document.
@@ -89,6 +122,12 @@ class RunResult(TaskResult, Generic[T_co]):
 
     op_ref: str
     outcome: Outcome | None = None
+    branch: str | None = None
+    attempts: int = 0
+    replies: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    verified: Field[bool] = unread(CHECK, "started_at")
+    setup_output: str | None = None
     data: Any = None
     output: T_co = wire(default=None, hidden=True)
 

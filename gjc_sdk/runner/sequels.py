@@ -30,12 +30,14 @@ class Sequel(NamedTuple):
     Attributes:
         reason: A code for why the task is paused, and `message` the same in words.
         is_retry: Whether it follows a setback, of which a task rides out only so many.
+        is_attempt: Whether it begins a new attempt, and does not go on with one.
     """
 
     prompt: str
     reason: str
     message: str
     is_retry: bool = False
+    is_attempt: bool = False
 
 
 def going_on(reason: str, cause: str, *, is_retry: bool = False) -> Sequel:

@@ -16,11 +16,12 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk.core import MAX_TEXT_BYTES
 from gjc_sdk.errors import UsageError
 from gjc_sdk.storage.toml import TomlFile
-from gjc_sdk.tasks.spec import TaskSpec, check, first_clash, git_directory
+from gjc_sdk.tasks.spec import TaskSpec, check, first_bad_order, first_clash, git_directory
 
 MAX_FILE_BYTES = 4 * 2**20
 
 _KEYS = (*attrs.fields_dict(TaskSpec), "prompt_file")
+_OF_A_CHECK = ("attempts", "check_timeout", "protect")
 _FLAGS = ("parallel", "max_total_cost", "timeout", "until", "allow", "transport")
 
 
@@ -43,8 +44,13 @@ class _TasksFile(TomlFile):
         if not tables:
             raise self.mistake(0, None, "It has no tasks. Start each one with a [[task]] line.")
         tasks = []
+        is_any_checked = "check" in shared or any("check" in map(str.lower, t) for t in tables)
+        unused = _OF_A_CHECK if is_any_checked else ()
         for number, table in enumerate(tables, 1):
-            values = shared | self._values(number, self.by_normal_key(number, table))
+            own = self._values(number, self.by_normal_key(number, table))
+            values = shared | own
+            if values.get("check") is None:  # The defaults for a check are not for this task.
+                values = {k: v for k, v in values.items() if k in own or k not in unused}
             for key, wanted in (("name", "a name"), ("prompt", "a prompt or a prompt_file")):
                 if key not in values:
                     raise self.mistake(number, None, f"This task needs {wanted}.")
@@ -54,6 +60,8 @@ class _TasksFile(TomlFile):
                 raise self.mistake(number, None, error.message) from None
         if clash := first_clash(task.name for task in tasks):
             raise self.mistake(clash[0] + 1, "name", clash[1])
+        if mistake := first_bad_order(tasks):
+            raise self.mistake(mistake[0] + 1, "after", mistake[1])
         return tasks
 
     def _values(self, number: int, table: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,7 +78,9 @@ class _TasksFile(TomlFile):
     def _value(self, key: str, value: Any) -> Any:
         if key not in _KEYS:
             raise UsageError("invalid_tasks", _unknown(key))
-        if key == "deadline" and not isinstance(value, int | float):
+        if key in ("setup", "check") and value is False:
+            return None
+        if key in ("deadline", "check_timeout") and not isinstance(value, int | float):
             return seconds_in(key, str(value))
         check(key, value)
         if key not in ("repo", "prompt_file"):

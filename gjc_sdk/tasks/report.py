@@ -11,7 +11,7 @@ import attrs
 
 from gjc_sdk._base.records import Result
 from gjc_sdk._base.spans import duration
-from gjc_sdk._base.text import fenced, printable
+from gjc_sdk._base.text import fenced, printable, scrub
 from gjc_sdk._base.time import now
 from gjc_sdk.core import (
     GATES,
@@ -29,7 +29,8 @@ from gjc_sdk.errors import GjcError
 from gjc_sdk.git.branches import REFUSALS
 from gjc_sdk.git.changes import GitChanges
 from gjc_sdk.runner.budget import at_least, passed_by, total_of
-from gjc_sdk.runner.results import RunResult
+from gjc_sdk.runner.results import CHECK, Check, RunResult
+from gjc_sdk.runner.verdicts import verified_now
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState
 
@@ -95,6 +96,13 @@ class TaskReport(WorkResult):
         resets_at: After a spent quota, when the provider said that it returns.
         changed: The keys that were changed after it had started, and so had no effect.
         branch: The branch that it is given to work on, if it has a worktree.
+        base: The commit that its work began at.
+        attempts: How many tries the agent has begun.
+        check: The command that checks its work, as it was when the task was queued.
+        verified: Whether its work passed that. It is `confirmed` for the commit of the last of
+            `checks`, `stale` once the branch has moved, and otherwise `unknown`.
+        checks: The verdict on each attempt that was checked, oldest first.
+        setup_output: After `setup_failed`, the end of the output, masked.
         cwd: The directory that the agent worked in.
         processes: Once it has ended, what still runs in its worktree, by name and process id.
         refused: In a dry run, whether it could not start.
@@ -122,6 +130,12 @@ class TaskReport(WorkResult):
     deadline: float = DEFAULT_DEADLINE
     session_id: str | None = None
     branch: str | None = None
+    base: str | None = None
+    attempts: int = 0
+    check: str | None = None
+    verified: Field[bool] = attrs.Factory(lambda: Field.unknown(CHECK, now(), Reason.NOT_REQUESTED))
+    checks: tuple[Check, ...] = ()
+    setup_output: str | None = None
     cwd: str | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
@@ -219,6 +233,12 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         deadline=spec.deadline or DEFAULT_DEADLINE,
         session_id=result.session_id,
         branch=branch_name(spec),
+        base=result.base,
+        attempts=result.attempts,
+        check=spec.check and scrub(spec.check),
+        verified=verified_now(result, str(spec.repo)),
+        checks=result.checks,
+        setup_output=result.setup_output,
         cwd=result.cwd,
         started_at=None if state.status == Status.NOT_STARTED else result.started_at,
         ended_at=result.ended_at,

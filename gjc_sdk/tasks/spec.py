@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import graphlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import attrs
@@ -14,6 +15,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk.core import check_size, prompt_input, repository
 from gjc_sdk.errors import UsageError
 from gjc_sdk.git.branches import is_branch_name
+from gjc_sdk.runner import plan
 
 DEFAULT_DEADLINE = 3600.0
 
@@ -42,6 +44,15 @@ class TaskSpec:
         deadline: Stop the task after this many seconds of work. By default an hour.
         worktree: With `False`, the task works in the repository's own checkout.
         branch: The branch to work on in place of that. Only this may name one that exists.
+        base: The commit that its new branch starts from. By default the one that `repo` is at.
+            It is fixed when the task is first queued.
+        after: The names of tasks that must succeed first. It starts from their work.
+        copy: Patterns of ignored files to bring from `repo` into the worktree.
+        setup: A shell command that makes the worktree ready, before the agent gets its prompt.
+        check: A shell command that must exit with 0 on the committed work.
+        check_timeout: The seconds that one run of it may take. By default half an hour.
+        attempts: How many tries the agent has to pass the check. By default three.
+        protect: Patterns of files that fail the check if they are changed or deleted.
     """
 
     name: str
@@ -54,13 +65,29 @@ class TaskSpec:
     deadline: float | None = attrs.field(default=None, kw_only=True)
     worktree: bool = attrs.field(default=True, kw_only=True)
     branch: str | None = attrs.field(default=None, kw_only=True)
+    base: str | None = attrs.field(default=None, kw_only=True)
+    after: Sequence[str] = attrs.field(default=(), kw_only=True, converter=plan.as_tuple)
+    copy: Sequence[str] = attrs.field(default=(), kw_only=True, converter=plan.as_tuple)
+    setup: str | None = attrs.field(default=None, kw_only=True)
+    check: str | None = attrs.field(default=None, kw_only=True)
+    check_timeout: float | None = attrs.field(default=None, kw_only=True)
+    attempts: int | None = attrs.field(default=None, kw_only=True)
+    protect: Sequence[str] = attrs.field(default=(), kw_only=True, converter=plan.as_tuple)
 
     def __attrs_post_init__(self) -> None:
         for key, value in attrs.asdict(self).items():
             if value is not None or key in ("name", "prompt", "worktree"):
                 check(key, value)
-        if self.branch is not None and not self.worktree:
-            raise _bad("branch needs a worktree, so it cannot go with worktree = false.")
+        for key in ("branch", "base", "after"):
+            if getattr(self, key) and not self.worktree:
+                raise _bad(f"{key} needs a worktree, so it cannot go with worktree = false.")
+        if self.attempts is not None and self.check is None:
+            raise _bad("attempts needs a check.")
+        plan_of(self)
+
+
+def plan_of(spec: TaskSpec) -> plan.Plan:
+    return plan.Plan(**{key: getattr(spec, key) for key in plan.KEYS})
 
 
 def branch_name(spec: TaskSpec) -> str | None:
@@ -70,11 +97,15 @@ def branch_name(spec: TaskSpec) -> str | None:
 
 def check(key: str, value: object) -> None:
     """Refuse a value that this key of a task cannot have."""
-    if key in ("max_cost", "deadline"):
+    if key in ("max_cost", "deadline", "check_timeout"):
         check_amount(key, value)
     elif key == "subagents":
         if not isinstance(value, bool):
             raise _bad("subagents must be true or false, without quotes.")
+    elif key in plan.KEYS:
+        plan.check_key(key, value)
+    elif key == "after":
+        plan.check_list(key, value)
     elif key == "worktree":
         if not isinstance(value, bool):
             raise _bad("worktree must be true or false. The task's name names its worktree.")
@@ -125,6 +156,21 @@ def first_clash(names: Iterable[str]) -> tuple[int, str] | None:
             return index, f"Git cannot have a branch '{name}' beside that of task {others[0] + 1}."
         whole[key] = index
         folders |= dict.fromkeys(above, (index,))
+    return None
+
+
+def first_bad_order(specs: Sequence[TaskSpec]) -> tuple[int, str] | None:
+    """Find a task whose `after` cannot be met. Returns its index, and why."""
+    graph = {spec.name: spec.after for spec in specs}
+    for index, spec in enumerate(specs):
+        if unknown := [name for name in spec.after if name not in graph]:
+            return index, f"'{spec.name}' is after '{excerpt(unknown[0], 40)}', which is no task."
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        circle = excerpt(" after ".join(cycle))
+        return list(graph).index(cycle[0]), f"These tasks wait for each other: {circle}."
     return None
 
 

@@ -1,0 +1,74 @@
+"""A command of the user's, such as a set-up or a check, run in a directory."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gjc_sdk._base.text import printable, scrub
+from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import Child, git_environment
+
+MAX_OUTPUT = 16_000
+"""How many characters are kept of the end of a command's output."""
+
+# More is masked than is kept, so that no secret has lost the word that marks it.
+_READ_BYTES = 8 * MAX_OUTPUT
+_CANNOT_RUN = 126
+
+
+class Ran(NamedTuple):
+    """How a command ended.
+
+    Attributes:
+        status: Its exit status, or `None` if its time ran out. A signal's is negative.
+        output: The end of its stdout and stderr, masked and safe to print.
+    """
+
+    status: int | None
+    output: str
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def ending(self) -> str:
+        """The predicate of a sentence about it."""
+        if self.status is None:
+            return "did not end in time"
+        return f"exited with {self.status}" if self.status >= 0 else f"got signal {-self.status}"
+
+
+async def run_command(command: str, directory: Path, deadline: Deadline) -> Ran:
+    """Run a line of `sh` with no input. At the deadline it is ended, with all that it started."""
+    return await run_program(["/bin/sh", "-c", command], directory, deadline)
+
+
+async def run_program(argv: Sequence[str], directory: Path, deadline: Deadline) -> Ran:
+    tail = bytearray()
+
+    def keep(data: bytes) -> None:
+        tail.extend(data)
+        del tail[:-_READ_BYTES]
+
+    child = Child(keep)
+    try:
+        # One pipe for both keeps their lines in order.
+        merged = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh", *argv]
+        await child.start(merged, cwd=directory, env=git_environment())
+        child.close_stdin()
+        await asyncio.wait([child.exited], timeout=deadline.remaining)
+        status = await child.finished() if child.exited.done() else None
+    except OSError as error:
+        return Ran(_CANNOT_RUN, printable(f"Cannot run it in {directory}: {error.strerror}."))
+    finally:
+        await child.stop()
+    text = printable(scrub(tail.decode(errors="replace")), multiline=True).rstrip()
+    return Ran(status, end_of(text, MAX_OUTPUT))
+
+
+def end_of(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"…{text[1 - limit :]}"
