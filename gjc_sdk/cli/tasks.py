@@ -208,7 +208,7 @@ def run(
         if file
         else QueueFolder.of(place.common_dir, "", tasks[0].name)
     )
-    told = {"notify": notify, "file": file and str(user_path(file))}
+    told = {"file": file and str(user_path(file))} | ({"notify": notify} if notify else {})
     orders = detached.submit(folder, tasks, allow, queue_of.reach, **limits, **told)
     supervised.note_standing_limits(out, orders, limits)
     with queue_of(under_ceiling(tasks, orders.max_cost), approver) as queue:

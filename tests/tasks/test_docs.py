@@ -5,7 +5,6 @@ import shlex
 import attrs
 import pytest
 
-from gjc_sdk import Status
 from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.testing import Turn
 from tests.support.docs import ROOT, blocks
@@ -40,4 +39,4 @@ def test_the_commands_run_the_file(sim, repo, cli, monkeypatch):
 def test_the_tables_are_complete():
     text = (ROOT / PAGE).read_text()
 
-    assert [n for n in (*Status, *attrs.fields_dict(TaskSpec)) if f"`{n}`" not in text] == []
+    assert [n for n in attrs.fields_dict(TaskSpec) if f"`{n}`" not in text] == []

@@ -71,6 +71,7 @@ def test_notify_gets_the_question_and_the_ends_in_order(sim, cli, tasks_file, tm
 
     (asking,) = cli(*run).json["tasks"]
     answer = [asking["session_id"], asking["questions"][0]["id"], "--choose", "Yes"]
+    assert cli("run", path).code == 4  # A run that joins and names no program leaves it set.
     assert cli("answer", *answer, "--allow", "workflow.gate_answer").code == 0
     assert cli(*run, "--wait-for-answers").code == 0
 
