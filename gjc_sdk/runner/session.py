@@ -37,6 +37,7 @@ from gjc_sdk.core import (
     id_of,
     is_gone,
     items_of,
+    named,
     prompt_input,
     read_entries,
     recipe,
@@ -377,7 +378,14 @@ class _Prompting:
                 await call_back(self._request.on_update, update)
 
     async def stop(self) -> Field[bool]:
-        return await (self._close() if self._log.bookmark.made_session else self._abort())
+        log = self._log
+        if not log.bookmark.made_session:
+            return await self._abort()
+        stopped, outcome = await self._close(), log.result.outcome
+        if stopped.get() and outcome is not None and (jobs := items_of(outcome.jobs)):
+            note = f"Closing its session ended {', '.join(map(named, jobs))}."
+            log.note(message=f"{log.result.message or ''} {note}".strip())
+        return stopped
 
     def must_halt(self) -> bool:
         # In a session that is not ours, an abort would end a question that its owner can answer.

@@ -114,3 +114,44 @@ def test_a_resumed_task_is_limited_again_and_the_report_says_so(sim, repo, trans
     assert (free.cost.partial, report.cost.partial) == (True, True)
     assert "It worked without subagents" in report.to_markdown()
     assert "Cost: at least" in report.to_markdown()
+
+
+@pytest.mark.slow
+def test_an_unpriced_task_goes_on_only_without_its_cap(sim, repo, transport):
+    def run(cap, **options):
+        with TaskQueue(
+            [TaskSpec("a", "Go", max_cost=cap)], repo=repo, approver=OWN, transport=transport
+        ) as queue:
+            return queue.run(**options).tasks[0]
+
+    sim.script(Turn(cost=0.0, seconds=math.inf), Turn("Finished.", cost=0.0))
+    stopped = [run(1), run(2), run(None, max_total_cost=5)]
+    freed = run(None)
+
+    assert [task.reason for task in stopped] == ["unpriced"] * 3
+    assert (freed.text, freed.cost.label, len(sim.calls("turn.prompt"))) == (
+        "Finished.",
+        "unknown",
+        2,
+    )
+    assert not any(session.row["live"] for session in sim.sessions())
+
+
+@pytest.mark.slow
+def test_a_cost_stays_a_lower_bound_in_later_turns_and_a_stop_names_the_subagent(
+    sim, repo, transport
+):
+    def run(cap):
+        task = TaskSpec("a", "Go", max_cost=cap, subagents=True)
+        with TaskQueue([task], repo=repo, approver=OWN, transport=transport) as queue:
+            return queue.run().tasks[0]
+
+    sim.script(Turn(cost=2, subagent=math.inf), Turn(cost=1))
+    first = run(1)
+    sim.sessions()[0].set(
+        "runtime.jobs.list", [{"running": [], "recent": [], "delivery": {"queued": 0}}]
+    )
+    second = run(9)
+
+    assert (first.reason, "ended the subagent" in first.message) == ("max_cost", True)
+    assert (second.ok, second.cost.partial, second.cost.value) == (True, True, 3)
