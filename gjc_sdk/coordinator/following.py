@@ -202,14 +202,18 @@ class Follower:
         """A host with no record of the turn still has its jobs and its goal."""
         reader, row = await self.hosts.find(record.session_id, deadline)
         readings = await reader.readings(row, (recipe.CONTEXT, recipe.JOBS, recipe.GOAL), deadline)
-        if (error := readings[recipe.JOBS].error or readings[recipe.GOAL].error) is not None:
-            raise error
+        if errors := [reading.error for reading in readings.values() if reading.error]:
+            raise errors[0]
         fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
-        if awaited_jobs(fields).get() == () and not fields["jobs.undelivered"].get():
-            is_pursued = record.status == "completed" and fields["goal.status"].get() == "active"
-            if not is_pursued or fields["context.streaming"].get():
-                return None
-            return Look(seen.knowing(runs_on=True), Sight.QUIET)
+        is_completed = record.status == "completed"
+        # It may have been woken since the Coordinator looked.
+        is_at_work = is_completed and fields["context.streaming"].get()
+        if (
+            not (is_at_work or fields["jobs.undelivered"].get())
+            and awaited_jobs(fields).get() == ()
+        ):
+            is_pursued = is_completed and fields["goal.status"].get() == "active"
+            return Look(seen.knowing(runs_on=True), Sight.QUIET) if is_pursued else None
         self.ran_on = True
         seen = seen.showing(jobs=fields["jobs.running"])
         return Look(seen.knowing(runs_on=True), Sight.RUNNING_ON)

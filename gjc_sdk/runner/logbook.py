@@ -30,7 +30,6 @@ class Bookmark:
         digest: A hash of the request, by which another task's file is refused.
         create_ref: The idempotency key of the task's session.
         new_branch: The branch that is made for it, if that did not exist before.
-        is_shared: Whether the task works in a checkout that others use too.
         made_session: Whether the session was made for this task, so that it is ours to close.
         host_pid: The process of that session's host, and `host_started` when that began. They
             tell whether it is gone where no broker can.
@@ -56,7 +55,6 @@ class Bookmark:
     digest: str | None = None
     create_ref: str | None = None
     new_branch: str | None = None
-    is_shared: bool = False
     made_session: bool = False
     host_pid: int | None = None
     host_started: float | None = None

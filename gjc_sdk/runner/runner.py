@@ -432,7 +432,7 @@ class TaskRunner(Generic[R, T]):
         )
         if result.changes.has_value and not found.has_value:
             return result.changes  # An earlier call read them before the worktree went.
-        return own_changes(found, self._log.bookmark, result)
+        return await own_changes(found, self._log.bookmark, result, self._terms.step())
 
 
 def _out_of_time(note: str | None) -> Judgement:

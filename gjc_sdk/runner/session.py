@@ -201,7 +201,6 @@ class _Prompting:
         with before_sending():
             row = await self._reader.select(log.result.session_id or request.session, step())
             self._note_host(row)
-            log.mark(is_shared=request.worktree is None)
             log.note(session_id=row.id, cwd=row.cwd, base=await head_of(Path(row.cwd), step()))
         if request.session is not None and request.model is not None:
             await models.set_model(self._writer, row.id, request.model, step())

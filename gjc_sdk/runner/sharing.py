@@ -1,7 +1,12 @@
-"""Which changes are a task's own, in a checkout that others use too."""
+"""Which changes are a task's own.
+
+Others may have worked in its checkout, unless its branch was made for it. Even there, a merge or
+a rebase brings in their commits.
+"""
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,41 +15,69 @@ import attrs
 
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.core import Field, Reason, locate
-from gjc_sdk.git.changes import GitChanges, read_changes
+from gjc_sdk.errors import GjcError
+from gjc_sdk.git.changes import GitChanges, git, read_changes
 from gjc_sdk.runner.logbook import Bookmark, Logbook
 from gjc_sdk.runner.results import TaskResult
+
+# A reflog's entry for a commit that was made, and not only moved to.
+_MADE = re.compile(
+    r"(\w+) (?:commit|cherry-pick|revert|am:|[^:]*(?:: Merge made"
+    r"|\((?:pick|reword|edit|squash|fixup|continue)\)))"
+)
 
 
 async def note_others_commits(log: Logbook[Any], deadline: Deadline) -> None:
     """Before a task that had ended goes on, note what has been committed since."""
     result: TaskResult = log.result
-    if log.bookmark.is_shared and result.cwd is not None and result.changes.has_value:
+    if log.bookmark.new_branch is None and result.cwd is not None and result.changes.has_value:
         since = await read_changes(Path(result.cwd), deadline, base=result.changes.value.head)
         ids = [commit.id for commit in since.value.commits] if since.has_value else []
         log.mark(others_commits=tuple({*log.bookmark.others_commits, *ids}))
         log.note(changes=Field.unknown("git", result.started_at, Reason.NOT_REQUESTED))
 
 
-def own_changes(
-    found: Field[GitChanges], bookmark: Bookmark, result: TaskResult
+async def own_changes(
+    found: Field[GitChanges], bookmark: Bookmark, result: TaskResult, deadline: Deadline
 ) -> Field[GitChanges]:
     """Leave out the commits of others, and files that nobody has touched since the task began."""
     place = locate(result.cwd) if result.cwd else None
-    if not bookmark.is_shared or not found.has_value or place is None:
+    if not found.has_value or place is None:
         return found
+    changes, is_shared = found.value, bookmark.new_branch is None
+    try:
+        others = {*bookmark.others_commits, *await _brought_in(place.root, changes, deadline)}
+    except GjcError:
+        others = set(bookmark.others_commits)
+    else:
+        if not (others or is_shared):
+            return found
 
     def is_touched(name: str) -> bool:
         with suppress(OSError):
             return (place.root / name).lstat().st_ctime >= result.started_at.timestamp()
         return True
 
-    changes = found.value
     own = attrs.evolve(
         changes,
-        commits=tuple(c for c in changes.commits if c.id not in bookmark.others_commits),
+        commits=tuple(c for c in changes.commits if c.id not in others),
         staged=tuple(filter(is_touched, changes.staged)),
         unstaged=tuple(filter(is_touched, changes.unstaged)),
         new=tuple(filter(is_touched, changes.new)),
     )
     # A person may have worked there meanwhile, so even these are only likely to be the task's.
     return Field.inferred(own, found.source, found.observed_at, found.reason or Reason.DERIVED)
+
+
+async def _brought_in(root: Path, changes: GitChanges, deadline: Deadline) -> set[str]:
+    """Return the new commits that another branch has too, and that were not made here."""
+    if not changes.commits:
+        return set()
+    elsewhere = (f"--exclude={changes.branch}", "--branches", "--remotes")
+    span = (str(changes.head), "--not", *filter(None, [changes.base]), *elsewhere)
+    only_here = (await git(root, deadline, "rev-list", *span, "--")).split()
+    if not (shared := {commit.id for commit in changes.commits} - set(only_here)):
+        return shared
+    # Each checkout has a reflog of its own. Without one, nothing can be told apart.
+    moves = (await git(root, deadline, "log", "-g", "--format=%H %gs", "HEAD", "--")).splitlines()
+    return shared - {made[1] for made in map(_MADE.match, moves) if made} if moves else set()

@@ -348,3 +348,23 @@ def test_a_killed_run_goes_on_and_does_nothing_twice(gjc, sim, repo, tmp_path, c
 
     assert (result.text, result.closed) == ("Done.", True)
     assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
+
+
+@on(RESIDENT)
+def test_commits_that_a_task_only_brings_in_are_not_its_own(gjc, sim, repo):
+    commit = "git commit -q --allow-empty -m"
+    work = (
+        f"{commit} Rebased; git -C {repo} commit -q --allow-empty -m Theirs; git rebase -q main; "
+        f"git -C {repo} commit -q --allow-empty -m 'Theirs too'; git merge -q main -m Merge; "
+        f"{commit} Pushed; git branch backup"
+    )
+    sim.script(Turn(run=["sh", "-c", work]))
+
+    changes = gjc.run("Go", worktree="taxes").changes
+
+    assert [commit.subject for commit in changes.require().commits] == [
+        "Rebased",
+        "Merge",
+        "Pushed",
+    ]
+    assert changes.label == "inferred"

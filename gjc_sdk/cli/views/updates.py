@@ -10,7 +10,7 @@ from gjc_sdk.cli.views.parts import amount
 from gjc_sdk.core import CommandLine
 from gjc_sdk.live.updates import AnyUpdate, EndUpdate
 
-_GAP = "There is no live connection, so updates come from the session's history, with a delay."
+_GAP = "Live updates are missing, so they come from the session's history, with a delay."
 
 
 class UpdateView:
