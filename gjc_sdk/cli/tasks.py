@@ -41,7 +41,7 @@ from gjc_sdk.git.changes import check_version
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks import Report, TaskQueue, TaskSpec, detached
 from gjc_sdk.tasks.onlooker import Onlooker
-from gjc_sdk.tasks.orders import QueueFolder, Reach, under_ceiling
+from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach
 from gjc_sdk.tasks.ownership import NOT_FOLLOWED
 from gjc_sdk.tasks.queue import resolve
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL
@@ -84,8 +84,8 @@ class _Queues:
         self, tasks: Path | list[TaskSpec] | None, approver: Approver | None = None
     ) -> TaskQueue:
         if isinstance(tasks, Path):
-            orders = QueueFolder.of(user_path(tasks)).orders.load()
-            tasks = under_ceiling(resolve(tasks, self.repo), orders.max_cost if orders else None)
+            orders = QueueFolder.of(user_path(tasks)).orders.load() or Orders()
+            tasks = orders.capped(resolve(tasks, self.repo))
         return TaskQueue(tasks, repo=self.repo, approver=approver, **attrs.asdict(self.reach))
 
 
@@ -196,7 +196,8 @@ def run(
         options["until"] = now() + timedelta(seconds=seconds)
     limits = {key: value for key, value in options.items() if value is not None}
     if dry_run:
-        with queue_of(tasks := under_ceiling(tasks, options["max_cost"]), approver) as queue:
+        tasks = Orders(max_cost=options["max_cost"]).capped(tasks)
+        with queue_of(tasks, approver) as queue:
             out.show(plan := queue.dry_run(), lambda report: views.plan(report, tasks))
         return Exit.FAILED if any(task.refused for task in plan.tasks) else Exit.DONE
     if wait_for_answers is None:
@@ -211,7 +212,7 @@ def run(
     told = {"file": file and str(user_path(file))} | ({"notify": notify} if notify else {})
     orders = detached.submit(folder, tasks, allow, queue_of.reach, **limits, **told)
     supervised.note_standing_limits(out, orders, limits)
-    with queue_of(under_ceiling(tasks, orders.max_cost), approver) as queue:
+    with queue_of(orders.capped(tasks), approver) as queue:
         onlooker = Onlooker(folder, orders.serial, twin_of(queue))
         code = supervised.look_on(out, onlooker, detach=detach, wait_for_answers=wait_for_answers)
         if file is None and name is None and not folder.is_supervised():

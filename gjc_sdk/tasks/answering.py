@@ -27,6 +27,7 @@ from gjc_sdk.errors import GjcError
 from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.sequels import set_aside, with_answer
 from gjc_sdk.tasks.detached import POLL_SECONDS, take_up
+from gjc_sdk.tasks.orders import QueueFolder
 from gjc_sdk.tasks.ownership import halt_unfollowed
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
 
@@ -46,8 +47,8 @@ async def give_answer(
             client._writer.need_approver(ANSWER)
             if await _kept(client, folder, deadline) is not None:
                 return await _answer_kept(client, folder, gate, answer, deadline)
-            if not folder.is_followed() and take_up(folder):
-                while not folder.is_followed():
+            if not folder.is_followed() and (queue := take_up(folder)) is not None:
+                while not _has_looked(queue, folder):
                     await _pause(deadline, "No supervisor has taken the task up to keep its caps.")
     return await client.answer(session, gate, answer, timeout=timeout)
 
@@ -60,12 +61,17 @@ async def kept_questions(
     return None if folder is None else await _kept(client, folder, client._deadline(timeout))
 
 
+def _has_looked(queue: QueueFolder, folder: TaskFolder) -> bool:
+    is_waiting = folder.load().status is Status.WAITING_FOR_ANSWER
+    return not is_waiting or folder.spec.name in queue.stands().asking
+
+
 def _task_in(client: AsyncClient, session: str) -> TaskFolder | None:
     common_dir = repository(client.repo).common_dir
     for folder in (TaskFolder(spec, common_dir) for spec in saved_specs(client.repo)):
         state = folder.load()
-        if state.is_open and state.result is not None and state.result.session_id == session:
-            return folder
+        if state.result is not None and state.result.session_id == session:
+            return folder if state.may_be_at_work or state.bookmark.phase is Phase.ASKING else None
     return None
 
 

@@ -65,9 +65,12 @@ def submit(
             message = "This queue is running with another GJC or agent directory. Stop it first."
             raise UsageError(IN_USE, message, certainty="not-applied")
         states = [folder.load() for folder in old.folders()]
+        unmet = {s.wanted.name for s in states if s.status is not Status.SUCCEEDED} & names
         new = _in_time(old) if is_joined else Orders(serial=old.serial)
-        if any(s.wanted.name in names and s.status is not Status.SUCCEEDED for s in states):
+        if unmet:
             new = attrs.evolve(new, max_cost=old.max_cost, max_total_cost=old.max_total_cost)
+        raised = {name: cap for name, cap in old.raised.items() if name in unmet}
+        new = attrs.evolve(new, raised={} if "max_cost" in named else raised)
         # One that was taken out of the file must still be stopped, and its cost still counts.
         left = [s.wanted for s in states if s.may_be_at_work or (is_joined and not s.is_blank)]
         specs = (*tasks, *(spec for spec in left if spec.name not in names))
@@ -102,7 +105,9 @@ def add_for_tools(task: TaskSpec, allow: Collection[str], reach: Reach) -> Queue
     return queue
 
 
-def take_up(folder: TaskFolder, **limits: float) -> QueueFolder | None:
+def take_up(
+    folder: TaskFolder, *, max_cost: float | None = None, deadline: float | None = None
+) -> QueueFolder | None:
     """Make sure that a task's queue is supervised, and have it look at the task again.
 
     The queue's own consent and limits apply, but for a `max_cost` or `deadline` that is named.
@@ -114,11 +119,12 @@ def take_up(folder: TaskFolder, **limits: float) -> QueueFolder | None:
 
     def change(old: Orders) -> Orders:
         new = _going_on(queue, old, folder)
-        if "max_cost" in limits:  # The ceiling stays over the others.
-            new = attrs.evolve(new, tasks=tuple(f.spec for f in new.folders()), max_cost=None)
-        raised: dict[str, Any] = limits
-        specs = tuple(attrs.evolve(s, **raised) if s.name == name else s for s in new.tasks)
-        return attrs.evolve(new, tasks=specs)
+        raised = new.raised | ({} if max_cost is None else {name: max_cost})
+        specs = [
+            attrs.evolve(s, deadline=deadline) if deadline and s.name == name else s
+            for s in new.tasks
+        ]
+        return attrs.evolve(new, tasks=tuple(specs), raised=raised)
 
     _order(queue, change)
     return queue

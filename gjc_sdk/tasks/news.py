@@ -23,6 +23,7 @@ class News:
 
     def __init__(self) -> None:
         self._told: dict[str, object] = {}
+        self._seen: dict[str, object] = {}
 
     async def tell(
         self,
@@ -36,6 +37,10 @@ class News:
         # A task's end is told once its call has returned, when its changes are known too.
         if not is_done and state.bookmark.phase in (Phase.ENDING, Phase.DONE):
             return
+        seen = state.stamp, error, is_done
+        if state.stamp is not None and seen == self._seen.get(state.wanted.name):
+            return
+        self._seen[state.wanted.name] = seen
         task = report_on(state, spell, error)
         if task.status is Status.NOT_STARTED and not is_done:
             task = attrs.evolve(task, reason=STARTING, message=None)

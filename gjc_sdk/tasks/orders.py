@@ -62,6 +62,7 @@ class Orders(Document):
             The agent of any other is stopped.
         allow: The operations to which the user has consented.
         max_cost: A ceiling over each task's own cap.
+        raised: By task, a cap that was named for it alone, and replaces both.
         file: The tasks file, if the queue has one.
         notify: The program that is told of endings and questions, with its arguments.
     """
@@ -76,6 +77,7 @@ class Orders(Document):
     reach: Reach = attrs.Factory(Reach)
     parallel: int = DEFAULT_PARALLEL
     max_cost: float | None = None
+    raised: dict[str, float] = attrs.Factory(dict)
     max_total_cost: float | None = None
     until: datetime | None = None
     wait_for_quota: bool = False
@@ -85,8 +87,17 @@ class Orders(Document):
     def folders(self) -> list[TaskFolder]:
         """Return the tasks whose repository is still there."""
         places = {repo: locate(str(repo)) for repo in {spec.repo for spec in self.tasks}}
-        specs = under_ceiling(self.tasks, self.max_cost)
+        specs = self.capped(self.tasks)
         return [TaskFolder(s, place.common_dir) for s in specs if (place := places[s.repo])]
+
+    def capped(self, specs: Iterable[TaskSpec]) -> list[TaskSpec]:
+        """Give each task the cap that holds for it."""
+
+        def cap(spec: TaskSpec) -> float | None:
+            lowest = min(filter(None, [spec.max_cost, self.max_cost]), default=None)
+            return self.raised.get(spec.name, lowest)
+
+        return [s if cap(s) == s.max_cost else attrs.evolve(s, max_cost=cap(s)) for s in specs]
 
     def connect(self) -> AsyncTaskQueue:
         """Return an empty queue, for its clients."""
@@ -119,6 +130,7 @@ class Standing(Document):
     Attributes:
         serial: That of the orders which it has carried out.
         busy: The tasks that it follows.
+        asking: Those that it has seen to wait for an answer.
         errors: By task, what kept it from going on.
         needs_answers: Whether nothing more will happen until a question is answered.
         has_ended: Whether it has left in good order, which one that was killed has not.
@@ -130,6 +142,7 @@ class Standing(Document):
     pid: int | None = None
     serial: int = 0
     busy: tuple[str, ...] = ()
+    asking: tuple[str, ...] = ()
     errors: dict[str, Failure] = attrs.Factory(dict)
     stopped_by: StoppedBy | None = None
     needs_answers: bool = False
@@ -185,12 +198,6 @@ def queue_of(folder: TaskFolder) -> tuple[QueueFolder, Orders] | None:
         if any(other.path == folder.path for other in folders):
             return queue, orders
     return None
-
-
-def under_ceiling(specs: Iterable[TaskSpec], ceiling: float | None) -> list[TaskSpec]:
-    if ceiling is None:
-        return list(specs)
-    return [attrs.evolve(spec, max_cost=min(spec.max_cost or ceiling, ceiling)) for spec in specs]
 
 
 def _queues() -> Path:

@@ -377,4 +377,5 @@ def _as_reported(error: GjcError) -> GjcError:
     if error.certainty != "unknown":
         return GjcError(error.code, error.message)
     # Its own advice, not to repeat the write, is for a caller who has saved no key.
-    return GjcError(error.code, f"GJC did not say whether it took a request. {_RUN_AGAIN}")
+    cause = error.message.partition(". ")[0].rstrip(".")
+    return GjcError(error.code, f"{cause}. GJC may have taken the request. {_RUN_AGAIN}")

@@ -143,6 +143,7 @@ class Supervisor:
             self._standing,
             serial=self._orders.serial,
             busy=tuple(folder.spec.name for folder in scheduler.busy),
+            asking=tuple(sorted(folder.spec.name for folder in scheduler.asking)),
             errors={f.spec.name: Failure.of(error) for f, error in scheduler.errors.items()},
             stopped_by=scheduler.stopped_by,
             needs_answers=scheduler.needs_answers,

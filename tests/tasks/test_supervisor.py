@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import pytest
 
@@ -16,7 +17,7 @@ from gjc_sdk import ConsentError, UsageError
 from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.mcp.toolbox import Toolbox
 from gjc_sdk.tasks import TaskSpec
-from gjc_sdk.tasks.detached import add_for_tools
+from gjc_sdk.tasks.detached import add_for_tools, take_up
 from gjc_sdk.tasks.orders import QueueFolder, Reach
 from gjc_sdk.tasks.queue import NEEDED
 from gjc_sdk.testing import Turn
@@ -286,3 +287,30 @@ def test_tools_have_one_queue_in_a_repository(sim, repo, cli, tasks):
     add_for_tools(TaskSpec("c", "Do c.", repo=repo), NEEDED, Reach(transport="resident"))
     until(lambda: not queues[0].is_supervised())
     assert prompts(sim)[2:] == ["Do c."]
+
+
+def test_one_task_is_taken_up_with_a_higher_cap_of_its_own(sim, cli, tasks_file, tasks):
+    sim.script(DEAR, DEAR, Turn("Went on."))
+    cli("run", path := tasks_file("a", "b"), "--max-cost=1", "--parallel=1")
+    first, _ = QueueFolder.of(path).orders.load().folders()
+
+    queue = take_up(first, max_cost=9)
+
+    until(lambda: not queue.is_supervised())
+    assert [(t["status"], t["max_cost"]) for t in tasks(path).values()] == [
+        ("succeeded", 9),
+        ("over_budget", 1),
+    ]
+
+
+def test_a_supervisor_that_slept_past_the_end_starts_nothing(sim, cli, tasks_file, tasks):
+    sim.script(ENDLESS)
+    cli("run", path := tasks_file("a", "b"), "--detach", "--parallel=1", "--timeout=8")
+    queue = QueueFolder.of(path)
+    os.kill(pid := queue.stands().pid, signal.SIGSTOP)
+    until(lambda: datetime.now(UTC) > queue.orders.load().until)
+
+    os.kill(pid, signal.SIGCONT)
+
+    until(lambda: not queue.is_supervised())
+    assert (tasks(path)["b"]["status"], live(sim)) == ("not_started", [])
