@@ -41,6 +41,7 @@ PUSHED = "message_end"
 ALL_SIGNS = (recipe.GATES, recipe.CONTEXT, recipe.GOAL, recipe.STATS, recipe.JOBS)
 # Most turns that are short end within this many looks, which read no more than they must.
 _LIGHT_LOOKS = 2
+_WHOLE_LOOK_AT_A_QUESTION = 5
 # How often the reply of an ended turn is read again after a failure.
 _REREADS = 3
 # A goal's change and the end of its turn are stamped one after the other, in either order.
@@ -113,6 +114,7 @@ class TurnFollower:
         self._ended: Seen[Outcome] | None = None
         self.ran_on = False
         self._looks = 0
+        self._asking: Look[Seen[Outcome]] | None = None
         self._rereads = 0
         self._meter = Meter()
         self._schedules = 0
@@ -159,10 +161,20 @@ class TurnFollower:
         try:
             row = self.row = self.row or await self._reader.select(self._handle, deadline)
             self._pid, self._handle = row.pid, Handle(row.id, self._handle.op_ref)
-            return await self._look(row, deadline)
+            look = await self._same_question(row, deadline) or await self._look(row, deadline)
+            self._asking = look if look.sight is Sight.ASKING else None
+            return look
         except GjcError:
             self.row = None  # Only a new row can tell whether the host is still there.
             raise
+
+    async def _same_question(self, row: Session, deadline: Deadline) -> Look[Seen[Outcome]] | None:
+        """A question can wait for hours, so most looks only see whether it still does."""
+        last, self._asking = self._asking, None
+        if last is None or self._looks % _WHOLE_LOOK_AT_A_QUESTION == 0:
+            return None
+        pending = (await self._reader.fields(row, recipe.GATES, deadline))["gates.pending"].get()
+        return last if pending and pending == last.value.result.pending.get() else None
 
     async def _look(self, row: Session, deadline: Deadline) -> Look[Seen[Outcome]]:
         seen = self._ended

@@ -378,4 +378,4 @@ def _as_reported(error: GjcError) -> GjcError:
         return GjcError(error.code, error.message)
     # Its own advice, not to repeat the write, is for a caller who has saved no key.
     cause = error.message.partition(". ")[0].rstrip(".")
-    return GjcError(error.code, f"{cause}. GJC may have taken the request. {_RUN_AGAIN}")
+    return GjcError(error.code, f"{cause}. {_RUN_AGAIN}")
