@@ -114,9 +114,10 @@ class Hermes:
         return self.run("chat", "-Q", "--yolo", *options, f"--query={query}", cwd=cwd)
 
     @contextmanager
-    def gateway(self, port):
+    def gateway(self, port=None):
         """Run the gateway for the length of the block, which starts once it is ready at `port`."""
-        output = self.user_home / "gateway.out"
+        output, journal = self.user_home / "gateway.out", self.home / "logs/gateway.log"
+        starts = _starts(journal)
         with output.open("wb") as log:
             process = subprocess.Popen(
                 [self.program, "gateway", "run"],
@@ -129,8 +130,7 @@ class Hermes:
         try:
             give_up = time.monotonic() + PATIENCE
             # The port opens about a second before the gateway can run an event.
-            journal = self.home / "logs/gateway.log"
-            while not (_listens(port) and "Press Ctrl+C to stop" in journal.read_text()):
+            while _starts(journal) == starts or not (port is None or _listens(port)):
                 assert process.poll() is None, output.read_text()
                 assert time.monotonic() < give_up, output.read_text()
                 time.sleep(0.05)
@@ -142,6 +142,10 @@ class Hermes:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+
+
+def _starts(journal):
+    return journal.read_text().count("Press Ctrl+C to stop") if journal.exists() else 0
 
 
 def _listens(port):
