@@ -272,3 +272,11 @@ def test_a_dead_session_shows_both_opinions_and_takes_no_write(either, coordinat
     with refused("not_live"):
         gjc.send(handle, "More.", force=True)
     assert either.calls("send_prompt") == []
+
+
+@pytest.mark.slow
+def test_a_file_that_was_there_before_is_not_a_delegations_change(sim, repo, coordinate):
+    (repo / "mine.txt").touch()
+    sim.script(Turn(run=["touch", "theirs.txt"]))
+
+    assert coordinate().run("Go.").changes.require().uncommitted == ("theirs.txt",)

@@ -3,13 +3,13 @@
 import asyncio
 import subprocess
 import sys
-import time
 
 import pytest
 
 from gjc_sdk.discover.presence import is_gone, started_at
 from gjc_sdk.errors import CommandError
 from tests.support.checks import refused
+from tests.support.hosts import missed_heartbeat
 
 
 @pytest.fixture
@@ -81,20 +81,14 @@ def test_an_unreadable_live_is_not_called_closed(session, connect):
         connect(transport="cli").select(session.id, stopped=True)
 
 
-def test_a_host_that_has_only_missed_its_heartbeat_is_not_left_out(
-    start, sim, repo, session, connect
-):
-    host = start("sdk", "session-host-internal")
-    session.set_row(live=False, pid=host.pid, lastHeartbeatAt=int(time.time() * 1000))
-    other = sim.add_session(repo)
-    gjc = connect(transport="resident")
+def test_a_host_that_has_only_missed_its_heartbeat_is_not_left_out(sim, repo, session, connect):
+    other, gjc = sim.add_session(repo), connect(transport="resident")
 
-    with refused("several_candidates"):
-        gjc.select()
-    assert (list(gjc.snapshots().errors), gjc.overview().running.require()) == ([session.id], 2)
+    with missed_heartbeat(session):
+        with refused("several_candidates"):
+            gjc.select()
+        assert (list(gjc.snapshots().errors), gjc.overview().running.require()) == ([session.id], 2)
 
-    host.kill()
-    host.wait()
     assert gjc.select().id == other.id
 
 

@@ -10,6 +10,7 @@ import pytest
 from gjc_sdk import AsyncClient
 from gjc_sdk.tasks import Report
 from gjc_sdk.testing import Turn
+from tests.support.hosts import missed_heartbeat
 from tests.support.repos import git
 
 COMMIT = "echo 1 > rules; git add rules; git commit -qm Rules"
@@ -72,6 +73,17 @@ def test_it_shows_its_plan_first_and_keeps_commits_and_open_tasks(sim, repo, cli
 
     assert cli("clean", "--task", "mine", "--forget").out == "mine: removed its record\n"
     assert cli("report", path, "--json").json["tasks"][1]["status"] == "not_started"
+
+
+@pytest.mark.slow
+def test_a_worktree_stays_while_a_host_that_missed_its_heartbeat_is_in_it(sim, cli, tasks_file):
+    cli("run", path := tasks_file("a"))
+    visitor = sim.add_session(sim.sessions()[0].cwd)
+
+    with missed_heartbeat(visitor):
+        assert "is open in it" in cli("clean", path).out
+
+    assert visitor.cwd.exists()
 
 
 def test_a_worktree_stays_while_an_unreadable_session_may_be_in_it(

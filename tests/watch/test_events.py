@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from gjc_sdk.watch import ContextStore, WatchEvent
+from tests.support.hosts import missed_heartbeat
 from tests.support.repos import add_worktree, make_repo
 
 INSTANT = 1e-9
@@ -289,3 +290,11 @@ def test_an_old_gjc_is_always_queried_since_its_rows_do_not_tell(old_sim, repo, 
     assert look() + look() + look() == ["session_appeared"]
     session.ask("Round?")
     assert look() == ["work_started", "question_opened"]
+
+
+def test_a_missed_heartbeat_is_no_ending_while_the_host_is_there(known, look):
+    with missed_heartbeat(known):
+        seen = look() + look(settle=INSTANT) + look(settle=INSTANT)
+
+    assert reasons(seen) == [("sight_lost", "not_live")]
+    assert ("session_ended", "not_live") in reasons(look() + look())
