@@ -61,8 +61,8 @@ def submit(
 
     def change(old: Orders) -> Orders:
         is_joined = queue.is_supervised()
-        if is_joined and (reach.gjc, reach.agent_dir) != (old.reach.gjc, old.reach.agent_dir):
-            message = "This queue is running with another GJC or agent directory. Stop it first."
+        if is_joined and reach != old.reach:
+            message = "This queue runs with other settings for reaching GJC. Stop it first."
             raise UsageError(IN_USE, message, certainty="not-applied")
         states = [folder.load() for folder in old.folders()]
         unmet = {s.wanted.name for s in states if s.status is not Status.SUCCEEDED} & names

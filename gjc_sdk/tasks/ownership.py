@@ -18,6 +18,7 @@ from gjc_sdk._base.names import folded
 from gjc_sdk._base.spans import duration
 from gjc_sdk._base.time import now
 from gjc_sdk.client import AsyncClient
+from gjc_sdk.core import is_gone
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import IN_USE, locked
 from gjc_sdk.tasks.attempt import halt
@@ -84,10 +85,17 @@ async def halt_unfollowed(
     errors: dict[TaskFolder, GjcError] = {}
 
     async def halt_one(folder: TaskFolder) -> None:
+        client, result = clients(folder.spec.repo), folder.load().result
         try:
-            await halt(folder, clients(folder.spec.repo))
+            await halt(folder, client)
         except GjcError as error:
             errors[folder] = error
+            # As on a full disk, where what is saved goes on saying that it runs.
+            if (
+                result is not None
+                and (await is_gone(client.select(result.session_id, stopped=True))).get()
+            ):
+                errors[folder] = GjcError(error.code, f"{error.message} Its agent was stopped.")
 
     await asyncio.gather(*(halt_one(f) for f in folders if not_followed(f, f.load())))
     return errors

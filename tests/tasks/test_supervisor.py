@@ -107,6 +107,29 @@ def test_the_cap_holds_after_the_terminal_has_closed(sim, tasks_file, tasks, sta
     assert (dear["overspent"] > 0, live(sim)) == (True, [])
 
 
+def test_ask_is_settled_once_before_detaching(sim, repo, tasks_file, start, monkeypatch):
+    monkeypatch.delenv("GJC_SDK_ALLOW")
+    path, (keyboard, terminal) = tasks_file("a", "b"), pty.openpty()
+    child = start(
+        *("run", path, "--ask", "--detach"),
+        **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
+        preexec_fn=lambda: os.login_tty(0),
+    )
+    shown = b""
+    while not shown.endswith(b"> "):
+        shown += os.read(keyboard, 4096)
+    assert (b"Do a." in shown, b"Do b." in shown, sim.calls()) == (True, True, [])
+
+    os.write(keyboard, shown.splitlines()[-2] + b"\n")
+
+    assert child.wait(60) == 0
+    os.close(keyboard)
+    os.close(terminal)
+    until(lambda: not QueueFolder.of(path).is_supervised())
+    assert sorted(prompts(sim)) == ["Do a.", "Do b."]
+    assert QueueFolder.of(path).orders.path.stat().st_mode & 0o077 == 0
+
+
 def test_sigterm_stops_the_agents_and_the_next_run_goes_on(sim, cli, tasks_file, start, running):
     sim.script(DEAR, Turn("Went on.", cost=1))
     child = start("run", path := tasks_file("a"), stdout=subprocess.DEVNULL)
@@ -144,7 +167,8 @@ def test_a_second_run_of_an_edited_file_joins_with_one_total(sim, cli, tasks_fil
     cli("run", tasks_file("a"), "--detach", "--max-total-cost=6")
     running("a")
     other = tasks_file("a").rename(tasks_file("a").with_name("other.toml"))
-    assert "file_in_use" in cli("run", other).err
+    assert "Another queue is running the task 'a'" in cli("run", other).err
+    assert "other settings" in cli("run", tasks_file("a"), "--transport=cli").err
 
     ran = cli("run", tasks_file("new", "a"), "--json")
 
