@@ -20,7 +20,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.afk.attempt import RUN_MODE
 from gjc_sdk.afk.checkout import Worktree
-from gjc_sdk.afk.job import Assignment, RunSoFar, Watchdog
+from gjc_sdk.afk.job import Assignment, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree
 from gjc_sdk.afk.verdict import Tail, limit_after_exit
 from gjc_sdk.core import Child, Judgement, Status, git_environment, started_at
@@ -48,12 +48,13 @@ class CommandRunner(NamedTuple):
     argv: Sequence[str]
     is_hermes: bool = False
 
-    async def run(self, job: Assignment) -> RunSoFar:
+    async def run(self, job: Assignment) -> Run:
         if self.is_hermes:
             _refuse_own_worktree(self.argv)
-        run, processes, is_over = RunSoFar(), ProcessTree(_mark(job.worktree)), False
+        message, stderr = Tail(), Tail()
+        processes, is_over = ProcessTree(_mark(job.worktree)), False
         # Hermes prints only at the end.
-        watchdog = Watchdog(job.limits, run.message, minds_silence=not self.is_hermes)
+        watchdog = Watchdog(job.limits, message, minds_silence=not self.is_hermes)
 
         def listener(tail: Tail) -> Callable[[bytes], None]:
             decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
@@ -67,7 +68,7 @@ class CommandRunner(NamedTuple):
 
             return hear
 
-        child = Child(listener(run.message), listener(run.stderr))
+        child = Child(listener(message), listener(stderr))
         record = job.worktree.git_dir / _STARTED
         try:
             await self._start(child, job, processes.mark)
@@ -75,18 +76,14 @@ class CommandRunner(NamedTuple):
                 with suppress(OSError):  # The mark alone finds nearly every runner.
                     write_atomically(record, _Started(child.pid, at).to_json().encode())
             processes.group = child.pid
-            if stopped := await watchdog.watch(child.exited, processes.keep_track):
-                run.end = stopped
+            if end := await watchdog.watch(child.exited, processes.keep_track):
+                run = Run(end=end, message=message, stderr=stderr)
             else:
-                run.exit_code = await child.finished()
-                limit = limit_after_exit(run.exit_code, run.message, run.stderr)
-                run.end = limit.end if limit else _exited_with(run.exit_code)
-                run.resets_at = limit.resets_at if limit else None
-                run.text = run.message.whole
+                run = _exited(await child.finished(), message, stderr)
         finally:
             is_over = True
-            await uninterrupted(_end(child, processes, run, record), to_the_end=True)
-        return run
+            leftover = await uninterrupted(_end(child, processes, record), to_the_end=True)
+        return attrs.evolve(run, leftover=leftover)
 
     async def _start(self, child: Child, job: Assignment, mark: str) -> None:
         (program, *arguments), cwd = self.argv, job.worktree.path
@@ -122,20 +119,31 @@ class CommandRunner(NamedTuple):
         )
 
 
-def _exited_with(code: int) -> Judgement:
-    if code == 0:
-        return Judgement(Status.SUCCEEDED)
-    return Judgement(Status.FAILED, "exit_code", f"The runner exited with {code}.")
+def _exited(code: int, message: Tail, stderr: Tail) -> Run:
+    if limit := limit_after_exit(code, message, stderr):
+        end = limit.end
+    elif code != 0:
+        end = Judgement(Status.FAILED, "exit_code", f"The runner exited with {code}.")
+    else:
+        end = Judgement(Status.SUCCEEDED)
+    return Run(
+        end=end,
+        message=message,
+        stderr=stderr,
+        text=message.whole,
+        resets_at=limit.resets_at if limit else None,
+        exit_code=code,
+    )
 
 
-async def _end(child: Child, processes: ProcessTree, run: RunSoFar, record: Path) -> None:
+async def _end(child: Child, processes: ProcessTree, record: Path) -> str | None:
+    """End the runner's processes. Returns a warning if one may be left."""
     try:
-        if child.pid is None or await processes.end():
-            with suppress(OSError):
-                record.unlink()
-        else:
-            run.stopped = False
-            run.warnings.append("A process that the runner started may still be running.")
+        if child.pid is not None and not await processes.end():
+            return "A process that the runner started may still be running."
+        with suppress(OSError):
+            record.unlink()
+        return None
     finally:
         await child.stop()
 

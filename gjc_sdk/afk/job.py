@@ -68,17 +68,18 @@ class Assignment(NamedTuple):
     log: Log
 
 
-@attrs.define
-class RunSoFar:
-    """What a runner has done so far. The attributes are those of `Attempt`, and these.
+@attrs.frozen(kw_only=True)
+class Run:
+    """What a runner did. The attributes are those of `Attempt`, and these.
 
     Attributes:
         message: Its words, which decide the verdict.
         end: How it was over, whatever those words claim.
+        leftover: A warning, if a process or the session was not seen to stop.
     """
 
-    end: Judgement = attrs.field(default=Judgement(Status.UNKNOWN))
-    message: Tail = attrs.field(factory=Tail)
+    end: Judgement
+    message: Tail
     stderr: Tail = attrs.field(factory=Tail)
     text: str | None = None
     resets_at: datetime | None = None
@@ -88,8 +89,7 @@ class RunSoFar:
     )
     exit_code: int | None = None
     session_id: str | None = None
-    stopped: bool = True
-    warnings: list[str] = attrs.field(factory=list)
+    leftover: str | None = None
 
 
 class Watchdog:

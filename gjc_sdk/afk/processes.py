@@ -36,9 +36,9 @@ class ProcessTree:
         group: The runner's process group, once it has started.
     """
 
-    def __init__(self, mark: str, group: int | None = None) -> None:
+    def __init__(self, mark: str) -> None:
         self.mark = mark
-        self.group = group
+        self.group: int | None = None
         # psutil tells a process from a later one that is given the same id.
         self._members: set[psutil.Process] = set()
         self._spared: set[psutil.Process] = set()

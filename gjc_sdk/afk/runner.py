@@ -31,7 +31,7 @@ from gjc_sdk.afk.checkout import MainCheckout, Worktree
 from gjc_sdk.afk.command import HERMES_CHAT, CommandRunner, refuse_if_running
 from gjc_sdk.afk.envelope import counted, write_envelope
 from gjc_sdk.afk.handoff import REQUEST_FILE, Handoff, build_prompt
-from gjc_sdk.afk.job import Assignment, AttemptLimits, Log, RunSoFar
+from gjc_sdk.afk.job import Assignment, AttemptLimits, Log, Run
 from gjc_sdk.afk.session import SessionRunner, refuse_if_working
 from gjc_sdk.afk.verdict import user_signs, with_changes, with_claim
 from gjc_sdk.client import AsyncClient, TransportName
@@ -234,7 +234,7 @@ class AsyncRunner:
                 ending=ending_for(run.end),
                 exit_code=run.exit_code,
                 session_id=run.session_id,
-                stopped=run.stopped,
+                stopped=run.leftover is None,
                 started_at=started_at,
                 duration=duration,
                 changes=changes,
@@ -247,17 +247,12 @@ class AsyncRunner:
                 resets_at=run.resets_at if status is Verdict.EXHAUSTED else None,
                 cost=run.cost,
             )
-        warnings = (
-            *_warnings(attempt, run.end, tree),
-            *run.warnings,
-            notes.warning,
-            output.warning,
-        )
+        warnings = (*_warnings(attempt, run.end, tree), run.leftover, notes.warning, output.warning)
         attempt = attrs.evolve(attempt, warnings=tuple(filter(None, warnings)))
         envelope = write_envelope(attempt, handoff.worker, handoff.number)
         return attrs.evolve(attempt, envelope=envelope)
 
-    def _judged(self, run: RunSoFar) -> Judgement:
+    def _judged(self, run: Run) -> Judgement:
         outputs = [run.message.text, *[run.stderr.text] * (run.exit_code != 0)]
         has_sign = any(sign.search(text) for sign in self._signs for text in outputs)
         return with_claim(run.end, run.message.claim, has_sign=has_sign)
