@@ -9,23 +9,30 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, in_thread, run_blocking
-from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.json import JsonObject, loads, object_at
 from gjc_sdk._base.text import excerpt
+from gjc_sdk.core.driving import ANSWER
 from gjc_sdk.errors import ConsentError, GjcError
-from gjc_sdk.hermes import origins
+from gjc_sdk.hermes import origins, plugin_files, slash
 from gjc_sdk.hermes.record import RECORD, Installed, read_record
+from gjc_sdk.hermes.replies import Message, Reply
 from gjc_sdk.mcp import asking
 from gjc_sdk.mcp.asking import Ask
 from gjc_sdk.mcp.budget import MAX_CHARS, spell
 from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.toolbox import Toolbox
+from gjc_sdk.mcp.writes import AsSeen
+from gjc_sdk.notices.plain import plain
+from gjc_sdk.notices.questions import Question, Questions
 
 # Hermes's own `approvals.timeout` is what ends the wait.
 _ASK_SECONDS = 300
+_NO_OTHER_WAY = " Do not try another way."
 
 
 class Caller(NamedTuple):
@@ -34,6 +41,7 @@ class Caller(NamedTuple):
     home: Path
     origin: str | None
     ask: Ask | None = None
+    message: Message | None = None
 
 
 def admit(caller: Caller, *, writes: bool = False) -> Installed:
@@ -55,9 +63,7 @@ def admit(caller: Caller, *, writes: bool = False) -> Installed:
         )
     else:
         return setup
-    raise ConsentError(
-        "origin_refused", f"{cause} Do not try another way.", certainty="not-applied"
-    )
+    raise ConsentError("origin_refused", cause + _NO_OTHER_WAY, certainty="not-applied")
 
 
 async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> str:
@@ -67,12 +73,77 @@ async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> str:
     """
     try:
         setup = admit(caller)
-        if name in write_tools(setup.allow):
-            admit(caller, writes=True)
-        async with _toolbox(setup) as toolbox:
-            return await toolbox.call(name, arguments, caller.ask or _nobody)
+        questions = _questions(caller, setup)
+        as_seen = Reply(questions, caller.message).gate_for if caller.message else None
+        return await _call(caller, setup, name, arguments, as_seen)
     except GjcError as error:
         return spell(error.to_dict())
+
+
+async def _call(
+    caller: Caller, setup: Installed, name: str, arguments: JsonObject, as_seen: AsSeen | None
+) -> str:
+    if name in write_tools(setup.allow):
+        admit(caller, writes=True)
+    async with _toolbox(setup, as_seen) as toolbox:
+        text = await toolbox.call(name, arguments, caller.ask or _nobody)
+    result = object_at(loads(text), "result")
+    is_new = result.get("outcome") == "applied" and not result.get("repeated")
+    if as_seen and is_new and "gate" in arguments:
+        with suppress(GjcError):  # The answer stands. The next bare reply is then asked back.
+            _questions(caller, setup).note_answer(result["session_id"], arguments["gate"])
+    return text
+
+
+async def brief(caller: Caller) -> str:
+    """Return what the model should know of the open questions of the caller's chat."""
+    with suppress(GjcError):
+        setup = admit(caller)
+        if caller.message is not None:
+            reply = Reply(_questions(caller, setup), caller.message)
+            return reply.briefing(can_answer=_can_answer(caller, setup))
+    return ""
+
+
+async def command(caller: Caller, arguments: str) -> str:
+    """Do `/gjc`, under the same rules as a tool, and return the reply for a person."""
+    try:
+        setup = admit(caller)
+        questions = _questions(caller, setup)
+        if found := slash.ANSWER.fullmatch(arguments.strip()):
+            return await _answer(caller, setup, questions.named(found[1]), found[2])
+        if arguments.strip():
+            return slash.USAGE
+        async with _toolbox(setup) as toolbox:
+            read = await toolbox.read_overview()
+        where = "this machine" if setup.everywhere else ", ".join(setup.repos)
+        return slash.overview_text(read, where, questions, can_answer=_can_answer(caller, setup))
+    except GjcError as error:
+        return plain(error.message.removesuffix(_NO_OTHER_WAY))
+
+
+async def _answer(caller: Caller, setup: Installed, question: Question, words: str) -> str:
+    if "answer" not in write_tools(setup.allow):
+        return f"Nothing was sent. To answer from here, install with --allow {ANSWER}."
+    if question.answered:
+        return f"Nothing was sent. Question {question.id} has been answered already."
+
+    async def ask(message: str, seconds: float) -> None:
+        await (caller.ask or _nobody)(plain(message), seconds)
+
+    arguments = slash.arguments_of(question, words)
+    text = await _call(
+        caller._replace(ask=ask), setup, "answer", arguments, lambda *_: question.gate
+    )
+    return slash.outcome_text(question, object_at(loads(text)))
+
+
+def _can_answer(caller: Caller, setup: Installed) -> bool:
+    return ANSWER in setup.allow and origins.levels(setup)[caller.origin or ""] == origins.WRITE
+
+
+def _questions(caller: Caller, setup: Installed) -> Questions:
+    return Questions(plugin_files.state_dir(setup, caller.home))
 
 
 async def _probe(caller: Caller) -> str:
@@ -82,11 +153,16 @@ async def _probe(caller: Caller) -> str:
     return "{}"
 
 
-ACTIONS: dict[str, Callable[..., Awaitable[str]]] = {"tool": call_tool, "probe": _probe}
+ACTIONS: dict[str, Callable[..., Awaitable[str]]] = {
+    "tool": call_tool,
+    "briefing": brief,
+    "command": command,
+    "probe": _probe,
+}
 """What the plugin can ask for. Each gets the caller and the request's details."""
 
 
-def _toolbox(setup: Installed) -> Toolbox:
+def _toolbox(setup: Installed, as_seen: AsSeen | None = None) -> Toolbox:
     return Toolbox(
         setup.repos,
         setup.gjc_options,
@@ -96,6 +172,7 @@ def _toolbox(setup: Installed) -> Toolbox:
         max_chars=MAX_CHARS,
         allow=setup.allow,
         ask_timeout=_ASK_SECONDS if setup.ask else None,
+        as_seen=as_seen,
     )
 
 
@@ -121,7 +198,9 @@ def _say(**line: str) -> None:
 def main() -> None:
     request = json.loads(sys.stdin.readline())
     ask = _through_plugin if request["can_ask"] else None
-    caller = Caller(Path(request["home"]), request["origin"], ask)
+    origin, told = request["origin"], request.get("message")
+    message = Message.of(origin, told) if origin and told else None
+    caller = Caller(Path(request["home"]), origin, ask, message)
     try:
         result = run_blocking(lambda: ACTIONS[request["action"]](caller, **request["details"]))
     except GjcError as error:

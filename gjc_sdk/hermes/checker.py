@@ -123,7 +123,7 @@ def _plugin(editor: Editor) -> Iterator[Finding]:
     if not written or None in code.values():
         cause = f"The plugin is missing from {folder}. {REINSTALL}"
         yield without_plugin(editor.installed, "plugin_missing", cause)
-    elif code != shipped or written | plugin_files.rules(editor.installed) != written:
+    elif code != shipped or written | plugin_files.rules(editor.installed, editor.home) != written:
         message = f"The plugin is of another release, or was edited. {REINSTALL}"
         yield Finding("broken", "plugin_outdated", message)
 

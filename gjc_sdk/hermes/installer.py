@@ -109,7 +109,11 @@ def install(
             allow=operations,
             ask=ask,
             everywhere=everywhere,
-            grants={**old.grants, **origins.checked(grants or {})},
+            grants={
+                **origins.carried_over(old, editor.settings(CONFIG).data),
+                **old.grants,
+                **origins.checked(grants or {}),
+            },
             coordinator=key,
             route=route,
         )

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from gjc_sdk._base.json import JsonObject
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes.record import Installed
+from gjc_sdk.hermes.servers import SERVER, WRITE_SERVER
+from gjc_sdk.hermes.settings import names_at
 
 NONE, READ, WRITE = LEVELS = ("none", "read", "write")
 OUR_ROUTE = "gjc"
@@ -28,6 +31,21 @@ def levels(setup: Installed) -> dict[str, str]:
     """Return what each origin gets. `write` is all that was installed, and any other gets none."""
     ours = {f"webhook:{OUR_ROUTE}": READ} if setup.route and not setup.route.toolkit else {}
     return dict.fromkeys((*TERMINALS, *CHATS), WRITE) | ours | dict(setup.grants)
+
+
+def carried_over(old: Installed, config: JsonObject) -> dict[str, str]:
+    """Keep the limits that the user's lists of toolsets put on an earlier release's servers."""
+    had_servers = any(placed.path == ("mcp_servers", SERVER) for placed in old.entries)
+    grants = {}
+    for platform in (*TERMINALS, *CHATS) if had_servers else ():
+        listed = set(names_at(config, "platform_toolsets", platform))
+        # A list that names an MCP server gets only those that it names.
+        named = listed.intersection(names_at(config, "mcp_servers"))
+        if "no_mcp" in listed:
+            grants[platform] = NONE
+        elif named and WRITE_SERVER not in named:
+            grants[platform] = READ if SERVER in named else NONE
+    return grants
 
 
 def checked(grants: Mapping[str, str]) -> dict[str, str]:

@@ -10,8 +10,10 @@ from pathlib import Path
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk.hermes import origins, servers
 from gjc_sdk.hermes.changes import Plan, content_of
+from gjc_sdk.hermes.record import FOLDER as OUR_FOLDER
 from gjc_sdk.hermes.record import Installed
 from gjc_sdk.mcp.catalogue import tools_for
+from gjc_sdk.notices import questions
 from gjc_sdk.toolkit import setup as toolkit
 
 NAME = "gjc-sdk"
@@ -29,7 +31,7 @@ def code() -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in paths}
 
 
-def rules(setup: Installed) -> JsonObject:
+def rules(setup: Installed, home: Path) -> JsonObject:
     """Return what the plugin must know without starting a process."""
     tools = tools_for(setup.allow, context=setup.context_dir is not None).values()
     confined = {}
@@ -47,8 +49,14 @@ def rules(setup: Installed) -> JsonObject:
         "coordinator": [_prefix_of(setup.coordinator)] if setup.coordinator else [],
         "writers": [name for name, level in origins.levels(setup).items() if level == "write"],
         "ask": setup.ask,
+        "questions": str(state_dir(setup, home) / questions.FILE_NAME),
         "inherited": list(servers.INHERITED),
     }
+
+
+def state_dir(setup: Installed, home: Path) -> Path:
+    """Return where questions have their ids. `/gjc` needs those with no watcher too."""
+    return Path(setup.context_dir or home / OUR_FOLDER / "state")
 
 
 def _prefix_of(server: str) -> str:
@@ -67,6 +75,6 @@ def place(plan: Plan, setup: Installed | None) -> None:
         "command": [sys.executable, *BRIDGE],
         "env": {"PATH": servers.search_path()},
     }
-    text = json.dumps(start | rules(setup), indent=2) + "\n"
+    text = json.dumps(start | rules(setup, plan.directory), indent=2) + "\n"
     for name, content in ({SETUP: text.encode()} | code()).items():
         plan.write(folder / name, content_of(folder / name), content)

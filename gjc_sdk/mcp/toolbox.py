@@ -17,6 +17,7 @@ from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, spell
 from gjc_sdk.mcp.catalogue import MAX_WAIT, tools_for
 from gjc_sdk.mcp.ledger import Ledger
 from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
+from gjc_sdk.overview import Overview
 from gjc_sdk.watch import ContextStore
 from gjc_sdk.watch.memory import default_state_dir
 
@@ -32,6 +33,7 @@ class Toolbox:
         everywhere: Also reach every repository in which this machine has a session.
         allow: The operations for which there are write tools.
         ask_timeout: Put each write to the client's user, who has this many seconds.
+        as_seen: Binds each answer to the question that the user was shown.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Toolbox:
         everywhere: bool = False,
         allow: Iterable[str] = (),
         ask_timeout: float | None = None,
+        as_seen: writes.AsSeen | None = None,
         start_broker: bool = False,
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
@@ -69,7 +72,7 @@ class Toolbox:
         self._writes = None
         if writing:
             ledger = Ledger(default_state_dir() / "mcp-writes")
-            self._writes = writes.WriteTools(self._roots, ledger, timeout, ask_timeout)
+            self._writes = writes.WriteTools(self._roots, ledger, timeout, ask_timeout, as_seen)
 
     async def __aenter__(self) -> Self:
         return self
@@ -111,6 +114,9 @@ class Toolbox:
                 # A quiet machine has no broker. GJC starts one with the next session.
                 if error.code not in (NO_BROKER, UNREACHABLE):
                     raise
+
+    async def read_overview(self) -> Overview:
+        return await self._roots.overview(None)
 
     async def overview(self, repo: str | None = None, offset: int = 0) -> ToolResult:
         read = await self._roots.overview(repo)

@@ -24,7 +24,7 @@ from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.core import Handle, Receipt, WriteRequest, items_of, reference
+from gjc_sdk.core import Gate, Handle, Receipt, WriteRequest, items_of, reference
 from gjc_sdk.core.driving import ANSWER
 from gjc_sdk.errors import GjcError
 from gjc_sdk.mcp import asking
@@ -34,7 +34,10 @@ from gjc_sdk.mcp.catalogue import Tool, arguments_for
 from gjc_sdk.mcp.digests import labelled
 from gjc_sdk.mcp.ledger import IN_PROGRESS, Ledger, Slot, WriteRecord
 from gjc_sdk.mcp.roots import Roots
-from gjc_sdk.tasks.answering import give_answer, kept_questions
+from gjc_sdk.tasks.answering import give_answer
+
+AsSeen = Callable[[str, str], Gate | None]
+"""Gives the question that a person saw under a session's id and a gate's, or refuses to answer."""
 
 _APPROVE: ContextVar[Callable[[WriteRequest], Awaitable[bool]]] = ContextVar("approve")
 
@@ -66,8 +69,14 @@ class WriteTools:
     """
 
     def __init__(
-        self, roots: Roots, ledger: Ledger, timeout: float, ask_timeout: float | None
+        self,
+        roots: Roots,
+        ledger: Ledger,
+        timeout: float,
+        ask_timeout: float | None,
+        as_seen: AsSeen | None,
     ) -> None:
+        self._as_seen = as_seen
         self._roots = roots
         self._ledger = ledger
         self._timeout = timeout
@@ -92,6 +101,10 @@ class WriteTools:
             client = self._roots.only(repo)
         else:
             client, session = await self._roots.resolve(repo, session)
+            if self._as_seen and "gate" in given:
+                arguments = arguments | {
+                    "gate": self._as_seen(session, given["gate"]) or given["gate"]
+                }
         write = _Write(tool, client, session, given, arguments, deadline, ask, self._ask_timeout)
         task = asyncio.create_task(self._once(write, repeat_of))
         self._running.add(task)
@@ -110,7 +123,9 @@ class WriteTools:
 
     async def _once(self, write: _Write, repeat_of: str | None) -> JsonObject:
         filled = {name: value for name, value in write.given.items() if value != []}
-        same = [write.tool.name, write.session_id or str(write.client.repo), filled]
+        same: list[object] = [write.tool.name, write.session_id or str(write.client.repo), filled]
+        if isinstance(gate := write.arguments.get("gate"), Gate):
+            same.append(gate.prompt)  # GJC can give a new question the id of an old one.
         try:
             async with self._ledger.slot(same, write.deadline.share(0.5)) as slot:
                 earlier = slot.read()
@@ -217,16 +232,14 @@ class _Write:
         shown, title, question = dict(self.given), None, None
         if self.session_id is None:
             return asking.message_for(self.tool.name, str(self.client.repo), None, None, shown)
+        if isinstance(seen := self.arguments.get("gate"), Gate):
+            question = seen.prompt
         try:
             timeout = max(self.deadline.share(0.4).remaining, 0.001)
-            pending = None
-            if "gate" in shown:
-                pending = await kept_questions(self.client, self.session_id, timeout=timeout)
-            if pending is None:
-                snapshot = await self.client.snapshot(self.session_id, timeout=timeout)
-                title, pending = snapshot.metadata.name.get(), snapshot.gates.pending
-            for gate in items_of(pending):
-                if gate.id == shown.get("gate"):
+            snapshot = await self.client.snapshot(self.session_id, timeout=timeout)
+            title = snapshot.metadata.name.get()
+            for gate in items_of(snapshot.gates.pending):
+                if gate.id == seen:
                     self.arguments["gate"], question = gate, gate.prompt
         except GjcError:
             pass  # A stopped session can be resumed. Any other verb finds the cause for itself.

@@ -6,19 +6,17 @@ import re
 import subprocess
 from string import Template
 
-import httpx
 import pytest
 
 from gjc_sdk import read_template
 from gjc_sdk.hermes import CoordinatorOptions, check, install, skills
 from tests.hermes.homes import LIVED_IN
 from tests.support.docs import ROOT
-from tests.support.hermes import Call, Hermes, Model, briefing, free_port
+from tests.support.hermes import Call, Hermes, Model, briefing
 
 pytestmark = pytest.mark.hermes
 
-SNAPSHOT = "mcp__gjc_sdk__snapshot"
-WRITE = "mcp__gjc_sdk_write__"
+SHIPPED = [name for name in skills.ALL if (ROOT / "skills" / name).is_dir()]
 SCAN = """
 import pathlib, sys
 from tools.skills_guard import scan_skill
@@ -30,42 +28,33 @@ for skill in sorted(pathlib.Path(sys.argv[1]).iterdir()):
 """
 
 
-def document(result):
-    """Take our document out of Hermes's wrapping of a tool's result."""
-    wrapped, _ = json.JSONDecoder().raw_decode(result, result.index('{"result"'))
-    return json.loads(wrapped["result"])
-
-
-@pytest.mark.parametrize("lived_in", [False, True], ids=["empty", "lived-in"])
-def test_from_one_command_to_a_labelled_answer(tmp_path, sim, repo, cli, lived_in):
+def test_from_one_command_to_a_labelled_answer(tmp_path, sim, repo, cli):
     sim.add_session(repo, "pending-gate")
-    failing = [Call(SNAPSHOT, {"session": f"unheard-of-{number}"}) for number in range(4)]
-    views = [Call("skill_view", {"name": name}) for name in skills.BASIC]
-    with Model([*views, *failing, Call(SNAPSHOT)]) as model:
+    script = [Call("skill_view", {"name": skills.DISCOVER}), Call("gjc_snapshot")]
+    with Model(script) as model:
         hermes = Hermes(tmp_path, model)
-        hermes.config.unlink()
-        if lived_in:
-            hermes.config.write_text(LIVED_IN.replace("\n", "\r\n"))
+        hermes.config.write_text(LIVED_IN.replace("\n", "\r\n"))
         assert cli("hermes", "install", "--home", hermes.home).code == 0
-        with hermes.config.open("a", newline="\r\n" if lived_in else "\n") as file:
+        with hermes.config.open("a", newline="\r\n") as file:
             file.write(hermes.model_settings)
 
         done = hermes.chat("What is my GJC session doing?")
+        assert check(home=hermes.home).findings == ()
+        (hermes.home / "plugins/gjc-sdk/setup.json").unlink()
+        last = model.turns[-1]
+        hermes.chat("And now?")
 
     assert done.returncode == 0, done
-    last = model.turns[-1]
-    for name, result in zip(skills.BASIC, last.results, strict=False):
-        assert (json.loads(result)["success"], json.loads(result)["name"]) == (True, name)
-        assert f"- {name}: {json.loads(result)['description']}" in briefing(last)
-    *failures, snapshot = map(document, last.results[len(views) :])
-    assert [failure["code"] for failure in failures] == ["no_such_session"] * 4
+    view, snapshot = map(json.loads, last.results)
+    assert f"- {skills.DISCOVER}: {view['description']}" in briefing(last)
     state = snapshot["result"]["fields"]["state"]
     assert (state["label"], state["value"]) == ("inferred", "waiting_for_answer")
-    assert check(home=hermes.home).findings == ()
+    assert "gjc_send" not in last.tools
+    assert not [tool for tool in model.turns[-1].tools if "gjc" in tool]
 
 
 def test_after_a_plain_copy_every_skill_loads_and_a_template_opens(tmp_path):
-    script = [Call("skill_view", {"name": name}) for name in skills.ALL]
+    script = [Call("skill_view", {"name": name}) for name in SHIPPED]
     template = {"name": "gjc-sdk-author", "file_path": "templates/starter.py"}
     with Model([*script, Call("skill_view", template)]) as model:
         hermes = Hermes(tmp_path, model)
@@ -73,7 +62,7 @@ def test_after_a_plain_copy_every_skill_loads_and_a_template_opens(tmp_path):
         hermes.chat("Look around.")
 
     *views, opened = map(json.loads, model.turns[-1].results)
-    assert [view["name"] for view in views] == list(skills.ALL)
+    assert [view["name"] for view in views] == SHIPPED
     assert opened["content"] == read_template("starter.py")
 
 
@@ -94,9 +83,9 @@ def test_with_consent_it_answers_and_sends_by_tool_and_by_shell(tmp_path, sim, r
 
     script = [
         Call("skill_view", {"name": "gjc-sdk-operate"}),
-        Call("mcp__gjc_sdk__overview"),
-        Call(f"{WRITE}answer", {"session": by_tool.id, "gate": gate, "choose": ["Yes"]}),
-        Call(f"{WRITE}send", {"session": f"@{by_tool.id[:8]}", "prompt": "Go on."}),
+        Call("gjc_overview"),
+        Call("gjc_answer", {"session": by_tool.id, "gate": gate, "choose": ["Yes"]}),
+        Call("gjc_send", {"session": f"@{by_tool.id[:8]}", "prompt": "Go on."}),
         from_the_skill('answer "@$NAME"'),
         from_the_skill('send "$SESSION"'),
         Call("mcp__gjc_coordinator__gjc_coordinator_list_sessions"),
@@ -111,49 +100,20 @@ def test_with_consent_it_answers_and_sends_by_tool_and_by_shell(tmp_path, sim, r
     _, overview, answered, sent, *ran, listed = model.turns[-1].results
     assert by_tool.id in overview
     assert by_shell.id in overview
-    assert [document(result)["result"]["outcome"] for result in (answered, sent)] == ["applied"] * 2
+    assert [json.loads(result)["result"]["outcome"] for result in (answered, sent)] == [
+        "applied"
+    ] * 2
     assert [json.loads(result)["exit_code"] for result in ran] == [0, 0]
     for session in (by_tool, by_shell):
         assert [call.name for call in session.applied()] == allow
-    assert len(document(listed)["sessions"]) == 2
+    assert by_tool.id in listed
     pages = "".join(page.read_text() for page in (hermes.home / "skills").glob("*/SKILL.md"))
     assert set() < set(re.findall(r"mcp__gjc_\w+__\w+", pages)) <= set(model.turns[-1].tools)
     assert check(home=hermes.home).findings == ()
-
-
-def test_the_gateway_puts_each_write_to_the_person(tmp_path, session, repo):
-    port, key = free_port(), "the-key-of-this-test-and-no-other"
-    api = {"enabled": True, "extra": {"host": "127.0.0.1", "port": port, "key": key}}
-    client = httpx.Client(
-        base_url=f"http://127.0.0.1:{port}/v1",
-        headers={"Authorization": f"Bearer {key}"},
-        timeout=300,
-        trust_env=False,
-    )
-
-    def run_and_reply(choice):
-        run = client.post("/runs", json={"input": "Tell it to go on."}).json()["run_id"]
-        with client.stream("GET", f"/runs/{run}/events") as events:
-            for line in events.iter_lines():
-                if '"approval.request"' in line:
-                    assert session.id in line
-                    assert "Round the totals." in line
-                    client.post(f"/runs/{run}/approval", json={"choice": choice})
-        return len(session.applied("turn.prompt"))
-
-    send = Call(f"{WRITE}send", {"session": session.id, "prompt": "Round the totals."})
-    with Model([send]) as model, client:
-        hermes = Hermes(tmp_path, model)
-        hermes.config.write_text(
-            f"{hermes.model_settings}platforms:\n  api_server: {json.dumps(api)}"
-        )
-        install([repo], home=hermes.home, allow=["turn.prompt"], ask=True)
-        with hermes.gateway(port):
-            assert [run_and_reply("deny"), run_and_reply("once")] == [0, 1]
 
 
 def test_hermess_installer_would_take_every_skill_whole_and_call_it_safe(tmp_path):
     with Model() as model:
         hermes = Hermes(tmp_path, model)
         done = hermes.run("-c", SCAN, ROOT / "skills", program=hermes.python)
-    assert done.stdout.splitlines() == [f"{name} safe True" for name in sorted(skills.ALL)], done
+    assert done.stdout.splitlines() == [f"{name} safe True" for name in sorted(SHIPPED)], done

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import json
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from . import link, person, runs
+from . import command, link, person, runs
 
 # By these, Hermes finds and calls tools that it has folded away. The inner call is judged too.
 _LOOKUPS = ("tool_search", "tool_describe", "tool_call")
@@ -18,9 +19,13 @@ _LOOKUPS = ("tool_search", "tool_describe", "tool_call")
 
 def register(ctx: Any) -> None:
     setup = link.current_setup()
-    ctx.register_hook("pre_llm_call", runs.note_turn)
+    ctx.register_hook("pre_llm_call", _begin_turn)
     ctx.register_hook("subagent_start", runs.note_subagent)
     ctx.register_hook("pre_tool_call", _guard)
+    if setup["tools"]:
+        ctx.register_hook("pre_gateway_dispatch", command.note_message)
+        about = "Show your GJC sessions, or answer one's question"
+        ctx.register_command("gjc", partial(command.handle, ctx), about, "[answer ID NUMBER]")
     for tool in setup["tools"]:
         name = setup["prefix"] + tool["name"]
         ctx.register_tool(
@@ -31,9 +36,20 @@ def register(ctx: Any) -> None:
         )
 
 
+def _begin_turn(**about: Any) -> dict[str, str] | None:
+    """Note the run's origin, and tell the model which questions this chat was sent."""
+    run = runs.note_turn(**about)
+    if run.message is None or run.is_subagent:
+        return None
+    if not Path(link.current_setup()["questions"]).exists():  # No process for every message.
+        return None
+    briefing = link.request("briefing", run, None)
+    return {"context": briefing} if briefing not in ("", link.FAILED) else None
+
+
 def _call(name: str, arguments: dict[str, Any], /, **ids: Any) -> str:
     run = runs.find(ids)
-    return link.request("tool", run.origin, person.asker(run), name=name, arguments=arguments)
+    return link.request("tool", run, person.asker(run), name=name, arguments=arguments)
 
 
 def _guard(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:

@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from .person import Asker
+from .runs import Run
 
 _FOLDER = Path(__file__).absolute().parent
 # The bridge keeps its own, shorter limits. This one includes the wait for a person.
 _MAX_SECONDS = 900
-_FAILED = {
-    "schema": "gjc-sdk.error",
-    "version": 1,
-    "code": "plugin_failed",
-    "message": "gjc-sdk gave no result. If this was a write, it may have happened: exactly the "
-    "same call again tells, and sends nothing twice. The user can run `gjc-sdk hermes check`.",
-}
+FAILED = json.dumps(
+    {
+        "schema": "gjc-sdk.error",
+        "version": 1,
+        "code": "plugin_failed",
+        "message": "gjc-sdk gave no result. If this was a write, it may have happened: exactly the "
+        "same call again tells, and sends nothing twice. The user can run `gjc-sdk hermes check`.",
+    }
+)
 
 _setup: dict[str, Any] = {}
 
@@ -35,12 +38,17 @@ def current_setup() -> dict[str, Any]:
     return _setup
 
 
-def request(action: str, origin: str | None, ask: Asker | None, **details: Any) -> str:
-    """Have the bridge do one of its actions for a run of this origin, and return its text."""
+def request(action: str, run: Run, ask: Asker | None, **details: Any) -> str:
+    """Have the bridge do one of its actions for this run, and return its text."""
     setup = current_setup()
     # Hermes's keys and its PYTHONPATH are nothing for us, or for the sessions that we start.
     env = {k: v for k, v in os.environ.items() if k in setup["inherited"] or k.startswith("XDG_")}
-    first = {"home": str(_FOLDER.parents[1]), "origin": origin, "can_ask": ask is not None}
+    first = {
+        "home": str(_FOLDER.parents[1]),
+        "origin": run.origin,
+        "message": run.message,
+        "can_ask": ask is not None,
+    }
     try:
         with subprocess.Popen(
             setup["command"],
@@ -59,7 +67,7 @@ def request(action: str, origin: str | None, ask: Asker | None, **details: Any) 
             finally:
                 limit.cancel()
     except (OSError, ValueError):
-        return json.dumps(_FAILED)
+        return FAILED
 
 
 def _converse(bridge: subprocess.Popen[str], said: object, ask: Asker | None) -> str:

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, NamedTuple
 
 _IDS = ("turn_id", "session_id", "task_id")
 _MAX_IDS = 30_000
+_MAX_WORDS_CHARS = 2000
 
 
 class Run(NamedTuple):
-    """`origin` is a platform's name, `webhook:ROUTE`, or `None` if it is not known."""
+    """`origin` is a platform's name, `webhook:ROUTE`, or `None` if it is not known.
+
+    In a chat, `message` says where and when the person wrote what.
+    """
 
     origin: str | None = None
+    message: Mapping[str, Any] | None = None
     is_subagent: bool = False
 
 
@@ -36,17 +43,36 @@ def find(ids: Mapping[str, Any]) -> Run:
     return next(filter(None, (_runs.get(ids.get(key) or "") for key in _IDS)), Run())
 
 
-def note_turn(platform: str = "", sender_id: str = "", **ids: Any) -> None:
-    run = find(ids) if platform == "subagent" else Run(origin_of(platform, str(sender_id)))
+def note_turn(platform: str = "", sender_id: str = "", user_message: Any = "", **ids: Any) -> Run:
+    if platform == "subagent":
+        run = find(ids)
+    else:
+        run = Run(origin_of(platform, str(sender_id)), _message(platform, user_message))
     for key in _IDS:
         _keep(ids.get(key), run)
+    return run
+
+
+def _message(platform: str, words: object) -> dict[str, Any] | None:
+    try:
+        about = import_module("gateway.session_context").get_session_env
+    except (ImportError, AttributeError):
+        return None
+    if about("HERMES_SESSION_PLATFORM") != platform or not about("HERMES_SESSION_CHAT_ID"):
+        return None
+    return {
+        "chat": about("HERMES_SESSION_CHAT_ID"),
+        "thread": about("HERMES_SESSION_THREAD_ID") or None,
+        "words": str(words)[-_MAX_WORDS_CHARS:],
+        "at": time.time(),
+    }
 
 
 def note_subagent(
     parent_session_id: str = "", parent_turn_id: str = "", child_session_id: str = "", **_: Any
 ) -> None:
     parent = find({"turn_id": parent_turn_id, "session_id": parent_session_id})
-    _keep(child_session_id, Run(parent.origin, is_subagent=True))
+    _keep(child_session_id, parent._replace(is_subagent=True))
 
 
 def _keep(id: str | None, run: Run) -> None:

@@ -1,0 +1,129 @@
+"""Each call is judged by its run's origin, and rights that are taken away end at once."""
+
+import asyncio
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from gjc_sdk import hermes
+from gjc_sdk.hermes import CoordinatorOptions, RouteOptions
+from gjc_sdk.hermes.bridge import Caller, call_tool
+from gjc_sdk.hermes.plugin import runs
+from tests.hermes.homes import change, config, edit, files, found_in_settings
+from tests.support.checks import refused
+
+RELEASED = Path(__file__).parents[1] / "released"
+ALLOW = ["turn.prompt"]
+
+
+def rights(home, origin):
+    """A call that is admitted fails later, for its arguments."""
+
+    def is_admitted(tool):
+        result = asyncio.run(call_tool(Caller(home, origin), tool, {"no": "such argument"}))
+        return json.loads(result)["code"] == "invalid_argument"
+
+    return "write" if is_admitted("send") else "read" if is_admitted("snapshot") else "none"
+
+
+def test_only_a_persons_conversations_get_the_tools_unless_granted(home, cli, port):
+    others = ["cron", "webhook:ci", "api_server", "email", "tool", "subagent", None]
+    route = RouteOptions(deliver="log", port=port)
+    hermes.install(allow=ALLOW, unattended=route)
+    assert [rights(home, o) for o in ("cli", "irc", "webhook:gjc")] == ["write", "write", "read"]
+    assert {rights(home, origin) for origin in others} == {"none"}
+
+    assert cli("hermes", "install", "--grant=cron,webhook:ci=write", "--grant=irc=none").code == 0
+    assert cli("hermes", "install").code == 0
+    assert [rights(home, o) for o in ("cron", "webhook:ci", "irc")] == ["read", "write", "none"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"allow": ["sessions"]}, {"allow": ["x"]}, {"ask": True}),
+        *({"grants": {"webhook": "read"}}, {"grants": {"cron": "all"}}),
+    ],
+)
+def test_bad_consent_is_refused(home, repo, options):
+    with refused("invalid_argument"):
+        hermes.install([repo], **options)
+    assert not home.exists()
+
+
+def test_a_subagent_has_its_parents_origin_and_an_orphan_none():
+    runs.note_turn("webhook", "webhook:ci", session_id="parent", turn_id="turn")
+    runs.note_subagent("parent", "turn", "child")
+    assert runs.note_turn("subagent", session_id="child") == ("webhook:ci", None, True)
+    assert runs.note_turn("subagent", session_id="orphan").origin is None
+
+
+def test_a_write_that_cannot_be_put_to_the_person_is_refused(home, session, repo):
+    hermes.install([repo], allow=ALLOW, ask=True)
+    send = call_tool(Caller(home, "cli"), "send", {"session": session.id, "prompt": "Go on."})
+    assert (json.loads(asyncio.run(send))["code"], session.applied()) == ("cannot_ask", [])
+    assert not list(home.glob("skills/*/scripts/*"))
+
+
+def test_all_reaches_a_session_of_any_repository(home, session, cli, tmp_path, monkeypatch):
+    (tmp_path / "user").mkdir()
+    monkeypatch.chdir(tmp_path / "user")
+    assert cli("hermes", "install", "--all").code == 0
+    for tool, arguments in (("overview", {}), ("snapshot", {"session": session.id})):
+        told = json.loads(asyncio.run(call_tool(Caller(home, "cli"), tool, arguments)))
+        assert session.id in json.dumps(told["result"])
+
+
+EDITS = {
+    "skill": lambda home: edit(home / "skills/gjc-sdk-operate/SKILL.md", "Consent", "Mine"),
+    "other skill": lambda home: edit(home / "skills/gjc-sdk-discover/SKILL.md", "reads", "Mine"),
+    "server": lambda home: change(home, "mcp_servers.gjc_coordinator.args", ["mcp-serve"]),
+    "plugin": lambda home: (home / "plugins/gjc-sdk/setup.json").write_text("{}"),
+}
+
+
+@pytest.mark.parametrize("edited", EDITS)
+@pytest.mark.parametrize(
+    ("command", "left"), [("install --read-only", "read"), ("uninstall", "none")]
+)
+def test_rights_are_taken_away_whatever_was_edited(home, cli, edited, command, left):
+    hermes.install(allow=ALLOW, coordinator=CoordinatorOptions(mutations="sessions"))
+    EDITS[edited](home)
+
+    cli("hermes", *command.split())
+
+    assert rights(home, "cli") == left
+    assert not [name for name in files(home / "skills") if "operate" in name or "scripts" in name]
+    assert b"MUTATIONS" not in files(home).get("config.yaml", b"")
+
+
+def test_the_tools_stop_writing_even_if_the_settings_do_not_parse(home, cli):
+    hermes.install(allow=ALLOW)
+    (home / "config.yaml").write_text("a: 1\n\tb: 2\n")
+    ran = cli("hermes", "install", "--read-only")
+    assert (ran.code, rights(home, "cli")) == (2, "read")
+    assert "lost its write tools all the same" in " ".join(ran.err.split())
+
+
+@pytest.mark.parametrize(
+    "stored", ["135c6ec/hermes", "095989e/hermes/installed", "095989e/hermes/killed"]
+)
+def test_an_earlier_releases_install_is_moved_over(home, repo, stored):
+    shutil.copytree(RELEASED / stored, home)
+    for file in home.glob("gjc-sdk/**/*.json"):
+        file.write_text(file.read_text().replace("/home/dev/.hermes", str(home)))
+        file.chmod(0o600)
+    (record,) = (json.loads(file.read_text()) for file in home.glob("gjc-sdk/install*.json"))
+    change(home, "platform_toolsets.discord", ["web", "no_mcp"])
+
+    hermes.install([repo])
+
+    settings = config(home)
+    assert not {"gjc-sdk", "gjc-sdk-write"} & settings.get("mcp_servers", {}).keys()
+    assert settings["platform_toolsets"] == {"discord": ["web", "no_mcp"]}
+    assert (settings["plugins"], found_in_settings(home)) == ({"enabled": ["gjc-sdk"]}, set())
+    assert rights(home, "cli") == ("write" if record.get("allow") else "read")
+    assert [rights(home, origin) for origin in ("discord", "cron")] == ["none", "none"]
+    assert hermes.install().files == ()
