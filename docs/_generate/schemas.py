@@ -4,7 +4,7 @@ import inspect
 import json
 import pkgutil
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from enum import Enum
 from importlib import import_module
@@ -61,7 +61,7 @@ class Schema:
         if origin is Field:
             value = {"properties": {"value": self.of(arguments[0])}}
             return self.defined("Field", self.field) | value
-        if origin is tuple:
+        if origin in (tuple, Sequence):
             return {"type": "array", "items": self.of(arguments[0])}
         if origin in (Mapping, dict):
             return {"type": "object", "additionalProperties": self.of(arguments[1])}

@@ -282,7 +282,7 @@ def remarks(task: TaskReport) -> list[str]:
     lines = [task.message] if task.message else []
     if task.overspent is not None:
         lines.append(f"It passed its cap of {task.max_cost:g} by {task.overspent:g}.")
-    if task.withheld_tools:
+    if task.withheld_tools and task.ended_at:
         lines.append("It worked without subagents. To allow them, set subagents = true.")
     if task.cost.partial:
         lines.append("Its cost leaves out that of its subagents, which GJC does not show.")
