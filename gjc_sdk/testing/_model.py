@@ -168,7 +168,7 @@ class ScriptedModel:
     def _answer(self, request: ModelRequest) -> Step:
         self.requests.append(request)
         script, done = self.script, len(request.results)
-        if not request.body.get("stream"):
+        if not (request.body.get("stream") or request.tools):
             return Say("done")
         if callable(script):
             return script(request)
@@ -205,8 +205,11 @@ class _Handler(BaseHTTPRequestHandler):
             self._whole(step.status, {"error": {"message": step.message}})
         elif request.body.get("stream"):
             self._stream(step, len(request.said_by("tool")))
+        elif isinstance(step, UseTool):
+            message, _ = next(_deltas(step, len(request.said_by("tool"))))
+            self._whole(200, _completion("chat.completion", "tool_calls", message=message))
         else:
-            message = {"role": "assistant", "content": step.text if isinstance(step, Say) else ""}
+            message = {"role": "assistant", "content": step.text}
             self._whole(200, _completion("chat.completion", "stop", message=message))
 
     def _stream(self, step: Say | UseTool, number: int) -> None:

@@ -12,8 +12,7 @@ import httpx
 import pytest
 
 from gjc_sdk.hermes import CoordinatorOptions, RouteOptions, check, install
-from gjc_sdk.webhook.signing import HERMES, TOOLKIT, signed_headers
-from tests.hermes.test_real_hermes import document
+from gjc_sdk.webhook.signing import TOOLKIT, signed_headers
 from tests.support.checks import GJC_SDK
 from tests.support.hermes import Call, Hermes, Model, Say, briefing, free_port
 from tests.toolkit.stand_ins import AGENT, BRIDGE, write_program
@@ -21,6 +20,7 @@ from tests.webhook.receiver import chat
 
 pytestmark = pytest.mark.hermes
 
+COORDINATOR = "mcp__gjc_coordinator__gjc_coordinator_"
 MC = "mcp__mc_agent_read__mc_"
 TOOLKIT_SECRET = "the-toolkits-own-secret"
 
@@ -51,14 +51,15 @@ def running(command, *more, **variables):
 
 def test_a_question_wakes_hermes_once_with_only_read_tools(tmp_path, sim, session, repo, cli):
     def fetch(request):
-        return Call("mcp__gjc_sdk__context", {"context_id": in_prompt(request, "context_id")})
+        return Call("gjc_context", {"context_id": in_prompt(request, "context_id")})
 
     def tell(request):
-        fields = document(request.results[0])["result"]["snapshot"]["fields"]
+        fields = json.loads(request.results[0])["result"]["snapshot"]["fields"]
         return Say(f"It asks: {fields['gates.pending']['value'][0]['question']}")
 
     port = free_port()
-    with Model([fetch, tell]) as model:
+    others = [Call("gjc_send"), Call("mcp__other__mc_status"), Call(f"{COORDINATOR}list_sessions")]
+    with Model([fetch, *others, tell]) as model:
         hermes = Hermes(tmp_path, model)
         other = {"command": str(hermes.python), "args": ["-c", BRIDGE]}
         hermes.config.write_text(
@@ -74,33 +75,13 @@ def test_a_question_wakes_hermes_once_with_only_read_tools(tmp_path, sim, sessio
             assert check(home=hermes.home).findings == ()
 
     (run,) = model.runs
-    tools = ("context", "diff", "overview", "sessions", "snapshot", "status", "transcript")
-    assert sorted(run.tools) == [f"mcp__gjc_sdk__{name}" for name in tools]
+    _, send, *blocked = model.turns[-1].results
+    assert json.loads(send)["code"] == "origin_refused"
+    assert ["may use only the tools" in result for result in blocked] == [True, True]
     assert "# Handle a GJC event" in briefing(run)
     assert "Round half up?" not in briefing(run)
     command = in_prompt(run, "answer_command").replace("OPTION", "Yes")
     assert cli(*shlex.split(command)[1:]).code == 0
-
-
-def test_a_route_of_the_users_own_gets_no_write_tool(tmp_path, sim, repo):
-    port, secret = free_port(), "the-secret-of-the-users-own-route"
-    extra = {"host": "127.0.0.1", "port": port, "routes": {"ci": {"secret": secret}}}
-    with Model([Say("A build ended.")]) as model:
-        hermes = Hermes(tmp_path, model)
-        platforms = json.dumps({"webhook": {"enabled": True, "extra": extra}})
-        hermes.config.write_text(f"{hermes.model_settings}platforms: {platforms}\n")
-        install([repo], home=hermes.home, allow=["turn.prompt"])
-        with hermes.gateway(port):
-            headers = signed_headers(
-                HERMES, secret, b"{}", id="1", type="ci", attempt=1, at=time.time()
-            )
-            url = f"http://127.0.0.1:{port}/webhooks/ci"
-            httpx.post(url, content=b"{}", headers=headers, trust_env=False)
-            replies(hermes)
-
-    (run,) = model.runs
-    assert {"clarify", "mcp__gjc_sdk__snapshot"} <= set(run.tools)
-    assert not [tool for tool in run.tools if "write" in tool or "send" in tool]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +91,13 @@ def test_a_route_of_the_users_own_gets_no_write_tool(tmp_path, sim, repo):
 )
 def test_a_toolkit_event_sent_three_times_makes_one_run(tmp_path, source, tools):
     port, body = free_port(), json.dumps(chat(1, "/status")).encode()
-    with Model([Call(f"{MC}status"), Say("Somebody asked for the status.")]) as model:
+    with Model(
+        [
+            Call(f"{MC}status"),
+            Call("clarify", {"question": "Who?"}),
+            Say("Somebody asked for the status."),
+        ]
+    ) as model:
         hermes = Hermes(tmp_path, model)
         toolkit = [write_program(tmp_path / "toolkit", source)]
         route = RouteOptions(deliver="log", port=port, toolkit=toolkit)
@@ -127,5 +114,9 @@ def test_a_toolkit_event_sent_three_times_makes_one_run(tmp_path, source, tools)
 
     assert statuses == ["accepted", "duplicate", "duplicate"]
     assert replies(hermes) == ["Somebody asked for the status."]
-    assert [sorted(run.tools) for run in model.runs] == [[MC + name for name in tools]]
-    assert "code" not in document(model.turns[-1].results[0])
+    (run,) = model.runs
+    assert sorted(tool for tool in run.tools if "mc_" in tool) == [MC + name for name in tools]
+    status, other = model.turns[-1].results
+    assert '{"result"' in status
+    assert '\\"code\\"' not in status
+    assert "may use only the tools" in other

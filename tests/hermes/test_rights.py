@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gjc_sdk import hermes
-from gjc_sdk.hermes import CoordinatorOptions, RouteOptions
+from gjc_sdk.hermes import CoordinatorOptions, RouteOptions, plugin
 from gjc_sdk.hermes.bridge import Caller, call_tool
 from gjc_sdk.hermes.plugin import runs
 from tests.hermes.homes import change, config, edit, files, found_in_settings
@@ -127,3 +127,25 @@ def test_an_earlier_releases_install_is_moved_over(home, repo, stored):
     assert rights(home, "cli") == ("write" if record.get("allow") else "read")
     assert [rights(home, origin) for origin in ("discord", "cron")] == ["none", "none"]
     assert hermes.install().files == ()
+
+
+@pytest.mark.parametrize(
+    ("origin", "arguments", "refusal"),
+    [
+        ("telegram", {}, None),
+        ("telegram", {"allow_mutation": True}, "did not approve"),
+        ("cron", {}, "only for the user's own conversations"),
+        ("", {}, "only for the user's own conversations"),
+    ],
+)
+def test_the_coordinator_is_under_the_same_rules(
+    home, repo, monkeypatch, origin, arguments, refusal
+):
+    hermes.install([repo], allow=ALLOW, ask=True, coordinator=CoordinatorOptions(mutations="all"))
+    monkeypatch.setattr(plugin.link, "_FOLDER", home / "plugins/gjc-sdk")
+    runs.note_turn(origin, session_id="run")
+
+    verdict = plugin._guard("mcp__gjc_coordinator__gjc_delegate_plan", arguments, session_id="run")
+
+    assert refusal in verdict["message"] if refusal else verdict is None
+    assert plugin._guard("web_search", {}, session_id="run") is None

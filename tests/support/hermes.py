@@ -45,7 +45,7 @@ class Model(ScriptedModel):
     @property
     def turns(self):
         """The requests that were turns of an agent, without the side requests."""
-        return [request for request in self.requests if request.body.get("stream")]
+        return [r for r in self.requests if r.body.get("stream") or r.tools]
 
     @property
     def runs(self):
