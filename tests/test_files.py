@@ -1,12 +1,15 @@
 """Every file that we write respects the umask, and one that was there keeps its permissions."""
 
+import fcntl
 import os
 import stat
+import threading
 
 import pytest
 
 from gjc_sdk import hermes, write_templates
-from gjc_sdk._base.files import write_atomically
+from gjc_sdk._base.files import exclusively, is_locked, write_atomically
+from gjc_sdk.errors import GjcError
 
 
 @pytest.fixture
@@ -54,3 +57,16 @@ def test_a_strict_umask_keeps_all_that_is_installed_private(sim, repo, tmp_path,
 
     assert [path for path in folder.rglob("*") if mode_of(path) & 0o077] == []
     assert hermes.install(home=home).files == ()
+
+
+def test_looking_at_a_lock_does_not_keep_its_owner_out(tmp_path):
+    lock, taken = tmp_path / "lock", GjcError("file_in_use", "It is taken.")
+    looking = lock.open("wb")
+    fcntl.flock(looking, fcntl.LOCK_SH)  # As `is_locked` does, in a process that is held up.
+    threading.Timer(0.05, looking.close).start()
+
+    with exclusively(lock, taken):
+        assert is_locked(lock)
+        with pytest.raises(GjcError, match="It is taken"), exclusively(lock, taken):
+            pass
+    assert not is_locked(lock)

@@ -6,16 +6,20 @@ import fcntl
 import io
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gjc_sdk._base.text import decode
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError, UsageError
 
 STAGED = ".gjc-sdk-new"
 """Ends the name of a file that is being written, so that one which a kill left can be found."""
+
+_LOOK_SECONDS = 2.0
 
 
 def read_text(path: Path, *, limit: int) -> str:
@@ -112,11 +116,13 @@ def exclusively(path: Path, if_taken: GjcError) -> Iterator[None]:
     """Hold the lock of a directory, or of a file that is made if need be. It dies with us."""
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        with suppress(OSError):  # Some network file systems have no such locks.
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise if_taken from None
+        patience = Deadline(_LOOK_SECONDS)
+        while _is_refused(descriptor, fcntl.LOCK_EX):
+            # `is_locked` shares the lock while it looks, and only an owner refuses to share.
+            if _is_refused(descriptor, fcntl.LOCK_SH) or patience.expired:
+                raise if_taken
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            time.sleep(0.001)
         yield
     finally:
         os.close(descriptor)
@@ -124,9 +130,15 @@ def exclusively(path: Path, if_taken: GjcError) -> Iterator[None]:
 
 def is_locked(path: Path) -> bool:
     """Say whether somebody holds a file's lock."""
+    with suppress(OSError), path.open("rb") as file:
+        return _is_refused(file.fileno(), fcntl.LOCK_SH)
+    return False
+
+
+def _is_refused(descriptor: int, kind: int) -> bool:
+    """Try to take a lock. Some network file systems have none, and then nobody refuses."""
     try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
