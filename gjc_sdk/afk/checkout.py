@@ -34,7 +34,7 @@ class Worktree:
             cause = "is not a Git worktree"
         elif place.path != place.root:
             cause = f"is inside {place.root}, and not the root of a worktree"
-        elif (git_dir := _git_dir(place.root)) == place.common_dir:
+        elif (git_dir := place.git_dir()) == place.common_dir:  # As a submodule's is too.
             cause = "is a main checkout, which would isolate nothing"
         else:
             self.path, self.git_dir, self.common_dir = place.root, git_dir, place.common_dir
@@ -87,13 +87,6 @@ class Worktree:
 
     async def _git(self, *arguments: str) -> str:
         return await git(self.path, Deadline(_GIT_SECONDS), *arguments)
-
-
-def _git_dir(root: Path) -> Path:
-    # A submodule has a .git file too, but that points at the common directory itself.
-    if not (marker := root / ".git").is_file():
-        return marker.resolve()
-    return (root / os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()).resolve()
 
 
 class MainCheckout:
