@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
+import attrs
 import click
 
 from gjc_sdk._base.writes import writes_sent
@@ -97,8 +98,8 @@ def _follows(command: Callable[..., Delegation]) -> options.Callback:
                 **given,
             )
         # Only now, since a command that is saved in the file must work from any directory.
-        command_line(gjc).defaults = options.shell_defaults()
-        out.show(result, lambda _: view.delegation(result, command_line(gjc), given["max_cost"]))
+        spell = attrs.evolve(command_line(gjc), defaults=options.shell_defaults())
+        out.show(result, lambda _: view.delegation(result, spell, given["max_cost"]))
         return exit_for(result.status)
 
     return run

@@ -36,7 +36,7 @@ from gjc_sdk.core import (
     CommandLine,
     Program,
     TypedChallenge,
-    command_line,
+    assuming,
     git_root,
     is_name,
     locate,
@@ -258,9 +258,8 @@ def connector(options: dict[str, Any]) -> Callable[[Path], Client]:
     settings, defaults = connection(options), shell_defaults()
 
     def connect(repo: Path) -> Client:
-        gjc = Client(repo, timeout=timeout, approver=approver, **settings)
-        command_line(gjc).defaults = defaults
-        return gjc
+        with assuming(defaults):
+            return Client(repo, timeout=timeout, approver=approver, **settings)
 
     return connect
 

@@ -50,14 +50,15 @@ def _looking(
     repos: tuple[Path, ...], timeout: float | None, **options: Any
 ) -> Iterator[tuple[Look, CommandLine]]:
     with connector(options)(repos[0] if repos else here()) as gjc:
+        command = command_line(gjc)
         if len(repos) != 1:  # The commands that we print then find an @name anywhere.
-            command_line(gjc).defaults = shell_defaults(gjc.repo)
+            command = attrs.evolve(command, defaults=shell_defaults(gjc.repo))
 
         def look(previous: Overview | None) -> Overview:
             scope: Scope = "repo" if repos else "all"
             return gjc.overview(scope, repos=repos[1:], previous=previous, timeout=timeout)
 
-        yield look, command_line(gjc)
+        yield look, command
 
 
 @click.command()

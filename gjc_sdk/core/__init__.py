@@ -34,6 +34,7 @@ from gjc_sdk.classify.status import Status as Status
 from gjc_sdk.discover import names as names
 from gjc_sdk.discover import presence as presence
 from gjc_sdk.discover.commands import CommandLine as CommandLine
+from gjc_sdk.discover.commands import assuming as assuming
 from gjc_sdk.discover.commands import command_line as command_line
 from gjc_sdk.discover.directory import SessionRef as SessionRef
 from gjc_sdk.discover.directory import id_of as id_of

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,20 @@ import attrs
 from gjc_sdk._base.clients import twin_of
 from gjc_sdk.transport.program import Program
 
+_ASSUMED: ContextVar[Mapping[str, Any]] = ContextVar("assumed")
 
-@attrs.define
+
+@contextmanager
+def assuming(defaults: Mapping[str, Any]) -> Iterator[None]:
+    """Give these `defaults` to the clients that a block makes. No user's client needs any."""
+    token = _ASSUMED.set(defaults)
+    try:
+        yield
+    finally:
+        _ASSUMED.reset(token)
+
+
+@attrs.frozen
 class CommandLine:
     """Spells, for a shell, a command that reaches this very GJC.
 
@@ -26,7 +40,7 @@ class CommandLine:
 
     program: Program
     transport: str | None = None
-    defaults: Mapping[str, Any] = attrs.field(factory=dict)
+    defaults: Mapping[str, Any] = attrs.field(factory=lambda: _ASSUMED.get({}))
     repo: Path | None = None
 
     def __call__(self, name: str, *arguments: str, flags: Sequence[str] = ()) -> str:
