@@ -50,6 +50,7 @@ from gjc_sdk.discover.names import slug as slug
 from gjc_sdk.discover.presence import NO_BROKER as NO_BROKER
 from gjc_sdk.discover.presence import NOT_LIVE as NOT_LIVE
 from gjc_sdk.discover.presence import UNREACHABLE as UNREACHABLE
+from gjc_sdk.discover.presence import how_it_ended as how_it_ended
 from gjc_sdk.discover.presence import is_gone as is_gone
 from gjc_sdk.discover.presence import is_running as is_running
 from gjc_sdk.discover.presence import is_service as is_service

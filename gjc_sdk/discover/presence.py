@@ -7,14 +7,15 @@ its agents work on. Only the processes tell the two apart.
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
+from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.time import now
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.discover.rows import Session
+from gjc_sdk.discover.rows import Session, Sessions
 from gjc_sdk.errors import CommandError, GjcError
 
 LISTING = "session.list"
@@ -53,9 +54,8 @@ async def is_gone(
         if error.code == UNREACHABLE or (error.code == NO_BROKER and pid is not None):
             return Field.unavailable(LISTING, now(), error.code)
         return Field.inferred(True, LISTING, now(), Reason.DERIVED)
-    # A host that has only missed a heartbeat is listed as not live too, and works on.
-    gone = row.live is False and not is_running(row.pid, started if row.pid == pid else None)
-    return Field.inferred(gone, LISTING, now(), Reason.DERIVED)
+    is_seen = started is not None and row.pid == pid and is_running(pid, started)
+    return Field.inferred(not (is_seen or may_be_live(row)), LISTING, now(), Reason.DERIVED)
 
 
 def may_be_live(row: Session) -> bool:
@@ -66,8 +66,24 @@ def may_be_live(row: Session) -> bool:
     if took_leave or not row.pid or not is_running(row.pid):
         return False
     started, beat = started_at(row.pid), row.last_heartbeat_at
-    is_newer = started is not None and beat and started > beat.timestamp() + _DRIFT_SECONDS
-    return not is_newer and is_service(row.pid)
+    if started is None or beat is None:
+        return is_service(row.pid)
+    # A process that had the id at the last heartbeat is the host, in a terminal too.
+    return started <= beat.timestamp() + _DRIFT_SECONDS
+
+
+def how_it_ended(session_id: str, rows: Sequence[Session], listing: Sessions) -> str | None:
+    """Say how a list with these `rows` of a session shows its end, or `None` if it does not."""
+    unreadable = {text_at(object_at(row), "sessionId") for row in listing.unreadable}
+    if session_id in unreadable:
+        return None
+    if not rows:
+        return "not_listed" if listing.complete and None not in unreadable else None
+    if all(row.deleted for row in rows):
+        return "deleted"
+    # GJC also calls a session not live when it cannot tell.
+    is_over = not any(may_be_live(r) or r.ambiguous or r.terminal_uncertain for r in rows)
+    return "not_live" if is_over else None
 
 
 def is_running(pid: int | None, started: float | None = None) -> bool:

@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from gjc_sdk._base.json import object_at, text_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.core import (
@@ -34,9 +33,9 @@ from gjc_sdk.core import (
     Snapshot,
     State,
     answer_command,
+    how_it_ended,
     is_running,
     locate,
-    may_be_live,
     repositories,
     rows_by_id,
     select_among,
@@ -242,7 +241,7 @@ class Watcher:
         claims, due = rows_by_id(listing), []
         for session_id in self._homes.keys() - self._reads.keys() - self._endings.keys():
             rows, seen = claims.get(session_id, []), self._seen(session_id)
-            if reason := _ending(session_id, rows, listing):
+            if reason := how_it_ended(session_id, rows, listing):
                 self._note_absence(session_id, self._cause(session_id, reason, rows), rows)
             elif row := self._usable(session_id, rows, listing):
                 if seen.working and not self._once:
@@ -404,20 +403,6 @@ class Watcher:
 
 def _heard(observer: Observer | None, *, enough: bool) -> Heard:
     return Heard(observer.heard_at, observer.hears_tools, enough) if observer else Heard()
-
-
-def _ending(session_id: str, rows: list[Session], listing: Sessions) -> str | None:
-    """Say how a list shows that a session has ended, or `None` if it does not show that."""
-    unreadable = {text_at(object_at(row), "sessionId") for row in listing.unreadable}
-    if session_id in unreadable:
-        return None
-    if not rows:
-        return "not_listed" if listing.complete and None not in unreadable else None
-    if all(row.deleted for row in rows):
-        return "deleted"
-    # GJC also calls a session not live when it cannot tell.
-    is_over = not any(may_be_live(r) or r.ambiguous or r.terminal_uncertain for r in rows)
-    return "not_live" if is_over else None
 
 
 def _warn_once(session_id: str | None, sight: Sight, failure: str | None) -> None:

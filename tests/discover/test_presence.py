@@ -3,10 +3,11 @@
 import asyncio
 import subprocess
 import sys
+import time
 
 import pytest
 
-from gjc_sdk.discover.presence import is_gone, started_at
+from gjc_sdk.discover.presence import how_it_ended, is_gone, started_at
 from gjc_sdk.errors import CommandError
 from tests.support.checks import refused
 from tests.support.hosts import missed_heartbeat
@@ -90,6 +91,20 @@ def test_a_host_that_has_only_missed_its_heartbeat_is_not_left_out(sim, repo, se
         assert (list(gjc.snapshots().errors), gjc.overview().running.require()) == ([session.id], 2)
 
     assert gjc.select().id == other.id
+
+
+@pytest.mark.parametrize(("beat_ago", "has_ended"), [(0, False), (3600, True)])
+def test_followers_and_lists_agree_on_a_row_that_is_not_live(
+    start, session, connect, beat_ago, has_ended
+):
+    process = start()  # As one in a terminal, it is no service of the broker's.
+    beat = int((time.time() - beat_ago) * 1000)  # If long ago, the id has a new owner.
+    session.set_row(live=False, pid=process.pid, lastHeartbeatAt=beat)
+    listing = connect(transport="resident").sessions()
+    (row,) = listing
+
+    assert asyncio.run(is_gone(asyncio.sleep(0, row))).get() is has_ended
+    assert how_it_ended(row.id, [row], listing) == ("not_live" if has_ended else None)
 
 
 def test_no_snapshots_of_an_unreadable_list_is_not_no_sessions(sim, connect):
