@@ -158,7 +158,6 @@ STOP_THE_WORK = ("run", "queue", "afk", "run_command")
 def _surroundings(monkeypatch, tmp_path):
     monkeypatch.setattr("gjc_sdk.operate.waiting.HEARTBEAT_LAPSE_SECONDS", 0.1)
     monkeypatch.setattr("gjc_sdk.operate.following.LAPSE_SECONDS", 0.1)
-    monkeypatch.setattr("gjc_sdk.transport.resident._ATTACHING_SECONDS", 0.1)
     # A lost host ends a queue's task only when no tries are left.
     monkeypatch.setattr("gjc_sdk.tasks.attempt.RETRY_PAUSES", ())
     monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")

@@ -3,6 +3,8 @@
 import pytest
 
 from gjc_sdk import AllowList, SetupError
+from gjc_sdk._base.clients import on_twin
+from gjc_sdk._base.time import Deadline
 from tests.support.checks import refused
 from tests.support.repos import make_repo
 from tests.support.versions import (
@@ -101,3 +103,14 @@ def test_doctor_names_the_transport_that_will_be_used(sim, connect, gjc_version)
         "cli": gjc_version != OLDEST,
         "resident": True,
     }
+
+
+@versions(NEWEST)
+def test_no_query_waits_for_the_adapter_to_find_a_dead_host(sim, session, connect):
+    gjc = connect(transport="resident")
+    row = gjc.select()
+    session.kill()
+
+    with refused("not_found"):
+        on_twin(gjc, lambda twin: twin._router.query(row, "context.get", Deadline(60)))
+    assert len(sim.calls("context.get")) == 1
