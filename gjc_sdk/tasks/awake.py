@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 
+_PATIENCE = 5.0  # No machine falls asleep so soon, and wakepy is slow to load.
+
 _log = logging.getLogger("gjc_sdk.supervisor")
 
 
@@ -24,7 +26,7 @@ class Wakefulness:
 
 
 def _stay_awake(enough: threading.Event) -> None:
-    if enough.wait(5):  # No machine falls asleep so soon, and wakepy is slow to load.
+    if enough.wait(_PATIENCE):
         return
     from wakepy import keep
 

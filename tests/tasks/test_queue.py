@@ -49,7 +49,7 @@ def test_a_new_task_runs_and_a_changed_one_is_pointed_out(sim, cli, tasks_file):
     )
     path = tasks_file("taxes")
     assert "start" in cli("run", path, "--dry-run").out
-    assert sim.calls() == []
+    assert prompts(sim) == []
     assert cli("run", path).code == 0
 
     ran = cli("run", tasks_file("cart", taxes="Something else."), "--json")

@@ -176,6 +176,15 @@ def test_a_second_run_of_an_edited_file_joins_with_one_total(sim, cli, tasks_fil
     assert (prompts(sim), "--max-total-cost 6" in ran.err) == (["Do a.", "Do new."], True)
 
 
+def test_runs_that_start_together_share_one_supervisor(sim, tasks_file, start):
+    path = tasks_file("a", "b", "c")
+
+    children = [start("run", path, stdout=subprocess.DEVNULL) for _ in range(4)]
+
+    assert [child.wait(90) for child in children] == [0] * 4
+    assert (sorted(prompts(sim)), len(sim.sessions())) == (["Do a.", "Do b.", "Do c."], 3)
+
+
 def test_the_flag_is_a_ceiling_until_it_is_raised_by_name(sim, cli, tasks_file):
     sim.script(DEAR, Turn("Went on."))
     path = tasks_file("a")
