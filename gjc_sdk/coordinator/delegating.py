@@ -40,6 +40,7 @@ from gjc_sdk.core import (
     Status,
     Writer,
     before_sending,
+    fields_in,
     is_gone,
     recipe,
     reference,
@@ -263,8 +264,7 @@ class _Delegating:
         except GjcError:
             return seen
         readings = await reader.readings(row, (recipe.STATS, recipe.JOBS), self._step())
-        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
-        return attrs.evolve(seen, fields=self._meter.labelled(fields, None))
+        return attrs.evolve(seen, fields=self._meter.labelled(fields_in(readings), None))
 
     async def _find_host(self) -> LiveSession:
         if self._host is None:

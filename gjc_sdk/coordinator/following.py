@@ -31,6 +31,7 @@ from gjc_sdk.core import (
     Reason,
     awaited_jobs,
     derive,
+    fields_in,
     is_gone,
     items_of,
     malformed,
@@ -204,7 +205,7 @@ class Follower:
         readings = await reader.readings(row, (recipe.CONTEXT, recipe.JOBS, recipe.GOAL), deadline)
         if errors := [reading.error for reading in readings.values() if reading.error]:
             raise errors[0]
-        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        fields = fields_in(readings)
         is_completed = record.status == "completed"
         # It may have been woken since the Coordinator looked.
         is_at_work = is_completed and fields["context.streaming"].get()

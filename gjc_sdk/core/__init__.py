@@ -89,6 +89,7 @@ from gjc_sdk.inspect.jobs import outline as outline
 from gjc_sdk.inspect.jobs import starts_of_subagents as starts_of_subagents
 from gjc_sdk.inspect.labelling import Fields as Fields
 from gjc_sdk.inspect.labelling import Reading as Reading
+from gjc_sdk.inspect.labelling import fields_in as fields_in
 from gjc_sdk.inspect.paging import Pager as Pager
 from gjc_sdk.inspect.reader import Reader as Reader
 from gjc_sdk.inspect.reader import SnapshotOptions as SnapshotOptions

@@ -41,6 +41,10 @@ class Reading(NamedTuple):
     error: GjcError | None = None
 
 
+def fields_in(readings: Mapping[str, Reading]) -> Fields:
+    return {name: field for reading in readings.values() for name, field in reading.fields.items()}
+
+
 def is_missing(error: GjcError) -> bool:
     """Say whether GJC reported that the thing asked for does not exist."""
     return isinstance(error, CommandError) and (

@@ -23,6 +23,7 @@ from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
     Reading,
+    fields_in,
     is_missing,
     label_failure,
     label_page,
@@ -183,7 +184,7 @@ class Reader(Directory):
     async def _look_at_screen(
         self, row: Session, readings: dict[str, Reading], deadline: Deadline
     ) -> None:
-        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        fields = fields_in(readings)
         is_still = "context.streaming" in fields and fields["context.streaming"].get() is False
         if fields["gates.pending"].get() == () and not is_still:
             async with Pager(self.router, row, deadline) as pager:
@@ -285,7 +286,7 @@ class Reader(Directory):
             from_row = label_terminal(row.cwd, listed_at)
             warnings.append(_UNLISTED)
         readings = {recipe.ROW: from_row, **readings}
-        fields = {name: field for r in readings.values() for name, field in r.fields.items()}
+        fields = fields_in(readings)
         if fields["metadata.session_id"].get(row.id) != row.id:
             stale = Reason.HOST_CHANGED
         if stale:

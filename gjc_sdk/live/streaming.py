@@ -34,6 +34,7 @@ from gjc_sdk.core import (
     derive_state,
     ends_turn,
     entries_between,
+    fields_in,
     id_of,
     items_of,
     lower_bound,
@@ -93,7 +94,7 @@ class _Attached:
         if self.router.stream_to(row) or self._attachments >= _ATTACHMENTS:
             return False
         self._attachments += 1
-        stream = self.router.stream = await self.router.attach(row, deadline, self._on_frame)
+        stream = await self.router.attach_own(row, deadline, self._on_frame)
         own = deadline.share(0.5)
         try:
             await (stream.open(own) if answers else self.router.answered(RELAY, stream.open, own))
@@ -337,7 +338,7 @@ class Tail(_Attached):
         readings = await self.reader.readings(row, ALL_SIGNS, deadline)
         if (error := readings[recipe.CONTEXT].error) is not None:
             raise error
-        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        fields = fields_in(readings)
         if (signs := signs_in(fields)) != self._signs or self.alarm.has_just_rung:
             async with Pager(self.router, row, deadline) as pager:
                 self._signs = signs if await self._catch_up(pager, fields) else None

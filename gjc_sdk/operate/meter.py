@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.classify.rules import Fields, lower_bound, subagents_in
+from gjc_sdk.inspect.jobs import starts_of_subagents
+from gjc_sdk.inspect.transcript import Entry
 
 
 class Meter:
@@ -16,9 +19,13 @@ class Meter:
         self._is_unpriced = False
         self._last: tuple[int, float] | None = None
 
+    def take_in(self, entries: Sequence[Entry]) -> None:
+        """The work's messages show a subagent that began and ended between two looks."""
+        self.saw_subagent |= bool(starts_of_subagents(entries))
+
     def labelled(self, fields: Fields, since: datetime | None) -> Fields:
         """Return a look's fields, with the cost labelled for work that began at `since`."""
-        self.saw_subagent = self.saw_subagent or bool(subagents_in(fields, since))
+        self.saw_subagent |= bool(subagents_in(fields, since))
         if (cost := fields.get("stats.cost")) is None:
             return fields
         tokens, amount = fields["stats.output"].get(), cost.get()

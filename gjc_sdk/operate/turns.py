@@ -22,7 +22,8 @@ from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.history import Ending, read_ending
-from gjc_sdk.inspect.jobs import can_wake, named, schedules_left, starts_of_subagents
+from gjc_sdk.inspect.jobs import can_wake, named, schedules_left
+from gjc_sdk.inspect.labelling import fields_in
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.replies import Replies, goes_on_from, read_replies, replies_in
@@ -216,7 +217,7 @@ class TurnFollower:
         return attrs.evolve(look, value=self._with_leftovers(self._metered(seen)))
 
     def _take_in(self, said: Replies) -> None:
-        self._meter.saw_subagent |= bool(starts_of_subagents(said.entries))
+        self._meter.take_in(said.entries)
         self._schedules = schedules_left(said.entries)
 
     def _metered(self, seen: Seen[Outcome]) -> Seen[Outcome]:
@@ -236,7 +237,7 @@ class TurnFollower:
         errors = [reading.error for reading in readings.values() if reading.error]
         if len(errors) == len(ALL_SIGNS):
             raise errors[0]
-        fields = {name: f for r in readings.values() for name, f in r.fields.items()}
+        fields = fields_in(readings)
         seen = seen.showing(observed_at=now(), jobs=fields.get("jobs.running", seen.result.jobs))
         return self._metered(attrs.evolve(seen, fields=fields))
 

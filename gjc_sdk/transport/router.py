@@ -143,6 +143,11 @@ class Router:
         self._attached.add(stream := Stream(self.program, target, cwd, on_frame))
         return stream
 
+    async def attach_own(self, target: Target, deadline: Deadline, on_frame: OnFrame) -> Stream:
+        """As `attach`, and from now on this router's calls for that session take the stream."""
+        self.stream = await self.attach(target, deadline, on_frame)
+        return self.stream
+
     async def aclose(self) -> None:
         await asyncio.gather(*(stream.aclose() for stream in self._attached))
         await self.resident.aclose()

@@ -25,6 +25,7 @@ from gjc_sdk.core import (
     State,
     Status,
     derive_state,
+    fields_in,
     host_of,
     past_turn,
     read_entries,
@@ -61,7 +62,7 @@ class SessionReader:
 
     async def read(self, listed_at: datetime, deadline: Deadline) -> Read:
         readings = await self._reader.gather(self.row, recipe.QUERIES, deadline.share(0.75), False)
-        fields = {name: f for reading in readings.values() for name, f in reading.fields.items()}
+        fields = fields_in(readings)
         history = None
         if wants_history(self._seen, self.row, fields, now()):
             async with Pager(self._reader.router, self.row, deadline) as pager:
