@@ -48,7 +48,7 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.core.driving import Limits
 from gjc_sdk.errors import UsageError
-from gjc_sdk.runner.way import Cap
+from gjc_sdk.runner.way import Cap, Terms
 
 SessionRef = str | SessionStatus | Receipt | TurnHandle | CoordinatorTurn
 TurnRef = str | TurnHandle | CoordinatorTurn
@@ -187,7 +187,14 @@ class AsyncCoordinator(ClientBase):
                 same call goes on from it. Only one call at a time can use it.
             stop: Stop the session once the agent is at rest and its result is in `save_to`.
         """
-        run = self._run(on_question, on_event, max_cost, subagents, save_to, stop, timeout)
+        run = Delegator(
+            mutator=self._mutator,
+            limits=self._limits,
+            terms=self._terms(timeout, max_cost, subagents, on_question),
+            on_event=on_event,
+            path=None if save_to is None else user_path(save_to),
+            stop=stop,
+        )
         return await run.start(
             lambda ref: self._task(workflow, task, ref, worktree, model, preset), op_ref
         )
@@ -214,8 +221,14 @@ class AsyncCoordinator(ClientBase):
                 cost counts.
             ask_approval: Put the approval question of a finished plan to `on_question`, once.
         """
-        run = self._run(
-            on_question, on_event, max_cost, subagents, save_to, stop, timeout, ask_approval
+        run = Delegator(
+            mutator=self._mutator,
+            limits=self._limits,
+            terms=self._terms(timeout, max_cost, subagents, on_question),
+            on_event=on_event,
+            path=None if save_to is None else user_path(save_to),
+            stop=stop,
+            ask_approval=ask_approval,
         )
         return await run.resume(turn if isinstance(turn, Delegation) else _turn_id(turn), cursor)
 
@@ -272,28 +285,17 @@ class AsyncCoordinator(ClientBase):
     def _place(self, cwd: StrPath | None, model: str | None, preset: str | None) -> dict[str, Any]:
         return {"cwd": self._settings.workdir(cwd), "model": model, "mpreset": preset}
 
-    def _run(
-        self,
-        on_question: OnQuestion | None,
-        on_event: OnEvent | None,
-        max_cost: Cap | None,
-        subagents: bool | None,
-        save_to: StrPath | None,
-        stop: bool,
-        timeout: float,
-        ask_approval: bool = False,
-    ) -> Delegator:
-        return Delegator(
-            mutator=self._mutator,
-            limits=self._limits,
+    def _terms(
+        self, timeout: float, cap: Cap | None, subagents: bool | None, ask: OnQuestion | None
+    ) -> Terms:
+        return Terms(
             deadline=self._deadline(timeout),
-            max_cost=max_cost,
+            step_seconds=self._timeout,
+            max_cost=cap,
             subagents=subagents,
-            on_question=on_question,
-            on_event=on_event,
-            path=None if save_to is None else user_path(save_to),
-            stop=stop,
-            ask_approval=ask_approval,
+            on_question=ask,
+            stops_at_deadline=cap is not None,
+            questions_take_time=False,
         )
 
     # Sessions

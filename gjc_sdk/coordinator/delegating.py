@@ -13,7 +13,7 @@ import attrs
 
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.json import dumps
-from gjc_sdk._base.time import Deadline, now
+from gjc_sdk._base.time import now
 from gjc_sdk.coordinator import answering, prompts, sessions
 from gjc_sdk.coordinator.delegation import Delegation
 from gjc_sdk.coordinator.events import CoordinatorEvent, Cursor, cursor_for, journal_end, read_all
@@ -34,7 +34,6 @@ from gjc_sdk.core import (
     Facts,
     Field,
     Gate,
-    OnQuestion,
     Reason,
     Reply,
     Status,
@@ -50,7 +49,7 @@ from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.phases import Event, Phase
 from gjc_sdk.runner.runner import TaskRunner
-from gjc_sdk.runner.way import Cap, Terms, check_callbacks
+from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import SavedFile, locked
 
 OnEvent = Callable[[CoordinatorEvent], object]
@@ -66,32 +65,29 @@ class Delegator:
 
     mutator: Mutator
     limits: Limits
-    deadline: Deadline
-    max_cost: Cap | None
-    subagents: bool | None
-    on_question: OnQuestion | None
+    terms: Terms
     on_event: OnEvent | None
     path: Path | None
     stop: bool
-    ask_approval: bool
+    ask_approval: bool = False
 
     def __attrs_post_init__(self) -> None:
-        check_callbacks(on_question=self.on_question, on_event=self.on_event)
+        check_callbacks(on_question=self.terms.on_question, on_event=self.on_event)
         if self.stop and self.path is None:
             raise UsageError(
                 "invalid_argument",
                 "Stopping deletes GJC's record of the result. Name a file to keep it in, with "
                 "save_to= or --save.",
             )
-        if self._terms().bars_subagents:
+        if self.terms.bars_subagents:
             raise UsageError(
                 "subagents_needed",
                 "GJC's workflows need subagents, whose cost it does not show. To cap the main "
                 "agent alone, pass subagents=True or --subagents. For a cap that holds, use run.",
             )
-        if self.on_question is not None:
+        if self.terms.on_question is not None:
             self.mutator.permit(answering.SUBMIT)
-        if self.stop or self.max_cost is not None:
+        if self.stop or self.terms.max_cost is not None:
             self.mutator.permit(_STOP)
 
     async def start(self, make: Callable[[str], Prompt], op_ref: str | None) -> Delegation:
@@ -131,7 +127,7 @@ class Delegator:
 
     async def _delegation_of(self, turn_id: str) -> Delegation:
         turn = await read_record(
-            self.mutator.server, turn_id, self.deadline.within(self.limits.look)
+            self.mutator.server, turn_id, self.terms.deadline.within(self.limits.look)
         )
         return Delegation(
             status=Status.RUNNING,
@@ -150,18 +146,8 @@ class Delegator:
         if log.phase is Phase.DONE and has_more_to_do and not log.result.closed:
             log.move(Event.REOPENED)
         way = _Delegating(self, log, prompt)
-        return await TaskRunner(log, way, self._terms(self.on_question and way.decide)).perform()
-
-    def _terms(self, on_question: OnQuestion | None = None) -> Terms:
-        return Terms(
-            deadline=self.deadline,
-            step_seconds=self.limits.look,
-            max_cost=self.max_cost,
-            subagents=self.subagents,
-            on_question=on_question,
-            stops_at_deadline=self.max_cost is not None,
-            questions_take_time=False,
-        )
+        terms = attrs.evolve(self.terms, on_question=self.terms.on_question and way.decide)
+        return await TaskRunner(log, way, terms).perform()
 
     def _file(self) -> SavedFile[Saved[Delegation]] | None:
         return None if self.path is None else file_of(Delegation, self.path)
@@ -193,6 +179,7 @@ class _Delegating:
         self.alarm = Alarm()
         self.news = asyncio.Event()
         self._call = call
+        self._terms = call.terms
         self._log = log
         self._prompt = prompt
         self._mutator = call.mutator
@@ -207,14 +194,11 @@ class _Delegating:
     def reference(self) -> str:
         return self._log.result.op_ref or _handle_of(self._log.result).turn_id
 
-    def _step(self) -> Deadline:
-        return Deadline(self._call.limits.look)
-
     async def open(self) -> None:
         assert self._prompt is not None
         with before_sending(self.reference):
             self._mutator.permit(self._prompt.tool)
-            self._log.note(cursor=Cursor(await journal_end(self._server, self._step())))
+            self._log.note(cursor=Cursor(await journal_end(self._server, self._terms.step())))
 
     async def undo(self, error: GjcError) -> bool:
         return True  # One call makes the session and sends the task, so a refusal leaves nothing.
@@ -224,7 +208,7 @@ class _Delegating:
         log = self._log
         going_out(log.bookmark.cost_before)
         mark = log.result.cursor.after_seq
-        handle = await prompts.admit(self._mutator, self._prompt, self._call.deadline, mark)
+        handle = await prompts.admit(self._mutator, self._prompt, self._terms.deadline, mark)
         # From the start, since a repeated reference names a turn that is older than the mark.
         log.note(handle=handle, session_id=handle.session_id, cursor=Cursor(0, handle.session_id))
 
@@ -236,7 +220,7 @@ class _Delegating:
         seen = Seen(unread_turn(_handle_of(self._log.result)) if known is None else known, Facts())
         try:
             async with aclosing(
-                self._follower().looks(self._call.deadline, self.alarm.rest)
+                self._follower().looks(self._terms.deadline, self.alarm.rest)
             ) as looks:
                 async for look in looks:
                     seen = look if isinstance(look, Seen) else _unread(seen, look)
@@ -248,28 +232,24 @@ class _Delegating:
             yield _unread(seen, error)
 
     def _follower(self) -> Follower:
-        result = self._log.result
-        ran_on = (
-            result.turn is not None and result.turn.ended and self._log.phase is Phase.FOLLOWING
-        )
-        server, hosts, turn_id = self._server, self._mutator.hosts, _handle_of(result).turn_id
-        return Follower(server, hosts, self._call.limits, turn_id, to_rest=True, ran_on=ran_on)
+        hosts, turn_id = self._mutator.hosts, _handle_of(self._log.result).turn_id
+        return Follower(self._server, hosts, self._call.limits, turn_id, to_rest=True)
 
     async def _with_cost(self, seen: Seen[CoordinatorTurn]) -> Seen[CoordinatorTurn]:
         """Only the session's host knows its cost, and an open turn is not read there otherwise."""
-        if self._call.max_cost is None or "stats.cost" in seen.fields:
+        if self._terms.max_cost is None or "stats.cost" in seen.fields:
             return seen
         try:
             reader, row = await self._find_host()
         except GjcError:
             return seen
-        readings = await reader.readings(row, (recipe.STATS, recipe.JOBS), self._step())
+        readings = await reader.readings(row, (recipe.STATS, recipe.JOBS), self._terms.step())
         return attrs.evolve(seen, fields=self._meter.labelled(fields_in(readings), None))
 
     async def _find_host(self) -> LiveSession:
         if self._host is None:
             session_id = _handle_of(self._log.result).session_id
-            self._host = await self._mutator.hosts.find(session_id, self._step())
+            self._host = await self._mutator.hosts.find(session_id, self._terms.step())
             self._log.note(cwd=self._host.row.cwd)
         return self._host
 
@@ -289,7 +269,7 @@ class _Delegating:
         if turn.reason == PLANNED and self._call.stop:
             log.note(problems=("The session was not stopped: its plan waits for approval.",))
         is_out_of_sight = log.result.status is Status.UNKNOWN and seen.facts.unseen
-        if is_out_of_sight and turn.reason != STALLED and self._call.max_cost is not None:
+        if is_out_of_sight and turn.reason != STALLED and self._terms.max_cost is not None:
             log.note(stopped=await self.stop())  # It may be at work, and nothing keeps its cap now.
         # A person can approve a plan or resume a goal, and the same task then goes on.
         may_go_on = turn.status in (*UNDER_WAY, Status.UNKNOWN) or turn.reason in (
@@ -300,7 +280,7 @@ class _Delegating:
 
     async def _tail(self, session_id: str) -> Field[str]:
         try:
-            return await read_tail(self._server, session_id, MAX_TAIL_LINES, self._step())
+            return await read_tail(self._server, session_id, MAX_TAIL_LINES, self._terms.step())
         except GjcError as error:
             return Field.unavailable("read_tail", now(), error.code)
 
@@ -310,12 +290,12 @@ class _Delegating:
             if not self._may_ask_approval:
                 return None
             self._may_ask_approval = False
-        assert self._call.on_question is not None
-        return self._call.on_question(gate)
+        assert self._terms.on_question is not None
+        return self._terms.on_question(gate)
 
     async def answer(self, gate: Gate, answer: Reply) -> None:
         session_id = _handle_of(self._log.result).session_id
-        await answering.submit(self._mutator, session_id, gate.id, answer, self._step())
+        await answering.submit(self._mutator, session_id, gate.id, answer, self._terms.step())
 
     async def tell(self) -> None:
         self.news.clear()
@@ -327,7 +307,7 @@ class _Delegating:
         if stopped.source == _STOP and stopped.reason != Reason.NOT_REQUESTED:
             return
         try:
-            events = await read_all(self._server, log.result.cursor, self._step())
+            events = await read_all(self._server, log.result.cursor, self._terms.step())
         except GjcError as error:
             self._note_events_problem(error.message)
             return
@@ -348,9 +328,9 @@ class _Delegating:
         session_id = _handle_of(self._log.result).session_id
         try:
             writer = self._closer(await self._find_host())
-            stopped = (await lifecycle.close(writer, session_id, None, self._step())).applied
+            stopped = (await lifecycle.close(writer, session_id, None, self._terms.step())).applied
         except GjcError as error:
-            stopped = await is_gone(self._mutator.hosts.row_of(session_id, self._step()))
+            stopped = await is_gone(self._mutator.hosts.row_of(session_id, self._terms.step()))
             if not stopped.get():
                 stopped = Field.unavailable("session.close", now(), error.code)
                 self._log.note(problems=(error.message,))
@@ -365,7 +345,7 @@ class _Delegating:
         return self._mutator.writer_for(host, "sessions")
 
     def must_halt(self) -> bool:
-        return self._call.max_cost is not None and self._log.result.handle is not None
+        return self._terms.max_cost is not None and self._log.result.handle is not None
 
     async def close(self) -> bool:
         result = self._log.result
@@ -385,7 +365,7 @@ class _Delegating:
             return
         log.save(stopped=Field.unknown(_STOP, now(), "stop_under_way"))
         try:
-            receipt = await sessions.stop(self._mutator, session_id, False, self._step())
+            receipt = await sessions.stop(self._mutator, session_id, False, self._terms.step())
         except GjcError as error:
             log.save(stopped=Field.unavailable(_STOP, now(), error.code), problems=(error.message,))
         else:
@@ -395,7 +375,7 @@ class _Delegating:
     async def _why_not_stop(self, session_id: str) -> str | None:
         """Look once more: the file may be old, and anybody can have given the session new work."""
         try:
-            look = await self._follower().look(self._step())
+            look = await self._follower().look(self._terms.step())
             at_rest = look.value.result.at_rest
             if look.sight is Sight.DONE and at_rest.get():
                 return None
@@ -404,7 +384,7 @@ class _Delegating:
             cause = at_rest.reason
         except GjcError as error:
             cause = error.code
-        if (await is_gone(self._mutator.hosts.row_of(session_id, self._step()))).get():
+        if (await is_gone(self._mutator.hosts.row_of(session_id, self._terms.step()))).get():
             return None
         return f"whether the agent is at rest is not known ({cause})"
 

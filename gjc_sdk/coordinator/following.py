@@ -81,7 +81,6 @@ class Follower:
 
     Attributes:
         to_rest: Whether the work goes on until the agent is at rest, or only to the turn's end.
-        ran_on: Whether the agent has been seen not at rest after the turn's end.
     """
 
     server: Server
@@ -89,7 +88,6 @@ class Follower:
     limits: Limits
     turn_id: str
     to_rest: bool = False
-    ran_on: bool = False
     _on_host: TurnFollower | None = attrs.field(init=False, default=None)
     _pid: int | None = attrs.field(init=False, default=None)
     _quiet_from: float | None = attrs.field(init=False, default=None)
@@ -189,7 +187,6 @@ class Follower:
         # A subagent works on whatever became of its turn.
         if is_done or not (may_run_on or subagents_in(host.value.fields, now())):
             return Look(seen.knowing(left_running=host.value.facts.left_running), Sight.DONE)
-        self.ran_on = True
         # The Coordinator never lists a question that opens after its turn's end.
         seen = seen.showing(pending=outcome.pending)
         seen = seen.knowing(
@@ -215,7 +212,6 @@ class Follower:
         ):
             is_pursued = is_completed and fields["goal.status"].get() == "active"
             return Look(seen.knowing(runs_on=True), Sight.QUIET) if is_pursued else None
-        self.ran_on = True
         seen = seen.showing(jobs=fields["jobs.running"])
         return Look(seen.knowing(runs_on=True), Sight.RUNNING_ON)
 
@@ -229,7 +225,6 @@ class Follower:
             at_rest = Field.unavailable(recipe.CONTEXT, now(), error.code)
         seen = seen.showing(at_rest=at_rest)
         if may_run_on and working.get():
-            self.ran_on = True
             return Look(seen.knowing(runs_on=True), Sight.RUNNING_ON)
         if error is None or not may_run_on:
             return Look(seen, Sight.DONE)
