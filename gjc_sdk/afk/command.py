@@ -22,7 +22,7 @@ from gjc_sdk.afk.attempt import RUN_MODE
 from gjc_sdk.afk.checkout import Worktree
 from gjc_sdk.afk.job import Assignment, Run, Watchdog
 from gjc_sdk.afk.processes import ProcessTree
-from gjc_sdk.afk.verdict import Tail, limit_after_exit
+from gjc_sdk.afk.verdict import OutputTail, limit_after_exit
 from gjc_sdk.core import Child, Judgement, Status, git_environment, started_at
 from gjc_sdk.errors import SetupError, UsageError
 
@@ -51,12 +51,12 @@ class CommandRunner(NamedTuple):
     async def run(self, job: Assignment) -> Run:
         if self.is_hermes:
             _refuse_own_worktree(self.argv)
-        message, stderr = Tail(), Tail()
+        message, stderr = OutputTail(), OutputTail()
         processes, is_over = ProcessTree(_mark(job.worktree)), False
         # Hermes prints only at the end.
         watchdog = Watchdog(job.limits, message, minds_silence=not self.is_hermes)
 
-        def listener(tail: Tail) -> Callable[[bytes], None]:
+        def listener(tail: OutputTail) -> Callable[[bytes], None]:
             decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
 
             def hear(data: bytes) -> None:
@@ -119,7 +119,7 @@ class CommandRunner(NamedTuple):
         )
 
 
-def _exited(code: int, message: Tail, stderr: Tail) -> Run:
+def _exited(code: int, message: OutputTail, stderr: OutputTail) -> Run:
     if limit := limit_after_exit(code, message, stderr):
         end = limit.end
     elif code != 0:

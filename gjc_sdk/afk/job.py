@@ -14,7 +14,7 @@ import attrs
 from gjc_sdk._base.files import writing_to
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.afk.checkout import Worktree
-from gjc_sdk.afk.verdict import Tail
+from gjc_sdk.afk.verdict import OutputTail
 from gjc_sdk.core import Field, Gate, Judgement, Reason, Status, recipe
 
 MAX_LOG_BYTES = 2**30
@@ -79,8 +79,8 @@ class Run:
     """
 
     end: Judgement
-    message: Tail
-    stderr: Tail = attrs.field(factory=Tail)
+    message: OutputTail
+    stderr: OutputTail = attrs.field(factory=OutputTail)
     text: str | None = None
     resets_at: datetime | None = None
     cost: Field[float] = attrs.Factory(lambda: Field.unknown("session.stats", now(), Reason.ABSENT))
@@ -95,7 +95,9 @@ class Run:
 class Watchdog:
     """Decides when a run has had its time. Ending it is the business of whoever started it."""
 
-    def __init__(self, limits: AttemptLimits, message: Tail, *, minds_silence: bool = True) -> None:
+    def __init__(
+        self, limits: AttemptLimits, message: OutputTail, *, minds_silence: bool = True
+    ) -> None:
         self._limits = limits
         self._message = message
         self._minds_silence = minds_silence

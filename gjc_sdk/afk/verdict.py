@@ -82,7 +82,7 @@ def with_changes(work: Judgement, changes: Field[AttemptChanges], branch: str | 
     return work
 
 
-class Tail:
+class OutputTail:
     """The end of a stream of text, in bounded memory."""
 
     def __init__(self) -> None:
@@ -143,7 +143,7 @@ def limit_in(error: str, status: int | None = None, code: str | None = None) -> 
     return Limit(quota.resets_at(error, now()), quota.is_spent(error, status, code))
 
 
-def limit_after_exit(exit_code: int, *outputs: Tail) -> Limit | None:
+def limit_after_exit(exit_code: int, *outputs: OutputTail) -> Limit | None:
     """Find a limit in the error of a process that failed. Some print theirs on stdout."""
     if not 0 < exit_code < 128:  # It ended well, or by a signal.
         return None

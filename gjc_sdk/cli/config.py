@@ -93,7 +93,7 @@ KEYS = {
 """The settings, by the names of their flags."""
 
 
-class Settings(NamedTuple):
+class Configuration(NamedTuple):
     """What flags, variables and the file say.
 
     Attributes:
@@ -112,7 +112,7 @@ class Settings(NamedTuple):
         return self.get(key) or Setting(key=key, value=KEYS[key].default, origin="default")
 
 
-def read_settings() -> Settings:
+def read_settings() -> Configuration:
     home = os.environ.get("XDG_CONFIG_HOME", "")
     # A relative path would name a file in whatever repository we are in.
     path = (user_path(home) if is_whole(home) else _usual_home()) / "gjc-sdk" / "config.toml"
@@ -120,7 +120,7 @@ def read_settings() -> Settings:
     for name, key in KEYS.items():
         if (value := os.environ.get(key.variable, "")).strip():
             standing[name] = _setting(name, value, key.variable, Path())
-    return Settings(path, {}, standing)
+    return Configuration(path, {}, standing)
 
 
 def _usual_home() -> Path:

@@ -26,7 +26,7 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import printable
 from gjc_sdk.blocking_client import Client
 from gjc_sdk.cli import completion
-from gjc_sdk.cli.config import KEYS, Settings, Span, read_settings
+from gjc_sdk.cli.config import KEYS, Configuration, Span, read_settings
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.output import Output
 from gjc_sdk.core import (
@@ -133,11 +133,11 @@ def call_timeout() -> float:
     return DEFAULT_TIMEOUT if found is None else float(found.value)
 
 
-def settings_of(context: click.Context) -> Settings:
+def settings_of(context: click.Context) -> Configuration:
     """Read the variables and the configuration file, once for a command."""
     if "gjc_sdk.settings" not in context.meta:
         context.meta["gjc_sdk.settings"] = read_settings()
-    settings: Settings = context.meta["gjc_sdk.settings"]
+    settings: Configuration = context.meta["gjc_sdk.settings"]
     return settings
 
 

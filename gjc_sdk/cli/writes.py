@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import types
 import typing
@@ -21,6 +20,7 @@ from gjc_sdk.cli.options import (
     session_argument,
     stdin_has_input,
     timeout_option,
+    together,
     with_client,
     with_consent,
     with_output,
@@ -65,7 +65,7 @@ def with_parameters_of(verb: Verb) -> Decorator:
         for parameter in parameters
         if parameter.name not in ("self", "timeout")
     ]
-    return lambda command: functools.reduce(lambda f, d: d(f), reversed(declarations), command)
+    return together(*declarations)
 
 
 def arguments_for(verb: Verb, out: Output, given: dict[str, Any]) -> dict[str, Any]:

@@ -110,7 +110,7 @@ class AsyncCoordinator(ClientBase):
     ) -> None:
         place = repository(repo)
         path = place.path
-        self._settings = settings.Settings(
+        self._settings = settings.ServerSettings(
             repo=path,
             roots=settings.roots_of(roots, path),
             mutations=settings.classes_of(mutations, approver),

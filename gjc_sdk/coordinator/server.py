@@ -15,7 +15,7 @@ from gjc_sdk._base.records import MISFIT, from_wire
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline
 from gjc_sdk.coordinator.refusals import successful
-from gjc_sdk.coordinator.settings import Settings
+from gjc_sdk.coordinator.settings import ServerSettings
 from gjc_sdk.core import Connection, Ignorer, Program, ignore_records, logged, malformed
 from gjc_sdk.core.driving import refuse_if_replaced
 from gjc_sdk.errors import (
@@ -39,7 +39,7 @@ _PING_SECONDS = 5.0
 class Server:
     """Calls the Coordinator's tools by their short names, such as `read_turn`."""
 
-    def __init__(self, program: Program, settings: Settings) -> None:
+    def __init__(self, program: Program, settings: ServerSettings) -> None:
         self.program = program
         self.settings = settings
         self._connection: Connection | None = None

@@ -20,7 +20,7 @@ from gjc_sdk.coordinator.following import read_record
 from gjc_sdk.coordinator.reading import SessionState, read_overview
 from gjc_sdk.coordinator.refusals import RefusalError, refuse
 from gjc_sdk.coordinator.server import Server, decoded
-from gjc_sdk.coordinator.settings import Settings
+from gjc_sdk.coordinator.settings import ServerSettings
 from gjc_sdk.coordinator.turns import CoordinatorTurn, flag
 from gjc_sdk.coordinator.upgrades import with_upgraded_turn
 from gjc_sdk.coordinator.writes import Mutator, receipt, same_reference
@@ -165,7 +165,7 @@ async def read_roster(server: Server, everything: bool, deadline: Deadline) -> R
     )
 
 
-def worktree_for(settings: Settings, given: str | None, task: str, op_ref: str) -> str | None:
+def worktree_for(settings: ServerSettings, given: str | None, task: str, op_ref: str) -> str | None:
     """Name a worktree after a task, unless the caller or the operator chose where it runs."""
     operator_chose = settings.shared_worktree and not settings.require_worktree
     if given is not None or operator_chose or not settings.worktree_mode:
@@ -181,7 +181,7 @@ def mark_of(op_ref: str) -> str:
     return hashlib.sha256(op_ref.encode()).hexdigest()[:6]
 
 
-def _check_worktree(settings: Settings, name: str | None) -> None:
+def _check_worktree(settings: ServerSettings, name: str | None) -> None:
     """Make GJC's own checks in its order. GJC 0.12 makes none of them."""
     command = f"The session command is `{excerpt(settings.session_command)}`"
     if settings.require_worktree and not settings.worktree_mode:

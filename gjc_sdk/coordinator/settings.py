@@ -35,7 +35,7 @@ _ALIASES = {
 
 
 @attrs.frozen(kw_only=True)
-class Settings:
+class ServerSettings:
     """The start-up settings of one server, with nothing left to a default."""
 
     repo: Path

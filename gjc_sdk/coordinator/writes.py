@@ -19,7 +19,7 @@ from gjc_sdk.coordinator.refusals import (
     task_not_sent,
 )
 from gjc_sdk.coordinator.server import Server, full_name, present
-from gjc_sdk.coordinator.settings import Settings
+from gjc_sdk.coordinator.settings import ServerSettings
 from gjc_sdk.core import (
     Approver,
     CommandLine,
@@ -59,7 +59,7 @@ class Mutator:
     implied: Mapping[str, Any] = attrs.field(factory=dict)
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> ServerSettings:
         return self.server.settings
 
     def permit(self, tool: str) -> None:

@@ -138,7 +138,7 @@ class Child(asyncio.SubprocessProtocol):
         self._on_stdout, self._on_stderr = lambda _: None, None
 
 
-class Output(NamedTuple):
+class Finished(NamedTuple):
     status: int
     stdout: bytes
     stderr_tail: str
@@ -167,7 +167,7 @@ async def run(
     max_bytes: int,
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
-) -> Output:
+) -> Finished:
     """Run a command to its end. `verb` names it in errors; `OSError` means it never started."""
     if deadline.expired:
         raise timed_out(verb, started=False)
@@ -192,6 +192,6 @@ async def run(
             raise too_large(verb, max_bytes)
         if status is None:
             raise timed_out(verb)
-        return Output(status, bytes(stdout), child.stderr_tail)
+        return Finished(status, bytes(stdout), child.stderr_tail)
     finally:
         await child.stop()

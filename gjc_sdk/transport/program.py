@@ -195,7 +195,7 @@ class Program:
         stdin: bytes = b"",
         start_broker: bool = False,
         cwd: Path | None = None,
-    ) -> process.Output:
+    ) -> process.Finished:
         """Run one `gjc` command to its end."""
         try:
             return await process.run(

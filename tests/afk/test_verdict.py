@@ -4,14 +4,14 @@ from hypothesis import strategies as st
 
 from gjc_sdk.afk.attempt import NO_SENTINEL, verdict_for
 from gjc_sdk.afk.handoff import build_prompt
-from gjc_sdk.afk.verdict import TAIL_CHARACTERS, Tail, limit_after_exit, user_signs
+from gjc_sdk.afk.verdict import TAIL_CHARACTERS, OutputTail, limit_after_exit, user_signs
 from tests.afk.attempts import BLOCKED, DONE
 from tests.classify.test_quota import NO_LIMIT, PASSING, SPENT, flat
 from tests.support.checks import refused
 
 
 def tail_of(*chunks):
-    tail = Tail()
+    tail = OutputTail()
     for chunk in chunks:
         tail.add(chunk)
     return tail

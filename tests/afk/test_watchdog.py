@@ -17,7 +17,7 @@ from gjc_sdk import UncertainError
 from gjc_sdk.afk import AsyncRunner, Runner, processes
 from gjc_sdk.afk.attempt import ending_for
 from gjc_sdk.afk.job import AttemptLimits, Watchdog
-from gjc_sdk.afk.verdict import Tail
+from gjc_sdk.afk.verdict import OutputTail
 from gjc_sdk.transport.process import Child
 from tests.afk.attempts import BLOCKED, DONE, HANG, say, sh
 from tests.support.checks import GJC_SDK, eventually, is_running, refused
@@ -81,7 +81,7 @@ def test_endless_output_meets_the_deadline(attempt):
 )
 def test_only_the_last_line_starts_the_grace_and_stops_the_silence(said, limits, ending):
     async def watch():
-        watchdog = Watchdog(limits, message := Tail())
+        watchdog = Watchdog(limits, message := OutputTail())
         for line in said:
             message.add(f"{line}\n")
             watchdog.notice()
@@ -97,7 +97,7 @@ def test_each_sign_of_life_puts_the_silence_off(monkeypatch):
     )
 
     async def watch():
-        watchdog = Watchdog(AttemptLimits(timeout=15, grace=1, silence=10), Tail())
+        watchdog = Watchdog(AttemptLimits(timeout=15, grace=1, silence=10), OutputTail())
         clock[0] = 9
         watchdog.notice()
         clock[0] = 16

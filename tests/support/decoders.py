@@ -21,7 +21,7 @@ from gjc_sdk.inspect.transcript import Entry
 from gjc_sdk.operate.outcome import PromptRecord
 from gjc_sdk.transport import envelope
 from gjc_sdk.transport.base import Rows
-from gjc_sdk.transport.process import Output
+from gjc_sdk.transport.process import Finished
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 NOWHERE = Place(Path("/srv"), Path("/srv"), Path("/srv"))
@@ -30,7 +30,7 @@ NOWHERE = Place(Path("/srv"), Path("/srv"), Path("/srv"))
 def check_output(data, status=0):
     """Output is a reply that says `ok`, or a typed error with a document."""
     try:
-        reply = envelope.decode(Output(status, data, ""), "a call", set())
+        reply = envelope.decode(Finished(status, data, ""), "a call", set())
     except GjcError as error:
         json.dumps(error.to_dict(), allow_nan=False)
         return

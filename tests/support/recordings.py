@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gjc_sdk.testing
 from gjc_sdk.transport import envelope
-from gjc_sdk.transport.process import Output
+from gjc_sdk.transport.process import Finished
 
 ROOT = Path(gjc_sdk.testing.__file__).parent / "recordings"
 
@@ -22,4 +22,4 @@ def decoded(name):
         return envelope.successful(json.loads(stdout["result"]["content"][0]["text"]), "a call")
     text = stdout if isinstance(stdout, str) else json.dumps(stdout)
     status = recorded.get("exit", recorded.get("exitCode", 1))
-    return envelope.decode(Output(status, text.encode(), ""), "a call", set())
+    return envelope.decode(Finished(status, text.encode(), ""), "a call", set())
