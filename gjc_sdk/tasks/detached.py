@@ -224,7 +224,7 @@ def _launch(queue: QueueFolder) -> None:
     level = "DEBUG" if logging.getLogger("gjc_sdk").isEnabledFor(logging.DEBUG) else "INFO"
     with storing(queue.path), queue.lock.open("ab") as lock, queue.log.open("ab") as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        queue.standing.path.unlink(missing_ok=True)
+        queue.make_way()
         subprocess.run(
             [sys.executable, "-P", "-c", _LAUNCH, queue.path, str(lock.fileno()), level],
             stdin=subprocess.DEVNULL,

@@ -131,6 +131,7 @@ class Standing(Document):
         serial: That of the orders which it has carried out.
         busy: The tasks that it follows.
         asking: Those that it has seen to wait for an answer.
+        over: Those that have ended.
         errors: By task, what kept it from going on.
         needs_answers: Whether nothing more will happen until a question is answered.
         has_ended: Whether it has left in good order, which one that was killed has not.
@@ -143,6 +144,7 @@ class Standing(Document):
     serial: int = 0
     busy: tuple[str, ...] = ()
     asking: tuple[str, ...] = ()
+    over: tuple[str, ...] = ()
     errors: dict[str, Failure] = attrs.Factory(dict)
     stopped_by: StoppedBy | None = None
     needs_answers: bool = False
@@ -174,6 +176,15 @@ class QueueFolder:
 
     def is_supervised(self) -> bool:
         return is_locked(self.lock)
+
+    def make_way(self) -> None:
+        """Clear up after the last supervisor. A task that was forgotten since is not run anew."""
+        orders, last = self.orders.load() or Orders(), self.stands()
+        gone = {f.spec.name for f in orders.folders() if not f.path.exists()} & {*last.over}
+        wanted = {n: at for n, at in orders.wanted.items() if n not in gone or at > last.serial}
+        if wanted != orders.wanted:
+            self.orders.save(attrs.evolve(orders, wanted=wanted))
+        self.standing.path.unlink(missing_ok=True)
 
     def stands(self) -> Standing:
         with suppress(UsageError):  # It is removed whenever a supervisor starts.

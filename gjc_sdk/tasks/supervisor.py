@@ -41,6 +41,7 @@ class Supervisor:
         self._orders = orders
         self._stamp: object = None
         self._folders: dict[Path, TaskFolder] = {}
+        self._over: set[str] = set()
         self._standing = Standing(pid=os.getpid())
         self._ownership = Ownership(queue.path.name)
         self._awake = Wakefulness()
@@ -76,11 +77,12 @@ class Supervisor:
         _log.info("%s", printable(f"{summary(report)} {failure.message if failure else ''}"))
         await self._tasks.aclose()
         self._ownership.close()
-        await self._announcer.queue_ended(report, failure and failure.code)
+        await self._announcer.queue_ended(report, failure.code if failure else None)
         return standing
 
     async def _task_ended(self, task: TaskReport) -> None:
         _log.info("%s", printable(f"{task.name}: {task.status}. {task.message or ''}"))
+        self._over.add(task.name)
         await self._announcer.task_ended(task)
 
     async def _work(self) -> None:
@@ -132,6 +134,8 @@ class Supervisor:
         if asked := [f for f in wanted if orders.wanted[f.spec.name] > since or f in anew]:
             scheduler.reconsider()
             await scheduler.add(asked)
+            self._over -= {folder.spec.name for folder in asked}
+            self._over |= {f.spec.name for f in asked if not f.load().has_work}
 
     async def _stop(self, folders: Iterable[TaskFolder]) -> None:
         await self._scheduler.stop(folders := list(folders))
@@ -144,6 +148,7 @@ class Supervisor:
             serial=self._orders.serial,
             busy=tuple(folder.spec.name for folder in scheduler.busy),
             asking=tuple(sorted(folder.spec.name for folder in scheduler.asking)),
+            over=tuple(sorted(self._over)),
             errors={f.spec.name: Failure.of(error) for f, error in scheduler.errors.items()},
             stopped_by=scheduler.stopped_by,
             needs_answers=scheduler.needs_answers,

@@ -238,14 +238,17 @@ def test_a_run_that_looks_on_replaces_a_killed_supervisor(sim, tasks_file, start
 
 def test_an_answer_takes_over_before_it_is_sent(sim, cli, tasks_file, tasks):
     sim.script(Turn("Rounded.", question="Round up?"))
-    path = tasks_file("a")
-    assert cli("run", path).code == 4
+    path = tasks_file("a", "forgotten")
+    assert cli("run", path, "--parallel=1").code == 4
     kill_supervisor(path)
+    cli("clean", "--task=forgotten", "--forget")
 
     assert cli("answer", tasks()["a"]["session_id"], *ANSWER).code == 0
 
-    until(lambda: tasks()["a"]["ended_at"])
-    assert (tasks()["a"]["text"], prompts(sim)) == ("Rounded.", ["Do a."])
+    until(lambda: not QueueFolder.of(path).is_supervised())
+    (task,) = tasks().values()
+    assert (task["text"], task["uncapped_seconds"]) == ("Rounded.", 0)
+    assert prompts(sim) == ["Do a.", "Do forgotten."]
 
 
 def by_command(cli, repo, task):
