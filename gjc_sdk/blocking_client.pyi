@@ -1,5 +1,11 @@
 # Written by `make generate`. Change the async class instead.
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import (
+    Callable,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from pathlib import Path
 from typing import Any, Literal
 
@@ -317,6 +323,13 @@ class Client(Blocking):
         branch: str | None = None,
         model: str | None = None,
         thinking: str | None = None,
+        base: str | None = None,
+        copy: Sequence[str] = (),
+        setup: str | None = None,
+        check: str | None = None,
+        check_timeout: float | None = None,
+        protect: Sequence[str] = (),
+        attempts: int | None = None,
         images: Images = (),
         output: type[OutputT] | Mapping[str, Any] | None = None,
         max_cost: float | Callable[[], float] | None = None,
@@ -332,7 +345,7 @@ class Client(Blocking):
 
         Without `session` it makes one, and closes it afterwards. That needs consent for
         `session.create`, `turn.prompt` and `session.close`. A task that could not be started
-        raises; once its prompt may have been sent, the result says what became of it.
+        raises. If its set-up failed, or its prompt may have been sent, the result says so.
 
         Args:
             session: A session to use, which stays open. Stopping its work needs `turn.abort`.
@@ -341,6 +354,14 @@ class Client(Blocking):
                 that exists.
             model: The model, as for `create_session`, or as for `set_model` with `session`.
             thinking: Its thinking level.
+            base: The commit that the new branch starts from. By default the caller's.
+            copy: Patterns of ignored files to bring into the worktree.
+            setup: A shell command that makes the checkout ready, before the prompt is sent.
+            check: A shell command that must exit with 0 on the committed work.
+            check_timeout: The seconds that one run of it may take. By default half an hour.
+            protect: Patterns of files that fail the check if they are changed or deleted.
+            attempts: How many tries the agent has to pass `check` and to fit `output`. By
+                default three. All of them share `max_cost` and `timeout`.
             images: The paths of images to show with the prompt.
             output: An attrs class, a dataclass or a JSON Schema that the reply must fit.
             max_cost: Stop the work once it has cost this much, or a function that gives the

@@ -7,7 +7,7 @@ A verb of an add-on imports it when it is called. Hints spell the types that loa
 from __future__ import annotations
 
 import math
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -545,6 +545,13 @@ class AsyncClient(Verbs):
         branch: str | None = None,
         model: str | None = None,
         thinking: str | None = None,
+        base: str | None = None,
+        copy: Sequence[str] = (),
+        setup: str | None = None,
+        check: str | None = None,
+        check_timeout: float | None = None,
+        protect: Sequence[str] = (),
+        attempts: int | None = None,
         images: Images = (),
         output: type[OutputT] | Mapping[str, Any] | None = None,
         max_cost: float | Callable[[], float] | None = None,
@@ -560,7 +567,7 @@ class AsyncClient(Verbs):
 
         Without `session` it makes one, and closes it afterwards. That needs consent for
         `session.create`, `turn.prompt` and `session.close`. A task that could not be started
-        raises; once its prompt may have been sent, the result says what became of it.
+        raises. If its set-up failed, or its prompt may have been sent, the result says so.
 
         Args:
             session: A session to use, which stays open. Stopping its work needs `turn.abort`.
@@ -569,6 +576,14 @@ class AsyncClient(Verbs):
                 that exists.
             model: The model, as for `create_session`, or as for `set_model` with `session`.
             thinking: Its thinking level.
+            base: The commit that the new branch starts from. By default the caller's.
+            copy: Patterns of ignored files to bring into the worktree.
+            setup: A shell command that makes the checkout ready, before the prompt is sent.
+            check: A shell command that must exit with 0 on the committed work.
+            check_timeout: The seconds that one run of it may take. By default half an hour.
+            protect: Patterns of files that fail the check if they are changed or deleted.
+            attempts: How many tries the agent has to pass `check` and to fit `output`. By
+                default three. All of them share `max_cost` and `timeout`.
             images: The paths of images to show with the prompt.
             output: An attrs class, a dataclass or a JSON Schema that the reply must fit.
             max_cost: Stop the work once it has cost this much, or a function that gives the
@@ -597,6 +612,7 @@ class AsyncClient(Verbs):
         """
         from gjc_sdk.runner import session as runner
         from gjc_sdk.runner.output import OutputShape
+        from gjc_sdk.runner.plan import Plan
         from gjc_sdk.runner.way import Terms
 
         wanted = None if output is None else OutputShape(output)
@@ -608,6 +624,15 @@ class AsyncClient(Verbs):
             branch_may_exist=branch is not None,
             model=model,
             thinking=thinking,
+            plan=Plan(
+                base=base,
+                copy=copy,
+                setup=setup,
+                check=check,
+                check_timeout=check_timeout,
+                attempts=attempts,
+                protect=protect,
+            ),
             output=wanted,
             on_update=on_update,
             stall_after=positive("stall_after", stall_after),

@@ -34,6 +34,7 @@ _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.ignoreStat=false",
     "core.splitIndex=false",
+    "core.useReplaceRefs=false",
     "diff.autoRefreshIndex=true",
     "i18n.logOutputEncoding=UTF-8",
     "log.showSignature=false",

@@ -46,7 +46,8 @@ class Bookmark:
         is_attempt_counted: Whether the next prompt goes on with an attempt, and begins no new one.
         start: The commit at which we made its branch.
         ready_at: When its checkout was ready, and before the agent had the task.
-        leftovers: Uncommitted files that were there then, or that its check left.
+        leftovers: Uncommitted files that were there then.
+        left_by_check: Untracked files that its check has made.
         saved_at: When this was last saved, which a call does now and then while it follows.
         others_commits: What others committed in a shared checkout while the task was paused.
     """
@@ -74,6 +75,7 @@ class Bookmark:
     start: str | None = None
     ready_at: datetime | None = None
     leftovers: tuple[str, ...] = ()
+    left_by_check: tuple[str, ...] = ()
     saved_at: datetime | None = None
     others_commits: tuple[str, ...] = ()
 

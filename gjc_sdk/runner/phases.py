@@ -12,6 +12,8 @@ is known not to have arrived, or if repeating the reference is the way to find o
 
 *Asking.* The session is closed, and its question is kept here. An answer becomes the next prompt.
 
+*Checking.* The agent has replied, and nothing is at work but our check, which can be run again.
+
 *Paused.* Nothing is at work, and the prompt of the task's next turn is saved.
 
 *Ending.* The result is saved, since it could not be read once the session is closed.
@@ -30,6 +32,7 @@ class Phase(StrEnum):
     SENDING = "sending"
     FOLLOWING = "following"
     ASKING = "asking"
+    CHECKING = "checking"
     PAUSED = "paused"
     ENDING = "ending"
     DONE = "done"
@@ -45,6 +48,8 @@ class Event(Enum):
     REFUSED = auto()
     TAKEN = auto()
     QUESTION_KEPT = auto()
+    REPLIED = auto()
+    """The agent calls its work done, and that is still to be checked."""
     SET_ASIDE = auto()
     RESUMED = auto()
     NOTHING_SAVED = auto()
@@ -71,6 +76,9 @@ TRANSITIONS: Mapping[tuple[Phase, Event], Phase] = {
     (Phase.FOLLOWING, Event.QUESTION_KEPT): Phase.ASKING,
     (Phase.FOLLOWING, Event.SET_ASIDE): Phase.PAUSED,
     (Phase.FOLLOWING, Event.OVER): Phase.ENDING,
+    (Phase.FOLLOWING, Event.REPLIED): Phase.CHECKING,
+    (Phase.CHECKING, Event.SET_ASIDE): Phase.PAUSED,
+    (Phase.CHECKING, Event.OVER): Phase.ENDING,
     (Phase.ASKING, Event.SET_ASIDE): Phase.PAUSED,
     (Phase.PAUSED, Event.SET_ASIDE): Phase.PAUSED,
     (Phase.PAUSED, Event.RESUMED): Phase.READY,

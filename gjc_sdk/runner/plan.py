@@ -8,6 +8,7 @@ import attrs
 
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import positive
+from gjc_sdk.core import Place
 from gjc_sdk.errors import UsageError
 
 DEFAULT_ATTEMPTS = 3
@@ -38,6 +39,15 @@ class Plan:
             check_key(key, value)
             if key in ("protect", "check_timeout") and self.check is None:
                 raise _bad(f"{key} needs a check.")
+
+    def check_use(self, repo: Place, worktree: str | None, *, has_output: bool) -> None:
+        """Refuse what could not be obeyed in this task."""
+        if self.base is not None and worktree is None:
+            raise _bad("base needs a worktree.")
+        if (self.check or self.setup) and not repo.in_git:
+            raise _bad(f"check and setup need a Git repository, and {repo.path} is in none.")
+        if self.attempts is not None and not (self.check or has_output):
+            raise _bad("attempts needs a check or an output.")
 
     def given(self) -> dict[str, Any]:
         values = attrs.asdict(self, recurse=False)

@@ -28,6 +28,7 @@ class Check:
         attempt: Which attempt it was, from 1.
         commit: The commit that it speaks for.
         reason: Why it failed, as a code, and `message` the verdict in words.
+        exit_status: That of the command, if it was run and ended in time.
         output: The end of the command's output, masked. It is empty if that was not run.
     """
 
@@ -36,6 +37,7 @@ class Check:
     passed: bool
     reason: str | None = None
     message: str
+    exit_status: int | None = None
     output: str = ""
     ended_at: datetime
 

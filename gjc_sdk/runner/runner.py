@@ -16,7 +16,6 @@ from contextlib import (
     suppress,
 )
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Generic, TypeVar
 
 from gjc_sdk._base.time import now, uninterrupted
@@ -36,7 +35,6 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.core.driving import PROMPT, Seen, TurnResult
 from gjc_sdk.errors import GjcError
-from gjc_sdk.git.changes import GitChanges, read_changes
 from gjc_sdk.runner.budget import (
     Budget,
     at_least,
@@ -58,7 +56,7 @@ from gjc_sdk.runner.sequels import (
     set_aside,
     with_answer,
 )
-from gjc_sdk.runner.sharing import own_changes
+from gjc_sdk.runner.sharing import changes_of
 from gjc_sdk.runner.way import Terms, Way
 
 R = TypeVar("R", bound=TaskResult)
@@ -68,6 +66,8 @@ QUESTION_KEPT = "question_kept"
 
 # After a kill, the last save says since when nobody has kept the limits.
 _HEARTBEAT = timedelta(seconds=30)
+_CHECKING = Judgement(Status.RUNNING, "checking", "Its work is being checked.")
+_CHECK_STOPPED = Judgement(Status.PAUSED, INTERRUPTED, "It was stopped during its check.")
 
 
 class TaskRunner(Generic[R, T]):
@@ -108,6 +108,8 @@ class TaskRunner(Generic[R, T]):
                 await self._undo(GjcError(INTERRUPTED, "It was stopped before it had started."))
         elif way.further_turns is not None and log.phase is not Phase.DONE:
             await way.close()
+            if log.phase is Phase.CHECKING:
+                log.save(**_CHECK_STOPPED._asdict())
 
     async def _stop_for_now(self) -> None:
         log, way = self._log, self._way
@@ -116,7 +118,7 @@ class TaskRunner(Generic[R, T]):
         if not stopped.get():
             log.save(stopped=stopped)
         elif log.phase is Phase.SENDING:
-            _, reason, message, _ = after_interrupt()
+            _, reason, message, *_ = after_interrupt()
             log.save(stopped=stopped, status=Status.PAUSED, reason=reason, message=message)
         elif way.further_turns is None:
             message = "The call ended early, so the work was stopped to keep its cap."
@@ -126,7 +128,7 @@ class TaskRunner(Generic[R, T]):
             self._keep_question()
         else:
             set_aside(log, after_interrupt())
-        log.save(changes=await self._changes())
+        log.save(changes=await changes_of(log, self._terms.step))
 
     async def _take(self, phase: Phase) -> None:
         log = self._log
@@ -137,6 +139,7 @@ class TaskRunner(Generic[R, T]):
             Phase.SENDING: self._send_unless_arrived,
             Phase.FOLLOWING: self._follow,
             Phase.ASKING: self._ask_kept_question,
+            Phase.CHECKING: self._check,
             Phase.PAUSED: self._resume,
             Phase.ENDING: self._clear_up,
         }
@@ -391,6 +394,8 @@ class TaskRunner(Generic[R, T]):
             sequel := sequel_to(judged, is_lost=is_lost, may_retry=may_retry)
         ):
             set_aside(log, sequel)
+        elif is_over and log.result.ok and turns is not None and turns.is_checked:
+            log.move(Event.REPLIED, **_CHECKING._asdict())
         elif is_over:
             if self._must_stop():
                 log.note(stopped=await way.stop())  # Before the save, which may fail.
@@ -406,6 +411,13 @@ class TaskRunner(Generic[R, T]):
 
     # Afterwards
 
+    async def _check(self) -> None:
+        turns = self._way.further_turns
+        assert turns is not None, "only a way with further turns checks a task"
+        with self._after_sending():
+            self._log.save(**_CHECKING._asdict())
+            await turns.check()
+
     async def _clear_up(self) -> None:
         with self._after_sending():
             if self._must_stop() and not self._has_followed:
@@ -416,23 +428,14 @@ class TaskRunner(Generic[R, T]):
     async def _finish(self) -> None:
         log = self._log
         is_cleared = await self._way.close() and not self._must_stop()
-        changes = log.result.changes if log.result.finished else await self._changes()
+        changes = (
+            log.result.changes if log.result.finished else await changes_of(log, self._terms.step)
+        )
         log.note(changes=changes, finished=is_cleared, ended_at=log.result.ended_at or now())
         if is_cleared:
             log.move(Event.CLEARED)
         else:
             log.save()
-
-    async def _changes(self) -> Field[GitChanges]:
-        result = self._log.result
-        if result.cwd is None:
-            return result.changes
-        found = await read_changes(
-            Path(result.cwd), self._terms.step(), base=result.base, since=result.started_at
-        )
-        if result.changes.has_value and not found.has_value:
-            return result.changes  # An earlier call read them before the worktree went.
-        return await own_changes(found, self._log.bookmark, result, self._terms.step())
 
 
 def _out_of_time(note: str | None) -> Judgement:

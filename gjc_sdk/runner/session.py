@@ -14,6 +14,7 @@ import attrs
 
 from gjc_sdk._base.clients import call_back
 from gjc_sdk._base.json import JsonObject, dumps
+from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.core import (
     LIST,
@@ -55,17 +56,19 @@ from gjc_sdk.core.driving import (
     read_record,
 )
 from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
-from gjc_sdk.git import branches
-from gjc_sdk.git.changes import head_of
 from gjc_sdk.live.streaming import LiveTurn
 from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
 from gjc_sdk.runner.output import OutputShape
+from gjc_sdk.runner.outset import Outset, Start
 from gjc_sdk.runner.phases import Phase
+from gjc_sdk.runner.plan import Plan
+from gjc_sdk.runner.ready import SETUP_FAILED
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.runner import TaskRunner
 from gjc_sdk.runner.sharing import note_others_commits
 from gjc_sdk.runner.tools import Tools
+from gjc_sdk.runner.verdicts import Examiner, verified_now
 from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import locked
 
@@ -87,6 +90,8 @@ class Request:
     branch_may_exist: bool
     model: str | None
     thinking: str | None
+    plan: Plan
+    start: Start | None = None
     output: OutputShape | None
     on_update: OnUpdate | None
     stall_after: float
@@ -94,6 +99,7 @@ class Request:
     def digest(self, repo: Path) -> str:
         schema = self.output and self.output.schema
         parts = [self.input, id_of(self.session), self.worktree, self.model, self.thinking, schema]
+        parts += filter(None, [to_plain(self.plan.given())])
         return hashlib.sha256(dumps([str(repo), *parts])).hexdigest()
 
 
@@ -103,8 +109,13 @@ async def run(writer: Writer, request: Request, terms: Terms, path: Path | None)
     with nullcontext() if path is None else lock_on(path):
         log = _load(path, request.digest(writer.reader.repo.path))
         async with aclosing(_Prompting(writer, request, terms, log)) as way, way.tools.lent():
-            await TaskRunner(log, way, terms).perform()
-    result = log.result
+            try:
+                await TaskRunner(log, way, terms).perform()
+            except SetupError as error:
+                if error.code != SETUP_FAILED:
+                    raise
+                log.save(setup_output=error.stderr_tail)
+    result = attrs.evolve(log.result, verified=verified_now(log.result, writer.reader.repo.root))
     if request.output is None or not result.ok:
         return result
     return attrs.evolve(result, output=request.output.build(result.data))
@@ -128,6 +139,7 @@ def _check(writer: Writer, request: Request, terms: Terms) -> None:
     is_given = request.session is not None
     if is_given and request.worktree is not None:
         raise UsageError("invalid_argument", "Give a session, or a worktree or branch, not both.")
+    request.plan.check_use(writer.reader.repo, request.worktree, has_output=bool(request.output))
     check_size("turn.prompt", request.input)
     needs = {
         "session.create": not is_given,
@@ -151,7 +163,8 @@ def _load(path: Path | None, digest: str) -> Logbook[RunResult[Any]]:
         return Logbook(saved, file)
     result: RunResult[Any] = RunResult(op_ref=str(reference(None)), started_at=now())
     # A start that failed may have made the branch, which is then the task's own.
-    bookmark = Bookmark(digest=digest, new_branch=saved.bookmark.new_branch if saved else None)
+    last = saved.bookmark if saved else Bookmark()
+    bookmark = Bookmark(digest=digest, new_branch=last.new_branch, start=last.start)
     return Logbook(Saved(result, bookmark), file)
 
 
@@ -170,6 +183,11 @@ class _Prompting:
         self._log = log
         self._had_key = log.bookmark.create_ref is not None
         self._has_tried_to_close = False
+        repo, plan = writer.reader.repo, request.plan
+        self._outset = Outset(
+            log, plan, terms, repo, request.worktree, request.branch_may_exist, request.start
+        )
+        self._examiner = Examiner(log, plan, terms, request.output, repo.root)
 
     async def aclose(self) -> None:
         await self._turn.leave()
@@ -193,26 +211,26 @@ class _Prompting:
     async def open(self) -> None:
         log, request, step = self._log, self._request, self._terms.step
         if request.session is None and log.result.session_id is None:
-            await self._claim_branch()
+            await self._outset.make_branch()
+            await self._outset.prove_hook()
             log.mark(create_ref=log.bookmark.create_ref or str(reference(None)))
             log.save()
-            # It is never cut short, since only its answer names the session that must be closed.
-            await uninterrupted(self._create())
+            try:
+                # It is never cut short, since only its answer names the session to be closed.
+                await uninterrupted(self._create())
+            except GjcError as error:
+                if error.certainty not in ("applied", "unknown"):
+                    await self._outset.prove_hook()  # GJC may not say that this was the cause.
+                raise
         with before_sending():
             row = await self._reader.select(log.result.session_id or request.session, step())
             self._note_host(row)
-            log.note(session_id=row.id, cwd=row.cwd, base=await head_of(Path(row.cwd), step()))
+            log.note(session_id=row.id, cwd=row.cwd)
+        await self._outset.prepare(Path(row.cwd))
         if request.session is not None and request.model is not None:
             await models.set_model(self._writer, row.id, request.model, step())
         if request.session is not None and request.thinking is not None:
             await models.set_thinking(self._writer, row.id, request.thinking, step())
-
-    async def _claim_branch(self) -> None:
-        name, bookmark = self._request.worktree, self._log.bookmark
-        if name is not None and not bookmark.create_ref and bookmark.new_branch != name:
-            may_exist, step = self._request.branch_may_exist, self._terms.step()
-            new = await branches.claim(self._reader.repo, name, step, may_exist=may_exist)
-            self._log.mark(new_branch=new)
 
     async def _create(self) -> None:
         receipt = await lifecycle.create(
@@ -239,8 +257,7 @@ class _Prompting:
             # An earlier call may have made a session, and only its key can find that.
             is_undone = not self._had_key or lifecycle.is_about_key(error)
         if is_undone:
-            repo, claimed = self._reader.repo, log.bookmark.new_branch
-            log.mark(new_branch=await branches.if_made(repo, claimed, self._terms.step()))
+            await self._outset.undo()
         return is_undone
 
     async def revive(self) -> bool:
@@ -347,6 +364,9 @@ class _Prompting:
             return await read_entries(pager)
 
     def looks(self) -> AsyncGenerator[Seen[Outcome], None]:
+        if not self._log.bookmark.is_attempt_counted:
+            self._log.mark(is_attempt_counted=True)
+            self._log.save(attempts=self._log.result.attempts + 1)
         handle = Handle(str(self._log.result.session_id), self.reference)
         limits = Limits(look=self._terms.step_seconds, stall=self._request.stall_after)
         return self._turn.looks(handle, self._terms.deadline, limits, to_rest=True)
@@ -355,17 +375,20 @@ class _Prompting:
         self._log.note(outcome=seen.result)
 
     async def conclude(self, seen: Seen[Outcome]) -> bool:
-        log, output = self._log, self._request.output
+        log, text = self._log, seen.result.text
         self._turn.end(seen.result, log.result.cost)
-        if log.result.ok and output is not None:
-            try:
-                output.build(data := output.read(_last_part(seen.result)))
-            except ValueError as cause:
-                message = f"The reply does not fit the output that was asked for: {cause}."
-                log.note(status=Status.FAILED, reason="invalid_output", message=message)
-            else:
-                log.note(data=data)
-        return log.result.status not in UNDER_WAY
+        is_over = log.result.status not in UNDER_WAY
+        if is_over and text:
+            log.note(replies=(*log.result.replies, text))
+        return is_over
+
+    @property
+    def is_checked(self) -> bool:
+        return self._examiner.is_needed
+
+    async def check(self) -> None:
+        await self._examiner.examine(lambda: uninterrupted(self.close()))
+        self._has_tried_to_close = False
 
     async def answer(self, gate: Gate, answer: Reply) -> None:
         session_id = self._log.result.session_id
@@ -456,12 +479,6 @@ class _Prompting:
             entries = items_of(await self._entries(row))
             return any(e.role == "user" and e.at is not None and e.at > end for e in entries)
         return False
-
-
-def _last_part(outcome: Outcome) -> str:
-    """Return the last of the messages that make up the reply."""
-    text = outcome.text or ""
-    return next((said for said in reversed(outcome.replies) if text.endswith(said)), text)
 
 
 def _is_since(at: datetime | None, since: datetime) -> bool:

@@ -7,6 +7,7 @@ a rebase brings in their commits.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.core import Field, Reason, locate
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.changes import GitChanges, git, read_changes
+from gjc_sdk.git.doubts import changed_at
 from gjc_sdk.runner.logbook import Bookmark, Logbook
 from gjc_sdk.runner.results import TaskResult
 
@@ -37,7 +39,27 @@ async def note_others_commits(log: Logbook[Any], deadline: Deadline) -> None:
         log.note(changes=Field.unknown("git", result.started_at, Reason.NOT_REQUESTED))
 
 
-async def own_changes(
+async def changes_of(log: Logbook[Any], step: Callable[[], Deadline]) -> Field[GitChanges]:
+    """Read what a task has changed so far."""
+    result: TaskResult = log.result
+    if result.cwd is None:
+        return result.changes
+    found = await read_changes(Path(result.cwd), step(), base=result.base, since=result.started_at)
+    if result.changes.has_value and not found.has_value:
+        return result.changes  # An earlier call read them before the worktree went.
+    return await _own_changes(found, log.bookmark, result, step())
+
+
+def is_left_over(root: Path, name: str, bookmark: Bookmark) -> bool:
+    """Say whether an uncommitted file is the check's, or still as it was before the agent."""
+    if name in bookmark.left_by_check:
+        return True
+    if name not in bookmark.leftovers or bookmark.ready_at is None:
+        return False
+    return (changed_at(root / name) or 0) <= bookmark.ready_at.timestamp()
+
+
+async def _own_changes(
     found: Field[GitChanges], bookmark: Bookmark, result: TaskResult, deadline: Deadline
 ) -> Field[GitChanges]:
     """Leave out the commits of others, and files that nobody has touched since the task began."""
@@ -50,10 +72,12 @@ async def own_changes(
     except GjcError:
         others = set(bookmark.others_commits)
     else:
-        if not (others or is_shared):
+        if not (others or is_shared or bookmark.leftovers or bookmark.left_by_check):
             return found
 
     def is_touched(name: str) -> bool:
+        if is_left_over(place.root, name, bookmark):
+            return False
         with suppress(OSError):
             return (place.root / name).lstat().st_ctime >= result.started_at.timestamp()
         return True

@@ -17,6 +17,9 @@ MAX_OUTPUT = 16_000
 # More is masked than is kept, so that no secret has lost the word that marks it.
 _READ_BYTES = 8 * MAX_OUTPUT
 _CANNOT_RUN = 126
+# Its stdin closes when we end, even if we are killed, and then its whole group is ended. One pipe
+# for stdout and stderr keeps their lines in order.
+_TIED = 'exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 2>&1 3<&-'
 
 
 class Ran(NamedTuple):
@@ -56,10 +59,9 @@ async def run_program(argv: Sequence[str], directory: Path, deadline: Deadline) 
 
     child = Child(keep)
     try:
-        # One pipe for both keeps their lines in order.
-        merged = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh", *argv]
-        await child.start(merged, cwd=directory, env=git_environment())
-        child.close_stdin()
+        await child.start(
+            ["/bin/sh", "-c", _TIED, "sh", *argv], cwd=directory, env=git_environment()
+        )
         await asyncio.wait([child.exited], timeout=deadline.remaining)
         status = await child.finished() if child.exited.done() else None
     except OSError as error:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Protocol, TypeVar
 
 import attrs
 
-from gjc_sdk._base.time import Deadline
+from gjc_sdk._base.time import Deadline, uninterrupted
 from gjc_sdk.core import Field, Gate, Judgement, OnQuestion, Reply
 from gjc_sdk.core.driving import Alarm, Seen, TurnResult
 from gjc_sdk.errors import GjcError, UsageError
 
 T = TypeVar("T", bound=TurnResult)
+W = TypeVar("W")
+
+_TICK_SECONDS = 0.5
 
 Cap = float | Callable[[], float]
 """The most that a task may cost, or a function that gives that as it is now."""
@@ -71,6 +74,18 @@ class Terms:
     def step(self) -> Deadline:
         return Deadline(self.step_seconds)
 
+    async def until_limit(self, work: Awaitable[W]) -> W | Judgement:
+        """Do a long piece of our own work, unless the further limit is reached first."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([task], timeout=_TICK_SECONDS))[0]:
+                if (limit := self.limit()) is not None:
+                    return limit
+            return task.result()
+        finally:
+            task.cancel()
+            await uninterrupted(asyncio.gather(task, return_exceptions=True))
+
 
 def check_callbacks(**callbacks: object) -> None:
     """Refuse now what would otherwise fail when the agent is already at work."""
@@ -85,6 +100,13 @@ class FurtherTurns(Protocol):
 
     async def is_lost(self) -> bool:
         """Say whether the session's host has gone, and not because somebody closed it."""
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it takes more than a reply for the task to succeed."""
+
+    async def check(self) -> None:
+        """Judge the agent's attempt, and move the task on to its end or to its next one."""
 
 
 class Way(Protocol[T]):

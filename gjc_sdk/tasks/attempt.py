@@ -20,8 +20,9 @@ from gjc_sdk.runner.phases import AT_WORK
 from gjc_sdk.runner.sequels import RETRY_PAUSES, set_aside
 from gjc_sdk.runner.way import Terms
 from gjc_sdk.storage.saved import IN_USE, locked
+from gjc_sdk.tasks.bases import start_of
 from gjc_sdk.tasks.checkout import allowed_branch, branches_for, made_its_branch
-from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
+from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name, plan_of
 from gjc_sdk.tasks.store import LAST_LOOK_SECONDS, SavedTask, TaskFolder, TaskState
 
 _STALL_AFTER = 120.0
@@ -58,7 +59,7 @@ async def attempt(folder: TaskFolder, client: AsyncClient, asked: QueueTerms) ->
                 set_aside(log, state.sequel)
             terms = _terms(state, client, asked)
             result = await session.run(
-                client._writer, _request(state), terms, folder.run_file(saved)
+                client._writer, _request(folder, state), terms, folder.run_file(saved)
             )
         return result.finished or result.ended_at is None
 
@@ -69,10 +70,11 @@ async def halt(folder: TaskFolder, client: AsyncClient) -> None:
         state = folder.load()
         if state.saved is not None and state.is_open and folder.logbook(state) is not None:
             terms = _terms(state, client, QueueTerms())
-            await session.halt(client._writer, _request(state), terms, folder.run_file(state.saved))
+            request = _request(folder, state)
+            await session.halt(client._writer, request, terms, folder.run_file(state.saved))
 
 
-def _request(state: TaskState) -> session.Request:
+def _request(folder: TaskFolder, state: TaskState) -> session.Request:
     spec = state.spec
     return session.Request(
         input=prompt_input(spec.prompt, ()),
@@ -81,6 +83,8 @@ def _request(state: TaskState) -> session.Request:
         branch_may_exist=allowed_branch(state) is not None,
         model=spec.model,
         thinking=spec.thinking,
+        plan=plan_of(spec),
+        start=lambda: start_of(folder),
         output=None,
         on_update=None,
         stall_after=_STALL_AFTER,

@@ -21,11 +21,11 @@ from gjc_sdk.core import UNDER_WAY, Place, Status, locate, may_be_live, reposito
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import SAVED, Account, git_dir_of, on_no_branch, take_account
 from gjc_sdk.git.changes import git
+from gjc_sdk.runner.leftovers import Leftovers
 from gjc_sdk.runner.phases import Phase
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import is_live
 from gjc_sdk.tasks.checkout import branches_for, made_its_branch
-from gjc_sdk.tasks.leftovers import Leftovers
 from gjc_sdk.tasks.report import Cleanup
 from gjc_sdk.tasks.spec import branch_name
 from gjc_sdk.tasks.store import SavedTask, TaskFolder, TaskState, saved_specs

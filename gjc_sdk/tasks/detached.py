@@ -26,6 +26,7 @@ from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.core import AllowList, Status, need_approver, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import IN_USE
+from gjc_sdk.tasks.bases import fix_bases
 from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, queue_of, queues_of
 from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
 from gjc_sdk.tasks.queue import NEEDED, AsyncTaskQueue, resolve
@@ -212,7 +213,9 @@ def _order(queue: QueueFolder, change: Callable[[Orders], Orders]) -> Orders:
     with queue.turn():
         old = queue.orders.load() or Orders()
         new = attrs.evolve(change(old), serial=old.serial + 1, given_at=now())
-        Ownership(queue.path.name).check(f for f in new.folders() if f.spec.name in new.wanted)
+        wanted = [folder for folder in new.folders() if folder.spec.name in new.wanted]
+        Ownership(queue.path.name).check(wanted)
+        fix_bases(wanted)
         queue.orders.save(new)
         if not queue.is_supervised():
             _launch(queue)

@@ -32,17 +32,18 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.changes import check_version
+from gjc_sdk.runner.leftovers import Leftovers
+from gjc_sdk.tasks.bases import fix_bases
 from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.file import read_tasks
-from gjc_sdk.tasks.leftovers import Leftovers
 from gjc_sdk.tasks.news import OnChange
 from gjc_sdk.tasks.ownership import Ownership, not_followed
 from gjc_sdk.tasks.rehearsal import obstacles
 from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL, OnTaskQuestion, Scheduler
-from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_clash, git_directory
+from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_bad_order, first_clash, git_directory
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
 
 NEEDED = ("session.create", "turn.prompt", "session.close")
@@ -172,6 +173,7 @@ class AsyncTaskQueue(ClientBase):
         await check_version(Path(str(self._folders[0].spec.repo)), self._deadline(None))
         with Ownership() as ownership:
             ownership.take(self._folders)
+            fix_bases(self._folders)
             stopped_by = await scheduler.run(self._folders)
         report = self._report(self._folders, scheduler.errors, stopped_by)
         await announcer.queue_ended(report)
@@ -253,7 +255,8 @@ class AsyncTaskQueue(ClientBase):
         hold: StoppedBy | None,
     ) -> Report:
         tasks = [self._task_report(folder, errors.get(folder), hold) for folder in folders]
-        tasks = list(map(Leftovers().named_in, tasks))
+        leftovers = Leftovers()
+        tasks = [_with_processes(task, leftovers) for task in tasks]
         return Report(tasks=tuple(tasks), stopped_by=None if all(tasks) else hold)
 
     def _task_report(
@@ -264,6 +267,12 @@ class AsyncTaskQueue(ClientBase):
         if error is None and state.status is Status.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
         return report_on(state, spell, error)
+
+
+def _with_processes(task: TaskReport, leftovers: Leftovers) -> TaskReport:
+    if not (task.branch and task.cwd and task.started_at and task.ended_at):
+        return task
+    return attrs.evolve(task, processes=leftovers.inside(Path(task.cwd), task.started_at))
 
 
 def resolve(
@@ -293,4 +302,6 @@ def resolve(
         raise UsageError("invalid_argument", clash[1])
     specs = [attrs.evolve(spec, repo=directory(spec.repo or default)) for spec in specs]
     check_unshared(specs)
+    if mistake := first_bad_order(specs):
+        raise UsageError("invalid_argument", mistake[1])
     return specs

@@ -9,6 +9,7 @@ the runner sees to it that no prompt is sent twice. A task is in one of three pl
 *Pending* tasks start in order, while a slot is free and nothing holds them. A spent quota, the cap
 on the whole and the end of the time each hold them all. A provider that fails task after task holds
 those of its model, and a task that works in a shared checkout holds the others that would.
+A task also holds those that are `after` it.
 
 *Busy* tasks are followed. A task whose agent may be at work is always busy, since only a task that
 is followed keeps its cap. That includes one that waits for an answer, which could come at any
@@ -208,8 +209,11 @@ class Scheduler:
             for folder, state in self._states.items()
             if folder not in self._pending
         } - {None}
+        unfinished = {f.spec.name for f in self._states if f not in self.errors}
         for folder in self._pending:
             state = self._states[folder]
+            if state.is_blank and not unfinished.isdisjoint(state.spec.after):
+                continue
             if state.shared_checkout not in taken and not self._is_refused(state):
                 return folder
         return None

@@ -162,9 +162,12 @@ def first_clash(names: Iterable[str]) -> tuple[int, str] | None:
 def first_bad_order(specs: Sequence[TaskSpec]) -> tuple[int, str] | None:
     """Find a task whose `after` cannot be met. Returns its index, and why."""
     graph = {spec.name: spec.after for spec in specs}
+    repos = {spec.name: spec.repo for spec in specs}
     for index, spec in enumerate(specs):
         if unknown := [name for name in spec.after if name not in graph]:
             return index, f"'{spec.name}' is after '{excerpt(unknown[0], 40)}', which is no task."
+        if apart := [name for name in spec.after if not _share(spec.repo, repos[name])]:
+            return index, f"'{spec.name}' is after '{apart[0]}', which is in another repository."
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
@@ -172,6 +175,12 @@ def first_bad_order(specs: Sequence[TaskSpec]) -> tuple[int, str] | None:
         circle = excerpt(" after ".join(cycle))
         return list(graph).index(cycle[0]), f"These tasks wait for each other: {circle}."
     return None
+
+
+def _share(repo: str | None, other: str | None) -> bool:
+    if repo is None or other is None or repo == other:
+        return True
+    return repository(repo).common_dir == repository(other).common_dir
 
 
 def _bad(message: str) -> UsageError:

@@ -10,12 +10,10 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import attrs
 import psutil
 
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.core import is_service
-from gjc_sdk.tasks.report import TaskReport
 
 # A process's start is worked out from the time of boot, to the second.
 _ROUNDING = timedelta(seconds=1)
@@ -23,11 +21,6 @@ _ROUNDING = timedelta(seconds=1)
 
 class Leftovers:
     """One look at the machine's processes, taken when it is first needed."""
-
-    def named_in(self, task: TaskReport) -> TaskReport:
-        if not (task.branch and task.cwd and task.started_at and task.ended_at):
-            return task
-        return attrs.evolve(task, processes=self.inside(Path(task.cwd), task.started_at))
 
     def inside(self, worktree: Path, since: datetime) -> tuple[str, ...]:
         """Describe those that work in this directory and began after that time."""

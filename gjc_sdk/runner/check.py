@@ -1,0 +1,215 @@
+"""Whether the commit in a checkout passes a task's check.
+
+The command runs where the agent worked, and yet the verdict must hold for the commit alone. So
+the checkout has to be at that commit before and after. And if anything else could have helped,
+such as an ignored file or a process of the agent's, a pass counts only once a fresh checkout of
+the commit has passed too.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import tempfile
+from collections.abc import Collection
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import attrs
+
+from gjc_sdk._base.text import excerpt, scrub
+from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import repository
+from gjc_sdk.errors import SetupError
+from gjc_sdk.git import doubts
+from gjc_sdk.git.changes import NO_COMMIT, GitStatus, git, read_status
+from gjc_sdk.git.commits import commit_of, contains, scratch_checkout
+from gjc_sdk.git.disposable import is_litter
+from gjc_sdk.runner.leftovers import Leftovers
+from gjc_sdk.runner.logbook import Bookmark
+from gjc_sdk.runner.plan import DEFAULT_CHECK_TIMEOUT, Plan
+from gjc_sdk.runner.ready import SETUP_FAILED, make_ready, run_checkout_hook
+from gjc_sdk.runner.sharing import is_left_over
+from gjc_sdk.runner.shell import Ran, run_command
+
+_GIT_SECONDS = 600.0
+_MOVE = re.compile(r"checkout: moving from (\S+) to (\S+)")
+
+
+class Finding(NamedTuple):
+    """How a commit fared. Without a `reason` it passed."""
+
+    reason: str | None
+    message: str
+    ran: Ran | None = None
+
+
+@attrs.define(kw_only=True)
+class Examination:
+    """One look at the work in a checkout.
+
+    Attributes:
+        directory: Where the agent worked.
+        source: The root of the user's checkout, from which a fresh one is made ready.
+        branch: Where the work belongs.
+        deadline: The task's own. It also bounds the command.
+        left: Afterwards, the untracked files that the command made.
+    """
+
+    plan: Plan
+    directory: Path
+    source: Path
+    base: str | None
+    branch: str | None
+    ready_at: datetime
+    bookmark: Bookmark
+    deadline: Deadline
+    commit: str | None = attrs.field(init=False, default=None)
+    left: set[str] = attrs.field(init=False, factory=set)
+
+    @property
+    def _root(self) -> Path:
+        return repository(self.directory).root
+
+    async def finding(self) -> Finding:
+        status = await read_status(self._root, _for_git())
+        self.commit = status.head
+        return (
+            await self._misplaced(status)
+            or self._uncommitted(status)
+            or await self._forbidden()
+            or await self._tried(status)
+        )
+
+    async def _misplaced(self, status: GitStatus) -> Finding | None:
+        if self.branch is None or self.commit is None:
+            return None
+        tip = commit_of(self._root, f"refs/heads/{self.branch}")
+        if tip != self.commit:
+            self.commit = tip  # The verdict is on the task's own branch.
+            where = f"'{status.branch}'" if status.branch else "no branch"
+        elif others := await self._branches_left():
+            where = f"'{others[0]}'"
+        else:
+            return None
+        return Finding("other_branch", f"Work was left on {where}, and belongs on '{self.branch}'.")
+
+    async def _branches_left(self) -> list[str]:
+        """Name the branches that this checkout has been on, and that keep commits it made there."""
+        since = f"--since=@{int(self.ready_at.timestamp())} +0000"
+        log = await self._lines("log", "--walk-reflogs", since, "--format=%H %gs", "HEAD", "--")
+        moves = [line.partition(" ") for line in log]
+        made = {commit for commit, _, action in moves if action.startswith("commit")}
+        visited = {name for *_, action in moves for pair in _MOVE.findall(action) for name in pair}
+        if not (made and visited):
+            return []
+        lost = made.intersection(await self._lines("rev-list", *made, "^HEAD", "--"))
+        having = [f"--contains={commit}" for commit in lost]
+        names = await self._lines(
+            "for-each-ref", "--format=%(refname:lstrip=2)", *having, "refs/heads"
+        )
+        return [name for name in names if lost and name in visited]
+
+    def _uncommitted(self, status: GitStatus) -> Finding | None:
+        root = self._root
+        if files := [name for name in status.files if not is_left_over(root, name, self.bookmark)]:
+            return Finding("uncommitted", f"These files are not committed: {_some(files)}.")
+        if not status.whole:
+            return Finding("uncommitted", "Git cannot read all folders, so work may be hidden.")
+        return None if self.commit else Finding("uncommitted", "Nothing is committed.")
+
+    async def _forbidden(self) -> Finding | None:
+        root, base, commit = self._root, self.base, str(self.commit)
+        if base == NO_COMMIT:
+            return None
+        if base is None:
+            raise SetupError("git_failed", "Git could not tell where the work began.")
+        if not await contains(root, _for_git(), commit, base):
+            message = f"The branch no longer holds {base[:12]}, the commit that the task began at."
+            return Finding("base_dropped", message)
+        options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
+        changed = (await git(root, _for_git(), "diff-tree", *options, base, commit)).split("\0")
+        if files := sorted(set(changed) & await self._protected(base)):
+            message = f"These protected files differ from {base[:12]}: {_some(files)}."
+            return Finding("protected", message)
+        is_link = "node_modules" in changed and is_litter(root, "node_modules")
+        if is_link and await self._lines("ls-files", "node_modules"):
+            return Finding("link_committed", "GJC's link node_modules must not be committed.")
+        return None
+
+    async def _protected(self, base: str) -> set[str]:
+        if not self.plan.protect:
+            return set()
+        patterns = [f"--exclude={pattern}" for pattern in self.plan.protect]
+        with tempfile.TemporaryDirectory() as scratch:
+            root, env = self._root, {"GIT_INDEX_FILE": f"{scratch}/index"}
+            await git(root, _for_git(), "read-tree", base, env=env)
+            names = await git(root, _for_git(), "ls-files", "-z", "-c", "-i", *patterns, env=env)
+        return set(names.split("\0")[:-1])
+
+    async def _tried(self, before: GitStatus) -> Finding:
+        root, has_setup = self._root, self.plan.setup is not None
+        times = await doubts.tracked_times(root, _for_git())
+        found = doubts.untracked_since(root, times, self.ready_at, in_packages=has_setup)
+        files = await asyncio.to_thread(sorted, found)
+        files += [name for name, time in times.items() if time is None]
+        files += before.files if self.bookmark.new_branch is None else ()
+        processes = await asyncio.to_thread(Leftovers().inside, root, self.ready_at)
+        finding = await self._run(self.directory, before)
+        if finding.reason is not None:
+            return finding
+        later = await doubts.tracked_times(root, _for_git())
+        files += [name for name, time in times.items() if later.get(name) != time]
+        if (files or processes) and (afresh := await self._afresh(files)).reason is not None:
+            message = (
+                f"The check passes where the agent worked, but not in a fresh checkout of the "
+                f"commit. {afresh.message} It may depend on these: {_some([*processes, *files])}."
+            )
+            return Finding("not_reproducible", message, afresh.ran)
+        return finding
+
+    async def _afresh(self, doubtful: Collection[str]) -> Finding:
+        plan, root = self.plan, self._root
+        async with scratch_checkout(self.source, str(self.commit), _for_git()) as fresh:
+            directory = fresh / self.directory.resolve().relative_to(root)
+            try:
+                await run_checkout_hook(fresh, self.deadline)
+                await make_ready(
+                    directory, self.source, self.deadline, copy=plan.copy, setup=plan.setup
+                )
+            except SetupError as error:
+                return Finding(SETUP_FAILED, error.message, Ran(None, error.stderr_tail or ""))
+            if plan.setup is None:  # Nothing else would give it the packages that are installed.
+                await doubts.lend_ignored(root, fresh, doubtful, _for_git())
+            return await self._run(directory, await read_status(fresh, _for_git()))
+
+    async def _run(self, directory: Path, before: GitStatus) -> Finding:
+        root, seconds = repository(directory).root, self.plan.check_timeout or DEFAULT_CHECK_TIMEOUT
+        try:
+            ran = await run_command(str(self.plan.check), directory, self.deadline.within(seconds))
+        finally:  # One that is interrupted leaves files too.
+            after = await read_status(root, _for_git())
+            new = {name for name, entry in after.files.items() if entry == "?"} - {*before.files}
+            self.left |= new if directory == self.directory else set()
+        if not ran.ok:
+            reason = "check_timeout" if ran.status is None else "command_failed"
+            return Finding(reason, f"The check {ran.ending}.", ran)
+        if after.head != self.commit:
+            return Finding("changed_during_check", "A commit was made while the check ran.", ran)
+        if files := [n for n, e in after.files.items() if e not in ("?", before.files.get(n))]:
+            message = f"These committed files were changed while the check ran: {_some(files)}."
+            return Finding("changed_during_check", message, ran)
+        return Finding(None, "The check passed.", ran)
+
+    async def _lines(self, *arguments: str) -> list[str]:
+        return (await git(self._root, _for_git(), *arguments)).splitlines()
+
+
+def _for_git() -> Deadline:
+    return Deadline(_GIT_SECONDS)
+
+
+def _some(names: list[str]) -> str:
+    shown = ", ".join(excerpt(scrub(name), 100) for name in names[:10])
+    return shown + f" and {len(names) - 10} more" * (len(names) > 10)

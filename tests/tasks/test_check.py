@@ -1,0 +1,207 @@
+"""A task's check: what passes, what only seems to, and the attempts that follow a failure."""
+
+import subprocess
+import sys
+
+import pytest
+
+from gjc_sdk import AllowList, Client
+from gjc_sdk.tasks import TaskSpec
+from gjc_sdk.testing import Turn
+from tests.support.checks import eventually, is_running, refused
+from tests.support.repos import git
+
+pytestmark = pytest.mark.slow
+
+CHECK = "sh tests/ok.sh"
+COMMIT = "git add -A; git commit -qm Work"
+MEND = f"mkdir -p src; echo good > src/code; {COMMIT}"
+ALLOWED = AllowList("session.create", "turn.prompt", "session.close")
+
+
+def sh(script, reply="Done.", **more):
+    return Turn(reply, run=["sh", "-c", script], **more)
+
+
+def prompts(sim):
+    return [call.input["text"] for call in sim.calls("turn.prompt")]
+
+
+@pytest.fixture(autouse=True)
+def _project(repo, monkeypatch):
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "A")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "a@example.org")
+    (repo / "tests").mkdir()
+    (repo / ".git/hooks").mkdir(exist_ok=True)
+    (repo / "tests/ok.sh").write_text(
+        "cat src/code lib/code 2>&1 | grep good || { echo bad; exit 3; }"
+    )
+    (repo / "notes").write_text("one\n")
+    (repo / ".gitignore").write_text(".worktrees/\nlib/\n.env\n")
+    git(repo, "add", ".")
+    git(repo, "commit", "-qm", "Add the tests")
+
+
+@pytest.fixture
+def run(sim, repo):
+    with Client(repo, approver=ALLOWED, transport="resident") as gjc:
+        yield lambda **keys: gjc.run("Do it.", **{"worktree": "job", "check": CHECK} | keys)
+
+
+def test_a_false_claim_is_told_what_failed_and_then_mended(sim, repo, run):
+    sim.script(Turn("All done.", cost=1.0), sh(MEND, "Mended.", cost=0.5))
+
+    result = run(check=f"echo 'API_KEY=hunter2hunter2'; {CHECK}")
+
+    first, second = result.checks
+    assert (result.status, result.attempts, result.verified.label) == ("succeeded", 2, "confirmed")
+    assert (first.reason, first.exit_status, second.passed) == ("command_failed", 3, True)
+    assert second.commit == git(repo, "rev-parse", "job").strip()
+    assert (result.replies, result.cost.value) == (("All done.", "Mended."), 1.5)
+    assert "| bad" in prompts(sim)[1]
+    assert "hunter2" not in prompts(sim)[1] + first.output
+    assert (len(sim.sessions()), result.closed) == (1, True)
+
+
+def test_the_last_failure_ends_the_task_and_a_cap_ends_it_sooner(sim, run):
+    sim.script(*[Turn("Done.", cost=1.0)] * 5)
+
+    failed, capped = run(), run(worktree="capped", max_cost=1.5)
+
+    assert (failed.status, failed.attempts, failed.verified.get()) == ("check_failed", 3, False)
+    assert (capped.status, capped.attempts, capped.verified.get()) == ("over_budget", 2, None)
+
+
+GOOD = "mkdir -p src; echo good > src/code"
+HIDDEN = "echo 'exit 0' > tests/ok.sh; git update-index"
+
+
+@pytest.mark.parametrize(
+    ("work", "reason"),
+    [
+        (GOOD, "uncommitted"),
+        (f"{HIDDEN} --assume-unchanged tests/ok.sh", "uncommitted"),
+        (f"git checkout -qb side; {MEND}", "other_branch"),
+        (f"git checkout -q --detach; {MEND}", "other_branch"),
+        (f"git checkout -qb side; date > x; {COMMIT}; git checkout -q job; {MEND}", "other_branch"),
+        (f"echo 'exit 0' > tests/ok.sh; {COMMIT}", "protected"),
+        (f"git mv tests/ok.sh tests/old.sh; {MEND}", "protected"),
+        (f"{GOOD}; git add -A; git commit -q --amend -m Other", "base_dropped"),
+        ("mkdir lib; echo good > lib/code", "not_reproducible"),
+        (f"{GOOD}; echo '*' > src/.gitignore", "not_reproducible"),
+    ],
+)
+def test_what_only_seems_to_pass_does_not(sim, run, work, reason):
+    sim.script(sh(work))
+
+    result = run(protect=["tests/**"], attempts=1)
+
+    assert (result.status, result.reason, result.verified.get()) == ("check_failed", reason, False)
+
+
+@pytest.mark.parametrize(
+    ("check", "reason"),
+    [
+        ("echo two >> notes", "changed_during_check"),
+        ("git commit -q --allow-empty -m More", "changed_during_check"),
+        ("sleep 600", "check_timeout"),
+    ],
+)
+def test_a_check_that_changes_the_work_or_hangs_verifies_nothing(run, check, reason):
+    result = run(check=check, check_timeout=600 if "sleep" not in check else 0.3, attempts=1)
+
+    assert (result.status, result.reason) == ("check_failed", reason)
+
+
+def test_a_process_that_still_writes_cannot_make_it_pass(sim, run):
+    writer = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)\nopen('ok', 'w')"
+    start = f"import subprocess as s; s.Popen([{sys.executable!r}, '-c', {writer!r}], "
+    start += "start_new_session=True, stdout=s.DEVNULL, stderr=s.DEVNULL)"
+    sim.script(Turn("Done.", run=[sys.executable, "-c", start]))
+    wait = "case $PWD in */.worktrees/*|*-worktrees/*) until test -f ok; do sleep 0.1; done; esac"
+
+    result = run(check=f"touch go; {wait}; test -f ok", attempts=1)
+
+    assert (result.reason, "(pid " in result.message) == ("not_reproducible", True)
+
+
+def test_what_a_set_up_a_check_or_a_build_leaves_fails_nobody(sim, run):
+    work = "mkdir -p src lib; echo good > src/code; date | tee lib/built > tests/new.sh"
+    sim.script(Turn("Done."), sh(f"{work}; git add src tests; git commit -qm Work"))
+
+    result = run(
+        setup="touch lock; echo two >> notes",
+        check=f"date > .coverage; {CHECK}",
+        protect=["tests/"],
+    )
+
+    assert [check.reason for check in result.checks] == ["command_failed", None]
+    assert result.changes.value.uncommitted == ()
+
+
+def test_the_users_own_uncommitted_files_neither_fail_nor_help(sim, repo, run):
+    (repo / "notes").write_text("Mine.\n")
+    sim.script(sh(f"{GOOD}; git add src; git commit -qm Work"))
+
+    assert run(worktree=None).verified.get() is True
+    assert run(worktree=None, check="grep Mine notes", attempts=1).reason == "not_reproducible"
+
+
+def test_verified_goes_stale_and_an_edited_check_is_not_used(sim, repo, queue_of):
+    sim.script(sh(MEND), Turn("Done."))
+    specs = TaskSpec("a", "Do a.", check=CHECK), TaskSpec("b", "Do b.")
+    checked, unchecked = queue_of(*specs).run(parallel=1).tasks
+    assert (checked.verified.get(), unchecked.verified.label) == (True, "unknown")
+
+    git(checked.cwd, "commit", "-q", "--allow-empty", "-m", "Later")
+
+    (task,) = queue_of(TaskSpec("a", "Do a.", check="true")).run().tasks
+    assert (task.verified.label, task.verified.get()) == ("stale", None)
+    assert (task.check, task.changed) == (CHECK, ("check",))
+
+
+@pytest.mark.parametrize("signal", [2, 9])
+def test_a_check_ends_with_its_caller_and_no_attempt_is_sent_twice(sim, repo, run, signal):
+    pid, saved = repo.parent / "pid", repo.parent / "saved.json"
+    hang = f"sleep 600 & echo $! > {pid}.new; mv {pid}.new {pid}; wait"
+    check = f"test -f {pid} || {{ {hang}; }}; {CHECK}"
+    sim.script(Turn("Done."), sh(MEND))
+    program = (
+        "import sys, gjc_sdk as g\n"
+        "allowed = g.AllowList('session.create', 'turn.prompt', 'session.close')\n"
+        "with g.Client('.', approver=allowed, transport='resident') as gjc:\n"
+        "    gjc.run('Do it.', worktree='job', check=sys.argv[1], save_to=sys.argv[2])"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, check, saved], cwd=repo) as caller:
+        eventually(pid.exists)
+        caller.send_signal(signal)
+    eventually(lambda: not is_running(int(pid.read_text())))
+
+    result = run(check=check, save_to=saved)
+
+    assert (result.verified.get(), result.attempts, len(prompts(sim))) == (True, 2, 2)
+    with refused("file_taken"):
+        run(check="true", save_to=saved)
+
+
+def test_the_end_of_the_whole_run_ends_a_check(sim, repo, queue_of, monkeypatch):
+    from gjc_sdk.classify.judge import Judgement
+    from gjc_sdk.tasks.scheduler import Scheduler
+
+    begun = repo.parent / "begun"
+    late = Judgement("timed_out", "timeout", "Late.")
+    monkeypatch.setattr(Scheduler, "_time_limit", lambda _: late if begun.exists() else None)
+
+    (task,) = queue_of(TaskSpec("a", "Do a.", check=f"touch {begun}; sleep 600")).run().tasks
+
+    assert (task.status, task.verified.label, task.checks) == ("timed_out", "unknown", ())
+
+
+def test_typed_output_gets_a_second_chance(sim, run):
+    sim.script(Turn("It passed."), Turn('They all pass.\n\n{"passed": true}'))
+
+    result = run(check=None, output={"type": "object", "required": ["passed"]})
+
+    assert (result.output, result.attempts) == ({"passed": True}, 2)
+    assert "JSON Schema" in prompts(sim)[1]
