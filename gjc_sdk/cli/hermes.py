@@ -20,10 +20,10 @@ from gjc_sdk.cli.options import (
 from gjc_sdk.cli.output import Exit, Output
 
 if TYPE_CHECKING:
-    from gjc_sdk.hermes import InstallChanges, Report
+    from gjc_sdk.hermes import InstallChanges, NoticeOptions, Report, RouteOptions
 
 _COORDINATOR_OPTIONS = ("mutations", "session_command", "timeout", "connect_timeout", "server_key")
-_ROUTE_OPTIONS = ("deliver", "port", "state_dir", "toolkit", "toolkit_command")
+_ROUTE_OPTIONS = ("deliver", "wake", "port", "state_dir", "toolkit", "toolkit_command")
 
 force_option = click.option(
     "--force", is_flag=True, help="Go ahead over edited or foreign content, and keep copies of it."
@@ -115,15 +115,26 @@ def hermes() -> None:
     help="Its time to connect.  [default: 60]",
 )
 @click.option("--server-key", metavar="KEY", help="Its name.  [default: gjc_coordinator]")
-@click.option("--unattended", is_flag=True, help="Also write a webhook route. Needs --deliver.")
+@click.option(
+    "--unattended", is_flag=True, help="Tell a chat of questions and endings. Needs --deliver."
+)
 @click.option(
     "--deliver",
     metavar="TARGET",
-    help="Where its replies go: PLATFORM:CHAT_ID, github_comment:OWNER/REPO#NUMBER or log.",
+    help="PLATFORM for its home channel, or PLATFORM:CHAT_ID[:THREAD_ID]. A route can also use "
+    "github_comment:OWNER/REPO#NUMBER or log.",
 )
-@click.option("--port", type=int, metavar="N", help="Its port on loopback.  [default: 8644]")
 @click.option(
-    "--state-dir", metavar="DIR", help="Its sender's state.  [default: gjc-sdk/state in the home]"
+    "--wake",
+    is_flag=True,
+    help="Have Hermes's model write each message, through a webhook route. --port, --toolkit and "
+    "a target that is no chat imply it.",
+)
+@click.option(
+    "--port", type=int, metavar="N", help="The route's port on loopback.  [default: 8644]"
+)
+@click.option(
+    "--state-dir", metavar="DIR", help="The watcher's state.  [default: gjc-sdk/state in the home]"
 )
 @click.option("--toolkit", is_flag=True, help="Make it for the Minecraft Agent Toolkit's events.")
 @click.option(
@@ -162,7 +173,7 @@ def install(
     tuning = _belonging(options, _COORDINATOR_OPTIONS, "--coordinator", coordinator)
     route = _belonging(options, _ROUTE_OPTIONS, "--unattended", unattended)
     if unattended and route["deliver"] is None:
-        raise click.UsageError("--unattended needs --deliver, to say where the replies go.")
+        raise click.UsageError("--unattended needs --deliver, to say where the messages go.")
     if (command := route.pop("toolkit_command")) or route["toolkit"]:
         route["toolkit"] = _words(command) if command else default_command()
     else:
@@ -173,10 +184,21 @@ def install(
         ask=asks,
         grants={origin: level if sign else "read" for origin, sign, level in pairs},
         coordinator=library.CoordinatorOptions(**tuning) if coordinator else None,
-        unattended=library.RouteOptions(**route) if unattended else None,
+        unattended=_night(**route) if unattended else None,
         **options,
     )
     out.show(changes, changes_view)
+
+
+def _night(
+    deliver: str, wake: bool, state_dir: str | None, **route: Any
+) -> NoticeOptions | RouteOptions:
+    from gjc_sdk.hermes import NoticeOptions, RouteOptions
+
+    is_chat = deliver.partition(":")[0].strip().lower() not in ("log", "github_comment")
+    if wake or not is_chat or any(value is not None for value in route.values()):
+        return RouteOptions(deliver=deliver, state_dir=state_dir, **route)
+    return NoticeOptions(deliver=deliver, state_dir=state_dir)
 
 
 def _belonging(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +35,7 @@ def _seconds(name: str, help: str) -> Callable[[options.F], options.F]:
 @_seconds("interval", "The pause between looks.")
 @_seconds("idle_interval", "How often to read an idle session that shows no new turn.")
 @_seconds("settle", "How long idleness, or a loss or return of sight, must last to count.")
-@_seconds("no_progress_after", "How long a working session may show no change.")
+@_seconds("no_progress_after", "How long work may show no change, or a question wait unrepeated.")
 @click.option(
     "--context-percent",
     type=click.FloatRange(0, 100, min_open=True),
@@ -78,19 +79,22 @@ def watch(
     if chosen["once"] and options.is_given("interval"):
         raise click.UsageError("--once looks only once, so it takes no --interval.")
     settings = find_settings(config, chosen["state_dir"]) if forward else None
-    gjc = AsyncClient(
-        repos[0] if repos else options.here() if every else git_root(),
-        timeout=timeout,
-        **options.connection(chosen),
-    )
+    connect = partial(AsyncClient, timeout=timeout, **options.connection(chosen))
+    gjc = connect(repos[0] if repos else options.here() if every else git_root())
     chosen |= {"scope": "all" if every else "repo", "repos": repos[1:]}
     stopped = Exit.INTERRUPTED if chosen["once"] else Exit.DONE
-    return run_service(out, _run(out, gjc, settings, timeout, chosen), stopped=stopped)
+    return run_service(out, _run(out, gjc, connect, settings, timeout, chosen), stopped=stopped)
 
 
 async def _run(
-    out: Output, gjc: AsyncClient, settings: Settings | None, timeout: float, chosen: dict[str, Any]
+    out: Output,
+    gjc: AsyncClient,
+    connect: Callable[[str], AsyncClient],
+    settings: Settings | None,
+    timeout: float,
+    chosen: dict[str, Any],
 ) -> Exit:
+    from gjc_sdk.notices.reminders import Reminders
     from gjc_sdk.watch.events import check_filter
     from gjc_sdk.watch.memory import areas_of, left_behind
     from gjc_sdk.watch.queues import WatchQueues
@@ -123,7 +127,9 @@ async def _run(
         check_filter(settings.events)
         queues = WatchQueues(areas)
         first = queues.names[0]
-        delivery = await deliver(events, settings, state_dir, first, timeout, show, queues)
+        reminders = Reminders(connect, areas, state_dir, chosen["no_progress_after"])
+        async with aclosing(reminders.among(events)) as both:
+            delivery = await deliver(both, settings, state_dir, first, timeout, show, queues)
         delivery.raise_if_kept()
         return Exit.UNFINISHED if delivery.pending or delivery.stranded or waiting else Exit.DONE
 

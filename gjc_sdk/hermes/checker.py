@@ -18,7 +18,7 @@ from gjc_sdk._base.json import JsonObject, list_at, loads, object_at
 from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk.core import MAX_REPLY_BYTES, NO_BROKER, UNREACHABLE, StrPath, process
 from gjc_sdk.errors import GjcError, SetupError, UsageError
-from gjc_sdk.hermes import coordinator, plugin_files, route_check, servers, skills
+from gjc_sdk.hermes import coordinator, night_check, plugin_files, route_check, servers, skills
 from gjc_sdk.hermes.changes import content_of, file_errors
 from gjc_sdk.hermes.commands import runnable
 from gjc_sdk.hermes.editor import Editor, plan_for
@@ -44,8 +44,8 @@ def check(
 ) -> Report:
     """Find what in an installation does not work or gives too much access. Nothing is changed.
 
-    It starts what the plugin starts, runs the skills' command as Hermes would, and asks a route's
-    gateway for its health.
+    It starts what the plugin starts, runs the skills' command as Hermes would, and sees whether
+    the gateway, its chat and the watcher are up.
 
     Args:
         timeout: The time for the tools and the command to start and list the sessions.
@@ -91,6 +91,7 @@ def _findings(editor: Editor, timeout: float) -> Iterator[Finding]:
     yield from in_settings(installed, editor)
     if installed.route is not None:
         yield from route_check.findings(installed.route, editor)
+    yield from night_check.findings(editor)
 
 
 def _skills(editor: Editor) -> Iterator[Finding]:

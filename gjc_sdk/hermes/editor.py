@@ -36,6 +36,7 @@ from gjc_sdk.hermes.settings import (
     is_profile,
     root_of,
 )
+from gjc_sdk.webhook.settings import FILE_NAME
 
 
 class ConfigEntry(NamedTuple):
@@ -104,7 +105,7 @@ class Editor:
                 record = read_record(source / RECORD) or Installed()
                 found = self._as_far_as_done(record, Installed())
                 if any(not placed.shared for placed in found.entries):
-                    return attrs.evolve(found, route=None)
+                    return attrs.evolve(found, route=None, notices=None)
                 if found.files:  # The plugin is not cloned, so neither are its rights.
                     return Installed(
                         files=found.files, entries=found.entries, created=found.created
@@ -135,7 +136,11 @@ class Editor:
             return {}
 
     def install(
-        self, setup: Installed, files: Mapping[str, bytes], entries: Iterable[ConfigEntry]
+        self,
+        setup: Installed,
+        files: Mapping[str, bytes],
+        entries: Iterable[ConfigEntry],
+        keeping: Iterable[Keys] = (),
     ) -> None:
         skills.place(
             self.plan, self.home / "skills", files, {**self._copies(), **self.installed.files}
@@ -144,7 +149,8 @@ class Editor:
         old = {(placed.file, placed.path): placed for placed in self.installed.entries}
         new = [self._put(entry, old.pop((entry.file, entry.path), None)) for entry in entries]
         for placed in old.values():
-            self._take_out(placed)
+            if placed.path not in keeping:
+                self._take_out(placed)
         digests = {name: skills.digest(content) for name, content in files.items()}
         record = attrs.evolve(
             setup, files=digests, entries=tuple(new), created=tuple(self._created)
@@ -259,9 +265,15 @@ class Editor:
         """Find the half-written files of a killed run, which may hold secrets."""
         targets = [(self.home / name).resolve() for name in (CONFIG, ROUTES)]
         found = [p for file in targets for p in file.parent.glob(f".{escape(file.name)}*{STAGED}")]
+        # All else in a state directory is a watcher's, which may be writing it just now.
         states = [Path(route.state_dir) for route in self.routes]
-        found += [path for state in states for path in state.glob(f".*{STAGED}")]
-        ours = [FOLDER, plugin_files.FOLDER, *(f"skills/{name}" for name in skills.ALL)]
+        found += [path for state in states for path in state.glob(f".{FILE_NAME}*{STAGED}")]
+        found += (self.home / FOLDER).glob(f".*{STAGED}")
+        ours = [
+            f"{FOLDER}/backups",
+            plugin_files.FOLDER,
+            *(f"skills/{name}" for name in skills.ALL),
+        ]
         for folder in map(self.home.joinpath, ours):
             found += folder.rglob(f".*{STAGED}")
         return [path for path in dict.fromkeys(map(Path.resolve, found)) if path.is_file()]

@@ -20,7 +20,7 @@ from gjc_sdk.hermes import origins, plugin_files, skills
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.commands import gateway_command, is_multiplexed
 from gjc_sdk.hermes.editor import Editor
-from gjc_sdk.hermes.record import Installed, Route
+from gjc_sdk.hermes.record import Installed
 from gjc_sdk.hermes.settings import (
     CONFIG,
     Keys,
@@ -88,8 +88,7 @@ def in_settings(setup: Installed, editor: Editor) -> Iterator[Finding]:
             "Hermes's shell does not run on this machine, so the commands in the skills cannot "
             "reach GJC. The tools can. Use them, or set terminal.backend to local.",
         )
-    if setup.route:
-        yield from _platforms_off(setup.route, config)
+    yield from _platforms_off(setup, config)
     if setup.route and is_multiplexed(editor.home):
         yield Finding(
             "warning",
@@ -187,16 +186,15 @@ def _unguarded_servers(setup: Installed, config: JsonObject) -> Iterator[Finding
             )
 
 
-def _platforms_off(route: Route, config: JsonObject) -> Iterator[Finding]:
+def _platforms_off(setup: Installed, config: JsonObject) -> Iterator[Finding]:
     # A top-level section of a platform's name has the last word on whether it is on.
-    target = routes.delivery(route.deliver)["deliver"]
-    for code, place in (
-        ("listener_off", ("webhook", "enabled")),
-        ("target_off", (target, "enabled")),
-        ("target_off", ("platforms", target, "enabled")),
-    ):
+    places: list[tuple[str, Keys]] = [("listener_off", ("webhook", "enabled"))] * bool(setup.route)
+    for way in filter(None, (setup.notices, setup.route)):
+        switch = (routes.delivery(way.deliver)["deliver"], "enabled")
+        places += [("target_off", switch), ("target_off", ("platforms", *switch))]
+    for code, place in places:
         if not is_on(lookup(config, *place), default=True):
-            message = f"The route cannot work while {dotted(place)} is off. Set it to true."
+            message = f"No message can be sent while {dotted(place)} is off. Set it to true."
             yield Finding("broken", code, message)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import aclosing, nullcontext, suppress
 from pathlib import Path
 from typing import get_args
@@ -27,15 +27,17 @@ from gjc_sdk.core import (
     ignore_worktrees,
     locate,
 )
+from gjc_sdk.core.driving import ANSWER
 from gjc_sdk.errors import GjcError, SetupError, UsageError
+from gjc_sdk.hermes import chats, findings, origins, plugin_files, revoking, servers, skills
 from gjc_sdk.hermes import coordinator as coordinators
-from gjc_sdk.hermes import findings, origins, plugin_files, revoking, servers, skills
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.changes import InstallChanges, file_errors
+from gjc_sdk.hermes.chats import NoticeOptions
 from gjc_sdk.hermes.commands import STANDALONE, gateway_command, runnable
 from gjc_sdk.hermes.coordinator import CoordinatorOptions
 from gjc_sdk.hermes.editor import ConfigEntry, Editor, plan_for
-from gjc_sdk.hermes.record import Installed, Route
+from gjc_sdk.hermes.record import Installed, Notices, Route
 from gjc_sdk.hermes.route import RouteOptions
 from gjc_sdk.hermes.settings import CONFIG, absolute, effective_home, is_profile
 from gjc_sdk.mcp.catalogue import write_tools
@@ -58,7 +60,7 @@ def install(
     ask: bool | None = None,
     grants: Mapping[str, str] | None = None,
     coordinator: CoordinatorOptions | None = None,
-    unattended: RouteOptions | None = None,
+    unattended: NoticeOptions | RouteOptions | None = None,
     force: bool = False,
     dry_run: bool = False,
 ) -> InstallChanges:
@@ -79,7 +81,8 @@ def install(
             `write` for all that is installed. Unless named, a terminal or a chat gets `write`,
             our route `read`, and any other `none`.
         coordinator: Also register GJC's Coordinator, with instructions for it.
-        unattended: Also write a webhook route, and the settings for sending events to it.
+        unattended: Have the gateway run a watcher, which sends notices to a chat, or else wakes
+            the model through a webhook route. The one replaces the other.
         force: Replace what was edited, is not ours or does not parse, and keep copies.
         dry_run: Only say what would change.
 
@@ -93,7 +96,7 @@ def install(
     guard = revoking.whatever_fails(plan.directory, reads_too=False)
     with guard if revokes and not dry_run else nullcontext(), file_errors(), plan:
         editor = Editor(plan, start_anew=force)
-        old, route = editor.installed, routes.resolve(unattended, editor)
+        old, (notices, route) = editor.installed, _night(unattended, editor)
         key = old.coordinator
         if coordinator is not None:
             key = coordinator.server_key or key or skills.COORDINATOR_KEY
@@ -116,6 +119,7 @@ def install(
             },
             coordinator=key,
             route=route,
+            notices=notices,
         )
         # Whoever comes for the toolkit's route may have no GJC at all.
         if (
@@ -124,6 +128,7 @@ def install(
             or old.has_tools
             or key
             or operations
+            or notices
             or not (route and route.toolkit)
         ):
             # The Coordinator works only in repositories that are named.
@@ -137,11 +142,24 @@ def install(
             secret = routes.secret_for(route, editor)
             entries += routes.entries(route, secret, editor)
             routes.place_sender(editor, route, secret)
-        editor.install(setup, _skill_files(setup, editor), entries)
+        keeping = _leave_route(old.route, editor) if old.route and not route else ()
+        editor.install(setup, _skill_files(setup, editor), entries, keeping)
         changes = plan.apply(_advise(setup, editor))
     if key is None or dry_run:
         return changes
     return attrs.evolve(changes, notes=(*changes.notes, *servers.run_now(_ignore(setup.repos))))
+
+
+def _night(
+    options: NoticeOptions | RouteOptions | None, editor: Editor
+) -> tuple[Notices | None, Route | None]:
+    """GJC's events go one way or the other. A route for the toolkit's can stand beside notices."""
+    old = editor.installed
+    if isinstance(options, NoticeOptions):
+        route = routes.resolve(None, editor) if old.route and old.route.toolkit else None
+        return chats.resolve(options, old, editor.home), route
+    route = routes.resolve(options, editor)
+    return None if route and not route.toolkit else old.notices, route
 
 
 async def _ignore(roots: Sequence[str]) -> list[str]:
@@ -290,30 +308,40 @@ def _advise(setup: Installed, editor: Editor) -> list[str]:
     notes.append("A Hermes that is running needs a restart.")
     notes += [runnable(f.message, home) for f in findings.in_settings(setup, editor)]
     commands = ["gjc-sdk hermes check", "hermes chat -q 'What are my GJC sessions doing?'"]
-    if route is not None:
-        notes += [toolkit.RELAY_NOTE] if route.toolkit else []
+    if route or setup.notices:
         notes += [STANDALONE] if is_profile(home) else []
-        commands = [gateway_command(home), *_sender_commands(setup, route), commands[0]]
+        commands = [gateway_command(home), commands[0]]
+    if setup.watcher_dir:
+        notes += [runnable(note, home) for note in _watcher_notes(setup)]
+    if route and route.toolkit:
+        notes.append(toolkit.RELAY_NOTE)
+        commands.insert(1, shlex.join(["gjc-sdk", "relay", "--state-dir", route.state_dir]))
     return [runnable(command, home) for command in commands]
 
 
-def _sender_commands(setup: Installed, route: Route) -> list[str]:
-    state = ["--state-dir", route.state_dir]
-    if route.toolkit:
-        return [shlex.join(["gjc-sdk", "relay", *state])]
-    if setup.everywhere:
-        flags = ["--scope", "all", "--forward", *state]
-        return [setup.gjc_options.command_line(Path.cwd())("watch", flags=flags)]
-    first, *others = setup.repos
-    more = [word for repo in others for word in ("--repo", repo)]
-    return [setup.gjc_options.command_line(first)("watch", flags=[*more, "--forward", *state])]
+def _watcher_notes(setup: Installed) -> Iterator[str]:
+    yield (
+        "The watcher starts with the gateway. To have both come back after a reboot, run "
+        "`hermes gateway install`."
+    )
+    if not setup.notices:
+        yield (
+            "Each event wakes Hermes's model, and nothing tells whether its message was sent. "
+            "For notices that are kept until then, install with --unattended --deliver CHAT alone."
+        )
+    elif ANSWER not in setup.allow:
+        yield f"To answer questions from the chat, add --allow {ANSWER}."
 
 
 def _leave_route(route: Route, editor: Editor) -> list[tuple[str, ...]]:
     """Plan the route's end, and return the settings that routes added since depend on."""
     routes.remove_senders(editor)
-    editor.plan.notes.append(f"Stop the sender. What it keeps in {route.state_dir} stays.")
-    if not (others := routes.other_routes(editor, routes.name_of(route))):
+    editor.plan.notes.append(
+        f"Stop any sender that you started. What it keeps in {route.state_dir} stays."
+    )
+    others = routes.other_routes(editor, routes.name_of(route))
+    # An install leaves the host alone if the user's routes were there first.
+    if not others or all(placed.path != routes.HOST_KEY for placed in editor.installed.entries):
         return []
     editor.plan.notes.append(f"The webhook listener stays for {', '.join(others)}.")
     return [routes.ENABLED, routes.HOST_KEY, routes.PORT_KEY]

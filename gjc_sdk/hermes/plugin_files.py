@@ -22,6 +22,7 @@ SETUP = "setup.json"
 ENABLED = ("plugins", "enabled")
 PREFIX = "gjc_"
 BRIDGE = ("-P", "-m", "gjc_sdk.hermes.bridge")
+WATCHER = ("-P", "-m", "gjc_sdk.hermes.watcher")
 
 _SOURCE = Path(__file__).with_name("plugin")
 
@@ -50,13 +51,14 @@ def rules(setup: Installed, home: Path) -> JsonObject:
         "writers": [name for name, level in origins.levels(setup).items() if level == "write"],
         "ask": setup.ask,
         "questions": str(state_dir(setup, home) / questions.FILE_NAME),
+        "watches": setup.watcher_dir is not None,
         "inherited": list(servers.INHERITED),
     }
 
 
 def state_dir(setup: Installed, home: Path) -> Path:
     """Return where questions have their ids. `/gjc` needs those with no watcher too."""
-    return Path(setup.context_dir or home / OUR_FOLDER / "state")
+    return Path(setup.watcher_dir or home / OUR_FOLDER / "state")
 
 
 def _prefix_of(server: str) -> str:
@@ -73,6 +75,7 @@ def place(plan: Plan, setup: Installed | None) -> None:
         return
     start = {
         "command": [sys.executable, *BRIDGE],
+        "watcher": [sys.executable, *WATCHER],
         "env": {"PATH": servers.search_path()},
     }
     text = json.dumps(start | rules(setup, plan.directory), indent=2) + "\n"

@@ -58,6 +58,14 @@ class Route:
 
 
 @attrs.frozen(kw_only=True)
+class Notices:
+    """Where the watcher sends the notices that it writes itself."""
+
+    deliver: str = attrs.field(repr=False)
+    state_dir: str
+
+
+@attrs.frozen(kw_only=True)
 class Installed(Document):
     """What was installed into a Hermes home, so that only that is ever changed or removed.
 
@@ -81,6 +89,7 @@ class Installed(Document):
     grants: Mapping[str, str] = attrs.Factory(dict)
     coordinator: str | None = None
     route: Route | None = None
+    notices: Notices | None = None
     files: Mapping[str, Any] = attrs.Factory(dict)
     entries: tuple[Placed, ...] = ()
     created: tuple[Keys, ...] = ()
@@ -98,6 +107,13 @@ class Installed(Document):
     @property
     def context_dir(self) -> str | None:
         return self.route.state_dir if self.route and not self.route.toolkit else None
+
+    @property
+    def watcher_dir(self) -> str | None:
+        """The state directory of the watcher that the gateway runs, if it runs one."""
+        if not self.has_tools:
+            return None
+        return self.notices.state_dir if self.notices else self.context_dir
 
     def __attrs_post_init__(self) -> None:
         # An uninstall deletes by this record, so it may name nothing but what we ever write.

@@ -127,7 +127,7 @@ def _target(subscription: JsonObject) -> Iterator[Finding]:
         return
     where = extra.get("chat_id") or f"{extra.get('repo', '')}#{extra.get('pr_number', '')}"
     try:
-        routes.delivery(f"{platform}:{where}".removesuffix("#"))
+        routes.delivery(f"{platform}:{where}".removesuffix("#").removesuffix(":"))
     except UsageError:
         yield Finding("broken", "no_target", f"The route names no whole target. {REPAIR}")
 

@@ -23,7 +23,7 @@ ROUTES = "webhook_subscriptions.json"
 MAX_BYTES = 2**19
 
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
-_ENV_LINE = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?(\w*)""", re.MULTILINE)
+_ENV_LINE = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=[ \t]*["']?([^\s"']*)""", re.MULTILINE)
 
 
 def absolute(path: StrPath) -> Path:
@@ -68,7 +68,7 @@ def root_of(home: Path) -> Path:
 
 
 def variables(home: Path) -> dict[str, str]:
-    """Read the switches and numbers in a home's `.env`, which beat Hermes's other settings."""
+    """Read the switches, numbers and ids in a home's `.env`, which beat Hermes's other settings."""
     path = home / ".env"
     # Hermes also takes a file that is not UTF-8, and all that we look for in it is ASCII.
     text = decode(path.read_bytes(), str(path), "replace") if path.is_file() else ""

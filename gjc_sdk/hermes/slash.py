@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from gjc_sdk._base.json import JsonObject
-from gjc_sdk._base.text import excerpt
 from gjc_sdk.core import Field, Gate, Label
 from gjc_sdk.notices.plain import plain
 from gjc_sdk.notices.questions import Question, Questions
 from gjc_sdk.notices.replies import by_numbers
+from gjc_sdk.notices.words import line
 from gjc_sdk.overview import Overview, OverviewRow
 
 USAGE = "/gjc shows your sessions. To answer: /gjc answer ID 2, or /gjc answer ID your own words"
@@ -38,7 +38,7 @@ def outcome_text(question: Question, document: JsonObject) -> str:
     """Word what the answer tool gave."""
     if (result := document.get("result")) is None:
         return plain(f"Nothing was sent. {document['message'].replace(' Nothing was sent.', '')}")
-    which = f"question {question.id} of {_words(question.name, _LABEL_CHARS)}"
+    which = f"question {question.id} of {line(question.name, _LABEL_CHARS)}"
     verdict = {
         "applied": f"Answered {which}.",
         "not_applied": f"The answer to {which} was not taken.",
@@ -70,12 +70,12 @@ def _row(row: OverviewRow, questions: Questions, can_answer: bool) -> Iterator[s
         _fact(fields["cost"], lambda cost: f"${cost:.2f}" if cost else ""),
     ]
     told = ", ".join(filter(None, facts)) or "its state is not known"
-    yield _words(f"{name} in {Path(row.repo).name}: {told}", _PROMPT_CHARS)
+    yield line(f"{name} in {Path(row.repo).name}: {told}", _PROMPT_CHARS)
     gate = fields["question"].get()
     if isinstance(gate, Gate):
-        yield f"  {_words(gate.prompt or 'It gives no text.', _PROMPT_CHARS)}"
+        yield f"  {line(gate.prompt or 'It gives no text.', _PROMPT_CHARS)}"
         for number, option in enumerate(gate.options, 1):
-            yield f"  {number}. {_words(option.label or str(option.value), _LABEL_CHARS)}"
+            yield f"  {number}. {line(option.label or str(option.value), _LABEL_CHARS)}"
         if not gate.answerable:
             yield "  It takes an answer only at its terminal."
         elif can_answer:
@@ -87,7 +87,3 @@ def _fact(field: Field[Any], spell: Callable[[Any], str]) -> str:
     text = spell(field.value) if field.has_value and field.value is not None else ""
     doubt = "partial" if field.partial else field.label.value
     return text if not text or doubt == Label.CONFIRMED.value else f"{text} ({doubt})"
-
-
-def _words(text: str, limit: int) -> str:
-    return plain(excerpt(text, limit))

@@ -17,7 +17,7 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import now
-from gjc_sdk.core import Gate
+from gjc_sdk.core import MAX_ID_LENGTH, Gate
 from gjc_sdk.errors import GjcError
 from gjc_sdk.notices.targets import Chat
 from gjc_sdk.storage.saved import SavedFile
@@ -38,6 +38,8 @@ class Question:
         id: The short id by which a person names it.
         name: The name of its task, or else of its session.
         gate: Its prompt and its options. Option 1 is `gate.options[0]`.
+        pid: The process id of its session's host, and `pid_started` when that began.
+        is_kept: Whether only its task holds it now, since its session has ended.
         raised: How often it has been put into the outbox, and `raised_at` when last.
         chat: Where it was announced. `None` until a notice of it has really been sent.
         told_at: When that last happened.
@@ -51,6 +53,9 @@ class Question:
     name: str
     task: str | None = None
     gate: Gate
+    pid: int | None = None
+    pid_started: float | None = None
+    is_kept: bool = False
     opened_at: datetime = attrs.Factory(now)
     raised: int = 0
     raised_at: datetime | None = None
@@ -110,8 +115,15 @@ class Questions:
         message = f"No question has the id '{excerpt(id, 20)}'. Nothing was sent."
         raise GjcError("gate_not_pending", message, certainty="not-applied")
 
-    def find(self, session_id: str | None, gate: Gate) -> Question | None:
-        return next((q for q in self.all() if q.is_about(session_id, gate)), None)
+    def latest(self, session_id: str | None, gate_id: str | None) -> Question | None:
+        """Find a question by its gate's id, which an event may have cut short."""
+        same = (
+            q
+            for q in self.all()
+            if q.session_id == session_id
+            and gate_id in (q.gate.id, excerpt(q.gate.id, MAX_ID_LENGTH))
+        )
+        return max(same, key=lambda question: question.opened_at, default=None)
 
     def add(self, repo: str, session_id: str, name: str, task: str | None, gate: Gate) -> Question:
         """Record an open question, unless it is there. One that had closed starts anew."""
@@ -133,8 +145,7 @@ class Questions:
 
     def note_answer(self, session_id: str, gate_id: str) -> None:
         """Record that an answer has gone through Hermes, so this question was not replaced."""
-        same = [q for q in self.all() if (q.session_id, q.gate.id) == (session_id, gate_id)]
-        for question in same[-1:]:
+        if (question := self.latest(session_id, gate_id)) is not None:
             self.change(question.id, closed_at=now(), answered=True)
 
     @contextmanager

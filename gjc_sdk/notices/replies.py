@@ -1,14 +1,12 @@
-"""Answering a recorded question by its id and the numbers that its notice showed."""
+"""Answering a question by the numbers that its notice showed."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gjc_sdk.client import AsyncClient
-from gjc_sdk.core import Answer, Receipt
-from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.notices.questions import Question, Questions
-from gjc_sdk.tasks.answering import give_answer
+from gjc_sdk.core import Answer
+from gjc_sdk.errors import UsageError
+from gjc_sdk.notices.questions import Question
 
 
 def by_numbers(question: Question, numbers: Sequence[int]) -> Answer:
@@ -19,19 +17,3 @@ def by_numbers(question: Question, numbers: Sequence[int]) -> Answer:
         raise UsageError("invalid_answer", message, certainty="not-applied")
     picked = (options[number - 1] for number in numbers)
     return Answer.choose(*(o.value if isinstance(o.value, str) else o.label for o in picked))
-
-
-async def answer(
-    client: AsyncClient, questions: Questions, question: Question, given: Answer
-) -> Receipt:
-    """Answer that very question, be it a live session's or one that a task has kept.
-
-    `client` is that of the question's repository, and its approver gives the consent.
-    """
-    if question.answered:
-        message = f"Question {question.id} has been answered already. Nothing was sent."
-        raise GjcError("gate_not_pending", message, certainty="not-applied")
-    receipt = await give_answer(client, question.session_id, question.gate, given)
-    if receipt.applied.get():
-        questions.note_answer(question.session_id, question.gate.id)
-    return receipt

@@ -192,10 +192,14 @@ class QueueFolder:
         return Standing()
 
 
+def every_queue() -> list[QueueFolder]:
+    return [QueueFolder(path) for path in _queues().glob("*/")]
+
+
 def queues_of(common_dir: Path) -> list[tuple[QueueFolder, Orders, list[TaskFolder]]]:
     """Return each queue with its tasks in a repository: the supervised first, then the newest."""
     found = []
-    for queue in map(QueueFolder, _queues().glob("*/")):
+    for queue in every_queue():
         with suppress(UsageError):  # A damaged one hides no other.
             orders = queue.orders.load() or Orders()
             if ours := [f for f in orders.folders() if f.common_dir == common_dir]:

@@ -22,6 +22,7 @@ class EventType(StrEnum):
     SESSION_ENDED = "session_ended"
     SESSION_RESTARTED = "session_restarted"
     QUESTION_OPENED = "question_opened"
+    QUESTION_STILL_OPEN = "question_still_open"
     QUESTION_CLOSED = "question_closed"
     WORK_STARTED = "work_started"
     WORK_FINISHED = "work_finished"
@@ -42,6 +43,7 @@ SUMMARIES = {
     EventType.SESSION_ENDED: "The session is no longer live. It may have closed or crashed.",
     EventType.SESSION_RESTARTED: "The session has a new host process. A running turn is lost.",
     EventType.QUESTION_OPENED: "The agent is waiting for an answer.",
+    EventType.QUESTION_STILL_OPEN: "The agent is still waiting for an answer.",
     EventType.QUESTION_CLOSED: "The question no longer awaits an answer.",
     EventType.WORK_STARTED: "The agent started working.",
     EventType.WORK_FINISHED: "The agent stopped working. Whether it succeeded is not known.",
@@ -139,10 +141,11 @@ class WatchEvent(Document):
         goal_status: The goal's new status; `None` if there is no goal any more.
         todos: The new todos, counted.
         context_percent: How full the context window is.
-        since: Since when there has been no progress, or sight has been lost or regained.
+        since: Since when there has been no progress or no answer, or sight has been lost or
+            regained.
         category: A second name by which a delivery's `events` setting can choose it:
-            `session_lost` for an ending that needs attention, and `work_finished` for a failed
-            turn.
+            `session_lost` for an ending that needs attention, `work_finished` for a failed
+            turn, and `question_opened` for a question that is repeated.
         turn_id: The turn that ended, as the id of its first message in the transcript.
         status: How that turn, or the task, ended.
         http_status: What the model's provider answered to a turn that failed.

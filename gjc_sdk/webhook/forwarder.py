@@ -16,8 +16,8 @@ from gjc_sdk._base.time import positive, uninterrupted
 from gjc_sdk.errors import GjcError
 from gjc_sdk.webhook.message import Message, read_message
 from gjc_sdk.webhook.outbox import Kin, Queue, claimed
+from gjc_sdk.webhook.receiver import Receiver
 from gjc_sdk.webhook.settings import Settings
-from gjc_sdk.webhook.targets import is_wanted
 
 if TYPE_CHECKING:
     from gjc_sdk.webhook.sender import Sender
@@ -55,14 +55,14 @@ class Delivery(NamedTuple):
 class Forwarder:
     """What a source holds while its sender runs."""
 
-    def __init__(self, queue: Queue, sender: Sender, settings: Settings) -> None:
+    def __init__(self, queue: Queue, sender: Sender, receiver: Receiver) -> None:
         self._queue = queue
         self._sender = sender
-        self._settings = settings
+        self._receiver = receiver
 
     def store(self, message: Message) -> str:
         """Put an event on the disk, and say `accepted`; or say `duplicate` or `ignored`."""
-        if not is_wanted(self._settings, message):
+        if not self._receiver.wants(message):
             return "ignored"
         if not self._queue.add(message):
             return "duplicate"
@@ -88,7 +88,7 @@ class Forwarder:
 
 async def with_sender(
     source: Callable[[Forwarder], Awaitable[T]],
-    settings: Settings,
+    to: Settings | Receiver,
     state_dir: str | os.PathLike[str],
     queue: str,
     kin: Kin | None = None,
@@ -97,12 +97,14 @@ async def with_sender(
 
     Whatever has not arrived, and will not by itself, is logged as a warning.
     """
-    from gjc_sdk.webhook.sender import Sender  # httpx and tenacity are slow to load.
+    from gjc_sdk.webhook.posting import HttpReceiver  # httpx and tenacity are slow to load.
+    from gjc_sdk.webhook.sender import Sender
 
-    with claimed(state_dir, queue, settings.max_events) as letters:
-        sender = Sender(letters, settings)
+    receiver = HttpReceiver(to) if isinstance(to, Settings) else to
+    with claimed(state_dir, queue, receiver.pace.max_events) as letters:
+        sender = Sender(letters, receiver)
         if kin is not None:
-            letters.take_over(kin, settings.url)
+            letters.take_over(kin, receiver.address)
             for name in letters.stranded(kin):
                 _log.warning(
                     "Nothing sends the events in the queue '%s'. Run the watcher that stored "
@@ -111,7 +113,7 @@ async def with_sender(
                 )
         if kept := letters.count()[1]:
             _log.warning(_KEPT, kept)
-        producing = asyncio.ensure_future(source(Forwarder(letters, sender, settings)))
+        producing = asyncio.ensure_future(source(Forwarder(letters, sender, receiver)))
         sending = asyncio.create_task(sender.run())
         try:
             await asyncio.wait([producing, sending], return_when=asyncio.FIRST_COMPLETED)
@@ -164,7 +166,7 @@ async def forward(
 
 async def deliver(
     events: AsyncIterable[E],
-    settings: Settings,
+    to: Settings | Receiver,
     state_dir: str | os.PathLike[str],
     queue: str,
     timeout: float,
@@ -182,4 +184,4 @@ async def deliver(
             await asyncio.sleep(0)  # A source that never waits must not starve the sender.
         return await forwarder.drain(timeout, kin)
 
-    return await with_sender(source, settings, state_dir, queue, kin)
+    return await with_sender(source, to, state_dir, queue, kin)

@@ -9,10 +9,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 import attrs
 
+from gjc_sdk._base.files import is_locked
 from gjc_sdk._base.json import JsonObject, loads
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.records import Document, wire
@@ -292,8 +294,16 @@ def claimed(state_dir: str | os.PathLike[str], name: str, capacity: int) -> Iter
         yield Queue(database, name, capacity)
 
 
+def has_sender(state_dir: Path, name: str) -> bool:
+    return is_locked(_lock_of(state_dir, _storable(name)))
+
+
+def _lock_of(state_dir: Path, name: str) -> Path:
+    return state_dir / f"outbox-{_digest(name)}.lock"
+
+
 def _sending(database: Database, name: str) -> AbstractContextManager[None]:
-    lock = database.path.with_name(f"outbox-{_digest(name)}.lock")
+    lock = _lock_of(database.path.parent, name)
     what = f"the queue '{excerpt(name)}' in {lock.parent}"
     return locked(lock, what, "Stop it, or name another state directory.")
 

@@ -1,6 +1,5 @@
 """The manual's examples, run on the simulator. The other pages are run with their parts' tests."""
 
-import configparser
 import json
 import os
 import shlex
@@ -173,17 +172,6 @@ def test_the_receiver_handles_an_event_once(session, tmp_path, capsys, run_page)
 
     assert statuses == [204, 204, 401]
     assert capsys.readouterr().out.count("ping") == 1
-
-
-def test_the_service_starts_what_the_installer_prints(session, cli, repo, tmp_path):
-    unit = configparser.ConfigParser(interpolation=None)
-    unit.read_string(*blocks("docs/unattended.md", "ini"))
-    start = unit["Service"]["ExecStart"].replace("%h/.hermes", str(tmp_path / "hermes"))
-    start = start.removeprefix("%h/.local/bin/").replace("/srv/shop", str(repo))
-
-    printed = cli("hermes", "install", "--unattended", "--deliver", "log", "--json").json
-    (watch,) = (command for command in printed["commands"] if " watch " in command)
-    assert set(start.replace("\\\n", " ").split()) <= set(watch.split())
 
 
 @pytest.mark.parametrize(

@@ -67,9 +67,8 @@ def test_a_question_wakes_hermes_once_with_only_read_tools(tmp_path, sim, sessio
         )
         route = RouteOptions(deliver="log", port=port)
         writes = {"allow": ["turn.prompt"], "coordinator": CoordinatorOptions(mutations="all")}
-        _, watch, _ = install([repo], home=hermes.home, unattended=route, **writes).commands
-        with hermes.gateway(port), running(watch, "--interval=0.2", "--json") as watcher:
-            assert json.loads(watcher.stdout.readline())["type"] == "session_appeared"
+        install([repo], home=hermes.home, unattended=route, **writes)
+        with hermes.gateway(port):
             session.ask("Round half up?")
             assert replies(hermes) == ["It asks: Round half up?"]
             assert check(home=hermes.home).findings == ()

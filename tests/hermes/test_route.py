@@ -8,6 +8,7 @@ import pytest
 from gjc_sdk import hermes
 from gjc_sdk.hermes import RouteOptions, route_check, yaml_text
 from gjc_sdk.hermes.editor import Editor, plan_for
+from gjc_sdk.hermes.record import RECORD, read_record
 from gjc_sdk.webhook import load_settings
 from tests.hermes.homes import LIVED_IN, change, config, edit, files, save
 
@@ -34,7 +35,7 @@ def test_both_ends_share_a_private_secret_and_one_state_directory(home, installe
     settings, sender, state = config(home), load_settings(home / SENDER), home / "gjc-sdk/state"
 
     assert settings["platforms"]["webhook"]["extra"] == {"host": "127.0.0.1", "port": port}
-    assert any(f"--forward --state-dir {state}" in command for command in installed.commands)
+    assert read_record(home / RECORD).watcher_dir == str(state)
     assert sender.url == f"http://127.0.0.1:{port}/webhooks/gjc"
     assert sender.secret == route(home)["secret"]
     assert {stat.S_IMODE((home / name).stat().st_mode) for name in (ROUTES, SENDER)} == {0o600}
@@ -64,7 +65,7 @@ def test_uninstall_takes_the_route_away(home, repo, port):
     assert files(home) == {"config.yaml": LIVED_IN.encode()}
 
 
-@pytest.mark.parametrize("deliver", [[], ["--deliver=telegram"], ["--deliver=slack:{sender}"]])
+@pytest.mark.parametrize("deliver", [[], ["--deliver=telegram:"], ["--deliver=slack:{sender}"]])
 def test_the_target_must_be_named_whole(home, cli, deliver):
     assert cli("hermes", "install", "--unattended", *deliver).code == 2
     assert not home.exists()
@@ -111,7 +112,7 @@ def test_a_changed_setting_is_found(home, installed, key, value, expected):
         ({"secret": "${SECRET}" * 5}, {"open weak_secret", "broken sender_signature"}),
         ({"prompt": "{summary}"}, {"open prompt_unguarded"}),
         ({"deliver_extra": {"chat_id": "{sender}"}}, {"open target_from_event"}),
-        ({"deliver_extra": {}}, {"broken no_target"}),
+        ({"deliver": "nowhere"}, {"broken no_target"}),
         ({"skills": []}, {"broken route_skill"}),
         ({"enabled": False}, {"broken route_disabled"}),
         ({"deliver_only": True}, {"broken deliver_only"}),
@@ -137,4 +138,7 @@ def test_a_changed_sender_is_found(home, installed):
 @pytest.mark.slow
 def test_a_gateway_that_is_down_fails_the_check(home, installed, cli):
     ran = cli("hermes", "check", "--json")
-    assert (ran.code, [f["code"] for f in ran.json["findings"]]) == (1, ["gateway_down"])
+    assert (ran.code, [f["code"] for f in ran.json["findings"]]) == (
+        1,
+        ["gateway_down", "platform_missing", "watcher_down"],
+    )

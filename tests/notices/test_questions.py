@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 import gjc_sdk
@@ -43,23 +41,11 @@ def test_a_target_is_read_as_hermes_reads_it(target, chat):
     assert Chat.parse(target) == chat == Chat.parse(str(chat))
 
 
-def test_a_number_is_the_place_in_the_notice_and_answers_once(announce, questions, repo):
+def test_a_number_is_the_place_in_the_notice(announce):
     question = announce("How long?")
-    allowed = gjc_sdk.AllowList("workflow.gate_answer")
-
-    async def reply():
-        async with gjc_sdk.AsyncClient(repo, approver=allowed, transport="resident") as client:
-            known = questions.named(question.id)
-            return await replies.answer(client, questions, known, replies.by_numbers(known, [2]))
-
     assert replies.by_numbers(question, [2]) == gjc_sdk.Answer.choose("1 day")
     with pytest.raises(gjc_sdk.UsageError, match="has 2 options"):
         replies.by_numbers(question, [0])
-    assert asyncio.run(reply()).applied.value is True
-    assert not questions.named(question.id).is_open
-    assert questions.replaced_in(HERE) == ()
-    with pytest.raises(gjc_sdk.GjcError, match="answered already"):
-        asyncio.run(reply())
 
 
 def test_one_that_closed_elsewhere_is_replaced_until_the_chat_answers_another(announce, questions):

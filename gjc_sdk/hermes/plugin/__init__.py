@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import command, link, person, runs
+from . import command, link, person, runs, watcher
 
 # By these, Hermes finds and calls tools that it has folded away. The inner call is judged too.
 _LOOKUPS = ("tool_search", "tool_describe", "tool_call")
@@ -26,6 +26,7 @@ def register(ctx: Any) -> None:
         ctx.register_hook("pre_gateway_dispatch", command.note_message)
         about = "Show your GJC sessions, or answer one's question"
         ctx.register_command("gjc", partial(command.handle, ctx), about, "[answer ID NUMBER]")
+    watcher.start()
     for tool in setup["tools"]:
         name = setup["prefix"] + tool["name"]
         ctx.register_tool(

@@ -38,11 +38,15 @@ def current_setup() -> dict[str, Any]:
     return _setup
 
 
+def environment(setup: dict[str, Any]) -> dict[str, str]:
+    """Hermes's keys and its PYTHONPATH are nothing for us, or for the sessions that we start."""
+    env = {k: v for k, v in os.environ.items() if k in setup["inherited"] or k.startswith("XDG_")}
+    return env | dict(setup["env"])
+
+
 def request(action: str, run: Run, ask: Asker | None, **details: Any) -> str:
     """Have the bridge do one of its actions for this run, and return its text."""
     setup = current_setup()
-    # Hermes's keys and its PYTHONPATH are nothing for us, or for the sessions that we start.
-    env = {k: v for k, v in os.environ.items() if k in setup["inherited"] or k.startswith("XDG_")}
     first = {
         "home": str(_FOLDER.parents[1]),
         "origin": run.origin,
@@ -56,7 +60,7 @@ def request(action: str, run: Run, ask: Asker | None, **details: Any) -> str:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env=env | setup["env"],
+            env=environment(setup),
             encoding="utf-8",
         ) as bridge:
             limit = threading.Timer(_MAX_SECONDS, bridge.kill)
