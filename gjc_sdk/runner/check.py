@@ -9,8 +9,6 @@ the commit has passed too.
 from __future__ import annotations
 
 import asyncio
-import re
-import tempfile
 from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
@@ -23,9 +21,10 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.core import repository
 from gjc_sdk.errors import SetupError
 from gjc_sdk.git import doubts
-from gjc_sdk.git.changes import NO_COMMIT, GitStatus, git, read_status
+from gjc_sdk.git.changes import NO_COMMIT, GitStatus, read_status
 from gjc_sdk.git.commits import commit_of, contains, scratch_checkout
 from gjc_sdk.git.disposable import is_litter
+from gjc_sdk.git.history import History
 from gjc_sdk.runner.leftovers import Leftovers
 from gjc_sdk.runner.logbook import Bookmark
 from gjc_sdk.runner.plan import DEFAULT_CHECK_TIMEOUT, Plan
@@ -34,7 +33,6 @@ from gjc_sdk.runner.sharing import is_left_over
 from gjc_sdk.runner.shell import Ran, run_command
 
 _GIT_SECONDS = 600.0
-_MOVE = re.compile(r"checkout: moving from (\S+) to (\S+)")
 
 
 class Finding(NamedTuple):
@@ -72,6 +70,10 @@ class Examination:
     def _root(self) -> Path:
         return repository(self.directory).root
 
+    @property
+    def _history(self) -> History:
+        return History(self._root, str(self.commit), self.ready_at, _for_git())
+
     async def finding(self) -> Finding:
         status = await read_status(self._root, _for_git())
         self.commit = status.head
@@ -89,27 +91,11 @@ class Examination:
         if tip != self.commit:
             self.commit = tip  # The verdict is on the task's own branch.
             where = f"'{status.branch}'" if status.branch else "no branch"
-        elif others := await self._branches_left():
+        elif others := await self._history.branches_left():
             where = f"'{others[0]}'"
         else:
             return None
         return Finding("other_branch", f"Work was left on {where}, and belongs on '{self.branch}'.")
-
-    async def _branches_left(self) -> list[str]:
-        """Name the branches that this checkout has been on, and that keep commits it made there."""
-        since = f"--since=@{int(self.ready_at.timestamp())} +0000"
-        log = await self._lines("log", "--walk-reflogs", since, "--format=%H %gs", "HEAD", "--")
-        moves = [line.partition(" ") for line in log]
-        made = {commit for commit, _, action in moves if action.startswith("commit")}
-        visited = {name for *_, action in moves for pair in _MOVE.findall(action) for name in pair}
-        if not (made and visited):
-            return []
-        lost = made.intersection(await self._lines("rev-list", *made, "^HEAD", "--"))
-        having = [f"--contains={commit}" for commit in lost]
-        names = await self._lines(
-            "for-each-ref", "--format=%(refname:lstrip=2)", *having, "refs/heads"
-        )
-        return [name for name in names if lost and name in visited]
 
     def _uncommitted(self, status: GitStatus) -> Finding | None:
         root = self._root
@@ -128,25 +114,15 @@ class Examination:
         if not await contains(root, _for_git(), commit, base):
             message = f"The branch no longer holds {base[:12]}, the commit that the task began at."
             return Finding("base_dropped", message)
-        options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
-        changed = (await git(root, _for_git(), "diff-tree", *options, base, commit)).split("\0")
-        if files := sorted(set(changed) & await self._protected(base)):
-            message = f"These protected files differ from {base[:12]}: {_some(files)}."
+        history, protect = self._history, self.plan.protect
+        theirs = None if root == self.source else commit_of(self.source, "HEAD")
+        if protect and (files := await history.breaches(protect, base, theirs)):
+            message = f"These protected files were changed or deleted: {_some(files)}."
             return Finding("protected", message)
-        is_link = "node_modules" in changed and is_litter(root, "node_modules")
-        if is_link and await self._lines("ls-files", "node_modules"):
+        is_link = is_litter(root, "node_modules")
+        if is_link and "node_modules" in await history.changed(base):
             return Finding("link_committed", "GJC's link node_modules must not be committed.")
         return None
-
-    async def _protected(self, base: str) -> set[str]:
-        if not self.plan.protect:
-            return set()
-        patterns = [f"--exclude={pattern}" for pattern in self.plan.protect]
-        with tempfile.TemporaryDirectory() as scratch:
-            root, env = self._root, {"GIT_INDEX_FILE": f"{scratch}/index"}
-            await git(root, _for_git(), "read-tree", base, env=env)
-            names = await git(root, _for_git(), "ls-files", "-z", "-c", "-i", *patterns, env=env)
-        return set(names.split("\0")[:-1])
 
     async def _tried(self, before: GitStatus) -> Finding:
         root, has_setup = self._root, self.plan.setup is not None
@@ -201,9 +177,6 @@ class Examination:
             message = f"These committed files were changed while the check ran: {_some(files)}."
             return Finding("changed_during_check", message, ran)
         return Finding(None, "The check passed.", ran)
-
-    async def _lines(self, *arguments: str) -> list[str]:
-        return (await git(self._root, _for_git(), *arguments)).splitlines()
 
 
 def _for_git() -> Deadline:

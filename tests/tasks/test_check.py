@@ -100,6 +100,25 @@ def test_what_only_seems_to_pass_does_not(sim, run, work, reason):
     assert (result.status, result.reason, result.verified.get()) == ("check_failed", reason, False)
 
 
+USERS = "(cd $MAIN; echo >> tests/ok.sh; date > tests/new; git add -A; git commit -qm Mine)"
+TAKE_IN = "git merge -q $(git -C $MAIN rev-parse HEAD)"
+
+
+@pytest.mark.parametrize(
+    ("work", "reason"),
+    [
+        (f"{USERS}; {TAKE_IN}; {MEND}", None),
+        (f"{USERS}; {TAKE_IN}; rm tests/new; {MEND}", "protected"),
+        (f"echo true > tests/ok.sh; {COMMIT}; git -C $MAIN merge -q job", "protected"),
+        (f"ln -s $MAIN/node_modules node_modules; {MEND}", "link_committed"),
+    ],
+)
+def test_what_comes_from_the_users_checkout_is_told_apart(sim, repo, run, work, reason):
+    sim.script(sh(f"MAIN={repo}; {work}"))
+
+    assert run(protect=["tests/**"], attempts=1).checks[0].reason == reason
+
+
 @pytest.mark.parametrize(
     ("check", "reason"),
     [
