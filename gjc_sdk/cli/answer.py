@@ -25,7 +25,7 @@ from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.writes import show_written
 from gjc_sdk.core import Answer, Gate, need_approver, response_for
-from gjc_sdk.core.driving import ANSWER, chosen, gate_meant, is_number, typed_answer
+from gjc_sdk.core.driving import ANSWER, chosen, gate_meant, is_number, numbered, typed_answer
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.tasks.answering import give_answer, kept_questions
 
@@ -33,6 +33,14 @@ from gjc_sdk.tasks.answering import give_answer, kept_questions
 @click.command()
 @session_argument()
 @click.argument("gate", required=False)
+@click.option(
+    "--option",
+    "numbers",
+    type=int,
+    multiple=True,
+    metavar="NUMBER",
+    help="Pick the option at this place, counted from 1. Repeat it to pick several.",
+)
 @click.option(
     "--choose",
     multiple=True,
@@ -56,6 +64,7 @@ def answer(
     gjc: Client,
     session: str,
     gate: str | None,
+    numbers: tuple[int, ...],
     choose: tuple[str, ...],
     text: bool,
     ask_back: bool,
@@ -70,16 +79,16 @@ def answer(
 
     It needs --allow workflow.gate_answer.
     """
-    forms = bool(choose) + text + ask_back + raw
+    forms = bool(numbers) + bool(choose) + text + ask_back + raw
     if forms > 1 or not (forms or is_terminal(sys.stdin)):
-        raise click.UsageError("Give one of --choose, --text, --ask-back and --raw.")
+        raise click.UsageError("Give one of --option, --choose, --text, --ask-back and --raw.")
     if file is not None and not (text or ask_back or raw):
         raise click.UsageError("--file goes with --text, --ask-back or --raw.")
     if not forms:  # Nobody should type an answer that cannot be sent.
         need_approver(approver_given(), ANSWER)
     # The library sends an answer to a whole `Gate` only while it is still that very question.
     question: Gate | str
-    if gate is None or not forms or any(map(is_number, choose)):
+    if gate is None or not forms or numbers or any(map(is_number, choose)):
         pending = on_twin(gjc, lambda twin: kept_questions(twin, session, timeout=timeout))
         if pending is None:
             snap = gjc.snapshot(session, timeout=timeout)
@@ -96,6 +105,8 @@ def answer(
         response = (Answer.text if text else Answer.ask_back)(free_text(file, "answer").strip())
     elif isinstance(question, str):
         response = Answer.choose(*choose)
+    elif numbers:
+        response = numbered(question, numbers)
     else:
         response = chosen(question, choose) if choose else _ask(out, question)
     sent = on_twin(

@@ -15,7 +15,7 @@ _MAIN = {
     "Talk to a session": ("send", "status", "answer", "steer", "follow-up", "abort"),
     "Start and stop sessions": ("create", "close", "resume"),
     "Leave work to run by itself": ("run", "stop", "report", "clean", "delegate", "watch", "afk"),
-    "Set up an agent": ("hermes", "mcp"),
+    "Set up an agent": ("hermes", "mcp", "tool"),
 }
 # These are only named. A command that is in neither table is named under "Other".
 _MORE = {

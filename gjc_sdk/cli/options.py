@@ -48,7 +48,7 @@ from gjc_sdk.storage.task_folders import uncapped_tasks
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]
 
-_FOR_AGENTS = ("mcp", "toolkit-mcp", "hermes")
+_FOR_AGENTS = ("mcp", "tool", "toolkit-mcp", "hermes")
 # What these print is read elsewhere, where the defaults of this shell may not hold.
 _READ_ELSEWHERE = (*_FOR_AGENTS, "watch", "relay", "afk")
 

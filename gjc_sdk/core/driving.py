@@ -14,6 +14,7 @@ from gjc_sdk.operate import prompts as prompts
 from gjc_sdk.operate.choosing import chosen as chosen
 from gjc_sdk.operate.choosing import gate_meant as gate_meant
 from gjc_sdk.operate.choosing import is_number as is_number
+from gjc_sdk.operate.choosing import numbered as numbered
 from gjc_sdk.operate.choosing import typed_answer as typed_answer
 from gjc_sdk.operate.controls import ANSWER as ANSWER
 from gjc_sdk.operate.controls import control as control

@@ -109,7 +109,7 @@ READ_TOOLS = {
     for tool in (
         Tool(
             "overview",
-            "Every live GJC coding session in one call, those that need the user first: @name, "
+            "Every live GJC coding session in looked_in, those that need the user first: @name, "
             "state, question, running tool, last turn, todos, cost. Start here. Each field is "
             "confirmed, inferred, stale, unavailable or unknown; the last two never mean none.",
             {**_REPO, **_OFFSET},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from gjc_sdk._base.json import JsonObject
@@ -51,8 +52,8 @@ _PER_CHANGE = 1000
 
 
 def labelled(field: Field[Any], value: Any = ABSENT, *, cut: bool = False) -> JsonObject:
-    """Give a field's label and reasons, with `value` in place of its own."""
-    told: JsonObject = {"label": field.label.value}
+    """Give a field's label, source and reasons, with `value` in place of its own."""
+    told: JsonObject = {"label": field.label.value, "source": field.source}
     if field.has_value:
         told["value"] = to_plain(field.value) if value is ABSENT else value
     reasons = {"reason": field.reason, "earlier_reason": field.earlier_reason, "cut": cut}
@@ -90,8 +91,17 @@ def _cell(field: Field[Any]) -> JsonObject:
     return told
 
 
-def overview(read: Overview, missing: list[str], offset: int, budget: TextBudget) -> ToolResult:
-    """Give as many rows as fit, from `offset` on. Those that need a person come first."""
+def overview(
+    read: Overview, roots: list[Path] | None, offset: int, budget: TextBudget
+) -> ToolResult:
+    """Give as many rows as fit, from `offset` on. Without `roots`, the machine was read."""
+    missing = [str(root) for root in roots or () if not root.exists()]
+    looked_in = "this machine" if roots is None else [str(r) for r in roots if r.exists()]
+    # Said once for all rows. A cell names its source only if that is another.
+    sources = {name: f.source for row in read.sessions[-1:] for name, f in row.fields.items()}
+
+    def cell(name: str, field: Field[Any]) -> JsonObject:
+        return {k: v for k, v in _cell(field).items() if (k, v) != ("source", sources.get(name))}
 
     def brief(row: OverviewRow) -> tuple[JsonObject, bool]:
         told = {
@@ -101,7 +111,7 @@ def overview(read: Overview, missing: list[str], offset: int, budget: TextBudget
             **({"task": Exact(row.task)} if row.task else {}),
             "group": row.group,
             **({"problem": row.problem} if row.problem else {}),
-            "fields": {name: _cell(field) for name, field in row.fields.items()},
+            "fields": {name: cell(name, field) for name, field in row.fields.items()},
         }
         return clipped(told, _CELL_CHARS, _CELL_ITEMS)
 
@@ -110,9 +120,11 @@ def overview(read: Overview, missing: list[str], offset: int, budget: TextBudget
     def build(count: int) -> ToolResult:
         result = {
             "read_at": to_plain(read.observed_at),
+            "looked_in": looked_in,
             "running": _cell(read.running),
             "total_cost": _cell(read.total_cost),
             **({"missing_repos": missing} if missing else {}),
+            "sources": sources,
             "sessions": [told for told, _ in rows[:count]],
         }
         notes = []

@@ -120,8 +120,8 @@ class Toolbox:
 
     async def overview(self, repo: str | None = None, offset: int = 0) -> ToolResult:
         read = await self._roots.overview(repo)
-        missing = [str(root) for root in self._roots.named(repo) if not root.exists()]
-        return digests.overview(read, missing, offset, self._budget)
+        roots = None if read.scope == "all" else self._roots.named(repo)
+        return digests.overview(read, roots, offset, self._budget)
 
     async def status(
         self, session: str, op_ref: str, wait: int = 0, repo: str | None = None

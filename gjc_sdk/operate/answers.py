@@ -71,7 +71,7 @@ def answer_command(spell: CommandLine, session_id: str, gate: Gate) -> str | Non
     """Spell the command that answers a gate, if it is answerable and its id fits a shell."""
     if not gate.answerable or len(gate.id) > MAX_ID_LENGTH or not gate.id.isprintable():
         return None
-    how = ["--choose", "OPTION"] if gate.options else ["--text"]
+    how = ["--option", "NUMBER"] if gate.options else ["--text"]
     return spell("answer", session_id, gate.id, flags=["--allow", "workflow.gate_answer", *how])
 
 

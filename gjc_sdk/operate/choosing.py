@@ -41,8 +41,7 @@ def _option_meant(question: Gate, choice: str) -> str:
     labels = [option.label for option in question.options]
     if not is_number(choice) or choice in {*labels, *(str(o.value) for o in question.options)}:
         return choice
-    if not 1 <= (number := int(choice)) <= len(labels):
-        raise UsageError("invalid_answer", f"The question has {len(labels)} options.")
+    option = _option_at(question, number := int(choice))
     # "2" may be short for the label "2 days", unless that is the second option anyway.
     starts_so = re.compile(rf"\W*0*{number}(?![0-9])").match
     others = (label for at, label in enumerate(labels, 1) if at != number)
@@ -51,8 +50,19 @@ def _option_meant(question: Gate, choice: str) -> str:
             "invalid_answer",
             f"{choice} could mean option {number} or '{excerpt(rival, 80)}'. Give the whole label.",
         )
-    value = question.options[number - 1].value
-    return value if isinstance(value, str) else labels[number - 1]
+    return option
+
+
+def numbered(question: Gate, numbers: Iterable[int]) -> Answer:
+    """Choose options by their places, counted from 1, whatever their labels are."""
+    return Answer.choose(*(_option_at(question, number) for number in numbers))
+
+
+def _option_at(question: Gate, number: int) -> str:
+    if not 1 <= number <= len(question.options):
+        raise UsageError("invalid_answer", f"The question has {len(question.options)} options.")
+    option = question.options[number - 1]
+    return option.value if isinstance(option.value, str) else option.label
 
 
 def typed_answer(question: Gate, typed: str) -> Answer:

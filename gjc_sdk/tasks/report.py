@@ -311,7 +311,7 @@ def questions(task: TaskReport) -> list[str]:
     blocks = []
     for gate, command in zip(task.questions, task.answer_with, strict=True):
         lines = [f"Question: {gate.prompt or '(no text)'}"]
-        lines += [f"  - {option.label}" for option in gate.options]
+        lines += [f"  {n}. {option.label}" for n, option in enumerate(gate.options, 1)]
         lines += [f"Answer with: {command}"] if command else []
         blocks.append("\n".join(map(printable, lines)))
     return blocks

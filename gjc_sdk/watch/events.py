@@ -137,7 +137,7 @@ class WatchEvent(Document):
         reason: A stable code: why a turn failed, a session ended, a question closed, turns were
             missed or sight was lost; how work was noticed; or what shows no progress.
         gate_id: The question that opened or closed.
-        answer_command: The shell command that answers it, with `OPTION` to fill in.
+        answer_command: The shell command that answers it, with an option's `NUMBER` to fill in.
         goal_status: The goal's new status; `None` if there is no goal any more.
         todos: The new todos, counted.
         context_percent: How full the context window is.

@@ -36,6 +36,7 @@ WORDS = {
     "top": "--count=1",
     "watch": "--once --state-dir=../state",
     "mcp": "--check",
+    "tool": "snapshot --repo=.",
     "afk": "--worktree=../task/tree --runner=gjc",
     "run": "--name=a",
     "delegate attach": "turn-00000000-0000-4000-8000-000000000000",

@@ -102,7 +102,7 @@ def test_the_printed_answer_command_answers(cli, sim, session):
     sim.script(Turn(question="Which?"))
     asked = cli("send", session.id, *ALLOW, "--wait", stdin="Go").out
 
-    command = shlex.split(re.search("Answer with: (.*)", asked)[1].replace("OPTION", "No"))
+    command = shlex.split(re.search("Answer with: (.*)", asked)[1].replace("NUMBER", "2"))
 
     assert cli(*command[1:]).code == 0
     assert sim.calls("workflow.gate_answer")[0].input["response"] == {"selected": ["No"]}
@@ -217,6 +217,14 @@ ANSWER = ("--allow", "workflow.gate_answer")
 
 def answers(sim):
     return [call.input["response"] for call in sim.calls("workflow.gate_answer")]
+
+
+def test_an_options_place_is_never_taken_for_a_label(cli, sim, session):
+    session.ask("How many?", ["2", "1 `at most`"])
+
+    codes = [cli("answer", session.id, "--option", n, *ANSWER).code for n in ("0", "3", "2")]
+
+    assert (codes, answers(sim)) == ([2, 2, 0], [{"selected": ["1 `at most`"]}])
 
 
 @pytest.mark.parametrize(

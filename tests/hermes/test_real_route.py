@@ -79,7 +79,7 @@ def test_a_question_wakes_hermes_once_with_only_read_tools(tmp_path, sim, sessio
     assert ["may use only the tools" in result for result in blocked] == [True, True]
     assert "# Handle a GJC event" in briefing(run)
     assert "Round half up?" not in briefing(run)
-    command = in_prompt(run, "answer_command").replace("OPTION", "Yes")
+    command = in_prompt(run, "answer_command").replace("NUMBER", "1")
     assert cli(*shlex.split(command)[1:]).code == 0
 
 

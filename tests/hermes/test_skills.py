@@ -37,6 +37,12 @@ def test_each_is_whole_as_it_lies_and_is_written_out_unchanged(tmp_path, cli):
         assert linked == {path for path in shipped if path.startswith(f"{skill}/")}
 
 
+def test_no_shell_line_has_a_place_for_a_sessions_words():
+    lines = "".join(block for page in PAGES for block in blocks(page, "sh"))
+    ids = {"SESSION", "GATE", "REF", "NUMBER", "ERROR_ID", "ERROR_SHA256"}
+    assert {*re.findall(r"\$(\w+)", lines)} == ids | {"REPO", "TASKS", "TEXT_FILE", "SCRIPTS"}
+
+
 def test_the_author_skill_has_the_same_templates():
     copies = ROOT / "skills/gjc-sdk-author/templates"
     assert {path.name: path.read_text() for path in copies.glob("*.*")} == {
@@ -56,7 +62,7 @@ def test_installed_over_a_copy_they_run_in_a_shell_that_knows_nothing(tmp_path, 
     programs = {shlex.split(line)[0] for line in lines} - {"export"}
     assert programs == set(map(str, (home / "skills/gjc-sdk-discover/scripts").iterdir()))
     env = {"PATH": os.defpath, "REPO": str(repo), "SESSION": session.id, "SCRIPTS": "scripts"}
-    for start in ('list --repo "', "sdk session list --scope", "templates", '"$SCRIPTS'):
+    for start in ("tool sessions", "sdk session list --scope", "templates", '"$SCRIPTS'):
         (line,) = (line for line in lines if line.partition("' ")[2].startswith(start))
         done = subprocess.run(line, shell=True, env=env, cwd=tmp_path, capture_output=True)
         assert done.returncode == 0, done
@@ -90,10 +96,9 @@ def test_every_quoted_command_runs(page, sim, repo, connect, cli, tmp_path):
     values = {
         "REPO": str(repo),
         "SESSION": session.id,
-        "NAME": session.id[:8],
         "TASKS": str(tmp_path / "tasks.toml"),
         "REF": "mine",
-        "OPTION": "Yes",
+        "NUMBER": "1",
         "TEXT_FILE": str(tmp_path / "text"),
         "SCRIPTS": str(tmp_path / "scripts"),
         "ERROR_ID": overflowing.value.continuation["id"],

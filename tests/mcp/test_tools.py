@@ -190,7 +190,11 @@ def test_an_older_part_is_never_given_as_the_newest_messages(call, sim, session)
 
     told = call("transcript", limit=1)
 
-    assert told["result"]["entries"] == {"label": "unknown", "reason": "partial"}
+    assert told["result"]["entries"] == {
+        "label": "unknown",
+        "source": "transcript.list",
+        "reason": "partial",
+    }
     assert told["result"]["position"] is None
     assert "newest entries could not be read" in told["cut"][0]
     assert first in told["cut"][0]
@@ -231,3 +235,33 @@ def test_a_context_has_its_age_and_a_miss_is_a_result(call, connect, session, tm
     assert fetch(kept)["age_seconds"] >= 0
     assert (fetch(dropped)["status"], fetch("../outbox")["status"]) == ("expired", "not_found")
     assert fetch(kept, roots=[make_repo(tmp_path / "blog")])["status"] == "not_found"
+
+
+def test_every_field_names_its_source_and_the_overview_says_where_it_looked(
+    call, sim, repo, connect
+):
+    session = sim.add_session(repo, "after-turn")
+    sim.add_session(repo, "pending-gate")
+    whole = connect().snapshot(session.id, activity=True).fields
+
+    fields = call("snapshot", session=session.id)["result"]["fields"]
+    told = call("overview")["result"]
+
+    assert {n: f["source"] for n, f in fields.items()} == {n: whole[n].source for n in fields}
+    assert told["looked_in"] == [str(repo)]
+    for row, brief in zip(connect().overview(), told["sessions"], strict=True):
+        named = {n: f.get("source", told["sources"][n]) for n, f in brief["fields"].items()}
+        assert named == {name: field.source for name, field in row.fields.items()}
+
+
+def test_the_command_gives_the_tools_results_and_cannot_write(cli, sim, tmp_path):
+    session = sim.add_session(make_repo(tmp_path / "api"), "after-turn")
+    (tmp_path / "more.json").write_text(json.dumps({"session": f"@{session.id[:8]}"}))
+
+    told = cli("tool", "overview").json["result"]
+    newest = cli("tool", "transcript", "limit=1", "--file", tmp_path / "more.json").json["result"]
+    sent = cli("tool", "send", f"session={session.id}", "prompt=Go.")
+
+    assert (told["looked_in"], len(told["sessions"])) == ("this machine", 1)
+    assert len(newest["entries"]["value"]) == 1
+    assert (sent.code, sent.json["code"], session.applied()) == (1, "unknown_tool", [])

@@ -76,7 +76,7 @@ def test_a_question_gives_up_its_slot_and_its_command_answers_it(sim, cli, tasks
     assert "2 tasks: 1 waiting for answer, 1 succeeded" in first.out
     assert "Round up?" in first.err
     command = first.out.partition("Answer with: gjc-sdk ")[2].splitlines()[0]
-    assert cli(*shlex.split(command.replace("OPTION", "Yes"))).code == 0
+    assert cli(*shlex.split(command.replace("NUMBER", "1"))).code == 0
     assert cli("run", path).code == 0
     assert prompts(sim) == ["Do asks.", "Do other."]
 
