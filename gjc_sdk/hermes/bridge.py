@@ -18,9 +18,10 @@ from gjc_sdk._base.json import JsonObject, loads, object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.core.driving import ANSWER
 from gjc_sdk.errors import ConsentError, GjcError
-from gjc_sdk.hermes import origins, plugin_files, slash
+from gjc_sdk.hermes import coordinator, origins, plugin_files, slash
 from gjc_sdk.hermes.record import RECORD, Installed, read_record
 from gjc_sdk.hermes.replies import Message, Reply
+from gjc_sdk.hermes.settings import CONFIG, YamlSettings
 from gjc_sdk.mcp import asking
 from gjc_sdk.mcp.asking import Ask
 from gjc_sdk.mcp.budget import MAX_CHARS, spell
@@ -95,6 +96,20 @@ async def _call(
     return text
 
 
+async def judge_coordinator(caller: Caller, name: str, arguments: JsonObject) -> str:
+    """Refuse a call of the Coordinator's, which keeps its rights for as long as it runs."""
+    setup = admit(caller, writes=True)
+    if arguments.get("allow_mutation"):
+        block = object_at(YamlSettings(caller.home / CONFIG).data, "mcp_servers")
+        if coordinator.MUTATIONS not in object_at(block, setup.coordinator or "", "env"):
+            message = f"The Coordinator is read-only, so nothing was sent.{_NO_OTHER_WAY}"
+            raise ConsentError("not_approved", message, certainty="not-applied")
+        if setup.ask:
+            message = asking.message_for(name, "GJC's Coordinator", None, None, arguments)
+            await (caller.ask or _nobody)(message, _ASK_SECONDS)
+    return ""
+
+
 async def brief(caller: Caller) -> str:
     """Return what the model should know of the open questions of the caller's chat."""
     with suppress(GjcError):
@@ -155,6 +170,7 @@ async def _probe(caller: Caller) -> str:
 
 ACTIONS: dict[str, Callable[..., Awaitable[str]]] = {
     "tool": call_tool,
+    "coordinator": judge_coordinator,
     "briefing": brief,
     "command": command,
     "probe": _probe,

@@ -151,6 +151,7 @@ class Editor:
         for placed in old.values():
             if placed.path not in keeping:
                 self._take_out(placed)
+        self._drop_empty_sections()
         digests = {name: skills.digest(content) for name, content in files.items()}
         record = attrs.evolve(
             setup, files=digests, entries=tuple(new), created=tuple(self._created)
@@ -171,10 +172,14 @@ class Editor:
         for placed in self.installed.entries:
             if placed.path not in keeping:
                 self._take_out(placed)
+        self._drop_empty_sections()
+        self._write(None)
+
+    def _drop_empty_sections(self) -> None:
         for name, *path in sorted(self._created, key=len, reverse=True):
             if path and self.settings(name).get(tuple(path)) == {}:
                 self.settings(name).set(tuple(path), ABSENT)
-        self._write(None)
+                self._created.remove((name, *path))
 
     def _put(self, entry: ConfigEntry, placed: Placed | None) -> Placed:
         _refuse_variables(entry.value)

@@ -48,8 +48,6 @@ def rules(setup: Installed, home: Path) -> JsonObject:
         ],
         "confined": confined,
         "coordinator": [_prefix_of(setup.coordinator)] if setup.coordinator else [],
-        "writers": [name for name, level in origins.levels(setup).items() if level == "write"],
-        "ask": setup.ask,
         "questions": str(state_dir(setup, home) / questions.FILE_NAME),
         "watches": setup.watcher_dir is not None,
         "inherited": list(servers.INHERITED),

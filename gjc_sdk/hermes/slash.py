@@ -67,7 +67,7 @@ def _row(row: OverviewRow, questions: Questions, can_answer: bool) -> Iterator[s
         row.problem or _fact(fields["state"], lambda state: str(state).replace("_", " ")),
         _fact(fields["last_turn"], lambda turn: f"last turn {turn.status}"),
         _fact(fields["todos"], lambda t: f"{t.completed} of {t.total} todos" if t.total else ""),
-        _fact(fields["cost"], lambda cost: f"${cost:.2f}" if cost else ""),
+        _fact(fields["cost"], lambda cost: f"${cost:.2f}" if cost >= 0.01 else ""),
     ]
     told = ", ".join(filter(None, facts)) or "its state is not known"
     yield line(f"{name} in {Path(row.repo).name}: {told}", _PROMPT_CHARS)

@@ -121,6 +121,7 @@ def test_an_earlier_releases_install_is_moved_over(home, repo, stored):
     hermes.install([repo])
 
     settings = config(home)
+    assert settings.get("mcp_servers") != {}
     assert not {"gjc-sdk", "gjc-sdk-write"} & settings.get("mcp_servers", {}).keys()
     assert settings["platform_toolsets"] == {"discord": ["web", "no_mcp"]}
     assert (settings["plugins"], found_in_settings(home)) == ({"enabled": ["gjc-sdk"]}, set())
@@ -129,23 +130,23 @@ def test_an_earlier_releases_install_is_moved_over(home, repo, stored):
     assert hermes.install().files == ()
 
 
-@pytest.mark.parametrize(
-    ("origin", "arguments", "refusal"),
-    [
-        ("telegram", {}, None),
-        ("telegram", {"allow_mutation": True}, "did not approve"),
-        ("cron", {}, "only for the user's own conversations"),
-        ("", {}, "only for the user's own conversations"),
-    ],
-)
-def test_the_coordinator_is_under_the_same_rules(
-    home, repo, monkeypatch, origin, arguments, refusal
-):
-    hermes.install([repo], allow=ALLOW, ask=True, coordinator=CoordinatorOptions(mutations="all"))
+@pytest.mark.slow
+def test_the_coordinator_is_under_the_same_rules(home, repo, monkeypatch):
+    def refusal(origin, **arguments):
+        runs.note_turn(origin, session_id="run")
+        tool = "mcp__gjc_coordinator__gjc_delegate_plan"
+        verdict = plugin._guard(tool, arguments, session_id="run")
+        return verdict and json.loads(verdict["message"])["code"]
+
     monkeypatch.setattr(plugin.link, "_FOLDER", home / "plugins/gjc-sdk")
-    runs.note_turn(origin, session_id="run")
-
-    verdict = plugin._guard("mcp__gjc_coordinator__gjc_delegate_plan", arguments, session_id="run")
-
-    assert refusal in verdict["message"] if refusal else verdict is None
+    hermes.install([repo], allow=ALLOW, coordinator=CoordinatorOptions(mutations="all"))
+    assert refusal("telegram", allow_mutation=True) is None
+    assert refusal("cron") == refusal("") == "origin_refused"
     assert plugin._guard("web_search", {}, session_id="run") is None
+
+    hermes.install(ask=True)
+    assert refusal("telegram", allow_mutation=True) == "cannot_ask"
+    hermes.install(allow=[])
+    assert (refusal("telegram"), refusal("telegram", allow_mutation=True)) == (None, "not_approved")
+    hermes.uninstall()
+    assert refusal("telegram") == "origin_refused"

@@ -6,7 +6,6 @@ learns where each run came from, and passes the run's calls on to `gjc_sdk.herme
 
 from __future__ import annotations
 
-import json
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from . import command, link, person, runs, watcher
 
 # By these, Hermes finds and calls tools that it has folded away. The inner call is judged too.
 _LOOKUPS = ("tool_search", "tool_describe", "tool_call")
+_UNJUDGED = "gjc-sdk could not judge this call, so nothing was sent. Run `gjc-sdk hermes check`."
 
 
 def register(ctx: Any) -> None:
@@ -66,10 +66,5 @@ def _refusal(tool: str, arguments: dict[str, Any], run: runs.Run) -> str | None:
         return f"A run for an event may use only the tools whose names start with {only}."
     if not tool.startswith(tuple(setup["coordinator"])):
         return None
-    if run.origin not in setup["writers"]:
-        return "GJC's Coordinator is only for the user's own conversations. Nothing was sent."
-    if setup["ask"] and arguments.get("allow_mutation"):
-        ask = person.asker(run)
-        if ask is None or ask(f"Allow {tool}?\n{json.dumps(arguments, indent=1)}") != "accept":
-            return "The user did not approve this, so nothing was sent. Do not try another way."
-    return None
+    verdict = link.request("coordinator", run, person.asker(run), name=tool, arguments=arguments)
+    return _UNJUDGED if verdict == link.FAILED else verdict
