@@ -58,7 +58,7 @@ def untracked_since(
                 elif (changed_at(path) or 0) > since.timestamp() and not is_litter(root, name):
                     yield name
 
-    return walk(root)
+    yield from walk(root)
 
 
 async def lend_ignored(root: Path, other: Path, but: Collection[str], deadline: Deadline) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.core import repository
+from gjc_sdk.core import ignore_link, repository
 from gjc_sdk.errors import GjcError, SetupError
 from gjc_sdk.git.changes import git
 from gjc_sdk.git.disposable import is_litter
@@ -43,8 +43,11 @@ async def make_ready(
     """
     root = repository(directory).root
     try:
-        if setup is not None and is_litter(root, "node_modules"):
-            (root / "node_modules").unlink()  # An install would change the user's own through it.
+        if is_litter(root, "node_modules"):
+            if setup is None:
+                await ignore_link(repository(root), deadline)
+            else:
+                (root / "node_modules").unlink()  # An install would change the user's own.
         if root != source:
             await _add_submodules(root, source, deadline)
             for name in await _to_copy(root, source, deadline, copy):
@@ -98,7 +101,8 @@ async def _to_copy(root: Path, source: Path, deadline: Deadline, copy: Sequence[
     async def untracked(*patterns: str) -> set[str]:
         names = await _listed(source, deadline, "ls-files", "-z", "-o", "-i", *patterns)
         # A name with a closing slash is another repository, such as another task's worktree.
-        return {name for name in names if not name.endswith("/") and not is_litter(source, name)}
+        files = (name for name in names if not name.endswith("/") and not is_litter(source, name))
+        return await asyncio.to_thread(set, files)
 
     named = await untracked(*(f"--exclude={pattern}" for pattern in copy)) if copy else set()
     for plain in (pattern.strip("/") for pattern in copy if not re.search(r"[*?\[!\\]", pattern)):
@@ -108,7 +112,8 @@ async def _to_copy(root: Path, source: Path, deadline: Deadline, copy: Sequence[
     if (source / INCLUDE_FILE).is_file():
         wanted |= await untracked(f"--exclude-from={INCLUDE_FILE}")
     # Nothing is written through a link, such as GJC's to the user's node_modules.
-    wanted = {name for name in wanted if (root / name).parent.resolve() == (root / name).parent}
+    direct = (name for name in wanted if (root / name).parent.resolve() == (root / name).parent)
+    wanted = await asyncio.to_thread(set, direct)
     ignored: set[str] = set()
     if wanted:
         listing = os.fsencode("".join(f"./{name}\0" for name in wanted))

@@ -67,8 +67,10 @@ class Ownership(ExitStack):
 
 def not_followed(folder: TaskFolder, state: TaskState) -> GjcError | None:
     """Say so if a task's agent may be at work, or could be set going, with no limit kept."""
-    if not state.may_be_at_work or folder.is_followed():
+    if not (state.may_be_at_work or state.is_being_checked) or folder.is_followed():
         return None
+    if state.is_being_checked:
+        return GjcError(NOT_FOLLOWED, "Its check was broken off. Run it again to go on.")
     span = duration((now() - (state.bookmark.saved_at or now())).total_seconds())
     since = f", for up to {span} now" if state.bookmark.saved_at else ""
     return GjcError(

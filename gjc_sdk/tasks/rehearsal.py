@@ -9,6 +9,7 @@ from gjc_sdk._base.time import uninterrupted
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import Approver, Reason, need_approver, repository
 from gjc_sdk.errors import GjcError
+from gjc_sdk.runner.outset import base_commit
 from gjc_sdk.tasks.checkout import refusals
 from gjc_sdk.tasks.spec import TaskSpec
 from gjc_sdk.tasks.store import TaskFolder, TaskState, saved_specs
@@ -26,6 +27,11 @@ async def obstacles(
     found = {s.spec.name: s.damage for s in states if s.damage} | await refusals(states)
     waiting = [state.spec for state in states if state.has_work]
     unpriced = {repo: _unpriced_in(Path(str(repo))) for repo in {spec.repo for spec in waiting}}
+    for spec in (state.spec for state in states if state.is_blank and state.spec.base):
+        try:
+            base_commit(str(spec.repo), spec.base)
+        except GjcError as error:
+            found.setdefault(spec.name, error)
     for spec in waiting:
         if spec.max_cost and spec.model in unpriced[spec.repo]:
             message = "GJC had no prices for its model when that last ran, so no cap can be kept."

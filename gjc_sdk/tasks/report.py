@@ -205,7 +205,9 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
     reason, message = result.reason, result.message
     if error is not None:
         reason, message = error.code, error.message
-    elif state.status == Status.RUNNING or reason in REFUSALS:
+    elif state.is_blank and spec.after and reason is None:
+        message = f"It starts once these have succeeded: {', '.join(spec.after)}."
+    elif (state.status == Status.RUNNING and not state.is_being_checked) or reason in REFUSALS:
         reason = message = None  # They would be those of an earlier try to start it.
     elif reason == "max_cost" and at_least(result.cost) < (spec.max_cost or float("inf")):
         reason, message = "max_total_cost", STOPPED_BY["max_total_cost"]

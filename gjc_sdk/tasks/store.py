@@ -100,6 +100,10 @@ class TaskState:
         return self.bookmark.phase in AT_WORK and self.status is not Status.PAUSED
 
     @property
+    def is_being_checked(self) -> bool:
+        return self.bookmark.phase is Phase.CHECKING and self.status is Status.RUNNING
+
+    @property
     def has_work(self) -> bool:
         """Whether a run takes the task up."""
         is_over = self.bookmark.phase is Phase.DONE and self.sequel is None

@@ -94,7 +94,7 @@ def test_one_failed_read_does_not_lose_the_reply(gjc, sim):
 def test_a_reply_that_does_not_fit_is_a_failure_with_the_cause(gjc, sim, session):
     sim.script(Turn('{"rules": [7]}'))
 
-    result = gjc.run("List.", session=session.id, output=Rules)
+    result = gjc.run("List.", session=session.id, output=Rules, attempts=1)
 
     assert (result.status, result.reason, result.output) == ("failed", "invalid_output", None)
     assert "$.rules[0]" in result.message

@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from gjc_sdk import AllowList, Client
+from gjc_sdk.core import Judgement, Status
 from gjc_sdk.tasks import TaskSpec
+from gjc_sdk.tasks.scheduler import Scheduler
 from gjc_sdk.testing import Turn
 from tests.support.checks import eventually, is_running, refused
 from tests.support.repos import git
@@ -204,12 +206,25 @@ def test_a_check_ends_with_its_caller_and_no_attempt_is_sent_twice(sim, repo, ru
         run(check="true", save_to=saved)
 
 
-def test_the_end_of_the_whole_run_ends_a_check(sim, repo, queue_of, monkeypatch):
-    from gjc_sdk.classify.judge import Judgement
-    from gjc_sdk.tasks.scheduler import Scheduler
+def test_stop_ends_a_check_and_the_next_run_only_checks_again(sim, repo, cli, tasks_file):
+    pid, path = repo.parent / "pid", tasks_file("a")
+    check = f"test -f {pid} || {{ echo $$ > {pid}.new; mv {pid}.new {pid}; sleep 600; }}"
+    path.write_text(f"check = '{check}'\n{path.read_text()}")
+    cli("run", path, "--detach")
+    eventually(pid.exists)
+    assert cli("report", path, "--json").json["tasks"][0]["reason"] == "checking"
 
+    cli("stop")
+
+    assert not is_running(int(pid.read_text()))
+    assert cli("report", path, "--json").json["tasks"][0]["status"] == "paused"
+    (task,) = cli("run", path, "--json").json["tasks"]
+    assert (task["verified"]["value"], task["attempts"], prompts(sim)) == (True, 1, ["Do a."])
+
+
+def test_the_end_of_the_whole_run_ends_a_check(sim, repo, queue_of, monkeypatch):
     begun = repo.parent / "begun"
-    late = Judgement("timed_out", "timeout", "Late.")
+    late = Judgement(Status.TIMED_OUT, "timeout", "Late.")
     monkeypatch.setattr(Scheduler, "_time_limit", lambda _: late if begun.exists() else None)
 
     (task,) = queue_of(TaskSpec("a", "Do a.", check=f"touch {begun}; sleep 600")).run().tasks

@@ -63,6 +63,19 @@ def test_the_worktree_gets_files_submodules_and_packages_of_its_own(sim, repo, q
     assert [p.name for p in (repo / "node_modules").iterdir()] == ["mine"]
 
 
+def test_an_agent_that_adds_everything_does_not_commit_gjcs_link(sim, repo, queue_of):
+    (repo / "node_modules/mine").mkdir(parents=True)
+    (repo / ".git/info").mkdir(exist_ok=True)
+    (repo / ".git/info/exclude").write_text("node_modules/\n")
+    hook = repo / ".git/hooks/post-checkout"
+    hook.write_text(f"#!/bin/sh\nln -s {repo}/node_modules node_modules")
+    hook.chmod(0o755)
+    sim.script(sh(f"date > work; {COMMIT}"))
+
+    assert queue_of(TaskSpec("a", "Do a.", check="test -d node_modules/mine")).run().ok
+    assert git(repo, "diff", "--name-only", "HEAD", "a").split() == ["work"]
+
+
 def test_a_failed_set_up_sends_nothing_and_a_commit_can_mend_it(sim, repo, queue_of):
     queue = queue_of(TaskSpec("a", "Do a.", setup="echo Installing; test -f installer"))
     queue.run()
