@@ -11,7 +11,7 @@ from gjc_sdk._base.files import is_locked
 from gjc_sdk._base.json import JsonObject, object_at, text_at
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk.errors import UsageError
-from gjc_sdk.hermes import chats, watcher
+from gjc_sdk.hermes import chats, watched
 from gjc_sdk.hermes.commands import gateway_command
 from gjc_sdk.hermes.editor import Editor
 from gjc_sdk.hermes.findings import Finding
@@ -74,15 +74,15 @@ def _is_named(platform: str, editor: Editor) -> bool:
 def _watcher(setup: Installed, state_dir: Path, is_up: bool) -> Iterator[Finding]:
     queues = ["watch:all"]
     with suppress(UsageError):  # A repository that is gone has a finding of its own.
-        queues += WatchQueues(watcher.areas(setup)).names
+        queues += WatchQueues(watched.areas(setup)).names
     is_running = any(has_sender(state_dir, name) for name in queues)
-    if is_running and setup.notices and not is_locked(state_dir / watcher.LOCK):
+    if is_running and setup.notices and not is_locked(state_dir / watched.LOCK):
         message = f"A watcher of yours uses {state_dir}, and keeps the gateway's from it. Stop it."
         yield Finding("broken", "watcher_down", message)
     elif not is_running:
         advice = "It starts with the gateway."
         if is_up:
-            advice = f"Restart the gateway. If that does not help, read {state_dir / watcher.LOG}."
+            advice = f"Restart the gateway. If that does not help, read {state_dir / watched.LOG}."
         yield Finding("broken", "watcher_down", f"No watcher is running. {advice}")
 
 

@@ -22,10 +22,9 @@ import attrs
 from gjc_sdk._base.files import make_private
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk.client import AsyncClient
-from gjc_sdk.core import Scope, locate, repositories
 from gjc_sdk.core.driving import ANSWER
 from gjc_sdk.errors import GjcError
-from gjc_sdk.hermes import chats
+from gjc_sdk.hermes import chats, watched
 from gjc_sdk.hermes.changes import content_of
 from gjc_sdk.hermes.record import RECORD, Installed, read_record
 from gjc_sdk.hermes.settings import is_profile
@@ -33,14 +32,10 @@ from gjc_sdk.notices.receiver import ChatReceiver
 from gjc_sdk.notices.reminders import Reminders
 from gjc_sdk.notices.sending import Messenger
 from gjc_sdk.storage.saved import locked
-from gjc_sdk.watch.memory import Area, areas_of
 from gjc_sdk.watch.queues import WatchQueues
 from gjc_sdk.webhook.forwarder import deliver
 from gjc_sdk.webhook.receiver import Receiver
 from gjc_sdk.webhook.settings import Settings, find_settings
-
-LOG = "watcher.log"
-LOCK = "watcher.lock"
 
 _WATCH = inspect.unwrap(AsyncClient.watch).__kwdefaults__ or {}
 _POLL_SECONDS = 1.0
@@ -49,23 +44,9 @@ _LOG_BYTES = 2**20
 _log = logging.getLogger("gjc_sdk")
 
 
-def areas(setup: Installed) -> list[Area]:
-    return areas_of(repositories(_roots(setup)), _scope(setup))
-
-
-def _roots(setup: Installed) -> list[str]:
-    """A checkout that was deleted must not take the others down with it."""
-    there = [root for root in setup.repos if locate(root)]
-    return there or ([str(Path.home())] if setup.everywhere else list(setup.repos))
-
-
-def _scope(setup: Installed) -> Scope:
-    return "all" if setup.everywhere else "repo"
-
-
 async def _watch(home: Path, setup: Installed, state_dir: Path, orders: JsonObject) -> None:
     connect = partial(AsyncClient, **attrs.asdict(setup.gjc_options))
-    (first, *others), covered = _roots(setup), areas(setup)
+    (first, *others), covered = watched.roots(setup), watched.areas(setup)
     reminders = Reminders(connect, covered, state_dir, _WATCH["no_progress_after"])
     to: Settings | Receiver
     if setup.notices is None:
@@ -81,7 +62,7 @@ async def _watch(home: Path, setup: Installed, state_dir: Path, orders: JsonObje
     async with (
         connect(first) as gjc,
         aclosing(
-            gjc.watch(scope=_scope(setup), repos=others, state_dir=state_dir, name="forward")
+            gjc.watch(scope=watched.scope(setup), repos=others, state_dir=state_dir, name="forward")
         ) as changes,
         aclosing(reminders.among(changes)) as events,
     ):
@@ -108,11 +89,11 @@ async def main(home: Path) -> int:
     if setup is None or setup.watcher_dir is None:
         return 1
     make_private(state_dir := Path(setup.watcher_dir))
-    handler = RotatingFileHandler(state_dir / LOG, maxBytes=_LOG_BYTES, backupCount=1)
+    handler = RotatingFileHandler(state_dir / watched.LOG, maxBytes=_LOG_BYTES, backupCount=1)
     logging.basicConfig(format="%(asctime)s %(message)s", handlers=[handler])
     _log.setLevel(logging.INFO)
     try:
-        with locked(state_dir / LOCK, "Hermes's notices"):
+        with locked(state_dir / watched.LOCK, "Hermes's notices"):
             _log.info("The watcher starts.")
             await _serve(home, record, asyncio.create_task(_watch(home, setup, state_dir, orders)))
     except GjcError as error:

@@ -25,6 +25,7 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.errors import GjcError, SelectionError, UsageError
 from gjc_sdk.overview import Overview
+from gjc_sdk.tasks.orders import queued_repositories
 
 
 def checked_root(path: StrPath) -> Path:
@@ -77,16 +78,17 @@ class Roots:
             await client.aclose()
 
     async def widen(self) -> None:
-        """If the whole machine is in reach, take in each repository that has a session now."""
+        """If the whole machine is in reach, take in each repository with a session or a queue."""
         if self.machine is None:
             return
+        # A task can keep a question when no session is left.
+        directories = sorted(queued_repositories())
         try:
-            listing = await self.machine.sessions("all")
+            directories += [r.cwd for r in await self.machine.sessions("all") if not r.deleted]
         except GjcError as error:
             if error.code != NO_BROKER:
                 raise
-            return
-        places = filter(None, (locate(row.cwd) for row in listing if not row.deleted))
+        places = filter(None, map(locate, directories))
         self.paths = list(dict.fromkeys([*self.paths, *(place.main_checkout for place in places)]))
 
     def client(self, root: Path) -> AsyncClient:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from gjc_sdk.core import Gate, Status, is_running, items_of, locate
-from gjc_sdk.errors import UsageError
 from gjc_sdk.runner.phases import Phase
-from gjc_sdk.tasks.orders import every_queue
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
 
 
@@ -33,13 +30,4 @@ def kept_in(repo: str) -> list[Kept]:
         has_died = mark.host_pid and not is_running(mark.host_pid, mark.host_started)
         if result.session_id and (mark.phase is Phase.ASKING or has_died):
             found += (Kept(repo, spec.name, result.session_id, g) for g in items_of(result.pending))
-    return found
-
-
-def queued_repositories() -> set[str]:
-    found: set[str] = set()
-    for queue in every_queue():
-        with suppress(UsageError):  # A damaged one hides no other.
-            orders = queue.orders.load()
-            found.update(str(spec.repo) for spec in (orders.tasks if orders else ()))
     return found

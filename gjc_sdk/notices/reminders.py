@@ -22,8 +22,9 @@ from gjc_sdk.core import (
     started_at,
 )
 from gjc_sdk.errors import GjcError
-from gjc_sdk.notices.kept import kept_in, queued_repositories
+from gjc_sdk.notices.kept import kept_in
 from gjc_sdk.notices.questions import Question, Questions
+from gjc_sdk.tasks.orders import queued_repositories
 from gjc_sdk.watch.context import ContextStore
 from gjc_sdk.watch.events import SUMMARIES, EventType, WatchEvent
 from gjc_sdk.watch.memory import Area
@@ -38,6 +39,11 @@ _FOREVER = 1e9
 
 def name_of(session_id: str, snap: Snapshot | None) -> str:
     return (snap and snap.metadata.name.get()) or f"session {session_id[:8]}"
+
+
+def checkout_of(repo: str) -> str:
+    """An event may name a task's worktree, which says little to a person and does not last."""
+    return str(place.main_checkout) if (place := locate(repo)) else repo
 
 
 def pause_after(times: int, first: float) -> float:
@@ -123,7 +129,9 @@ class Reminders:
         name, pid = event.task or name_of(snap.session_id, snap), snap.session.pid.get()
         for gate in items_of(snap.gates.pending):
             if excerpt(gate.id, MAX_ID_LENGTH) == event.gate_id:
-                new = self.questions.add(event.repo, snap.session_id, name, event.task, gate)
+                new = self.questions.add(
+                    checkout_of(event.repo), snap.session_id, name, event.task, gate
+                )
                 host = {"pid": pid, "pid_started": started_at(pid)}
                 self.questions.change(new.id, raised=1, raised_at=now(), **host)
         return snap if snap.gates.pending.has_value else None

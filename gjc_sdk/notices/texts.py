@@ -9,6 +9,7 @@ from gjc_sdk._base.spans import duration
 from gjc_sdk._base.time import now
 from gjc_sdk.core import Label, Option, Snapshot
 from gjc_sdk.notices.questions import Question
+from gjc_sdk.notices.reminders import checkout_of
 from gjc_sdk.notices.words import block, line
 from gjc_sdk.tasks.report import STOPPED_BY, TaskReport, amount
 from gjc_sdk.watch.events import WatchEvent
@@ -106,7 +107,7 @@ def _when(event: WatchEvent) -> list[str]:
 
 
 def _who(name: str, repo: str) -> str:
-    return f"{line(name, 80)} in {line(Path(repo).name, 60)}"
+    return f"{line(name, 80)} in {line(Path(checkout_of(repo)).name, 60)}"
 
 
 def _words(status: str | None) -> str:

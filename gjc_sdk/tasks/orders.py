@@ -192,14 +192,19 @@ class QueueFolder:
         return Standing()
 
 
-def every_queue() -> list[QueueFolder]:
-    return [QueueFolder(path) for path in _queues().glob("*/")]
+def queued_repositories() -> set[str]:
+    """Return each repository of this machine in which a queue has tasks."""
+    found: set[str] = set()
+    for queue in map(QueueFolder, _queues().glob("*/")):
+        with suppress(UsageError):  # A damaged one hides no other.
+            found.update(str(spec.repo) for spec in (queue.orders.load() or Orders()).tasks)
+    return found
 
 
 def queues_of(common_dir: Path) -> list[tuple[QueueFolder, Orders, list[TaskFolder]]]:
     """Return each queue with its tasks in a repository: the supervised first, then the newest."""
     found = []
-    for queue in every_queue():
+    for queue in map(QueueFolder, _queues().glob("*/")):
         with suppress(UsageError):  # A damaged one hides no other.
             orders = queue.orders.load() or Orders()
             if ours := [f for f in orders.folders() if f.common_dir == common_dir]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import subprocess
 from contextlib import aclosing
 from functools import partial
 
@@ -27,7 +28,7 @@ ALLOW = "--allow=session.create,turn.prompt,session.close"
 
 class Phone:
     def __init__(self, repo, state):
-        self.repo, self.state = repo, state
+        self.repo, self.state, self.scope = repo, state, "repo"
         self.texts, self.is_down = [], False
 
     async def send(self, to, text):
@@ -44,13 +45,13 @@ class Phone:
 
     async def _look(self, repeat_after):
         connect = partial(gjc_sdk.AsyncClient, transport="resident")
-        areas = [Area(repository(self.repo), "repo")]
+        areas = [Area(repository(self.repo), self.scope)]
         reminders = Reminders(connect, areas, self.state, repeat_after)
         to = ChatReceiver(reminders, self, lambda: HERE, can_reply=True)
         to.pace = Pace(0, 0.01, 0.01, 100)
         async with (
             connect(self.repo) as gjc,
-            aclosing(gjc.watch(state_dir=self.state, once=True)) as changes,
+            aclosing(gjc.watch(scope=self.scope, state_dir=self.state, once=True)) as changes,
             aclosing(reminders.among(changes)) as events,
         ):
             await deliver(events, to, self.state, "watch:", 0.05 if self.is_down else 300)
@@ -92,6 +93,14 @@ def test_a_question_waits_for_the_chat_and_then_comes_once(phone, session):
         f"Reply with a number, or send: /gjc answer {question.id} NUMBER",
     ]
     assert (phone.waiting, phone.look()) == ([], [])
+
+
+def test_the_whole_machines_watcher_names_a_worktrees_repository(phone, sim, repo, tmp_path):
+    subprocess.run(["git", "worktree", "add", "-q", tmp_path / "side"], cwd=repo, check=True)
+    sim.add_session(tmp_path / "side").ask("Round half up?")
+    phone.repo, phone.scope = tmp_path, "all"
+    assert " in shop:" in phone.look()[0]
+    assert [question.repo for question in Questions(phone.state).all()] == [str(repo)]
 
 
 def test_a_question_is_repeated_until_it_is_answered(phone, session, connect):
@@ -160,7 +169,7 @@ def test_a_kept_question_is_announced_until_it_is_answered(phone, sim, cli):
     (text,) = (text for text in phone.look() if "Question" in text)
     (question,) = Questions(phone.state).announced_in(HERE)
     assert (question.is_kept, question.name) == (True, "taxes")
-    assert "│ Round half up?" in text
+    assert text.startswith(f"Question {question.id} from taxes in shop:\n│ Round half up?")
     assert "still open after" in phone.look(repeat_after=0.001)[0]
 
     assert (
