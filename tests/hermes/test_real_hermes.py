@@ -68,9 +68,9 @@ def test_after_a_plain_copy_every_skill_loads_and_a_template_opens(tmp_path):
 
 def test_with_consent_it_answers_and_sends_by_tool_and_by_shell(tmp_path, sim, repo):
     by_tool, by_shell = sim.add_session(repo), sim.add_session(repo)
-    gate, _ = by_tool.ask("Round half up?"), by_shell.ask("Round half up?")
+    gate, other = by_tool.ask("Round half up?"), by_shell.ask("Round half up?")
     (tmp_path / "prompt").write_text("Go on.")
-    values = {"NAME": by_shell.id[:8], "SESSION": by_shell.id, "REPO": repo, "REF": "mine"}
+    values = {"GATE": other, "NUMBER": 1, "SESSION": by_shell.id, "REPO": repo, "REF": "mine"}
     values["TEXT_FILE"] = tmp_path / "prompt"
 
     def from_the_skill(marker):
@@ -86,7 +86,7 @@ def test_with_consent_it_answers_and_sends_by_tool_and_by_shell(tmp_path, sim, r
         Call("gjc_overview"),
         Call("gjc_answer", {"session": by_tool.id, "gate": gate, "choose": ["Yes"]}),
         Call("gjc_send", {"session": f"@{by_tool.id[:8]}", "prompt": "Go on."}),
-        from_the_skill('answer "@$NAME"'),
+        from_the_skill('answer "$SESSION"'),
         from_the_skill('send "$SESSION"'),
         Call("mcp__gjc_coordinator__gjc_coordinator_list_sessions"),
     ]
