@@ -13,7 +13,7 @@ from tables import table
 
 from gjc_sdk.classify import Label, Reason
 from gjc_sdk.coordinator import refusals
-from gjc_sdk.tasks.report import STOPPED_BY
+from gjc_sdk.tasks.wording import STOPPED_BY
 from gjc_sdk.transport import envelope
 
 PACKAGE = Path(__file__).parents[2] / "gjc_sdk"

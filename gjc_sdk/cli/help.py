@@ -14,7 +14,8 @@ _MAIN = {
     "See what sessions are doing": ("ps", "top", "snapshot", "tail", "transcript", "diff", "wait"),
     "Talk to a session": ("send", "status", "answer", "steer", "follow-up", "abort"),
     "Start and stop sessions": ("create", "close", "resume"),
-    "Leave work to run by itself": ("run", "stop", "report", "clean", "delegate", "watch", "afk"),
+    "Leave work to run by itself": ("run", "stop", "delegate", "watch", "afk"),
+    "Take the work in": ("report", "review", "revise", "merge", "clean"),
     "Set up an agent": ("hermes", "mcp", "tool"),
 }
 # These are only named. A command that is in neither table is named under "Other".

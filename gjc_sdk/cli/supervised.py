@@ -17,6 +17,7 @@ from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.tasks.onlooker import Onlooker
 from gjc_sdk.tasks.orders import Orders
 from gjc_sdk.tasks.queue import NEEDED
+from gjc_sdk.tasks.survey import surveyed
 
 
 class _HungUp(KeyboardInterrupt):
@@ -69,7 +70,7 @@ def look_on(out: Output, onlooker: Onlooker, *, detach: bool, wait_for_answers: 
             run_blocking(onlooker.stop)
         note, code = "Interrupted. Run the same command again to go on.", Exit.INTERRUPTED
     out.finished = True
-    report = onlooker.report()
+    report = run_blocking(lambda: surveyed(onlooker.report()))
     if code is not Exit.DONE or out.as_json:  # After --detach there is nothing to show yet.
         views.show(out, report, whole=len(report.tasks) == 1)
     if note:

@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -59,6 +60,10 @@ def _amount(_context: click.Context, option: click.Parameter, value: float | Non
     return value
 
 
+def cost_option(flag: str, help: str) -> Callable[[Callback], Callback]:
+    return click.option(flag, type=float, callback=_amount, metavar="AMOUNT", help=help)
+
+
 def _until(_context: click.Context, _option: click.Parameter, at: datetime | None) -> float | None:
     """Give the seconds until a local time of day next comes round."""
     if at is None:
@@ -74,7 +79,7 @@ _file_argument = click.argument(
 
 
 @attrs.frozen
-class _Queues:
+class Queues:
     """Makes queues by a command's options. A file's tasks get the limits that `run` gave them."""
 
     repo: Path | None
@@ -89,14 +94,14 @@ class _Queues:
         return TaskQueue(tasks, repo=self.repo, approver=approver, **attrs.asdict(self.reach))
 
 
-def _with_queue(command: Callback) -> Callback:
+def with_queue(command: Callback) -> Callback:
     """Add the options that reach GJC, and pass `queue_of`, which makes the queue."""
 
     @repo_option
     @connection_options
     @functools.wraps(command)
     def run(*args: Any, **options: Any) -> int | None:
-        queue_of = _Queues(options["repo"], Reach(timeout=call_timeout(), **connection(options)))
+        queue_of = Queues(options["repo"], Reach(timeout=call_timeout(), **connection(options)))
         return command(*args, queue_of=queue_of, **options)
 
     return run
@@ -111,24 +116,12 @@ def _with_queue(command: Callback) -> Callback:
 )
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model of each task.")
 @click.option("--thinking", metavar="LEVEL", help="Its thinking level.")
-@click.option(
-    "--max-cost",
-    type=float,
-    callback=_amount,
-    metavar="AMOUNT",
-    help="A ceiling on each task's cost, whatever the file says.",
-)
+@cost_option("--max-cost", "A ceiling on each task's cost, whatever the file says.")
 @subagents_option
 @click.option(
     "--deadline", type=Span(), metavar="SPAN", help="The time for each task.  [default: 1h]"
 )
-@click.option(
-    "--max-total-cost",
-    type=float,
-    callback=_amount,
-    metavar="AMOUNT",
-    help="The cap on the cost of all tasks together.",
-)
+@cost_option("--max-total-cost", "The cap on the cost of all tasks together.")
 @click.option(
     "--timeout", type=Span(), metavar="SPAN", help="Stop all work after this time, such as 8h."
 )
@@ -160,11 +153,11 @@ def _with_queue(command: Callback) -> Callback:
 )
 @_file_argument
 @with_consent
-@_with_queue
+@with_queue
 @with_output
 def run(
     out: Output,
-    queue_of: _Queues,
+    queue_of: Queues,
     file: Path | None,
     repo: Path | None,
     name: str | None,
@@ -233,11 +226,11 @@ def _from_stdin(name: str | None, repo: Path | None, settings: dict[str, Any]) -
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @with_consent
-@_with_queue
+@with_queue
 @with_output
 def stop(
     out: Output,
-    queue_of: _Queues,
+    queue_of: Queues,
     names: tuple[str, ...],
     repo: Path | None,
     approver: Approver | None,
@@ -263,19 +256,19 @@ def stop(
 @click.command()
 @click.option("--markdown", is_flag=True, help="Print Markdown, with each reply in full.")
 @_file_argument
-@_with_queue
+@with_queue
 @with_output
 def report(
     out: Output,
-    queue_of: _Queues,
+    queue_of: Queues,
     file: Path | None,
     repo: Path | None,
     markdown: bool,
 ) -> None:
-    """Show each task's outcome, reply, commits and cost.
+    """Show each task's verdict, work, reply and cost.
 
-    With no file, it shows every task that has been started in the repository. It reads only what
-    `run` has saved, and can be used during a run.
+    With no file, it shows every task that has been started in the repository. It reads only Git
+    and what `run` has saved, and can be used during a run.
     """
     if markdown and out.as_json:
         raise click.UsageError("Give --markdown or --json, not both.")
@@ -295,11 +288,11 @@ def report(
 @click.option("--forget", is_flag=True, help="Also forget the tasks, so that they can run again.")
 @_file_argument
 @with_consent
-@_with_queue
+@with_queue
 @with_output
 def clean(
     out: Output,
-    queue_of: _Queues,
+    queue_of: Queues,
     file: Path | None,
     repo: Path | None,
     names: tuple[str, ...],
@@ -314,6 +307,8 @@ def clean(
     anything that exists nowhere else, and so does a branch with commits of its own. With no file,
     it goes through every task of the repository. Closing a session that is still open needs
     --allow session.close.
+
+    Exits 1 after an error, or if --forget had to keep a task.
     """
     with queue_of(file, approver=approver) as queue:
         result = queue.clean(names or None, dry_run=True, **options)
@@ -328,4 +323,9 @@ def clean(
             by_name = {task.name: task for task in (*result.tasks, *done.tasks)}
             result = Report(tasks=tuple(by_name.values()))
             out.show(result, lambda both: views.cleanup(both, "removed"))
-    return Exit.FAILED if any(t.cleanup and t.cleanup.failed for t in result.tasks) else Exit.DONE
+    kept = [task.cleanup for task in result.tasks if task.cleanup and task.cleanup.kept]
+    if kept and options["forget"]:
+        out.note(
+            "A task that is kept is not forgotten. To run it anew: gjc-sdk revise NAME --afresh"
+        )
+    return Exit.FAILED if any(c.failed or options["forget"] for c in kept) else Exit.DONE

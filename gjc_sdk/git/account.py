@@ -81,6 +81,13 @@ def git_dir_of(repo: Place, root: Path) -> Path | None:
     return None
 
 
+def operation_in(git_dir: Path) -> str | None:
+    """Say in words what Git is in the middle of in a checkout, such as a rebase."""
+    names = [entry.name for entry in git_dir.iterdir()]
+    found = (w for name, w in _MEANINGS.items() if any(re.fullmatch(name, n) for n in names))
+    return next((words for words in found if words.endswith("in progress")), None)
+
+
 async def take_account(repo: Place, root: Path, git_dir: Path, deadline: Deadline) -> Account:
     """Account for a linked worktree, or raise if any of it cannot be read."""
     account = Account()

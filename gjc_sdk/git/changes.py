@@ -105,7 +105,7 @@ async def head_of(cwd: StrPath, deadline: Deadline) -> str | None:
     Before the first commit that is `NO_COMMIT`.
     """
     try:
-        output = await _run(_root(cwd), deadline, "rev-parse", "--quiet", "--verify", "HEAD")
+        output = await run_git(_root(cwd), deadline, "rev-parse", "--quiet", "--verify", "HEAD")
     except GjcError:
         return None
     return {0: output.stdout.decode().strip(), 1: NO_COMMIT}.get(output.status)
@@ -129,7 +129,9 @@ async def read_changes(
         if base and base != NO_COMMIT:
             words = ("rev-parse", "--verify", "--end-of-options", f"{base}^{{commit}}")
             base = (await git(root, deadline, *words)).strip()
-        commits = await _commits(root, deadline, base, status.head) if base and status.head else ()
+        commits = (
+            await commits_between(root, deadline, base, status.head) if base and status.head else ()
+        )
     except GjcError as error:
         return Field.unavailable(SOURCE, now(), error.code)
     files = sorted(status.files.items())
@@ -152,7 +154,7 @@ async def read_status(root: Path, deadline: Deadline, *, ignored: bool = False) 
     options = ["--porcelain=v2", "--branch", "-z", "--no-renames", "--no-ahead-behind"]
     options += ["--untracked-files=all", "--ignore-submodules=dirty"]
     options += ["--ignored=matching"] * ignored
-    output = _checked(await _run(root, deadline, "status", *options), "status", root)
+    output = _checked(await run_git(root, deadline, "status", *options), "status", root)
     whole = "could not open directory" not in output.stderr_tail
     headers: dict[str, str] = {}
     files: dict[str, str] = {}
@@ -216,7 +218,9 @@ async def _changed_among(root: Path, deadline: Deadline, entries: list[str]) -> 
         return _records(await git(root, deadline, "diff", *options, env=env))
 
 
-async def _commits(root: Path, deadline: Deadline, base: str, head: str) -> tuple[Commit, ...]:
+async def commits_between(
+    root: Path, deadline: Deadline, base: str, head: str
+) -> tuple[Commit, ...]:
     span = head if base == NO_COMMIT else f"{base}..{head}"
     log = await git(root, deadline, "log", "-z", "--reverse", "--format=%H %s", span, "--")
     rows = (line.split(" ", 1) for line in _records(log))
@@ -256,7 +260,7 @@ async def git(
     stdin: bytes = b"",
 ) -> str:
     """Return the output of a Git command at a checkout's root, or raise `git_failed`."""
-    output = await _run(root, deadline, *arguments, env=env, stdin=stdin)
+    output = await run_git(root, deadline, *arguments, env=env, stdin=stdin)
     if output.status != 0:
         await check_version(root, deadline)
     return os.fsdecode(_checked(output, arguments[0], root).stdout)
@@ -264,7 +268,7 @@ async def git(
 
 async def check_version(root: Path, deadline: Deadline) -> None:
     """Refuse a Git that lacks commands which we use."""
-    found = re.search(rb"(\d+)\.(\d+)", (await _run(root, deadline, "version")).stdout)
+    found = re.search(rb"(\d+)\.(\d+)", (await run_git(root, deadline, "version")).stdout)
     if found and (int(found[1]), int(found[2])) < _OLDEST_GIT:
         needed = ".".join(map(str, _OLDEST_GIT))
         raise SetupError(
@@ -272,7 +276,7 @@ async def check_version(root: Path, deadline: Deadline) -> None:
         )
 
 
-async def _run(
+async def run_git(
     root: Path,
     deadline: Deadline,
     *arguments: str,

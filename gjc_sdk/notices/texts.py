@@ -11,7 +11,8 @@ from gjc_sdk.core import Label, Option, Snapshot
 from gjc_sdk.notices.questions import Question
 from gjc_sdk.notices.reminders import checkout_of
 from gjc_sdk.notices.words import block, line
-from gjc_sdk.tasks.report import STOPPED_BY, TaskReport, amount
+from gjc_sdk.tasks.report import TaskReport
+from gjc_sdk.tasks.wording import STOPPED_BY, amount
 from gjc_sdk.watch.events import WatchEvent
 
 _MAX_OPTIONS = 20

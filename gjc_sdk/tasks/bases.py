@@ -56,6 +56,11 @@ def fix_bases(folders: Iterable[TaskFolder]) -> None:
         _file(folder).save(base)
 
 
+def unfix_base(folder: TaskFolder) -> None:
+    with writing_to(folder.path):
+        _file(folder).path.unlink(missing_ok=True)
+
+
 async def start_of(folder: TaskFolder) -> str | None:
     """Return the commit for a task's new branch, or raise `dependency_failed`."""
     spec, deadline = folder.spec, Deadline(_GIT_SECONDS)

@@ -1,10 +1,12 @@
 # Written by `make generate`. Change the async class instead.
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from gjc_sdk._base.clients import Blocking
 from gjc_sdk.core import Approver, Command, StrPath, TransportName
+from gjc_sdk.tasks.merging import MergeReport, TaskMerge
 from gjc_sdk.tasks.news import OnChange
-from gjc_sdk.tasks.report import Report
+from gjc_sdk.tasks.report import Report, TaskReport
+from gjc_sdk.tasks.review import Review
 from gjc_sdk.tasks.scheduler import OnTaskQuestion
 from gjc_sdk.tasks.spec import TaskSpec
 
@@ -83,6 +85,52 @@ class TaskQueue(Blocking):
         """Report on the tasks from what is saved, also during a run. GJC is not contacted.
 
         A task that has yet to start, and would be refused its branch, has that as its `reason`.
+        """
+    def review(self, name: str) -> Review:
+        """Give one task's replies, commits, diff and check output. GJC is not contacted."""
+    def revise(
+        self,
+        name: str,
+        comment: str | None = None,
+        *,
+        afresh: bool = False,
+        max_cost: float | None = None,
+        deadline: float | None = None,
+        max_total_cost: float | None = None,
+        on_question: OnTaskQuestion | None = None,
+        on_change: OnChange | None = None,
+    ) -> TaskReport:
+        """Send a comment to a task's agent, follow it under its caps and its check, and report.
+
+        It needs the same consent as `run`, and the task gets all of its `attempts` again.
+
+        Args:
+            name: The task.
+            comment: Without one, a task that has not succeeded tries again on its old work.
+            afresh: Start a new agent from the current commit. The old work stays, on a branch
+                such as `NAME.try-1`.
+            max_cost: A new cap on all that the task costs.
+            deadline: A new limit on all of its time.
+            max_total_cost: As for `run`.
+            on_question: As for `run`.
+            on_change: As for `run`.
+        """
+    def merge(
+        self,
+        names: Collection[str] | None = None,
+        *,
+        dry_run: bool = False,
+        on_change: Callable[[TaskMerge], object] | None = None,
+    ) -> MergeReport:
+        """Bring the verified tasks into the branch that their `repo` has checked out.
+
+        Each is merged away from that checkout, and the branch moves only once its check and those
+        of the tasks before it have passed there. A task that is refused changes nothing.
+
+        Args:
+            names: Merge these, also if they are unchecked or have changed since their check.
+            dry_run: Only say which would be tried.
+            on_change: Gets each task's outcome as soon as that is known.
         """
     def clean(
         self,

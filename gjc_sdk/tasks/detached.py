@@ -31,6 +31,8 @@ from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, queue_of, queues_of
 from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
 from gjc_sdk.tasks.queue import NEEDED, AsyncTaskQueue, resolve
 from gjc_sdk.tasks.report import Report
+from gjc_sdk.tasks.revising import reopen, with_limits
+from gjc_sdk.tasks.scheduler import counted_cost
 from gjc_sdk.tasks.spec import TaskSpec
 from gjc_sdk.tasks.store import SavedTask, TaskFolder
 
@@ -107,11 +109,15 @@ def add_for_tools(task: TaskSpec, allow: Collection[str], reach: Reach) -> Queue
 
 
 def take_up(
-    folder: TaskFolder, *, max_cost: float | None = None, deadline: float | None = None
+    folder: TaskFolder,
+    *,
+    max_cost: float | None = None,
+    deadline: float | None = None,
+    max_total_cost: float | None = None,
 ) -> QueueFolder | None:
     """Make sure that a task's queue is supervised, and have it look at the task again.
 
-    The queue's own consent and limits apply, but for a `max_cost` or `deadline` that is named.
+    The queue's own consent and limits apply, but for a limit that is named.
     A queue that had ended does only this task. Returns `None` if no command's queue has the task.
     """
     if (found := queue_of(folder)) is None:
@@ -125,9 +131,47 @@ def take_up(
             attrs.evolve(s, deadline=deadline) if deadline and s.name == name else s
             for s in new.tasks
         ]
-        return attrs.evolve(new, tasks=tuple(specs), raised=raised)
+        total = max_total_cost or new.max_total_cost
+        return attrs.evolve(new, tasks=tuple(specs), raised=raised, max_total_cost=total)
 
     _order(queue, change)
+    return queue
+
+
+async def revise(
+    tasks: AsyncTaskQueue,
+    name: str,
+    comment: str | None,
+    allow: Collection[str],
+    reach: Reach,
+    *,
+    afresh: bool = False,
+    max_cost: float | None = None,
+    deadline: float | None = None,
+    max_total_cost: float | None = None,
+) -> QueueFolder:
+    """Do as `tasks.revise`, but leave the work to a supervisor, and return at once.
+
+    `tasks` has the specs of `as_queued`. `allow` and `reach` serve a task that has no queue yet.
+    """
+    need_approver(AllowList(*allow), *NEEDED)
+    folder, total = tasks._folder(name), max_total_cost
+    folder.spec = with_limits(folder.spec, max_cost, deadline)
+    found = queue_of(folder)
+    Ownership(found and found[0].path.name).check([folder])
+    orders = found[1] if found else Orders(tasks=(folder.spec,))
+    cap = total or orders.max_total_cost
+    if cap and (spent := sum(counted_cost(f.load()) for f in orders.folders())) >= cap:
+        message = (
+            f"The tasks of its queue have cost {spent:g}, and their cap is {cap:g}. Name a "
+            "higher one with --max-total-cost."
+        )
+        raise UsageError("cannot_revise", message, certainty="not-applied")
+    await reopen(folder, tasks._client(folder.spec.repo), comment, afresh=afresh)
+    queue = take_up(folder, max_cost=max_cost, deadline=deadline, max_total_cost=total)
+    if queue is None:
+        queue = QueueFolder.of(folder.common_dir, "", folder.spec.name)
+        submit(queue, [folder.spec], allow, reach, max_total_cost=total)
     return queue
 
 

@@ -11,8 +11,9 @@ from gjc_sdk.core import CommandLine, Status
 from gjc_sdk.errors import GjcError
 from gjc_sdk.runner.budget import at_least
 from gjc_sdk.runner.phases import Phase
-from gjc_sdk.tasks.report import STARTING, TaskReport, report_on
+from gjc_sdk.tasks.report import TaskReport, report_on
 from gjc_sdk.tasks.store import TaskState
+from gjc_sdk.tasks.wording import STARTING
 
 OnChange = Callable[[TaskReport], object]
 """Is told of a task whenever its status, its cost or its questions change."""

@@ -17,9 +17,20 @@ _REVIVALS = 2
 
 
 class Onlooker:
-    """Follows the tasks of `tasks`, which the orders with this serial have asked `queue` for."""
+    """Follows the tasks of `tasks`, which the orders with this serial have asked `queue` for.
 
-    def __init__(self, queue: QueueFolder, serial: int, tasks: AsyncTaskQueue) -> None:
+    Without `until_queue_ends` it stays only while these tasks have work, whatever the others do.
+    """
+
+    def __init__(
+        self,
+        queue: QueueFolder,
+        serial: int,
+        tasks: AsyncTaskQueue,
+        *,
+        until_queue_ends: bool = True,
+    ) -> None:
+        self._until_queue_ends = until_queue_ends
         self.log = queue.log
         self._queue = queue
         self._serial = serial
@@ -50,6 +61,11 @@ class Onlooker:
                     error = failure.error() if failure else None
                     await news.tell(on_change, state, spell, error, is_done=not is_busy)
             if standing.has_ended or (standing.needs_answers and not wait_for_answers):
+                return standing
+            if not self._until_queue_ends and not any(
+                f.spec.name in standing.busy or (s.has_work and f.spec.name not in standing.errors)
+                for f, s in self._states.items()
+            ):
                 return standing
             before = standing
             await asyncio.sleep(POLL_SECONDS)

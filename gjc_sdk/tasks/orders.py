@@ -13,18 +13,29 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import attrs
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT
 from gjc_sdk._base.files import in_turn, is_locked, make_private, storing
+from gjc_sdk._base.names import folded
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.time import now
-from gjc_sdk.core import MAX_REPLY_BYTES, AllowList, Program, TransportName, locate
+from gjc_sdk.core import (
+    MAX_REPLY_BYTES,
+    AllowList,
+    Program,
+    StrPath,
+    TransportName,
+    git_root,
+    locate,
+    repository,
+)
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import SavedFile
-from gjc_sdk.tasks.queue import AsyncTaskQueue
+from gjc_sdk.tasks.merging import commands_of
+from gjc_sdk.tasks.queue import AsyncTaskQueue, resolve
 from gjc_sdk.tasks.report import StoppedBy
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL
 from gjc_sdk.tasks.spec import TaskSpec
@@ -218,6 +229,37 @@ def queue_of(folder: TaskFolder) -> tuple[QueueFolder, Orders] | None:
         if any(other.path == folder.path for other in folders):
             return queue, orders
     return None
+
+
+class Queued(NamedTuple):
+    """A repository's tasks.
+
+    Attributes:
+        doubted: Those whose set-up or check is in no queue's orders. It is then known only from
+            the repository, where agents write.
+    """
+
+    specs: list[TaskSpec]
+    doubted: set[str]
+
+
+def as_queued(repo: StrPath | None, *, here: bool = False) -> Queued:
+    """Return a repository's tasks as the user queued them, and the others as they are saved.
+
+    With `here` each is given this checkout as its `repo`, in place of the one that queued it.
+    """
+    saved, place = resolve(None, repo), repository(repo or git_root())
+    ordered: dict[str, TaskSpec] = {}
+    for *_, folders in queues_of(place.common_dir):
+        for folder in folders:
+            # A task whose name another has taken must not hide that one from a merge.
+            if not (here and folder.load().is_name_taken):
+                ordered.setdefault(folded(folder.spec.name), folder.spec)
+    others = [spec for spec in saved if folded(spec.name) not in ordered]
+    known = {commands_of(spec) for spec in ordered.values()}
+    doubted = {s.name for s in others if any(commands_of(s)) and commands_of(s) not in known}
+    specs = [*others, *ordered.values()]
+    return Queued([attrs.evolve(s, repo=place.root) for s in specs] if here else specs, doubted)
 
 
 def _queues() -> Path:

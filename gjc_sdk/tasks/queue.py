@@ -1,10 +1,10 @@
-"""The face of the add-on: a list of tasks that can be run, reported on and cleared up."""
+"""The face of the add-on: a list of tasks that can be run, reviewed, merged and cleared up."""
 
 from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
 
@@ -38,13 +38,18 @@ from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.file import read_tasks
+from gjc_sdk.tasks.merging import Merger, MergeReport, TaskMerge, commands_of
 from gjc_sdk.tasks.news import OnChange
 from gjc_sdk.tasks.ownership import Ownership, not_followed
 from gjc_sdk.tasks.rehearsal import obstacles
-from gjc_sdk.tasks.report import STOPPED_BY, Report, StoppedBy, TaskReport, report_on
+from gjc_sdk.tasks.report import Report, StoppedBy, TaskReport, report_on
+from gjc_sdk.tasks.review import Review, review_of
+from gjc_sdk.tasks.revising import reopen, with_limits
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL, OnTaskQuestion, Scheduler
 from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_bad_order, first_clash, git_directory
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
+from gjc_sdk.tasks.survey import surveyed, with_work
+from gjc_sdk.tasks.wording import STOPPED_BY
 
 NEEDED = ("session.create", "turn.prompt", "session.close")
 """The consent that a queue needs."""
@@ -100,6 +105,8 @@ class AsyncTaskQueue(ClientBase):
         self._file = str(user_path(tasks)) if isinstance(tasks, str | os.PathLike) else None
         common = {spec.repo: repository(str(spec.repo)).common_dir for spec in specs}
         self._folders = [TaskFolder(spec, common[spec.repo]) for spec in specs]
+        # The tasks whose commands come from a file that agents can write, and from nowhere else.
+        self._doubted = {spec.name for spec in specs if tasks is None and any(commands_of(spec))}
         for path in common:
             self._client(path)  # A mistake in the arguments is refused now.
 
@@ -177,7 +184,7 @@ class AsyncTaskQueue(ClientBase):
             stopped_by = await scheduler.run(self._folders)
         report = self._report(self._folders, scheduler.errors, stopped_by)
         await announcer.queue_ended(report)
-        return report
+        return await surveyed(report)
 
     async def dry_run(self) -> Report:
         """Find what would keep tasks from starting, and send no prompt.
@@ -198,7 +205,97 @@ class AsyncTaskQueue(ClientBase):
         """
         refused = await refusals(folder.load() for folder in self._folders)
         errors = {f: refused[f.spec.name] for f in self._folders if f.spec.name in refused}
-        return self._report(self._folders, errors, None)
+        return await surveyed(self._report(self._folders, errors, None))
+
+    async def review(self, name: str) -> Review:
+        """Give one task's replies, commits, diff and check output. GJC is not contacted."""
+        self._deadline(None)
+        folder = self._folder(name)
+        others = [f for f in self._folders if f is folder or folder.spec.after]
+        report = await surveyed(self._report(others, {}, None))
+        return await review_of(report.tasks[others.index(folder)], folder.load())
+
+    async def revise(
+        self,
+        name: str,
+        comment: str | None = None,
+        *,
+        afresh: bool = False,
+        max_cost: float | None = None,
+        deadline: float | None = None,
+        max_total_cost: float | None = None,
+        on_question: OnTaskQuestion | None = None,
+        on_change: OnChange | None = None,
+    ) -> TaskReport:
+        """Send a comment to a task's agent, follow it under its caps and its check, and report.
+
+        It needs the same consent as `run`, and the task gets all of its `attempts` again.
+
+        Args:
+            name: The task.
+            comment: Without one, a task that has not succeeded tries again on its old work.
+            afresh: Start a new agent from the current commit. The old work stays, on a branch
+                such as `NAME.try-1`.
+            max_cost: A new cap on all that the task costs.
+            deadline: A new limit on all of its time.
+            max_total_cost: As for `run`.
+            on_question: As for `run`.
+            on_change: As for `run`.
+        """
+        self._deadline(None)
+        folder = self._folder(name)
+        if max_total_cost is not None:
+            check_amount("max_total_cost", max_total_cost)
+        need_approver(self._approver, *NEEDED, *["workflow.gate_answer"] * bool(on_question))
+        folder.spec = with_limits(folder.spec, max_cost, deadline)
+        scheduler = Scheduler(
+            clients=self._client,
+            max_total_cost=max_total_cost,
+            on_question=on_question,
+            on_change=on_change,
+            on_end=Announcer(self._file).task_ended,
+        )
+        with Ownership() as ownership:
+            ownership.take([folder])
+            await reopen(folder, self._client(folder.spec.repo), comment, afresh=afresh)
+            scheduler.count(self._folders)
+            stopped_by = await scheduler.run([folder])
+        return (await surveyed(self._report([folder], scheduler.errors, stopped_by))).tasks[0]
+
+    async def merge(
+        self,
+        names: Collection[str] | None = None,
+        *,
+        dry_run: bool = False,
+        on_change: Callable[[TaskMerge], object] | None = None,
+    ) -> MergeReport:
+        """Bring the verified tasks into the branch that their `repo` has checked out.
+
+        Each is merged away from that checkout, and the branch moves only once its check and those
+        of the tasks before it have passed there. A task that is refused changes nothing.
+
+        Args:
+            names: Merge these, also if they are unchecked or have changed since their check.
+            dry_run: Only say which would be tried.
+            on_change: Gets each task's outcome as soon as that is known.
+        """
+        self._deadline(None)
+        chosen = None if names is None else [f.spec.name for f in self._named(names)]
+        tasks, doubted = {}, set(self._doubted)
+        for folder in self._folders:
+            state, name = folder.load(), folder.spec.name
+            tasks[name] = await with_work(self._task_report(folder))
+            if self._file and commands_of(state.spec) != commands_of(folder.spec):
+                doubted.add(name)  # One of the two has been edited, and an agent could do either.
+        merger = Merger(
+            tasks=tasks,
+            specs={folder.spec.name: folder.spec for folder in self._folders},
+            doubted=doubted,
+            names=chosen,
+            dry_run=dry_run,
+            on_change=on_change,
+        )
+        return await merger.merge()
 
     async def clean(
         self,
@@ -223,14 +320,9 @@ class AsyncTaskQueue(ClientBase):
                 gives up a task that waits for its quota.
         """
         self._deadline(None)
-        known = {folder.spec.name for folder in self._folders}
-        wanted = known if names is None else {names} if isinstance(names, str) else set(names)
-        spellings = {folded(name): name for name in known}
-        wanted = {name if name in known else spellings.get(folded(name), name) for name in wanted}
-        if strangers := sorted(wanted - known):
-            raise UsageError("invalid_argument", f"No task is named '{excerpt(strangers[0])}'.")
+        wanted = self._folders if names is None else self._named(names)
         tasks, awaited = [], {repo: awaited_in(Path(str(repo))) for repo in self._clients}
-        for folder in (folder for folder in self._folders if folder.spec.name in wanted):
+        for folder in (folder for folder in self._folders if folder in wanted):
             task, client = self._task_report(folder), self._client(folder.spec.repo)
             cleaner = Cleaner(
                 folder=folder,
@@ -242,6 +334,15 @@ class AsyncTaskQueue(ClientBase):
             )
             tasks.append(attrs.evolve(task, cleanup=await cleaner.clean()))
         return Report(tasks=tuple(tasks))
+
+    def _folder(self, name: str) -> TaskFolder:
+        for folder in self._folders:
+            if folded(folder.spec.name) == folded(name):
+                return folder
+        raise UsageError("invalid_argument", f"No task is named '{excerpt(name)}'.")
+
+    def _named(self, names: Collection[str]) -> list[TaskFolder]:
+        return list(dict.fromkeys(map(self._folder, [names] if isinstance(names, str) else names)))
 
     def _client(self, repo: str | None) -> AsyncClient:
         if repo not in self._clients:

@@ -1,21 +1,18 @@
-"""What became of each task, as a document and as Markdown."""
+"""What became of each task, as a document."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 import attrs
 
 from gjc_sdk._base.records import Result
-from gjc_sdk._base.spans import duration
-from gjc_sdk._base.text import fenced, printable, scrub
+from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import now
 from gjc_sdk.core import (
     GATES,
-    STOPPED_BY_US,
     CommandLine,
     Field,
     Gate,
@@ -27,24 +24,16 @@ from gjc_sdk.core import (
 from gjc_sdk.core.driving import WorkResult
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.branches import REFUSALS
-from gjc_sdk.git.changes import GitChanges
+from gjc_sdk.git.changes import SOURCE, GitChanges
+from gjc_sdk.git.work import Mergeability, Work
 from gjc_sdk.runner.budget import at_least, passed_by, total_of
 from gjc_sdk.runner.results import CHECK, Check, RunResult
 from gjc_sdk.runner.verdicts import verified_now
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState
+from gjc_sdk.tasks.wording import STOPPED_BY, markdown
 
 StoppedBy = Literal["quota", "max_total_cost", "timeout", "provider"]
-
-STARTING = "starting"
-"""The `reason` of a task that has a slot, and whose session is being started."""
-
-STOPPED_BY: dict[StoppedBy, str] = {
-    "quota": "The provider's quota is spent.",
-    "max_total_cost": "The cap on all tasks together was reached.",
-    "timeout": "The time for the whole run ran out.",
-    "provider": "The provider failed task after task. Once that is mended, run them again.",
-}
 
 
 @attrs.frozen(kw_only=True)
@@ -78,6 +67,25 @@ class Cleanup:
 
 
 @attrs.frozen(kw_only=True)
+class EarlierTry:
+    """What a task had done before it was started afresh.
+
+    Attributes:
+        branch: Where its commits are kept, if it had any of its own.
+        cwd: Its worktree, if that held anything else.
+    """
+
+    status: Status
+    cost: Field[float]
+    branch: str | None
+    cwd: str | None
+
+
+def _not_asked(source: str) -> Callable[[], Field[Any]]:
+    return lambda: Field.unknown(source, now(), Reason.NOT_REQUESTED)
+
+
+@attrs.frozen(kw_only=True)
 class TaskReport(WorkResult):
     """What became of one task. It is true only if the task succeeded.
 
@@ -95,7 +103,13 @@ class TaskReport(WorkResult):
         answer_with: For each question, the command that answers it.
         resets_at: After a spent quota, when the provider said that it returns.
         changed: The keys that were changed after it had started, and so had no effect.
-        branch: The branch that it is given to work on, if it has a worktree.
+        worktree: Whether it has one of its own.
+        branch: The branch that holds its work. Until that is known, the one that it is given.
+        after: The tasks from whose work it starts.
+        work: Every commit on that branch since its base, and the changed files. Like
+            `mergeability`, it is read for a whole report, and is `unknown` in `on_change`.
+        mergeability: Whether that merges cleanly into the current branch now.
+        earlier_tries: Those that were set aside, oldest first. The report's cost has theirs too.
         base: The commit that its work began at.
         attempts: How many tries the agent has begun.
         check: The command that checks its work, as it was when the task was queued.
@@ -129,11 +143,16 @@ class TaskReport(WorkResult):
     max_cost: float | None = None
     deadline: float = DEFAULT_DEADLINE
     session_id: str | None = None
+    worktree: bool = True
     branch: str | None = None
+    after: tuple[str, ...] = ()
+    work: Field[Work] = attrs.field(factory=_not_asked(SOURCE))
+    mergeability: Field[Mergeability] = attrs.field(factory=_not_asked(SOURCE))
+    earlier_tries: tuple[EarlierTry, ...] = ()
     base: str | None = None
     attempts: int = 0
     check: str | None = None
-    verified: Field[bool] = attrs.Factory(lambda: Field.unknown(CHECK, now(), Reason.NOT_REQUESTED))
+    verified: Field[bool] = attrs.field(factory=_not_asked(CHECK))
     checks: tuple[Check, ...] = ()
     setup_output: str | None = None
     cwd: str | None = None
@@ -174,20 +193,12 @@ class Report(Result):
     def cost(self) -> Field[float]:
         """The cost of all tasks. It is partial if that of a started task is not known."""
         costs = [task.cost for task in self.tasks if task.status != Status.NOT_STARTED]
+        costs += [earlier.cost for task in self.tasks for earlier in task.earlier_tries]
         return total_of(costs or [Field.confirmed(0.0, "session.stats", now())])
 
     def to_markdown(self) -> str:
-        """Return the report as Markdown: a table, and then each task's reply and commits."""
-        lines = ["# Tasks", "", _inline(summary(self)), ""]
-        lines += [f"| {' | '.join(COLUMNS)} |", "|---" * len(COLUMNS) + "|"]
-        lines += [f"| {' | '.join(map(_inline, cells(task)))} |" for task in self.tasks]
-        for task in self.tasks:
-            parts = [*map(_inline, remarks(task))]
-            parts += [_fenced(text) for text in (*questions(task), task.text) if text]
-            parts += ["\n".join(f"- {_inline(line)}" for line in work(task))]
-            if body := "\n\n".join(filter(None, parts)):
-                lines += ["", f"## {_inline(task.name)}", "", body]
-        return "\n".join(lines) + "\n"
+        """Return the report as Markdown: a table, and then each task's work and reply."""
+        return markdown(self)
 
 
 def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = None) -> TaskReport:
@@ -234,7 +245,13 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         max_cost=spec.max_cost,
         deadline=spec.deadline or DEFAULT_DEADLINE,
         session_id=result.session_id,
-        branch=branch_name(spec),
+        worktree=spec.worktree,
+        branch=_holder(result, branch_name(spec)),
+        after=tuple(spec.after),
+        earlier_tries=tuple(
+            EarlierTry(status=old.status, cost=old.cost, branch=old.branch, cwd=old.cwd)
+            for old in state.tries
+        ),
         base=result.base,
         attempts=result.attempts,
         check=spec.check and scrub(spec.check),
@@ -247,102 +264,17 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
     )
 
 
+def _holder(result: RunResult, given: str | None) -> str | None:
+    """Name the branch that holds the work, since an agent may have left the one it was given."""
+    has_passed = result.verified.has_value and result.verified.value
+    if result.changes.has_value and not has_passed:
+        return result.changes.value.branch
+    return result.branch or given
+
+
 def _name_taken(state: TaskState) -> GjcError:
     return GjcError(
         "name_taken",
         f"Its prompt was not sent, since another prompt has run under this name ({state.status}). "
-        f"Give it a new name, or first use: gjc-sdk clean --forget --task {state.wanted.name}",
+        f"Give it a new name, or use: gjc-sdk revise {state.wanted.name} --afresh",
     )
-
-
-# The words that the Markdown and the command's table share. None is safe to print as it is.
-
-COLUMNS = ("Task", "Status", "Commits", "Uncommitted", "Cost", "Time")
-
-
-def cells(task: TaskReport) -> tuple[str, ...]:
-    if task.status == Status.NOT_STARTED:
-        return task.name, STARTING if task.reason == STARTING else task.status, "", "", "", ""
-    counts = ["", ""] if task.changes.reason == Reason.NOT_REQUESTED else ["unknown", "unknown"]
-    if task.changes.has_value:
-        changes = task.changes.value
-        counts = [
-            _known(len(items), task.changes) for items in (changes.commits, changes.uncommitted)
-        ]
-    return task.name, task.status, *counts, amount(task.cost), duration(task.seconds)
-
-
-def summary(report: Report) -> str:
-    counts = Counter(task.status.replace("_", " ") for task in report.tasks)
-    statuses = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-    stopped = f" {STOPPED_BY[report.stopped_by]}" if report.stopped_by else ""
-    tasks = f"{len(report.tasks)} task{'s' * (len(report.tasks) != 1)}"
-    return f"{tasks}: {statuses or 'none has run'}. Cost: {amount(report.cost)}.{stopped}"
-
-
-def remarks(task: TaskReport) -> list[str]:
-    lines = [task.message] if task.message else []
-    if task.overspent is not None:
-        lines.append(f"It passed its cap of {task.max_cost:g} by {task.overspent:g}.")
-    if task.withheld_tools and task.ended_at:
-        lines.append("It worked without subagents. To allow them, set subagents = true.")
-    if task.cost.partial:
-        lines.append("Its cost leaves out that of its subagents, which GJC does not show.")
-    if task.cost.reason == Reason.UNPRICED and task.reason != Reason.UNPRICED:
-        lines.append("GJC has no prices for its model, so its cost is unknown and met no cap.")
-    if task.uncapped_seconds >= 1:
-        lines.append(f"For up to {duration(task.uncapped_seconds)}, no run kept its limits.")
-    if task.resets_at is not None:
-        lines.append(f"The quota returns at {task.resets_at.astimezone():%Y-%m-%d %H:%M %Z}.")
-    if task.status is Status.EXHAUSTED:
-        lines.append("The next run has it go on. With --wait-for-quota, that waits for the quota.")
-    if task.status in STOPPED_BY_US and task.ended_at:
-        lines.append(f"The work was {'' if task.stopped.get() else 'not '}seen to stop.")
-    if task.processes:
-        lines.append(f"These processes still run in its worktree: {', '.join(task.processes)}.")
-    if task.changed:
-        lines.append(
-            f"It has changed: it was started with another {' and '.join(task.changed)}, and is "
-            "not repeated. To run it as it is now, give it a new name."
-        )
-    return lines
-
-
-def questions(task: TaskReport) -> list[str]:
-    """Give each question with its options and the command that answers it."""
-    blocks = []
-    for gate, command in zip(task.questions, task.answer_with, strict=True):
-        lines = [f"Question: {gate.prompt or '(no text)'}"]
-        lines += [f"  {n}. {option.label}" for n, option in enumerate(gate.options, 1)]
-        lines += [f"Answer with: {command}"] if command else []
-        blocks.append("\n".join(map(printable, lines)))
-    return blocks
-
-
-def work(task: TaskReport) -> list[str]:
-    if not task.changes.has_value:
-        return []
-    changes = task.changes.value
-    lines = [f"Commit {commit.id[:8]}: {commit.subject}" for commit in changes.commits]
-    if files := changes.uncommitted:
-        more = f" and {len(files) - 10} more" * (len(files) > 10)
-        lines.append(f"Uncommitted in {task.cwd}: {', '.join(files[:10])}{more}")
-    return lines
-
-
-def amount(cost: Field[float]) -> str:
-    if not cost.has_value:
-        return "" if cost.reason == Reason.NOT_REQUESTED else "unknown"
-    return _known(f"{cost.value:.{4 if 0 < cost.value < 0.1 else 2}f}", cost)
-
-
-def _known(value: object, field: Field[Any]) -> str:
-    return f"at least {value}" if field.get() is None else str(value)
-
-
-def _inline(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&~#@$]|\b_|_\b", r"\\\g<0>", printable(text))
-
-
-def _fenced(text: str) -> str:
-    return fenced(printable(text, multiline=True).rstrip(), "text")

@@ -38,8 +38,9 @@ from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import QueueTerms, attempt, halt
 from gjc_sdk.tasks.news import News, OnChange
-from gjc_sdk.tasks.report import STOPPED_BY, StoppedBy, report_on
+from gjc_sdk.tasks.report import StoppedBy, report_on
 from gjc_sdk.tasks.store import TaskFolder, TaskState
+from gjc_sdk.tasks.wording import STOPPED_BY
 
 DEFAULT_PARALLEL = 3
 
@@ -151,13 +152,13 @@ class Scheduler:
 
     def count(self, folders: Iterable[TaskFolder]) -> None:
         """Have these tasks count towards the total, even if they are not run."""
-        self._costs |= {f: _counted_cost(f.load()) for f in folders if f not in self._costs}
+        self._costs |= {f: counted_cost(f.load()) for f in folders if f not in self._costs}
 
     async def add(self, folders: Iterable[TaskFolder]) -> None:
         """Take tasks in, or look again at some that may have been given more to do."""
         for folder in (folder for folder in folders if folder not in self._busy):
             state = folder.load()
-            self._costs[folder] = _counted_cost(state)
+            self._costs[folder] = counted_cost(state)
             self.errors.pop(folder, None)
             if not state.has_work:
                 continue
@@ -244,7 +245,7 @@ class Scheduler:
                 continue  # It was stopped while the caller was told of another.
             is_done = worker.done()
             state = self._states[folder] = folder.load(self._states[folder])
-            self._costs[folder] = _counted_cost(state)
+            self._costs[folder] = counted_cost(state)
             if is_done:
                 self._busy.pop(folder).result()
                 self._move_on(folder, state)
@@ -359,14 +360,11 @@ class Scheduler:
         return (self.max_total_cost or float("inf")) - others
 
 
-def _counted_cost(state: TaskState) -> float:
+def counted_cost(state: TaskState) -> float:
     """Return what a task counts for against the cap on the whole."""
-    result = state.result
-    if result is None:
-        return 0.0
-    if result.cost.has_value:
-        return result.cost.value
-    return (state.spec.max_cost or 0.0) if result.finished else 0.0
+    runs = state.tries if state.result is None else (*state.tries, state.result)
+    unknown = state.spec.max_cost or 0.0
+    return sum(r.cost.value if r.cost.has_value else unknown * r.finished for r in runs)
 
 
 def _is_passing(error: GjcError) -> bool:

@@ -2,7 +2,7 @@
 
 A task is identified by its repository and its name, as its branch is. Its folder therefore lies in
 the repository's Git directory, and moving or renaming the tasks file changes nothing. The folder
-holds `task.json`, which is ours, and the runner's file.
+holds `task.json`, which is ours, the runner's file, and those of tries that were set aside.
 """
 
 from __future__ import annotations
@@ -68,6 +68,7 @@ class TaskState:
         result: Its result, as far as it has come.
         bookmark: Where the runner stands in it.
         damage: Why what is saved cannot be read. Such a task is never started.
+        tries: The results of those that were set aside for a new start.
         stamp: Changes whenever one of its files does.
     """
 
@@ -76,6 +77,7 @@ class TaskState:
     result: RunResult | None = None
     bookmark: Bookmark = attrs.Factory(Bookmark)
     damage: GjcError | None = None
+    tries: tuple[RunResult, ...] = ()
     stamp: object = None
 
     @property
@@ -140,7 +142,7 @@ class TaskState:
         if self.has_met_provider_failure:
             return going_on("provider_failed", "The model's provider had failed.")
         # Its own limit has been raised, or it was the whole run's that stopped it.
-        limits = self._with_new_limits()
+        limits = self.with_new_limits()
         if result.reason == Reason.UNPRICED and limits.max_cost is not None:
             return None
         spent = at_least(result.cost)
@@ -156,9 +158,9 @@ class TaskState:
         """The task as it runs. Once it has begun only its limits can change, until it ends."""
         if self.saved is None or self.is_blank:
             return self.wanted
-        return self._with_new_limits() if self.has_work else self.saved.spec
+        return self.with_new_limits() if self.has_work else self.saved.spec
 
-    def _with_new_limits(self) -> TaskSpec:
+    def with_new_limits(self) -> TaskSpec:
         spec = self.wanted if self.saved is None else self.saved.spec
         named = {key: getattr(self.wanted, key) for key in (*_LIMITS, "subagents")}
         new = {key: v for key, v in named.items() if v not in (None, getattr(spec, key))}
@@ -203,13 +205,17 @@ class TaskFolder:
         try:
             saved = _task_file(self.path).load()
             run = None if saved is None else file_of(RunResult, self.run_file(saved)).load()
+            olds = (
+                file_of(RunResult, path).load() for path in sorted(self.path.glob("try-*.json"))
+            )
+            tries = tuple(old.result for old in olds if old is not None)
         except UsageError as error:
             return TaskState(self.spec, damage=error)
         if saved is not None and saved.earlier is not None:
             run = as_one_run(saved.earlier, run, reopened=saved.reopened)
         if run is None:
-            return TaskState(self.spec, saved, stamp=stamp)
-        return TaskState(self.spec, saved, run.result, run.bookmark, stamp=stamp)
+            return TaskState(self.spec, saved, tries=tries, stamp=stamp)
+        return TaskState(self.spec, saved, run.result, run.bookmark, tries=tries, stamp=stamp)
 
     def _stamp(self) -> object:
         try:
@@ -232,6 +238,16 @@ class TaskFolder:
         with writing_to(self.path):
             self.path.mkdir(mode=0o700, exist_ok=True)
         _task_file(self.path).save(saved)
+
+    def set_try_aside(self, state: TaskState, branch: str | None, cwd: str | None) -> None:
+        """Make the task one that has not started, and note where its old work now is."""
+        log = self.logbook(state)
+        assert log is not None
+        assert state.saved is not None
+        self.save(attrs.evolve(state.saved, earlier=None, reopened=False, new_branch=False))
+        log.save(branch=branch, cwd=cwd)
+        with writing_to(self.path):
+            self.run_file(state.saved).rename(self.path / f"try-{len(state.tries) + 1:03}.json")
 
     def forget(self) -> None:
         """Delete what is saved, whole or not at all."""

@@ -24,9 +24,10 @@ from gjc_sdk.tasks.awake import Wakefulness
 from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.orders import Failure, Orders, QueueFolder, Standing
 from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
-from gjc_sdk.tasks.report import TaskReport, summary
+from gjc_sdk.tasks.report import TaskReport
 from gjc_sdk.tasks.scheduler import Scheduler
 from gjc_sdk.tasks.store import TaskFolder
+from gjc_sdk.tasks.wording import summary
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,22 +17,28 @@ from gjc_sdk._base.spans import duration
 from gjc_sdk._base.text import excerpt, printable, quoted
 from gjc_sdk._base.time import now
 from gjc_sdk.cli.options import command_line_in
-from gjc_sdk.cli.output import Output, is_terminal
+from gjc_sdk.cli.output import Output, is_terminal, width_of
 from gjc_sdk.cli.views import texts
 from gjc_sdk.cli.views.parts import plain, table
 from gjc_sdk.core import answer_command
-from gjc_sdk.tasks import Report, TaskReport, TaskSpec
-from gjc_sdk.tasks.report import COLUMNS, amount, cells, remarks, summary, work
+from gjc_sdk.tasks import Report, TaskReport, TaskSpec, wording
+from gjc_sdk.tasks.wording import COLUMNS, amount, cells, remarks
 
-_ACTIVE = ("starting", "running", "waiting_for_answer")
+_ACTIVE = ("starting", "running", "checking", "waiting_for_answer")
 _COLOURS = {
     "not_started": "dim",
     "starting": "cyan",
     "running": "cyan",
     "waiting_for_answer": "yellow",
-    "succeeded": "green",
+    "checking": "cyan",
+    "unchecked": "yellow",
+    "stale": "yellow",
+    "verified": "green",
 }
 _REPLY_LINES = 6
+_OUTPUT_LINES = 8
+_FILES = 6
+_WIDEST = 100
 
 
 def show(out: Output, report: Report, *, whole: bool = False) -> None:
@@ -42,11 +50,48 @@ def show(out: Output, report: Report, *, whole: bool = False) -> None:
         out.print(_table(map(cells, report.tasks)))
     # As plain strings these are not folded, so that a command can be copied.
     for task in report.tasks:
-        lines = [*_news(task), *map(printable, work(task))]
-        lines += [_reply(task.text, whole)] if task.text else []
+        lines = facts(task)
+        if output := wording.failed_output(task):
+            lines += [f"  The {'set-up' if task.setup_output else 'check'} said:", end_of(output)]
+        lines += ["  The agent said:", _reply(task, whole)] if task.text else []
         if lines:
-            out.print("\n".join(["", f"{task.name}:", *lines]))
-    out.print("\n" * bool(report.tasks) + summary(report))
+            word = wording.result(task).replace("_", " ")
+            head = ", ".join(filter(None, [word, wording.whereabouts(task)]))
+            out.print("\n".join(["", printable(f"{task.name}: {head}"), *lines]))
+    ending = indented([wording.summary(report), *wording.closing(report)], "")
+    out.print("\n" * bool(report.tasks) + "\n".join(ending))
+
+
+def facts(task: TaskReport, *, files: bool = False) -> list[str]:
+    """Give our own lines on a task. With `files`, every file has one."""
+    changed = wording.files(task)
+    if changed and not files:
+        changed = [f"{wording.counted(len(changed), 'file')}: {wording.some(changed, _FILES)}"]
+    said = [*remarks(task), *wording.findings(task), *wording.commits(task), *changed]
+    return [*indented(said), *_questions(task)]
+
+
+def indented(lines: Iterable[str], indent: str = "  ") -> list[str]:
+    """Fold our sentences for a person to read. One with a command stays whole, to be copied."""
+    named = os.environ.get("COLUMNS", "")
+    width = int(named) if named.isdecimal() else width_of(sys.stdout)
+    wrapper = textwrap.TextWrapper(
+        min(width or _WIDEST, _WIDEST),
+        indent,
+        indent * 2,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [
+        wrapper.fill(line) if width and "gjc-sdk " not in line else indent + line
+        for line in map(printable, filter(None, lines))
+    ]
+
+
+def end_of(output: str) -> str:
+    return quoted(
+        "\n".join(output.strip("\n").split("\n")[-_OUTPUT_LINES:])[-200 * _OUTPUT_LINES :]
+    )
 
 
 def plan(report: Report, specs: Iterable[TaskSpec]) -> RenderableType:
@@ -133,7 +178,7 @@ class _Board:
         facts = f" after {duration(task.seconds)}, cost {amount(task.cost)}" * bool(task.ended_at)
         status = cells(task)[1].replace("_", " ")
         head = f"{now().astimezone():%H:%M:%S} {task.name}: {status}{facts}"
-        self._say("\n".join([head, *_news(task)]))
+        self._say("\n".join([head, *indented(remarks(task)), *_questions(task)]))
 
     def draw(self, height: int) -> RenderableType:
         rows = [
@@ -153,8 +198,8 @@ def _table(rows: Iterable[tuple[str, ...]]) -> Table:
     return drawn
 
 
-def _news(task: TaskReport) -> list[str]:
-    lines = [*map(printable, remarks(task))]
+def _questions(task: TaskReport) -> list[str]:
+    lines = []
     for gate in task.questions:
         command = answer_command(command_line_in(task.repo), str(task.session_id), gate)
         lines += [
@@ -164,7 +209,7 @@ def _news(task: TaskReport) -> list[str]:
     return lines
 
 
-def _reply(text: str, whole: bool) -> str:
-    text = text.strip()
+def _reply(task: TaskReport, whole: bool) -> str:
+    text = str(task.text).strip()
     shown = text if whole else "\n".join(text[: 100 * _REPLY_LINES].split("\n")[:_REPLY_LINES])
-    return quoted(shown) + "\n(`gjc-sdk report --markdown` has the whole reply.)" * (shown != text)
+    return quoted(shown) + f"\n  For all of it: gjc-sdk review {task.name}" * (shown != text)
