@@ -23,7 +23,7 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.core import Place, Status, locate, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import git_dir_of, operation_in
-from gjc_sdk.git.changes import NO_COMMIT, git, run_git
+from gjc_sdk.git.changes import NO_COMMIT, commits_between, git, run_git
 from gjc_sdk.git.commits import CONFLICT, commit_of, contains, scratch_checkout
 from gjc_sdk.git.history import History
 from gjc_sdk.git.work import merge_in
@@ -233,14 +233,13 @@ class Merger:
 
     async def _to_check(self, place: Place, task: TaskReport, onto: str) -> list[TaskReport]:
         """Return the task, and those whose work the merge has, unless that is long since there."""
-        found = [task]
+        work, found = task.work.value, [task]
+        brought = await _between(place, onto, work.head)
+        unseen = await _between(place, task.base or work.since, onto)
         for other in self._beside(task):
-            if not await _holds(place, onto, other):
-                found += [other] * await _holds(place, task.work.value.head, other)
-            elif other.name not in self.doubted and (
-                other.name in {*self._merged, *task.after}
-                or not await _holds(place, task.base or task.work.value.since, other)
-            ):
+            tip, is_near = other.work.value.head, other.name in {*self._merged, *task.after}
+            is_there = tip in unseen or (is_near and await _holds(place, onto, other))
+            if tip in brought or (is_there and other.name not in self.doubted):
                 found.append(other)
         if doubted := [other.name for other in found if other.name in self.doubted]:
             raise GjcError(
@@ -296,6 +295,10 @@ class Merger:
 
 async def _holds(place: Place, commit: str, task: TaskReport) -> bool:
     return await contains(place.root, _for_git(), commit, task.work.value.head)
+
+
+async def _between(place: Place, old: str, new: str) -> set[str]:
+    return {commit.id for commit in await commits_between(place.root, _for_git(), old, new)}
 
 
 def _readiness(task: TaskReport) -> str:

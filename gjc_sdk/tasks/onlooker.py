@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
+import attrs
+
 from gjc_sdk.core import command_line
 from gjc_sdk.errors import GjcError
 from gjc_sdk.tasks.detached import POLL_SECONDS, revive, stop_in
@@ -66,7 +68,7 @@ class Onlooker:
                 f.spec.name in standing.busy or (s.has_work and f.spec.name not in standing.errors)
                 for f, s in self._states.items()
             ):
-                return standing
+                return attrs.evolve(standing, has_ended=True)
             before = standing
             await asyncio.sleep(POLL_SECONDS)
 

@@ -66,13 +66,12 @@ async def foreign_commits(
 ) -> tuple[Commit, ...]:
     """Return what a merge would bring that belongs neither to the task nor to these others."""
     root = repository(task.repo).root
-    if not (brought := await commits_between(root, deadline, onto, task.work.value.head)):
-        return ()
-    owned: set[str] = set()
+    foreign = await commits_between(root, deadline, onto, task.work.value.head)
     for owner in (task, *owners):
-        if owner.work.has_value and owner.changes.has_value:
-            owned |= await _own_commits(root, onto, owner, deadline)
-    return tuple(commit for commit in brought if commit.id not in owned)
+        if foreign and owner.work.has_value and owner.changes.has_value:
+            own = await _own_commits(root, onto, owner, deadline)
+            foreign = tuple(commit for commit in foreign if commit.id not in own)
+    return foreign
 
 
 async def _own_commits(root: Path, onto: str, task: TaskReport, deadline: Deadline) -> set[str]:
