@@ -52,7 +52,7 @@ class Examination:
         source: The root of the user's checkout, from which a fresh one is made ready.
         branch: Where the work belongs.
         deadline: The task's own. It also bounds the command.
-        left: Afterwards, the untracked files that the command made.
+        left: Afterwards, the files that the command made.
     """
 
     plan: Plan
@@ -130,7 +130,8 @@ class Examination:
         found = doubts.untracked_since(root, times, self.ready_at, in_packages=has_setup)
         files = await asyncio.to_thread(sorted, found)
         files += [name for name, time in times.items() if time is None]
-        files += before.files if self.bookmark.new_branch is None else ()
+        by_setup = self.bookmark.leftovers if self.bookmark.new_branch else ()
+        files += before.files.keys() - {*by_setup, *files}
         processes = await asyncio.to_thread(Leftovers().inside, root, self.ready_at)
         finding = await self._run(self.directory, before)
         if finding.reason is not None:
@@ -166,17 +167,22 @@ class Examination:
             ran = await run_command(str(self.plan.check), directory, self.deadline.within(seconds))
         finally:  # One that is interrupted leaves files too.
             after = await read_status(root, _for_git())
-            new = {name for name, entry in after.files.items() if entry == "?"} - {*before.files}
-            self.left |= new if directory == self.directory else set()
+            changed = {n: e for n, e in after.files.items() if e != before.files.get(n)}
+            # The agent may have committed what an earlier run of it left.
+            own = {n for n, e in changed.items() if e == "?" or self._is_byproduct(root, n)}
+            self.left |= own if directory == self.directory else set()
         if not ran.ok:
             reason = "check_timeout" if ran.status is None else "command_failed"
             return Finding(reason, f"The check {ran.ending}.", ran)
         if after.head != self.commit:
             return Finding("changed_during_check", "A commit was made while the check ran.", ran)
-        if files := [n for n, e in after.files.items() if e not in ("?", before.files.get(n))]:
+        if files := sorted(changed.keys() - own):
             message = f"These committed files were changed while the check ran: {_some(files)}."
             return Finding("changed_during_check", message, ran)
         return Finding(None, "The check passed.", ran)
+
+    def _is_byproduct(self, root: Path, name: str) -> bool:
+        return name in self.bookmark.left_by_check or is_litter(root, name)
 
 
 def _for_git() -> Deadline:

@@ -47,7 +47,7 @@ class Bookmark:
         start: The commit at which we made its branch.
         ready_at: When its checkout was ready, and before the agent had the task.
         leftovers: Uncommitted files that were there then.
-        left_by_check: Untracked files that its check has made.
+        left_by_check: Files that its check has made.
         saved_at: When this was last saved, which a call does now and then while it follows.
         others_commits: What others committed in a shared checkout while the task was paused.
     """

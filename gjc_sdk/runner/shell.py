@@ -46,8 +46,10 @@ class Ran(NamedTuple):
 
 
 async def run_command(command: str, directory: Path, deadline: Deadline) -> Ran:
-    """Run a line of `sh` with no input. At the deadline it is ended, with all that it started."""
-    return await run_program(["/bin/sh", "-c", command], directory, deadline)
+    """Run a command of `sh` with no input. At the deadline it is ended, with all it started."""
+    # Of several lines, only the last one's status would count.
+    flags = "-ec" if "\n" in command.strip() else "-c"
+    return await run_program(["/bin/sh", flags, command], directory, deadline)
 
 
 async def run_program(argv: Sequence[str], directory: Path, deadline: Deadline) -> Ran:

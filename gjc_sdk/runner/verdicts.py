@@ -63,7 +63,9 @@ class Examiner:
             verified = Field.confirmed(check.passed, CHECK, check.ended_at)
             log.note(checks=(*log.result.checks, check), verified=verified)
             if not check.passed:
-                sequel = after_check(check, self.plan.check, log.result.branch)
+                sequel = after_check(
+                    check, self.plan.check, log.result.branch, log.bookmark.left_by_check
+                )
                 return self._fail(
                     Judgement(Status.CHECK_FAILED, check.reason, check.message), sequel
                 )

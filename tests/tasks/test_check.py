@@ -127,9 +127,10 @@ def test_what_comes_from_the_users_checkout_is_told_apart(sim, repo, run, work, 
         ("echo two >> notes", "changed_during_check"),
         ("git commit -q --allow-empty -m More", "changed_during_check"),
         ("sleep 600", "check_timeout"),
+        ("false\ntrue", "command_failed"),
     ],
 )
-def test_a_check_that_changes_the_work_or_hangs_verifies_nothing(run, check, reason):
+def test_a_check_that_changes_the_work_hangs_or_half_fails_verifies_nothing(run, check, reason):
     result = run(check=check, check_timeout=600 if "sleep" not in check else 0.3, attempts=1)
 
     assert (result.status, result.reason) == ("check_failed", reason)
@@ -159,6 +160,15 @@ def test_what_a_set_up_a_check_or_a_build_leaves_fails_nobody(sim, run):
 
     assert [check.reason for check in result.checks] == ["command_failed", None]
     assert result.changes.value.uncommitted == ()
+
+
+def test_what_the_check_left_may_be_committed_and_rewritten(sim, run):
+    sim.script(Turn("Done."), sh(MEND))
+
+    result = run(check=f"echo $$ > .coverage; {CHECK}")
+
+    assert (result.verified.get(), result.changes.value.uncommitted) == (True, ())
+    assert "must not commit:\n  | .coverage" in prompts(sim)[1]
 
 
 def test_the_users_own_uncommitted_files_neither_fail_nor_help(sim, repo, run):

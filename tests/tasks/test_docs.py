@@ -29,7 +29,7 @@ def test_the_python_runs_one_task(sim, repo, monkeypatch, capsys):
 
 def test_the_commands_run_the_file(sim, repo, cli, monkeypatch):
     monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")
-    (repo / "tasks.toml").write_text(*blocks(PAGE, "toml"))
+    (repo / "tasks.toml").write_text(next(b for b in blocks(PAGE, "toml") if "cart-tests" in b))
 
     for line in blocks(PAGE, "sh")[0].splitlines():
         ran = cli(*shlex.split(line)[1:])
