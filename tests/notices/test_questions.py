@@ -1,10 +1,16 @@
+import asyncio
+from contextlib import aclosing
+
 import pytest
 
 import gjc_sdk
 from gjc_sdk._base.time import now
+from gjc_sdk.mcp.roots import GjcOptions, Roots
 from gjc_sdk.notices import replies
 from gjc_sdk.notices.questions import Questions
 from gjc_sdk.notices.targets import Chat
+from gjc_sdk.tasks import TaskSpec
+from gjc_sdk.tasks.orders import Orders, QueueFolder
 
 HERE = Chat("telegram", "12")
 
@@ -56,3 +62,16 @@ def test_one_that_closed_elsewhere_is_replaced_until_the_chat_answers_another(an
     assert questions.announced_in(Chat("telegram", "13")) == ()
     questions.note_answer(second.session_id, second.gate.id)
     assert questions.replaced_in(HERE) == ()
+
+
+def test_the_whole_machine_takes_in_a_queue_that_has_no_session_left(sim, repo):
+    queue = QueueFolder.of(repo, "tools")
+    with queue.turn():
+        queue.orders.save(Orders(tasks=(TaskSpec("taxes", "Add them.", repo=repo),)))
+
+    async def reach():
+        async with aclosing(Roots([], GjcOptions(transport="resident"), everywhere=True)) as roots:
+            await roots.widen()
+            return roots.paths
+
+    assert asyncio.run(reach()) == [repo]
