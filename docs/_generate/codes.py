@@ -24,7 +24,7 @@ ENTRIES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 NOT_OURS = ("testing/", "selftest/checks/", "hermes/findings", "hermes/route_check")
 # For each call that takes a code or a reason, which of its arguments that is.
 CODE_AT = {"uncertain": 0, "refuse": 0, "unavailable": 2}
-REASON_AT = {"inferred": 3, "unknown": 2, "as_stale": 0, "Judgement": 1, "_ended": 0, "Finding": 0}
+REASON_AT = {"inferred": 3, "unknown": 2, "as_stale": 0, "Judgement": 1, "_ended": 0, "Ruling": 0}
 # Functions that return one, alone or as the last of a pair.
 RETURN_A_CODE = {"_code_of"}
 RETURN_A_REASON = {"judge", "_cause", "_ending"}

@@ -35,7 +35,7 @@ from gjc_sdk.runner.shell import Ran, run_command
 _GIT_SECONDS = 600.0
 
 
-class Finding(NamedTuple):
+class Ruling(NamedTuple):
     """How a commit fared. Without a `reason` it passed."""
 
     reason: str | None
@@ -74,7 +74,7 @@ class Examination:
     def _history(self) -> History:
         return History(self._root, str(self.commit), self.ready_at, _for_git())
 
-    async def finding(self) -> Finding:
+    async def ruling(self) -> Ruling:
         status = await read_status(self._root, _for_git())
         self.commit = status.head
         return (
@@ -84,7 +84,7 @@ class Examination:
             or await self._tried(status)
         )
 
-    async def _misplaced(self, status: GitStatus) -> Finding | None:
+    async def _misplaced(self, status: GitStatus) -> Ruling | None:
         if self.branch is None or self.commit is None:
             return None
         tip = commit_of(self._root, f"refs/heads/{self.branch}")
@@ -95,17 +95,17 @@ class Examination:
             where = f"'{others[0]}'"
         else:
             return None
-        return Finding("other_branch", f"Work was left on {where}, and belongs on '{self.branch}'.")
+        return Ruling("other_branch", f"Work was left on {where}, and belongs on '{self.branch}'.")
 
-    def _uncommitted(self, status: GitStatus) -> Finding | None:
+    def _uncommitted(self, status: GitStatus) -> Ruling | None:
         root = self._root
         if files := [name for name in status.files if not is_left_over(root, name, self.bookmark)]:
-            return Finding("uncommitted", f"These files are not committed: {_some(files)}.")
+            return Ruling("uncommitted", f"These files are not committed: {_some(files)}.")
         if not status.whole:
-            return Finding("uncommitted", "Git cannot read all folders, so work may be hidden.")
-        return None if self.commit else Finding("uncommitted", "Nothing is committed.")
+            return Ruling("uncommitted", "Git cannot read all folders, so work may be hidden.")
+        return None if self.commit else Ruling("uncommitted", "Nothing is committed.")
 
-    async def _forbidden(self) -> Finding | None:
+    async def _forbidden(self) -> Ruling | None:
         root, base, commit = self._root, self.base, str(self.commit)
         if base == NO_COMMIT:
             return None
@@ -113,18 +113,18 @@ class Examination:
             raise SetupError("git_failed", "Git could not tell where the work began.")
         if not await contains(root, _for_git(), commit, base):
             message = f"The branch no longer holds {base[:12]}, the commit that the task began at."
-            return Finding("base_dropped", message)
+            return Ruling("base_dropped", message)
         history, protect = self._history, self.plan.protect
         theirs = None if root == self.source else commit_of(self.source, "HEAD")
         if protect and (files := await history.breaches(protect, base, theirs)):
             message = f"These protected files were changed or deleted: {_some(files)}."
-            return Finding("protected", message)
+            return Ruling("protected", message)
         is_link = is_litter(root, "node_modules")
         if is_link and "node_modules" in await history.changed(base):
-            return Finding("link_committed", "GJC's link node_modules must not be committed.")
+            return Ruling("link_committed", "GJC's link node_modules must not be committed.")
         return None
 
-    async def _tried(self, before: GitStatus) -> Finding:
+    async def _tried(self, before: GitStatus) -> Ruling:
         root, has_setup = self._root, self.plan.setup is not None
         times = await doubts.tracked_times(root, _for_git())
         found = doubts.untracked_since(root, times, self.ready_at, in_packages=has_setup)
@@ -133,9 +133,9 @@ class Examination:
         by_setup = self.bookmark.leftovers if self.bookmark.new_branch else ()
         files += before.files.keys() - {*by_setup, *files}
         processes = await asyncio.to_thread(Leftovers().inside, root, self.ready_at)
-        finding = await self._run(self.directory, before)
-        if finding.reason is not None:
-            return finding
+        ruling = await self._run(self.directory, before)
+        if ruling.reason is not None:
+            return ruling
         later = await doubts.tracked_times(root, _for_git())
         files += [name for name, time in times.items() if later.get(name) != time]
         if (files or processes) and (afresh := await self._afresh(files)).reason is not None:
@@ -143,10 +143,10 @@ class Examination:
                 f"The check passes where the agent worked, but not in a fresh checkout of the "
                 f"commit. {afresh.message} It may depend on these: {_some([*processes, *files])}."
             )
-            return Finding("not_reproducible", message, afresh.ran)
-        return finding
+            return Ruling("not_reproducible", message, afresh.ran)
+        return ruling
 
-    async def _afresh(self, doubtful: Collection[str]) -> Finding:
+    async def _afresh(self, doubtful: Collection[str]) -> Ruling:
         plan, root = self.plan, self._root
         async with scratch_checkout(self.source, str(self.commit), _for_git()) as fresh:
             directory = fresh / self.directory.resolve().relative_to(root)
@@ -156,12 +156,12 @@ class Examination:
                     directory, self.source, self.deadline, copy=plan.copy, setup=plan.setup
                 )
             except SetupError as error:
-                return Finding(SETUP_FAILED, error.message, Ran(None, error.stderr_tail or ""))
+                return Ruling(SETUP_FAILED, error.message, Ran(None, error.stderr_tail or ""))
             if plan.setup is None:  # Nothing else would give it the packages that are installed.
                 await doubts.lend_ignored(root, fresh, doubtful, _for_git())
             return await self._run(directory, await read_status(fresh, _for_git()))
 
-    async def _run(self, directory: Path, before: GitStatus) -> Finding:
+    async def _run(self, directory: Path, before: GitStatus) -> Ruling:
         root, seconds = repository(directory).root, self.plan.check_timeout or DEFAULT_CHECK_TIMEOUT
         try:
             ran = await run_command(str(self.plan.check), directory, self.deadline.within(seconds))
@@ -173,13 +173,13 @@ class Examination:
             self.left |= own if directory == self.directory else set()
         if not ran.ok:
             reason = "check_timeout" if ran.status is None else "command_failed"
-            return Finding(reason, f"The check {ran.ending}.", ran)
+            return Ruling(reason, f"The check {ran.ending}.", ran)
         if after.head != self.commit:
-            return Finding("changed_during_check", "A commit was made while the check ran.", ran)
+            return Ruling("changed_during_check", "A commit was made while the check ran.", ran)
         if files := sorted(changed.keys() - own):
             message = f"These committed files were changed while the check ran: {_some(files)}."
-            return Finding("changed_during_check", message, ran)
-        return Finding(None, "The check passed.", ran)
+            return Ruling("changed_during_check", message, ran)
+        return Ruling(None, "The check passed.", ran)
 
     def _is_byproduct(self, root: Path, name: str) -> bool:
         return name in self.bookmark.left_by_check or is_litter(root, name)

@@ -100,20 +100,20 @@ class Examiner:
             deadline=self.terms.deadline,
         )
         try:
-            finding = await self.terms.until_limit(examination.finding())
+            ruling = await self.terms.until_limit(examination.ruling())
         finally:
             log.mark(left_by_check=tuple(sorted({*log.bookmark.left_by_check, *examination.left})))
-        if isinstance(finding, Judgement):
-            return finding
-        ran = finding.ran
+        if isinstance(ruling, Judgement):
+            return ruling
+        ran = ruling.ran
         if ran is not None and ran.status is None and self.terms.deadline.expired:
             return _OUT_OF_TIME
         return Check(
             attempt=result.attempts,
             commit=examination.commit,
-            passed=finding.reason is None,
-            reason=finding.reason,
-            message=finding.message,
+            passed=ruling.reason is None,
+            reason=ruling.reason,
+            message=ruling.message,
             exit_status=None if ran is None else ran.status,
             output="" if ran is None else ran.output,
             ended_at=now(),
