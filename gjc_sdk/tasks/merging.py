@@ -219,7 +219,7 @@ class Merger:
         history = History(root, work.head, now(), _for_git())
         if patterns and (files := await history.breaches(patterns, work.since, onto)):
             message = f"It changes protected files: {some(files)}."
-            raise _RefusalError("protected", message, comment=f"{message} Undo that.")
+            raise _RefusalError("not_verified", message, comment=f"{message} Undo that.")
 
     def _beside(self, task: TaskReport) -> list[TaskReport]:
         """The other tasks of its repository that have commits."""
@@ -289,7 +289,7 @@ class Merger:
                     raise _RefusalError(Status.CHECK_FAILED.value, message, ran.output, comment)
             if commit_of(scratch, "HEAD") != commit or await _dirty_files(scratch):
                 message = "The set-up or a check changed committed files, so it proves nothing."
-                raise GjcError("changed_during_check", message)
+                raise GjcError("not_verified", message)
         return commit
 
 

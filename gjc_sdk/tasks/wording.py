@@ -108,7 +108,7 @@ def closing(report: Report) -> list[str]:
 
 
 def remarks(task: TaskReport) -> list[str]:
-    lines = [task.message] if task.message else []
+    lines = [task.message] if task.message and task.reason != "checking" else []
     if task.overspent is not None:
         lines.append(f"It passed its cap of {task.max_cost:g} by {task.overspent:g}.")
     if task.cost.partial:

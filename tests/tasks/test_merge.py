@@ -58,7 +58,7 @@ def test_a_protected_file_that_was_changed_after_the_check_is_refused(night, rep
     queue = night(task("a", protect=["test"]))
     git(cwd := queue.report().tasks[0].cwd, "rm", "test")
     git(cwd, "commit", "-m", "Drop the test")
-    assert outcomes(queue.merge("a")) == {"a": "protected"}
+    assert outcomes(queue.merge("a")) == {"a": "not_verified"}
 
 
 def test_commits_of_no_verified_or_named_task_do_not_come_along(night, repo):
