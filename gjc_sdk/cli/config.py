@@ -65,6 +65,11 @@ def found_program(command: list[str]) -> tuple[str, ...]:
     return str(Path(program).absolute()), *command[1:]
 
 
+def standing_notify() -> tuple[str, ...]:
+    """Return the `notify` of the variable or the file, for a task that a tool starts."""
+    return found_program(read_settings().in_force("notify").value)
+
+
 class Key(NamedTuple):
     """A setting that a flag, a variable and the file can all give.
 

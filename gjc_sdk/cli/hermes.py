@@ -14,6 +14,8 @@ from gjc_sdk.cli.options import (
     agent_dir_option,
     gjc_option,
     setting_option,
+    task_limit_options,
+    task_limits,
     timeout_option,
     with_output,
 )
@@ -78,6 +80,7 @@ def hermes() -> None:
     metavar="OPERATIONS",
     help="Add write tools for these, comma-separated, such as workflow.gate_answer,turn.prompt.",
 )
+@task_limit_options
 @click.option(
     "--ask/--no-ask", "asks", default=None, help="Have Hermes put each of those writes to you."
 )
@@ -158,8 +161,8 @@ def install(
 ) -> None:
     """Give Hermes the skills and the tools.
 
-    The tools only read, unless you pass --allow. Only a terminal or a chat gets them, unless you
-    pass --grant.
+    The tools only read, unless you pass --allow or --max-task-cost. Only a terminal or a chat gets
+    them, unless you pass --grant.
 
     Run it again after an upgrade. Whatever is not passed stays as it was installed, except that
     --coordinator without --mutation is always read-only.
@@ -167,8 +170,11 @@ def install(
     from gjc_sdk import hermes as library
     from gjc_sdk.toolkit.setup import default_command
 
-    if read_only and (operations or options["mutations"]):
-        raise click.UsageError("--read-only goes with neither --allow nor --mutation.")
+    tasks = task_limits(options)
+    if read_only and (operations or tasks or options["mutations"]):
+        raise click.UsageError(
+            "--read-only goes with none of --allow, --max-task-cost and --mutation."
+        )
     pairs = [word.strip().partition("=") for words in granted for word in words.split(",")]
     tuning = _belonging(options, _COORDINATOR_OPTIONS, "--coordinator", coordinator)
     route = _belonging(options, _ROUTE_OPTIONS, "--unattended", unattended)
@@ -181,6 +187,7 @@ def install(
     changes = library.install(
         gjc=program,
         allow=() if read_only else operations or None,
+        tasks=tasks,
         ask=asks,
         grants={origin: level if sign else "read" for origin, sign, level in pairs},
         coordinator=library.CoordinatorOptions(**tuning) if coordinator else None,

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -44,6 +44,9 @@ from gjc_sdk.core import (
 from gjc_sdk.doctor import Setting
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.task_folders import uncapped_tasks
+
+if TYPE_CHECKING:
+    from gjc_sdk.mcp.tasks import TaskLimits
 
 F = TypeVar("F", bound=Callable[..., Any])
 Callback = Callable[..., int | None]
@@ -220,6 +223,34 @@ program_options: Callable[[Callback], Callback] = together(
 )
 connection_options: Callable[[Callback], Callback] = together(transport_option, program_options)
 """Adds the options that say how GJC is reached. `connection` takes them out again."""
+
+
+task_limit_options: Callable[[Callback], Callback] = together(
+    click.option(
+        "--max-task-cost",
+        type=float,
+        metavar="AMOUNT",
+        help="Add the tools start_task and revise. No task of theirs gets a higher cap.",
+    ),
+    click.option(
+        "--task-command",
+        "task_commands",
+        multiple=True,
+        metavar="COMMAND",
+        help="A check or set-up that start_task may name. Any other is put to you first. It may "
+        "be given more than once.",
+    ),
+)
+"""Adds the options that let tools start tasks. `task_limits` takes them out again."""
+
+
+def task_limits(options: dict[str, Any]) -> TaskLimits | None:
+    from gjc_sdk.mcp.tasks import TaskLimits
+
+    max_cost, commands = options.pop("max_task_cost"), options.pop("task_commands")
+    if max_cost is None and commands:
+        raise click.UsageError("--task-command goes with --max-task-cost.")
+    return None if max_cost is None else TaskLimits(max_cost=max_cost, commands=commands)
 
 
 def here() -> Path:

@@ -25,14 +25,12 @@ from gjc_sdk.hermes.settings import CONFIG, YamlSettings
 from gjc_sdk.mcp import asking
 from gjc_sdk.mcp.asking import Ask
 from gjc_sdk.mcp.budget import MAX_CHARS, spell
-from gjc_sdk.mcp.catalogue import write_tools
+from gjc_sdk.mcp.tasks import Notify
 from gjc_sdk.mcp.toolbox import Toolbox
 from gjc_sdk.mcp.writes import AsSeen
 from gjc_sdk.notices.plain import plain
 from gjc_sdk.notices.questions import Question, Questions
 
-# Hermes's own `approvals.timeout` is what ends the wait.
-_ASK_SECONDS = 300
 _NO_OTHER_WAY = " Do not try another way."
 
 
@@ -43,6 +41,7 @@ class Caller(NamedTuple):
     origin: str | None
     ask: Ask | None = None
     message: Message | None = None
+    notify: Notify = tuple
 
 
 def admit(caller: Caller, *, writes: bool = False) -> Installed:
@@ -84,9 +83,9 @@ async def call_tool(caller: Caller, name: str, arguments: JsonObject) -> str:
 async def _call(
     caller: Caller, setup: Installed, name: str, arguments: JsonObject, as_seen: AsSeen | None
 ) -> str:
-    if name in write_tools(setup.allow):
+    if name in setup.write_tools:
         admit(caller, writes=True)
-    async with _toolbox(setup, as_seen) as toolbox:
+    async with _toolbox(setup, as_seen, caller.notify) as toolbox:
         text = await toolbox.call(name, arguments, caller.ask or _nobody)
     result = object_at(loads(text), "result")
     is_new = result.get("outcome") == "applied" and not result.get("repeated")
@@ -106,7 +105,7 @@ async def judge_coordinator(caller: Caller, name: str, arguments: JsonObject) ->
             raise ConsentError("not_approved", message, certainty="not-applied")
         if setup.ask:
             message = asking.message_for(name, "GJC's Coordinator", None, None, arguments)
-            await (caller.ask or _nobody)(message, _ASK_SECONDS)
+            await (caller.ask or _nobody)(message, asking.ASK_SECONDS)
     return ""
 
 
@@ -138,7 +137,7 @@ async def command(caller: Caller, arguments: str) -> str:
 
 
 async def _answer(caller: Caller, setup: Installed, question: Question, words: str) -> str:
-    if "answer" not in write_tools(setup.allow):
+    if "answer" not in setup.write_tools:
         return f"Nothing was sent. To answer from here, install with --allow {ANSWER}."
     if question.answered:
         return f"Nothing was sent. Question {question.id} has been answered already."
@@ -178,7 +177,7 @@ ACTIONS: dict[str, Callable[..., Awaitable[str]]] = {
 """What the plugin can ask for. Each gets the caller and the request's details."""
 
 
-def _toolbox(setup: Installed, as_seen: AsSeen | None = None) -> Toolbox:
+def _toolbox(setup: Installed, as_seen: AsSeen | None = None, notify: Notify = tuple) -> Toolbox:
     return Toolbox(
         setup.repos,
         setup.gjc_options,
@@ -187,7 +186,10 @@ def _toolbox(setup: Installed, as_seen: AsSeen | None = None) -> Toolbox:
         timeout=DEFAULT_TIMEOUT,
         max_chars=MAX_CHARS,
         allow=setup.allow,
-        ask_timeout=_ASK_SECONDS if setup.ask else None,
+        tasks=setup.tasks,
+        notify=notify,
+        # Hermes's own `approvals.timeout` is what ends the wait.
+        ask_timeout=asking.ASK_SECONDS if setup.ask else None,
         as_seen=as_seen,
     )
 
@@ -195,7 +197,7 @@ def _toolbox(setup: Installed, as_seen: AsSeen | None = None) -> Toolbox:
 async def _nobody(_message: str, _seconds: float) -> None:
     raise ConsentError(
         "cannot_ask",
-        "Each write must be put to the user, and nobody can be asked in this run. Nothing was "
+        "This write must be put to the user, and nobody can be asked in this run. Nothing was "
         "sent. The user can ask for it in a chat, or in `hermes chat` at a terminal.",
         certainty="not-applied",
     )
@@ -211,18 +213,14 @@ def _say(**line: str) -> None:
     sys.stdout.flush()
 
 
-def main() -> None:
+def main(notify: Notify) -> None:
     request = json.loads(sys.stdin.readline())
     ask = _through_plugin if request["can_ask"] else None
     origin, told = request["origin"], request.get("message")
     message = Message.of(origin, told) if origin and told else None
-    caller = Caller(Path(request["home"]), origin, ask, message)
+    caller = Caller(Path(request["home"]), origin, ask, message, notify)
     try:
         result = run_blocking(lambda: ACTIONS[request["action"]](caller, **request["details"]))
     except GjcError as error:
         result = spell(error.to_dict())
     _say(result=result)
-
-
-if __name__ == "__main__":
-    main()

@@ -40,8 +40,8 @@ from gjc_sdk.hermes.editor import ConfigEntry, Editor, plan_for
 from gjc_sdk.hermes.record import Installed, Notices, Route
 from gjc_sdk.hermes.route import RouteOptions
 from gjc_sdk.hermes.settings import CONFIG, absolute, effective_home, is_profile
-from gjc_sdk.mcp.catalogue import write_tools
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
+from gjc_sdk.mcp.tasks import TaskLimits
 from gjc_sdk.toolkit import setup as toolkit
 
 _IGNORING_SECONDS = 30.0
@@ -57,6 +57,7 @@ def install(
     agent_dir: StrPath | None = None,
     transport: TransportName | None = None,
     allow: Sequence[str] | None = None,
+    tasks: TaskLimits | None = None,
     ask: bool | None = None,
     grants: Mapping[str, str] | None = None,
     coordinator: CoordinatorOptions | None = None,
@@ -74,8 +75,9 @@ def install(
         gjc: GJC's program. At first `GJC_BIN`, else `gjc` on `PATH`.
         transport: How the tools reach GJC, as for `Client`. At first `auto`.
         allow: The operations that get write tools, such as `turn.prompt`. At first there are
-            none, and an empty list takes them away. That also makes the Coordinator
+            none, and an empty list takes them away. That also ends `tasks`, makes the Coordinator
             read-only, and is done even if the rest of the install fails.
+        tasks: Add the tools that start and revise tasks, within these limits.
         ask: Have Hermes put each write to the person.
         grants: What runs of an origin get, such as `{"cron": "read"}`: `none`, `read`, or
             `write` for all that is installed. Unless named, a terminal or a chat gets `write`,
@@ -105,11 +107,14 @@ def install(
         if everywhere is None:
             everywhere = old.everywhere and not repos
         operations = old.allow if allow is None else servers.operations(allow)
-        if ask and not operations:
-            raise UsageError("invalid_argument", "--ask needs --allow, to say which writes.")
-        ask = bool(operations) and (old.ask if ask is None else ask)
+        tasks = tasks or (None if revokes else old.tasks)
+        if ask and not (operations or tasks):
+            message = "--ask needs --allow or --max-task-cost, to say which writes."
+            raise UsageError("invalid_argument", message)
+        ask = bool(operations or tasks) and (old.ask if ask is None else ask)
         setup = Installed(
             allow=operations,
+            tasks=tasks,
             ask=ask,
             everywhere=everywhere,
             grants={
@@ -127,7 +132,7 @@ def install(
             or everywhere
             or old.has_tools
             or key
-            or operations
+            or setup.write_tools
             or notices
             or not (route and route.toolkit)
         ):
@@ -301,10 +306,16 @@ def _advise(setup: Installed, editor: Editor) -> list[str]:
             "A terminal or a chat gets the tools. Cron jobs and your own webhook routes do not"
             + (f", except as you have granted: {named}." if named else ".")
         )
-    if setup.allow:
-        tools = ", ".join(plugin_files.PREFIX + name for name in write_tools(setup.allow))
+    if setup.write_tools:
+        tools = ", ".join(plugin_files.PREFIX + name for name in setup.write_tools)
         asks = " Each write is put to you first." if setup.ask else ""
         notes.append(f"It has the write tools {tools}.{asks}")
+    if setup.tasks:
+        listed = "; ".join(setup.tasks.commands) or "none"
+        notes.append(
+            f"Each task may cost up to {setup.tasks.max_cost:g}. Its check and set-up are put to "
+            f"you first, unless you have named them with --task-command: {listed}."
+        )
     notes.append("A Hermes that is running needs a restart.")
     notes += [runnable(f.message, home) for f in findings.in_settings(setup, editor)]
     commands = ["gjc-sdk hermes check", "hermes chat -q 'What are my GJC sessions doing?'"]

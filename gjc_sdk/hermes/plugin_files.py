@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -12,16 +13,16 @@ from gjc_sdk.hermes import origins, servers
 from gjc_sdk.hermes.changes import Plan, content_of
 from gjc_sdk.hermes.record import FOLDER as OUR_FOLDER
 from gjc_sdk.hermes.record import Installed
-from gjc_sdk.mcp.catalogue import tools_for
 from gjc_sdk.notices import questions
 from gjc_sdk.toolkit import setup as toolkit
+from gjc_sdk.watch.memory import default_state_dir
 
 NAME = "gjc-sdk"
 FOLDER = f"plugins/{NAME}"
 SETUP = "setup.json"
 ENABLED = ("plugins", "enabled")
 PREFIX = "gjc_"
-BRIDGE = ("-P", "-m", "gjc_sdk.hermes.bridge")
+BRIDGE = ("-P", "-m", "gjc_sdk.cli.bridge")
 WATCHER = ("-P", "-m", "gjc_sdk.hermes.watcher")
 
 _SOURCE = Path(__file__).with_name("plugin")
@@ -34,7 +35,7 @@ def code() -> dict[str, bytes]:
 
 def rules(setup: Installed, home: Path) -> JsonObject:
     """Return what the plugin must know without starting a process."""
-    tools = tools_for(setup.allow, context=setup.context_dir is not None).values()
+    tools = setup.tools.values()
     confined = {}
     if setup.route and setup.route.toolkit:
         confined[f"webhook:{toolkit.ROUTE}"] = _prefix_of(toolkit.SERVER)
@@ -59,6 +60,14 @@ def state_dir(setup: Installed, home: Path) -> Path:
     return Path(setup.watcher_dir or home / OUR_FOLDER / "state")
 
 
+def _environment(setup: Installed) -> dict[str, str]:
+    """A check needs the user's programs, and the user's commands must find the tools' queue."""
+    theirs = filter(os.path.isabs, os.get_exec_path()) if setup.tasks else ()
+    path = os.pathsep.join(dict.fromkeys([*theirs, *servers.search_path().split(os.pathsep)]))
+    is_moved = os.environ.get("GJC_SDK_STATE_DIR")
+    return {"PATH": path} | ({"GJC_SDK_STATE_DIR": str(default_state_dir())} if is_moved else {})
+
+
 def _prefix_of(server: str) -> str:
     return f"mcp__{re.sub(r'[^A-Za-z0-9_]', '_', server)}__"
 
@@ -74,7 +83,7 @@ def place(plan: Plan, setup: Installed | None) -> None:
     start = {
         "command": [sys.executable, *BRIDGE],
         "watcher": [sys.executable, *WATCHER],
-        "env": {"PATH": servers.search_path()},
+        "env": _environment(setup),
     }
     text = json.dumps(start | rules(setup, plan.directory), indent=2) + "\n"
     for name, content in ({SETUP: text.encode()} | code()).items():

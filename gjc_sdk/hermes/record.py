@@ -20,7 +20,9 @@ from gjc_sdk.errors import UsageError
 from gjc_sdk.hermes import coordinator, skills
 from gjc_sdk.hermes.servers import TIMEOUTS
 from gjc_sdk.hermes.settings import CONFIG, MAX_BYTES, ROUTES, Keys
+from gjc_sdk.mcp.catalogue import Tool, tools_for
 from gjc_sdk.mcp.roots import GjcOptions
+from gjc_sdk.mcp.tasks import TaskLimits
 
 FOLDER = "gjc-sdk"
 RECORD = f"{FOLDER}/install.json"
@@ -73,6 +75,7 @@ class Installed(Document):
         everywhere: Whether the tools reach every session of the machine, and not only `repos`.
         grants: What the user gave to origins by name: `none`, `read` or `write`.
         allow: The operations that have write tools.
+        tasks: The limits within which tools may start and revise tasks, if they may.
         ask: Whether each write is put to the person.
         coordinator: The Coordinator's server key, if it is installed.
         files: The digest of each skill's file, by its path from `skills/`.
@@ -84,6 +87,7 @@ class Installed(Document):
     repos: tuple[str, ...] = ()
     gjc_options: GjcOptions = attrs.field(factory=GjcOptions, metadata={"key": "reach"})
     allow: tuple[str, ...] = ()
+    tasks: TaskLimits | None = None
     ask: bool = False
     everywhere: bool = False
     grants: Mapping[str, str] = attrs.Factory(dict)
@@ -101,8 +105,17 @@ class Installed(Document):
 
     @property
     def has_scripts(self) -> bool:
-        """The skills' scripts can write, and would go round `ask`."""
-        return bool(self.allow) and not self.ask
+        """The skills' scripts can write, and would go round `ask` and the cap on tasks."""
+        return bool(self.allow) and not (self.ask or self.tasks)
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        max_cost = self.tasks and self.tasks.max_cost
+        return tools_for(self.allow, max_cost, context=self.context_dir is not None)
+
+    @property
+    def write_tools(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if tool.writes]
 
     @property
     def context_dir(self) -> str | None:

@@ -46,7 +46,7 @@ def _revoke(plan: Plan, reads_too: bool) -> str:
             continue  # The plugin cannot read it either, and so refuses every call.
         if record is not None:
             records.append(record)
-            less = attrs.evolve(record, allow=(), ask=False)
+            less = attrs.evolve(record, allow=(), tasks=None, ask=False)
             less = attrs.evolve(less, repos=(), everywhere=False) if reads_too else less
             plan.write(path, content_of(path), record_text(less), mode=PRIVATE)
     for name in {name for record in records for name in record.files if skills.can_write(name)}:

@@ -122,7 +122,7 @@ def skill_of(route: Route) -> str:
 def skill_names(setup: Installed) -> list[str]:
     return [
         *([skills.DISCOVER] if setup.has_tools else []),
-        *([skills.OPERATE] if setup.allow else []),
+        *([skills.OPERATE] if setup.write_tools else []),
         *([skills.AUTHOR] if setup.has_scripts else []),
         *([skills.COORDINATOR] if setup.coordinator else []),
         *([skill_of(setup.route)] if setup.route else []),

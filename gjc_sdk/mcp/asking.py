@@ -16,6 +16,8 @@ from gjc_sdk.errors import ConsentError
 Ask = Callable[[str, float], Awaitable[None]]
 """Shows a message, waits up to these seconds, and raises a `ConsentError` unless it is accepted."""
 
+ASK_SECONDS = 300.0
+
 # With no fields the client asks only yes or no, which is all that Hermes can.
 _FORM: JsonObject = {"type": "object", "properties": {}}
 _KEY = "approval"
@@ -28,11 +30,17 @@ def message_for(
     """Word a write for a person. Some chats show only the start, so each text has its length."""
     lines = [f"Allow {tool} on {printable(target)}?"]
     lines += [f"Session title: {excerpt(title, _TITLE_CHARS)}"] if title else []
+    lines += shown(arguments)
+    lines += ["The session asked:", quoted(question)] if question else []
+    return "\n".join(lines)
+
+
+def shown(arguments: JsonObject) -> list[str]:
+    lines = []
     for name, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         lines += [f"{name} ({len(text):,} characters):", quoted(text)]
-    lines += ["The session asked:", quoted(question)] if question else []
-    return "\n".join(lines)
+    return lines
 
 
 def cannot_ask(cause: str = "it does not offer elicitation") -> ConsentError:
@@ -87,9 +95,9 @@ class OpenQuestions:
         """A reply counts once, and only for the very message that was shown."""
 
         async def ask(message: str, seconds: float) -> None:
-            shown, deadline = self._open.pop(call.request_state, (None, Deadline(0)))
+            asked, deadline = self._open.pop(call.request_state, (None, Deadline(0)))
             reply = (call.input_responses or {}).get(_KEY)
-            if shown == message and reply is not None:
+            if asked == message and reply is not None:
                 if deadline.expired:
                     raise _unanswered()
                 return need_acceptance(getattr(reply, "action", None))

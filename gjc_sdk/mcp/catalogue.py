@@ -23,7 +23,7 @@ _NOT_OFFERED = ("timeout", "op_ref", "retries", "images", "self")
 
 
 class Tool(NamedTuple):
-    """One tool. It writes if it has a `verb`."""
+    """One tool. One that writes to a session has a `verb`."""
 
     name: str
     description: str
@@ -31,16 +31,20 @@ class Tool(NamedTuple):
     required: tuple[str, ...] = ()
     verb: Verb | None = None
 
+    @property
+    def writes(self) -> bool:
+        return self.name not in READ_TOOLS
+
     def schema(self) -> JsonObject:
         required = {"required": list(self.required)} if self.required else {}
         return {"type": "object", "properties": self.parameters, **required}
 
     def describe(self) -> JsonObject:
         hints = {"readOnlyHint": True, "openWorldHint": False}
-        if self.verb is not None:
+        if self.writes:
             hints = {
                 "readOnlyHint": False,
-                "destructiveHint": self.verb.disruptive,
+                "destructiveHint": self.verb is not None and self.verb.disruptive,
                 # A repeated call is recognised for an hour, and not for ever.
                 "idempotentHint": False,
                 # The agent that it drives has a shell and a network.
@@ -72,7 +76,8 @@ class Tool(NamedTuple):
     def _rule(self, name: str) -> JsonObject:
         """Return a parameter's schema, with the limit that is not worth a model's tokens."""
         rule = {key: value for key, value in self.parameters[name].items() if key != "description"}
-        if rule.get("type") == "string" and not (self.verb and name == self.verb.stdin):
+        is_free = name in ("prompt", "comment") or (self.verb and name == self.verb.stdin)
+        if rule.get("type") == "string" and not is_free:
             rule["maxLength"] = _MAX_ARGUMENT_CHARS
         return rule
 
@@ -94,12 +99,17 @@ def _number(minimum: int, description: str) -> JsonObject:
     return {"type": "integer", "minimum": minimum, "description": description}
 
 
+def _texts(description: str) -> JsonObject:
+    return {"type": "array", "items": {"type": "string"}, "description": description}
+
+
+_REPEAT = {"repeat_of": _text("Only to do the same thing again: its write_id")}
 _REPO = {"repo": _text("A repository's path, as overview gives it")}
 _SESSION = {"session": _text("Exact id or @name. Omit it for the only live session"), **_REPO}
 _NAMED_SESSION = {"session": _text("Exact id or @name")}
 _OFFSET = {"offset": _number(0, "Go on from an earlier next_offset")}
 _ANSWER = {
-    "choose": {"type": "array", "items": {"type": "string"}, "description": "Options, by label"},
+    "choose": _texts("Options, by label"),
     "text": _text("Or an answer in free text"),
     "ask_back": _text("Or a question about the question"),
 }
@@ -151,6 +161,12 @@ READ_TOOLS = {
             required=("session", "op_ref"),
         ),
         Tool(
+            "report",
+            "How GJC tasks stand, newest first: status, question, cost, branch. Only a confirmed "
+            "true in verified means that the work passed its check.",
+            {"task": _text("A name, for its reply, check output and diff"), **_REPO, **_OFFSET},
+        ),
+        Tool(
             "context",
             "The snapshot behind a GJC event, with its age.",
             {"context_id": _text("From the event")},
@@ -160,10 +176,49 @@ READ_TOOLS = {
 }
 
 
-def tools_for(operations: Iterable[str], *, context: bool) -> dict[str, Tool]:
-    """Return all tools of a server or of the Hermes plugin. `context` needs a watcher's state."""
+def tools_for(
+    operations: Iterable[str], max_cost: float | None, *, context: bool
+) -> dict[str, Tool]:
+    """Return all tools of a server or of the Hermes plugin.
+
+    `max_cost` adds the tools for tasks, and `context` needs a watcher's state.
+    """
     reads = {name: tool for name, tool in READ_TOOLS.items() if context or name != "context"}
-    return reads | write_tools(operations)
+    tasks = () if max_cost is None else _task_tools(max_cost)
+    return reads | write_tools(operations) | {tool.name: tool for tool in tasks}
+
+
+def _task_tools(max_cost: float) -> tuple[Tool, ...]:
+    cap = {"type": "number", "minimum": 0, "maximum": max_cost}
+    limits = {
+        "max_cost": cap | {"description": "The cap on all that the task costs"},
+        "deadline": _number(1, "The limit on all of its time, in seconds"),
+    }
+    start = {
+        "name": _text("A new name, which is also its Git branch"),
+        "prompt": _text("What to do, in full"),
+        "check": _text("A shell command that must pass on the committed work, such as the tests"),
+        "setup": _text("A shell command that makes the new worktree ready"),
+        "copy": _texts("Patterns of ignored files to bring into it"),
+        "protect": _texts("Patterns of files that fail the check if changed"),
+        "model": _text("Only if the user named one: provider/model"),
+    }
+    revise = {"task": _text("Its name"), "comment": _text("What to change. Omit it to try again")}
+    return (
+        Tool(
+            "start_task",
+            "GJC: Queue a coding task in a session, worktree and branch of its own, and return at "
+            f"once. By default it may cost {max_cost:g} and take an hour.",
+            start | limits | _REPO | _REPEAT,
+            required=("name", "prompt"),
+        ),
+        Tool(
+            "revise",
+            "GJC: Send the user's comment to a task that has ended. It goes on under its check.",
+            revise | limits | _REPO | _REPEAT,
+            required=("task",),
+        ),
+    )
 
 
 def write_tools(operations: Iterable[str]) -> dict[str, Tool]:
@@ -194,7 +249,7 @@ def _tool_of(name: str, verb: Verb) -> Tool:
         parameters[key] = own.get(key) or _schema_of(hints[key]) | helps.get(key, {})
         if parameter.default is inspect.Parameter.empty:
             required.append(key)
-    parameters |= _REPO | {"repeat_of": _text("Only to do the same thing again: its write_id")}
+    parameters |= _REPO | _REPEAT
     summary = " ".join(verb.description.partition("\n\n")[0].split())
     return Tool(name, f"GJC: {summary}", parameters, tuple(required), verb)
 

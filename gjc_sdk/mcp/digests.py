@@ -1,4 +1,4 @@
-"""What a model is told of sessions, turns, transcripts and diffs. No I/O."""
+"""What a model is told of sessions, turns, tasks, transcripts and diffs. No I/O."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ from gjc_sdk.errors import UsageError
 from gjc_sdk.git.diff import Diff, FileDiff
 from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, clipped, shortened, spell
 from gjc_sdk.overview import Overview, OverviewRow
+from gjc_sdk.tasks.report import TaskReport
+from gjc_sdk.tasks.review import Review
 
 # The rest of a snapshot is the broker's bookkeeping, which tells a model nothing.
 _FIELDS = (
@@ -136,6 +138,63 @@ def overview(
         return ToolResult(tool="overview", result=result, cut=tuple(notes))
 
     return budget.most(len(rows), build)
+
+
+def _task(task: TaskReport) -> JsonObject:
+    told = {
+        "task": Exact(task.name),
+        "repo": Exact(task.repo),
+        "status": task.status,
+        "reason": task.reason,
+        "message": task.message,
+        "verified": labelled(task.verified),
+        "cost": _cell(task.cost),
+        "max_cost": task.max_cost,
+        "branch": task.branch and Exact(task.branch),
+        "merge": task.mergeability.value.state if task.mergeability.has_value else None,
+    }
+    if task.questions:
+        questions = labelled(task.pending, [_question(gate) for gate in task.questions])
+        told |= {"session_id": Exact(task.session_id), "pending": questions}
+    return {key: value for key, value in told.items() if value is not None}
+
+
+def report(
+    tasks: list[TaskReport], roots: list[Path], offset: int, budget: TextBudget
+) -> ToolResult:
+    """Give as many tasks as fit, from `offset` on."""
+    rows = [clipped(_task(task), _CELL_CHARS, _CELL_ITEMS) for task in tasks[offset:]]
+
+    def build(count: int) -> ToolResult:
+        result: JsonObject = {
+            "looked_in": [*map(str, roots)],
+            "tasks": [r for r, _ in rows[:count]],
+        }
+        notes = ["Long texts are cut. Call again with task."] * any(c for _, c in rows[:count])
+        if count < len(rows):
+            result["next_offset"] = end = offset + count
+            notes.append(f"Tasks left out: {len(rows) - count:,}. Call again with offset {end}.")
+        return ToolResult(tool="report", result=result, cut=tuple(notes))
+
+    return budget.most(len(rows), build)
+
+
+def review(read: Review) -> JsonObject:
+    task, work = read.task, read.task.work
+    last = next(reversed(task.checks), None)
+    commits = [commit.subject for commit in work.value.commits] if work.has_value else None
+    uncommitted = [*task.changes.value.uncommitted] if task.changes.has_value else None
+    return _task(task) | {
+        "reply": task.text,
+        "attempts": task.attempts,
+        "check": task.check,
+        # Its end says the most, and a long text is cut after its start.
+        "last_check": last and {"message": last.message, "output": last.output[-_ENTRY_CHARS:]},
+        "setup_output": task.setup_output and task.setup_output[-_ENTRY_CHARS:],
+        "commits": labelled(work, commits),
+        "uncommitted": labelled(task.changes, uncommitted),
+        "diff": labelled(read.diff),
+    }
 
 
 def outcome(read: Outcome) -> JsonObject:

@@ -50,6 +50,7 @@ class WriteRecord(Document):
     at: datetime
     session_id: str | None = None
     op_ref: str | None = None
+    task: str | None = None
     has_turn: bool = False
     applied: Field[bool] | None = attrs.field(default=None, eq=lambda f: () if f is None else (f,))
     code: str | None = None

@@ -6,18 +6,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+import attrs
+
 from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.names import folded
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.text import excerpt
+from gjc_sdk._base.time import Deadline, now
+from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import MAX_REPLY_BYTES, NO_BROKER, UNREACHABLE, Handle, StrPath
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.mcp import digests, writes
-from gjc_sdk.mcp.asking import Ask
+from gjc_sdk.mcp.asking import ASK_SECONDS, Ask
 from gjc_sdk.mcp.budget import Exact, TextBudget, ToolResult, spell
-from gjc_sdk.mcp.catalogue import MAX_WAIT, tools_for
+from gjc_sdk.mcp.catalogue import MAX_WAIT, Tool, tools_for
 from gjc_sdk.mcp.ledger import Ledger
-from gjc_sdk.mcp.roots import GjcOptions, Roots, discreet
+from gjc_sdk.mcp.roots import GjcOptions, Roots, checked_root, discreet
+from gjc_sdk.mcp.tasks import Notify, TaskLimits, TaskWrite
 from gjc_sdk.overview import Overview
+from gjc_sdk.tasks.orders import Reach, as_queued
+from gjc_sdk.tasks.queue import AsyncTaskQueue
 from gjc_sdk.watch import ContextStore
 from gjc_sdk.watch.memory import default_state_dir
 
@@ -32,6 +40,7 @@ class Toolbox:
     Args:
         everywhere: Also reach every repository in which this machine has a session.
         allow: The operations for which there are write tools.
+        tasks: Adds the tools that start and revise tasks, within these limits.
         ask_timeout: Put each write to the client's user, who has this many seconds.
         as_seen: Binds each answer to the question that the user was shown.
     """
@@ -46,18 +55,27 @@ class Toolbox:
         max_chars: int,
         everywhere: bool = False,
         allow: Iterable[str] = (),
+        tasks: TaskLimits | None = None,
+        notify: Notify = tuple,
         ask_timeout: float | None = None,
         as_seen: writes.AsSeen | None = None,
         start_broker: bool = False,
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
-        self._tools = tools_for(allow, context=state_dir is not None)
-        writing = any(tool.verb for tool in self._tools.values())
+        self._tools = tools_for(allow, tasks and tasks.max_cost, context=state_dir is not None)
+        writing = any(tool.writes for tool in self._tools.values())
         if ask_timeout is not None and not writing:
             raise UsageError(
-                "invalid_argument", "--ask needs --allow, which says what may be asked for."
+                "invalid_argument", "--ask needs --allow or --max-task-cost, to say which writes."
             )
         self._options = options
+        self._tasks, self._notify, self._ask_timeout = tasks, notify, ask_timeout
+        self._reach = Reach(
+            **attrs.asdict(options),
+            timeout=timeout,
+            start_broker=start_broker,
+            max_reply_bytes=max_reply_bytes,
+        )
         self._roots = Roots(
             repos,
             options,
@@ -95,14 +113,59 @@ class Toolbox:
                 raise UsageError("unknown_tool", f"The tools are {', '.join(self._tools)}.")
             given = tool.checked(arguments)
             await self._roots.widen()
-            if tool.verb is None or self._writes is None:
-                result: ToolResult = await getattr(self, name)(**given)
+            if tool.writes:
+                result = ToolResult(tool=name, result=await self._write(tool, given, ask))
             else:
-                result = ToolResult(tool=name, result=await self._writes.call(tool, given, ask))
+                result = await getattr(self, name)(**given)
             return spell(result.to_dict())
         except GjcError as error:
-            is_write = tool is not None and tool.verb is not None
+            is_write = tool is not None and tool.writes
             return spell(_brief(error) | ({"certainty": "not-applied"} if is_write else {}))
+
+    async def _write(self, tool: Tool, given: JsonObject, ask: Ask | None) -> JsonObject:
+        assert self._writes is not None
+        if tool.verb is not None or self._tasks is None:
+            return await self._writes.call(tool, given, ask)
+        repo, repeat_of = given.pop("repo", None), given.pop("repeat_of", None)
+        write = TaskWrite(
+            tool=tool.name,
+            given=given,
+            client=self._holder(repo, given["task"]) if "task" in given else self._roots.only(repo),
+            reach=self._reach,
+            limits=self._tasks,
+            notify=self._notify,
+            deadline=Deadline(self._reach.timeout),
+            ask=ask,
+            always_asks=self._ask_timeout is not None,
+            ask_timeout=self._ask_timeout or ASK_SECONDS,
+        )
+        return await self._writes.once(write, repeat_of)
+
+    def _holder(self, repo: str | None, task: str) -> AsyncClient:
+        """Return the client of the root that has this task, if just one has."""
+        roots = [
+            root
+            for root in self._roots.named(repo)
+            if root.exists() and folded(task) in (folded(s.name) for s in as_queued(root).specs)
+        ]
+        return self._roots.only(str(roots[0]) if len(roots) == 1 else repo)
+
+    def _queue(self, root: Path) -> AsyncTaskQueue:
+        return AsyncTaskQueue(as_queued(checked_root(root)).specs, **attrs.asdict(self._reach))
+
+    async def report(
+        self, task: str | None = None, repo: str | None = None, offset: int = 0
+    ) -> ToolResult:
+        if task is not None:
+            async with self._queue(self._holder(repo, task).repo) as queue:
+                told = digests.review(await queue.review(task))
+            return self._budget.shrink("report", told, "The command `gjc-sdk review` gives all.")
+        roots, tasks = [root for root in self._roots.named(repo) if root.exists()], []
+        for root in roots:
+            async with self._queue(root) as queue:
+                tasks += (await queue.report()).tasks
+        tasks.sort(key=lambda task: task.ended_at or now(), reverse=True)
+        return digests.report(tasks, roots, offset, self._budget)
 
     async def probe(self) -> None:
         """List every root's sessions, and raise whatever stands in the way."""

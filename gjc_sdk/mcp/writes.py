@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
@@ -26,7 +26,7 @@ from gjc_sdk._base.writes import writes_sent
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import Gate, Handle, Receipt, WriteRequest, items_of, reference
 from gjc_sdk.core.driving import ANSWER
-from gjc_sdk.errors import GjcError
+from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.mcp import asking
 from gjc_sdk.mcp.asking import Ask
 from gjc_sdk.mcp.budget import Exact
@@ -35,6 +35,7 @@ from gjc_sdk.mcp.digests import labelled
 from gjc_sdk.mcp.ledger import IN_PROGRESS, Ledger, Slot, WriteRecord
 from gjc_sdk.mcp.roots import Roots
 from gjc_sdk.tasks.answering import give_answer
+from gjc_sdk.tasks.detached import is_task_of_tools
 
 AsSeen = Callable[[str, str], Gate | None]
 """Gives the question that a person saw under a session's id and a gate's, or refuses to answer."""
@@ -53,6 +54,23 @@ _SETS_A_STATE = {
     "todo.replace",
     "turn.abort",
 }
+# Any other write could set a task's agent to work where its cap does not hold.
+_FOR_TASKS = {ANSWER, "turn.steer", "turn.abort", "session.close", "session.rename"}
+
+
+class Write(Protocol):
+    """One call of a write tool. Its `record` is `None` until it is approved."""
+
+    deadline: Deadline
+    record: WriteRecord | None
+
+    def identity(self) -> object:
+        """Return what an equal call has too, as JSON data."""
+
+    def repeats(self, earlier: WriteRecord) -> bool:
+        """Say whether the outcome of an equal call is this call's too."""
+
+    async def perform(self, slot: Slot, earlier: WriteRecord | None) -> WriteRecord: ...
 
 
 async def approver(request: WriteRequest) -> bool:
@@ -101,11 +119,19 @@ class WriteTools:
             client = self._roots.only(repo)
         else:
             client, session = await self._roots.resolve(repo, session)
+            assert tool.verb is not None
+            if tool.verb.operation not in _FOR_TASKS and is_task_of_tools(client.repo, session):
+                message = "This session is a task's, and works only under its cap. Use revise."
+                raise UsageError("invalid_argument", message)
             if self._as_seen and "gate" in given:
                 arguments = arguments | {
                     "gate": self._as_seen(session, given["gate"]) or given["gate"]
                 }
         write = _Write(tool, client, session, given, arguments, deadline, ask, self._ask_timeout)
+        return await self.once(write, repeat_of)
+
+    async def once(self, write: Write, repeat_of: str | None) -> JsonObject:
+        """Make a write, unless an equal one is on record, and let no cancellation cut it off."""
         task = asyncio.create_task(self._once(write, repeat_of))
         self._running.add(task)
         task.add_done_callback(self._finished)
@@ -121,13 +147,9 @@ class WriteTools:
         if not task.cancelled():
             task.exception()  # Marks it as seen, since its call may be gone.
 
-    async def _once(self, write: _Write, repeat_of: str | None) -> JsonObject:
-        filled = {name: value for name, value in write.given.items() if value != []}
-        same: list[object] = [write.tool.name, write.session_id or str(write.client.repo), filled]
-        if isinstance(gate := write.arguments.get("gate"), Gate):
-            same.append(gate.prompt)  # GJC can give a new question the id of an old one.
+    async def _once(self, write: Write, repeat_of: str | None) -> JsonObject:
         try:
-            async with self._ledger.slot(same, write.deadline.share(0.5)) as slot:
+            async with self._ledger.slot(write.identity(), write.deadline.share(0.5)) as slot:
                 earlier = slot.read()
                 if earlier and earlier.write_id != repeat_of and write.repeats(earlier):
                     return _told(earlier, repeated=True)
@@ -165,8 +187,14 @@ class _Write:
     record: WriteRecord | None = None
     called_at: datetime = attrs.Factory(now)
 
+    def identity(self) -> object:
+        filled = {name: value for name, value in self.given.items() if value != []}
+        same: list[object] = [self.tool.name, self.session_id or str(self.client.repo), filled]
+        if isinstance(gate := self.arguments.get("gate"), Gate):
+            same.append(gate.prompt)  # GJC can give a new question the id of an old one.
+        return same
+
     def repeats(self, earlier: WriteRecord) -> bool:
-        """Say whether the outcome of an equal call is this call's too."""
         assert self.tool.verb is not None
         if earlier.outcome == "applied" and self.tool.verb.operation in _SETS_A_STATE:
             return earlier.at >= self.called_at  # It ended while this call waited for it.
@@ -269,6 +297,7 @@ def _told(record: WriteRecord, *, repeated: bool) -> JsonObject:
         "at": to_plain(record.at),
         "session_id": record.session_id and Exact(record.session_id),
         "op_ref": record.op_ref and Exact(record.op_ref),
+        "task": record.task,
         "applied": None if record.applied is None else labelled(record.applied),
         "code": record.code,
         "message": record.message,
@@ -286,6 +315,8 @@ def _advice(record: WriteRecord, repeated: bool) -> list[str]:
     if record.outcome == "uncertain":
         if record.has_turn:
             look = "Call status with this session_id and op_ref"
+        elif record.task:
+            look = "Call report"
         else:
             look = "Look with overview, snapshot or transcript"
         return [
@@ -295,6 +326,8 @@ def _advice(record: WriteRecord, repeated: bool) -> list[str]:
         ]
     if record.has_turn:
         advice.append("For the reply, call status with this session_id and op_ref, and wait.")
+    if record.task:
+        advice.append("It runs by itself, so do not wait. Call report when the user asks for it.")
     if repeated:
         advice.append("If you mean to do it a second time, set repeat_of to this write_id.")
     return advice

@@ -39,6 +39,7 @@ from gjc_sdk.tasks.store import SavedTask, TaskFolder
 POLL_SECONDS = 0.1
 
 _STOPPING_SECONDS = 60.0
+_TOOLS = "tools"
 # The fork leaves the supervisor nobody's child, so that it does not end with a tree of processes.
 _LAUNCH = (
     "import os, runpy; "
@@ -83,7 +84,9 @@ def submit(
     return _order(queue, change)
 
 
-def add_for_tools(task: TaskSpec, allow: Collection[str], reach: Reach) -> QueueFolder:
+def add_for_tools(
+    task: TaskSpec, allow: Collection[str], reach: Reach, *, notify: Sequence[str] = ()
+) -> QueueFolder:
     """Add a task to the one queue that tools have in its repository, and return at once."""
     need_approver(AllowList(*allow), *NEEDED)
     (task,) = resolve([task], None)
@@ -101,11 +104,20 @@ def add_for_tools(task: TaskSpec, allow: Collection[str], reach: Reach) -> Queue
             with folder.locked():
                 folder.save(SavedTask(spec=task, created_at=now(), new_branch=False))
             known.append(task)
-        new = attrs.evolve(old, tasks=tuple(known), allow=tuple(allow), reach=reach)
+        new = attrs.evolve(
+            old, tasks=tuple(known), allow=tuple(allow), reach=reach, notify=tuple(notify)
+        )
         return _going_on(queue, new, folder)
 
     _order(queue, change)
     return queue
+
+
+def is_task_of_tools(repo: Path, session_id: str) -> bool:
+    """Say whether a session is that of a task in the queue for tools."""
+    orders = QueueFolder.of(repository(repo).common_dir, _TOOLS).orders.load() or Orders()
+    results = (folder.load().result for folder in orders.folders())
+    return any(result is not None and result.session_id == session_id for result in results)
 
 
 def take_up(
@@ -241,7 +253,7 @@ def _in_time(orders: Orders) -> Orders:
 
 
 def _for_tools(folder: TaskFolder) -> QueueFolder:
-    return QueueFolder.of(folder.common_dir, "tools")
+    return QueueFolder.of(folder.common_dir, _TOOLS)
 
 
 def _going_on(queue: QueueFolder, orders: Orders, folder: TaskFolder) -> Orders:

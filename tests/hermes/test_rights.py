@@ -53,6 +53,19 @@ def test_bad_consent_is_refused(home, repo, options):
     assert not home.exists()
 
 
+def test_the_tools_for_tasks_stay_until_the_install_is_read_only(home, cli):
+    def code(origin, tool):
+        return json.loads(asyncio.run(call_tool(Caller(home, origin), tool, {"x": 1})))["code"]
+
+    assert cli("hermes", "install", "--max-task-cost=2", "--grant=cron").code == 0
+    assert cli("hermes", "install", "--allow=turn.prompt").code == 0
+    assert (code("irc", "revise"), code("cron", "revise")) == ("invalid_argument", "origin_refused")
+    assert not list(home.glob("skills/*/scripts/*"))
+
+    assert cli("hermes", "install", "--read-only").code == 0
+    assert (code("irc", "revise"), code("irc", "report")) == ("unknown_tool", "invalid_argument")
+
+
 def test_a_subagent_has_its_parents_origin_and_an_orphan_none():
     runs.note_turn("webhook", "webhook:ci", session_id="parent", turn_id="turn")
     runs.note_subagent("parent", "turn", "child")

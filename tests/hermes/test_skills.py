@@ -15,7 +15,7 @@ from gjc_sdk import CommandError, Coordinator
 from gjc_sdk.hermes import install, skills, write_skills
 from gjc_sdk.testing import Turn
 from tests.hermes.homes import files
-from tests.support.checks import refused
+from tests.support.checks import eventually, refused
 from tests.support.docs import ROOT, blocks, run_python
 
 PAGES = sorted(path.relative_to(ROOT) for path in (ROOT / "skills").rglob("*.md"))
@@ -113,6 +113,8 @@ def test_every_quoted_command_runs(page, sim, repo, connect, cli, tmp_path):
         if line.startswith("gjc-sdk steer"):
             sim.script(Turn(seconds=math.inf))
             cli("send", session.id, "--allow", "turn.prompt", stdin="Work.")
+        if line.startswith("gjc-sdk clean"):
+            eventually(lambda: cli("report", values["TASKS"]).code == 0)
         program, *words = (
             re.sub(r"\$(\w+)", lambda hit: values[hit[1]], word) for word in shlex.split(line)
         )

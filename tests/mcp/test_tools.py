@@ -51,7 +51,7 @@ def test_over_stdio_the_tools_are_read_only_and_a_failure_is_no_error(sim, repo)
         good = say("tools/call", id=3, params={"name": "snapshot"})
         bad = say("tools/call", id=4, params={"name": "snapshot", "arguments": {"session": 7}})
 
-    names = ["overview", "sessions", "snapshot", "transcript", "diff", "status"]
+    names = ["overview", "sessions", "snapshot", "transcript", "diff", "status", "report"]
     assert [tool["name"] for tool in tools] == names
     assert all(tool["annotations"]["readOnlyHint"] for tool in tools)
     state = json.loads(good["content"][0]["text"])["result"]["fields"]["state"]

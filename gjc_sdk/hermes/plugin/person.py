@@ -16,7 +16,7 @@ from .runs import Run
 Asker = Callable[[str], str]
 """Shows a message, and returns `accept`, `decline`, or `cancel` if no answer came."""
 
-_WHY = "gjc-sdk was installed with --ask. Your answer counts for this one write."
+_WHY = "gjc-sdk asks before this write. Your answer counts for it alone."
 _CHOICES = {"once": "accept", "session": "accept", "always": "accept", "deny": "decline"}
 
 
