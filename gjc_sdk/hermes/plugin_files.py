@@ -51,7 +51,8 @@ def rules(setup: Installed, home: Path) -> JsonObject:
         "coordinator": [_prefix_of(setup.coordinator)] if setup.coordinator else [],
         "questions": str(state_dir(setup, home) / questions.FILE_NAME),
         "watches": setup.watcher_dir is not None,
-        "inherited": list(servers.INHERITED),
+        # A supervisor keeps a Linux desktop awake through its bus.
+        "inherited": [*servers.INHERITED, "DBUS_SESSION_BUS_ADDRESS"],
     }
 
 

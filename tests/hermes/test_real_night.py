@@ -1,6 +1,7 @@
 """A night from the chat, through the real Hermes: a task, its question, and its verified result."""
 
 import json
+import os
 import time
 
 import httpx
@@ -57,6 +58,7 @@ def test_a_task_from_the_chat_asks_while_that_is_down_and_ends_verified(tmp_path
     with Model([act, tell]) as model, Chat() as chat:
         hermes = Hermes(tmp_path, model)
         state, settings = hermes.home / "gjc-sdk/state", hermes.user_home / ".config/gjc-sdk"
+        hermes.env["XDG_STATE_HOME"] = os.environ["XDG_STATE_HOME"]  # No supervisor is left.
         settings.mkdir(parents=True)
         (settings / "config.toml").write_text(f'notify = ["tee", "-a", "{told}"]')
         routes = {"ci": {"secret": SECRET, "prompt": "Start a task.", "deliver": "irc"}}
