@@ -110,7 +110,7 @@ class Installed(Document):
 
     @property
     def tools(self) -> dict[str, Tool]:
-        max_cost = self.tasks and self.tasks.max_cost
+        max_cost = self.tasks.max_cost if self.tasks else None
         return tools_for(self.allow, max_cost, context=self.context_dir is not None)
 
     @property

@@ -11,7 +11,7 @@ from gjc_sdk._base.json import JsonObject
 from gjc_sdk.core import Field, Gate, Label
 from gjc_sdk.notices.plain import plain
 from gjc_sdk.notices.questions import Question, Questions
-from gjc_sdk.notices.replies import by_numbers
+from gjc_sdk.core.driving import numbered
 from gjc_sdk.notices.words import line
 from gjc_sdk.overview import Overview, OverviewRow
 
@@ -30,7 +30,7 @@ def arguments_of(question: Question, words: str) -> JsonObject:
     labels = [(option.label or "").casefold() for option in question.gate.options]
     if labels and _NUMBERS.fullmatch(words):
         numbers = [int(number) for number in re.findall(r"\d+", words)]
-        return where | {"choose": list(by_numbers(question, numbers).choices)}
+        return where | {"choose": list(numbered(question.gate, numbers).choices)}
     return where | ({"choose": [words]} if words.casefold() in labels else {"text": words})
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -31,6 +32,8 @@ Notify = Callable[[], Sequence[str]]
 
 # A chat without buttons shows only so much of what Hermes asks a person to approve.
 _SHOWN_CHARS = 200
+# A chat would take these for formatting, and drop them.
+_MARKDOWN = re.compile(r"`|\]\(|\*.*\*")
 
 
 @attrs.frozen(kw_only=True)
@@ -98,7 +101,7 @@ class TaskWrite:
         return record
 
     async def _start(self) -> tuple[TaskSpec, Callable[[], Awaitable[object]]]:
-        given = {"max_cost": self.limits.max_cost} | self.given
+        given: JsonObject = {"max_cost": self.limits.max_cost} | self.given
         spec = TaskSpec(**given, repo=self.client.repo, subagents=False)
         folder = TaskFolder(spec, repository(self.client.repo).common_dir)
         if folder.path.exists():
@@ -140,7 +143,7 @@ class TaskWrite:
         lines = [f"Allow {self.tool}, up to {spec.max_cost:g}?"]
         lines += [f"It runs as {key}: {text}" for key, text in new.items()]
         start = "\n".join(lines)
-        if len(start) > _SHOWN_CHARS or any(printable(scrub(c)) != c for c in new.values()):
+        if len(start) > _SHOWN_CHARS or not all(map(_shows_as_it_is, new.values())):
             cause = "it is long, is not one plain line, or may hold a secret"
             raise self._unlisted(f"cannot be shown whole for approval: {cause}")
         if self.ask is None:
@@ -157,6 +160,10 @@ class TaskWrite:
             f"The check or set-up {cause}. Nothing was started. Do not just leave it out. The user "
             f"can allow it with --task-command. Those allowed so far: {listed}.",
         )
+
+
+def _shows_as_it_is(command: str) -> bool:
+    return printable(scrub(command)) == command and not _MARKDOWN.search(command)
 
 
 def _cannot(spec: TaskSpec, why: str) -> GjcError:

@@ -26,6 +26,7 @@ from gjc_sdk.mcp.tasks import Notify, TaskLimits, TaskWrite
 from gjc_sdk.overview import Overview
 from gjc_sdk.tasks.orders import Reach, as_queued
 from gjc_sdk.tasks.queue import AsyncTaskQueue
+from gjc_sdk.tasks.report import TaskReport
 from gjc_sdk.watch import ContextStore
 from gjc_sdk.watch.memory import default_state_dir
 
@@ -62,7 +63,9 @@ class Toolbox:
         start_broker: bool = False,
         max_reply_bytes: int = MAX_REPLY_BYTES,
     ) -> None:
-        self._tools = tools_for(allow, tasks and tasks.max_cost, context=state_dir is not None)
+        self._tools = tools_for(
+            allow, tasks.max_cost if tasks else None, context=state_dir is not None
+        )
         writing = any(tool.writes for tool in self._tools.values())
         if ask_timeout is not None and not writing:
             raise UsageError(
@@ -160,7 +163,8 @@ class Toolbox:
             async with self._queue(self._holder(repo, task).repo) as queue:
                 told = digests.review(await queue.review(task))
             return self._budget.shrink("report", told, "The command `gjc-sdk review` gives all.")
-        roots, tasks = [root for root in self._roots.named(repo) if root.exists()], []
+        roots = [root for root in self._roots.named(repo) if root.exists()]
+        tasks: list[TaskReport] = []
         for root in roots:
             async with self._queue(root) as queue:
                 tasks += (await queue.report()).tasks

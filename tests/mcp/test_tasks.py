@@ -96,6 +96,7 @@ def test_another_command_is_put_to_the_user_first_and_whole_or_not_at_all(call):
         return call("start_task", decline, name="a", prompt="Go. " * 99, check=check)["code"]
 
     hidden = ["true " * 40, "true\nrm x", "true \N{RIGHT-TO-LEFT OVERRIDE}x", "TOKEN=hunter2 make"]
+    hidden += ["echo `rm x`", "rm *x*"]
     assert {*map(code, hidden)} == {"command_not_allowed"}
     assert code("make test") == "not_approved"
     (message,) = asked
