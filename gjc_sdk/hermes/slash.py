@@ -9,9 +9,9 @@ from typing import Any
 
 from gjc_sdk._base.json import JsonObject
 from gjc_sdk.core import Field, Gate, Label
+from gjc_sdk.core.driving import numbered
 from gjc_sdk.notices.plain import plain
 from gjc_sdk.notices.questions import Question, Questions
-from gjc_sdk.core.driving import numbered
 from gjc_sdk.notices.words import line
 from gjc_sdk.overview import Overview, OverviewRow
 

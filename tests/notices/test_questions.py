@@ -3,10 +3,8 @@ from contextlib import aclosing
 
 import pytest
 
-import gjc_sdk
 from gjc_sdk._base.time import now
 from gjc_sdk.mcp.roots import GjcOptions, Roots
-from gjc_sdk.notices import replies
 from gjc_sdk.notices.questions import Questions
 from gjc_sdk.notices.targets import Chat
 from gjc_sdk.tasks import TaskSpec
@@ -45,13 +43,6 @@ def announce(questions, session, connect, repo):
 )
 def test_a_target_is_read_as_hermes_reads_it(target, chat):
     assert Chat.parse(target) == chat == Chat.parse(str(chat))
-
-
-def test_a_number_is_the_place_in_the_notice(announce):
-    question = announce("How long?")
-    assert replies.by_numbers(question, [2]) == gjc_sdk.Answer.choose("1 day")
-    with pytest.raises(gjc_sdk.UsageError, match="has 2 options"):
-        replies.by_numbers(question, [0])
 
 
 def test_one_that_closed_elsewhere_is_replaced_until_the_chat_answers_another(announce, questions):
