@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from contextlib import aclosing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +78,11 @@ def watch(
     if chosen["once"] and options.is_given("interval"):
         raise click.UsageError("--once looks only once, so it takes no --interval.")
     settings = find_settings(config, chosen["state_dir"]) if forward else None
-    connect = partial(AsyncClient, timeout=timeout, **options.connection(chosen))
+    connection = options.connection(chosen)
+
+    def connect(repo: Path | str) -> AsyncClient:
+        return AsyncClient(repo, timeout=timeout, **connection)
+
     gjc = connect(repos[0] if repos else options.here() if every else git_root())
     chosen |= {"scope": "all" if every else "repo", "repos": repos[1:]}
     stopped = Exit.INTERRUPTED if chosen["once"] else Exit.DONE

@@ -189,8 +189,8 @@ def _unguarded_servers(setup: Installed, config: JsonObject) -> Iterator[Finding
 def _platforms_off(setup: Installed, config: JsonObject) -> Iterator[Finding]:
     # A top-level section of a platform's name has the last word on whether it is on.
     places: list[tuple[str, Keys]] = [("listener_off", ("webhook", "enabled"))] * bool(setup.route)
-    for way in filter(None, (setup.notices, setup.route)):
-        switch = (routes.delivery(way.deliver)["deliver"], "enabled")
+    for target in setup.targets:
+        switch = (routes.delivery(target)["deliver"], "enabled")
         places += [("target_off", switch), ("target_off", ("platforms", *switch))]
     for code, place in places:
         if not is_on(lookup(config, *place), default=True):

@@ -33,8 +33,8 @@ def findings(editor: Editor) -> Iterator[Finding]:
             f"Hermes's gateway is not running. Run `{gateway_command(home)}`, or "
             "`hermes gateway install` to have it start at each login.",
         )
-    for way in filter(None, (setup.notices, setup.route)):
-        if (chat := chats.chat_in(way.deliver)) is not None:
+    for target in setup.targets:
+        if (chat := chats.chat_in(target)) is not None:
             yield from _chat(chat, editor, editor.peek("gateway_state.json") if is_up else None)
     if setup.notices:
         try:

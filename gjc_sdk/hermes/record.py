@@ -122,6 +122,12 @@ class Installed(Document):
         return self.route.state_dir if self.route and not self.route.toolkit else None
 
     @property
+    def targets(self) -> list[str]:
+        """Where the notices and the route's replies go."""
+        ways: tuple[Notices | Route | None, ...] = (self.notices, self.route)
+        return [way.deliver for way in ways if way is not None]
+
+    @property
     def watcher_dir(self) -> str | None:
         """The state directory of the watcher that the gateway runs, if it runs one."""
         if not self.has_tools:

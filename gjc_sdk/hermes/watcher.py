@@ -45,7 +45,9 @@ _log = logging.getLogger("gjc_sdk")
 
 
 async def _watch(home: Path, setup: Installed, state_dir: Path, orders: JsonObject) -> None:
-    connect = partial(AsyncClient, **attrs.asdict(setup.gjc_options))
+    def connect(repo: str) -> AsyncClient:
+        return AsyncClient(repo, **attrs.asdict(setup.gjc_options))
+
     (first, *others), covered = watched.roots(setup), watched.areas(setup)
     reminders = Reminders(connect, covered, state_dir, _WATCH["no_progress_after"])
     to: Settings | Receiver
@@ -72,7 +74,12 @@ async def _watch(home: Path, setup: Installed, state_dir: Path, orders: JsonObje
 async def _serve(home: Path, record: bytes | None, work: asyncio.Future[None]) -> None:
     loop = asyncio.get_running_loop()
     leave = asyncio.Event()
-    loop.add_reader(sys.stdin, lambda: (leave.set(), loop.remove_reader(sys.stdin)))
+
+    def on_closed() -> None:
+        loop.remove_reader(sys.stdin)
+        leave.set()
+
+    loop.add_reader(sys.stdin, on_closed)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, leave.set)
     while not (work.done() or leave.is_set()) and content_of(home / RECORD) == record:
