@@ -45,7 +45,7 @@ def cells(task: TaskReport) -> tuple[str, ...]:
     merge = "" if task.mergeability.reason == Reason.NOT_REQUESTED else "unknown"
     if task.mergeability.has_value:
         merge = task.mergeability.value.state.replace("empty", "")
-    figures = str(task.attempts or ""), amount(task.cost), duration(task.seconds)
+    figures = str(task.attempts or ""), amount(task.cost), clock(task.seconds)
     return task.name, result(task), _work_cell(task), merge, *figures
 
 
@@ -138,7 +138,9 @@ def findings(task: TaskReport) -> list[str]:
     lines = []
     if task.verified.has_value and task.verified.get() is None:
         lines.append(f"Its branch has moved since {str(task.checks[-1].commit)[:8]} was checked.")
-    if files := _uncommitted(task):
+    if task.reason == "uncommitted":  # Its message names the files.
+        lines.append(f"Its worktree is {task.cwd}")
+    elif files := _uncommitted(task):
         lines.append(f"Uncommitted in {task.cwd}: {some(files)}")
     if task.mergeability.has_value:
         merge = task.mergeability.value
@@ -212,7 +214,16 @@ def _questions(task: TaskReport) -> list[str]:
 def amount(cost: Field[float]) -> str:
     if not cost.has_value:
         return "" if cost.reason == Reason.NOT_REQUESTED else "unknown"
-    return "at least " * (cost.get() is None) + f"{cost.value:.{4 if 0 < cost.value < 0.1 else 2}f}"
+    return (
+        "at least " * (cost.get() is None) + f"{cost.value:.{4 if 0 < cost.value < 0.01 else 2}f}"
+    )
+
+
+def clock(seconds: float) -> str:
+    """Spell a time as a stopwatch does, since a table has little room."""
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
 
 
 def lines_of(changed: Sequence[ChangedFile]) -> str:

@@ -9,11 +9,11 @@ from gjc_sdk.tasks import MergeReport, Review, TaskMerge, wording
 
 def review(result: Review) -> str:
     task = result.task
-    _, word, _, merge, tries, cost, time = wording.cells(task)
-    figures = [
-        f"{name} {v}" for name, v in (("merge", merge), ("tries", tries), ("cost", cost)) if v
-    ]
-    head = [f"{task.name}: {', '.join(filter(None, [word.replace('_', ' '), *figures, time]))}"]
+    _, word, _, merge, *rest = wording.cells(task)
+    named = zip(("tries", "cost", "time"), rest, strict=True)
+    figures = [f"{name} {value}" for name, value in named if value]
+    figures += [{"clean": "merges cleanly"}.get(merge, merge)] * bool(merge)
+    head = [f"{task.name}: {', '.join([word.replace('_', ' '), *figures])}"]
     head += indented([wording.whereabouts(task)])
     parts = [
         "\n".join([*head, *facts(task, files=True)]),

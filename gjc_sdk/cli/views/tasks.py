@@ -182,7 +182,7 @@ class _Board:
 
     def draw(self, height: int) -> RenderableType:
         rows = [
-            row if began is None else (*row[:-1], duration(time.monotonic() - began))
+            row if began is None else (*row[:-1], wording.clock(time.monotonic() - began))
             for row, began in list(self._rows.values())
         ]
         waiting = sum(row[1] == "not_started" for row in rows)
