@@ -87,7 +87,8 @@ def _go_on(folder: TaskFolder, state: TaskState, comment: str | None) -> None:
     elif waiting is not None:
         return
     elif result.status is Status.CHECK_FAILED and result.verified.has_value:
-        sequel = after_check(result.checks[-1], str(state.spec.check), result.branch)
+        left = state.bookmark.left_by_check
+        sequel = after_check(result.checks[-1], str(state.spec.check), result.branch, left)
     elif result.ok:
         raise _cannot(
             name, "has succeeded. Say in a comment what is to change, or start", "--afresh"

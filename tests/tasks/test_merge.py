@@ -171,6 +171,15 @@ def test_a_command_that_an_agent_wrote_into_its_record_is_not_run(
     assert not (tmp_path / "ran").exists()
 
 
+def test_at_a_terminal_it_shows_the_commands_and_asks(night, cli, repo, monkeypatch):
+    night(task("a", "test -e a"))
+    monkeypatch.setattr("gjc_sdk.cli.morning.is_terminal", lambda _: True)
+    declined = cli("merge", stdin="n\n")
+    assert "| test -e a" in declined.err
+    assert (declined.code != 0, (repo / "a").exists()) == (True, False)
+    assert (cli("merge", stdin="y\n").code, (repo / "a").exists()) == (0, True)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_leaves_no_half_made_merge(sim, cli, repo, tasks_file, tmp_path, number):
     hold, held = tmp_path / "hold", tmp_path / "held"
