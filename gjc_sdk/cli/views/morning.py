@@ -25,8 +25,10 @@ def review(result: Review) -> str:
         parts.append(f"The set-up's output:\n{quoted(task.setup_output)}")
     parts += [f"Check: {printable(task.check)}"] if task.check else []
     for check in task.checks:
-        line = f"Attempt {check.attempt}, at {(check.commit or 'no commit')[:9]}: {check.message}"
-        parts.append(printable(line) + f"\n{quoted(check.output)}" * bool(check.output))
+        at = f", at {check.commit[:8]}" if check.commit else ""
+        line = f"Attempt {check.attempt}{at}: {check.message}"
+        shown = quoted if check is task.checks[-1] else end_of  # The others are past.
+        parts.append(printable(line) + f"\n{shown(check.output)}" * bool(check.output))
     for heading, diff in (("Diff", result.diff), ("Uncommitted", result.uncommitted_diff)):
         if diff.has_value:
             parts += [f"{heading}:\n{diff.value.rstrip()}"] * bool(diff.value)
