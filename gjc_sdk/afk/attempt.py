@@ -98,6 +98,8 @@ class AttemptChanges:
         added: The lines that they added.
         removed: The lines that they removed.
         uncommitted: How many files are changed or untracked, and would miss a merge.
+        strays: What else a merge would miss, in words: a stash, a commit that is elsewhere or was
+            dropped, or an unfinished merge.
     """
 
     branch: str | None
@@ -107,6 +109,7 @@ class AttemptChanges:
     added: int
     removed: int
     uncommitted: int
+    strays: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

@@ -9,6 +9,7 @@ from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.afk.attempt import AttemptChanges
+from gjc_sdk.afk.strays import Strays
 from gjc_sdk.core import Field, Reason, StrPath, locate
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git.changes import SOURCE, git, read_changes, read_status
@@ -40,6 +41,7 @@ class Worktree:
             self.path, self.git_dir, self.common_dir = place.root, git_dir, place.common_dir
             self.branch: str | None = None
             self._base = ""
+            self._strays: Strays | None = None
             return
         raise UsageError(
             "invalid_worktree",
@@ -52,6 +54,9 @@ class Worktree:
     async def remember(self) -> None:
         self._base = (await self._git("rev-parse", "--verify", "HEAD")).strip()
         self.branch = (await self._git("branch", "--show-current")).removesuffix("\n") or None
+        self._strays = await Strays.before(
+            self.path, self.git_dir, self._base, self.branch, Deadline(_GIT_SECONDS)
+        )
 
     async def latest_commits(self) -> list[str]:
         return (await self._git("log", "-5", "-z", "--format=%h %s", "HEAD", "--")).split("\0")[:-1]
@@ -62,6 +67,7 @@ class Worktree:
             # First, since it fails if the runner has removed the worktree's .git file.
             options = ("--numstat", "--no-textconv", "--ignore-submodules=none")
             numstat = await self._git("diff", *options, self._base, "HEAD", "--")
+            strays = await self._strays.found(Deadline(_GIT_SECONDS)) if self._strays else []
         except GjcError as error:
             return Field.unavailable(SOURCE, now(), error.code)
         read = await read_changes(self.path, Deadline(_GIT_SECONDS), base=self._base)
@@ -80,6 +86,7 @@ class Worktree:
                 not path.startswith(_BOOKKEEPING) and self.path / path != log
                 for path in read.value.uncommitted
             ),
+            strays=tuple(strays),
         )
         if read.partial:
             return Field.inferred(changes, SOURCE, now(), Reason.PARTIAL)

@@ -17,7 +17,7 @@ from gjc_sdk._base.files import read_text, write_atomically
 from gjc_sdk._base.paths import program_path
 from gjc_sdk._base.records import Document
 from gjc_sdk._base.text import excerpt
-from gjc_sdk._base.time import uninterrupted
+from gjc_sdk._base.time import Deadline, uninterrupted
 from gjc_sdk.afk.attempt import RUN_MODE
 from gjc_sdk.afk.checkout import Worktree
 from gjc_sdk.afk.job import Assignment, Run, Watchdog
@@ -80,6 +80,10 @@ class CommandRunner(NamedTuple):
                 run = Run(end=end, message=message, stderr=stderr)
             else:
                 run = _exited(await child.finished(), message, stderr)
+                # A command in the background may still be committing, and gets the same grace.
+                grace = job.limits.grace if message.claim else 0
+                is_over = True
+                run = attrs.evolve(run, cut_off=await processes.outlasting(Deadline(grace)))
         finally:
             is_over = True
             leftover = await uninterrupted(_end(child, processes, record), to_the_end=True)

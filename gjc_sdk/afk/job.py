@@ -76,6 +76,7 @@ class Run:
         message: Its words, which decide the verdict.
         end: How it was over, whatever those words claim.
         leftover: A warning, if a process or the session was not seen to stop.
+        cut_off: The programs that it left running when it exited, and that had to be ended.
     """
 
     end: Judgement
@@ -90,6 +91,7 @@ class Run:
     exit_code: int | None = None
     session_id: str | None = None
     leftover: str | None = None
+    cut_off: tuple[str, ...] = ()
 
 
 class Watchdog:

@@ -77,6 +77,18 @@ class ProcessTree:
             return self.mark in process.environ()
         return False
 
+    async def outlasting(self, deadline: Deadline) -> tuple[str, ...]:
+        """Wait for the processes to end by themselves, and name the programs that do not."""
+        waits = pauses(0.01, 0.5)
+        names = []
+        with suppress(*_UNREADABLE):
+            while self.living() and not deadline.expired:
+                await deadline.pause(next(waits))
+            for process in self.living():
+                with suppress(*_UNREADABLE):
+                    names.append(process.name())
+        return tuple(dict.fromkeys(names))
+
     async def end(self) -> bool:
         """Send TERM, and KILL to what outlasts it. Return whether all were seen to end."""
         try:

@@ -247,7 +247,7 @@ class AsyncRunner:
                 resets_at=run.resets_at if status is Verdict.EXHAUSTED else None,
                 cost=run.cost,
             )
-        warnings = (*_warnings(attempt, run.end, tree), run.leftover, notes.warning, output.warning)
+        warnings = (*_warnings(attempt, run, tree), run.leftover, notes.warning, output.warning)
         attempt = attrs.evolve(attempt, warnings=tuple(filter(None, warnings)))
         envelope = write_envelope(attempt, handoff.worker, handoff.number)
         return attrs.evolve(attempt, envelope=envelope)
@@ -258,7 +258,8 @@ class AsyncRunner:
         return with_claim(run.end, run.message.claim, has_sign=has_sign)
 
 
-def _warnings(attempt: Attempt, end: Judgement, tree: Worktree) -> Iterator[str | None]:
+def _warnings(attempt: Attempt, run: Run, tree: Worktree) -> Iterator[str | None]:
+    end = run.end
     if attempt.reason in (NOT_COMMITTED, CHANGES_UNREAD):
         yield attempt.message
     if attempt.main_checkout_changed.get():
@@ -267,6 +268,8 @@ def _warnings(attempt: Attempt, end: Judgement, tree: Worktree) -> Iterator[str 
         yield end.message
     if end.status is Status.OVER_BUDGET:
         yield "The work was stopped to keep the cap on its cost."
+    if programs := excerpt(", ".join(run.cut_off)):
+        yield f"It left {programs} running, which was cut off. That may have had work to do."
     if attempt.exit_code:
         yield f"The runner exited with {attempt.exit_code}."
     if changes := attempt.changes.get():

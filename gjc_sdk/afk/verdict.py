@@ -79,6 +79,8 @@ def with_changes(work: Judgement, changes: Field[AttemptChanges], branch: str | 
         return Judgement(Status.NO_RESULT, NOT_COMMITTED, f"{but} not all is committed.")
     if branch is not None and found.branch != branch:
         return Judgement(Status.NO_RESULT, NOT_COMMITTED, f"{but} it left its branch.")
+    if found.strays:
+        return Judgement(Status.NO_RESULT, NOT_COMMITTED, f"{but} {', and '.join(found.strays)}.")
     return work
 
 

@@ -36,6 +36,7 @@ class Reason(StrEnum):
     FROM_TRANSCRIPT = "from_transcript"
     NO_BROKER = "no_broker"
     SAVED_FILE = "saved_file"
+    SHARED_CHECKOUT = "shared_checkout"
 
     HOST_CHANGED = "host_changed"
     HOST_GONE = "host_gone"

@@ -24,6 +24,8 @@ PROMPT_DEADLINE = "prompt_deadline_exceeded"
 QUESTION_CUT_OFF = "question_cut_off"
 """The reason of a turn that GJC broke off at a question, which it goes on listing."""
 
+LEFT_RUNNING = "It left running, until its session closes:"
+
 
 class Judgement(NamedTuple):
     status: Status
@@ -96,7 +98,7 @@ def judge(facts: Facts) -> Judgement:
     found = _standing(facts)
     if not facts.left_running:
         return found
-    left = f"It left running, until its session closes: {', '.join(facts.left_running)}."
+    left = f"{LEFT_RUNNING} {', '.join(facts.left_running)}."
     return found._replace(message=f"{found.message or ''} {left}".lstrip())
 
 

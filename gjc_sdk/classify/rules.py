@@ -101,8 +101,9 @@ class _Job(Protocol):
 
 
 _JOB_LISTS = ("jobs.running", "jobs.recent")
-# GJC's default limit on a command is five minutes. One that outlives it was meant to stay.
-_COMMAND_LIFE = timedelta(seconds=310)
+# Nothing tells a long build from a server, but GJC ends a command at its timeout, which is five
+# minutes by default and an hour at most. One that outlives even that was meant to stay.
+_COMMAND_LIFE = timedelta(hours=1, seconds=10)
 # A result counts as delivered a moment before the agent wakes: 0.1 s on 0.12.16.
 _WAKING = timedelta(seconds=2)
 
@@ -110,7 +111,7 @@ _WAKING = timedelta(seconds=2)
 def awaited_jobs(fields: Fields, turn_end: datetime | None = None) -> Field[tuple[Any, ...]]:
     """Say which jobs are work, because the agent will go on when they end, or is about to.
 
-    A subagent is. A command is for its first five minutes, and after that is taken for a server.
+    A subagent is. A command is, for as long as GJC's longest timeout on one.
     A monitor never is. A command that has just ended counts only if it outlived `turn_end`.
     """
     read_at = fields["jobs.running"].observed_at

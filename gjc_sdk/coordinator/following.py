@@ -104,7 +104,7 @@ class Follower:
     ) -> AsyncGenerator[SeenTurn | GjcError, None]:
         """Yield each look, or why it failed. A question does not end this, and a lasting failure
         is raised."""
-        limits = attrs.evolve(self.limits, question=math.inf, running_on=math.inf)
+        limits = attrs.evolve(self.limits, question=math.inf)
         steps = follow(self.look, deadline, lambda: for_host(limits, self._pid), rest)
         async with aclosing(steps):
             async for step in steps:
@@ -121,6 +121,8 @@ class Follower:
             look = await self._after_the_end(seen, record, deadline)
         else:
             look = Look(await self._with_host(seen, record, deadline), Sight.DONE)
+            if self._on_host is not None and self._on_host.to_rest:  # The turn started a job.
+                look = await self._after_the_end(seen, record, deadline)
         if self.to_rest and seen.result.workflow == "plan":
             return attrs.evolve(look, value=await self._with_plan(look.value, deadline))
         return look

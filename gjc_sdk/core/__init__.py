@@ -11,6 +11,7 @@ from gjc_sdk.classify.field import Reason as Reason
 from gjc_sdk.classify.field import items_of as items_of
 from gjc_sdk.classify.field import unread as unread
 from gjc_sdk.classify.judge import GOAL_PAUSED as GOAL_PAUSED
+from gjc_sdk.classify.judge import LEFT_RUNNING as LEFT_RUNNING
 from gjc_sdk.classify.judge import PLANNED as PLANNED
 from gjc_sdk.classify.judge import PROMPT_DEADLINE as PROMPT_DEADLINE
 from gjc_sdk.classify.judge import STALLED as STALLED
@@ -85,8 +86,11 @@ from gjc_sdk.inspect.history import replayed_ends as replayed_ends
 from gjc_sdk.inspect.history import split_turns as split_turns
 from gjc_sdk.inspect.history import with_replayed_end as with_replayed_end
 from gjc_sdk.inspect.jobs import SUBAGENT_TOOL as SUBAGENT_TOOL
+from gjc_sdk.inspect.jobs import can_wake as can_wake
+from gjc_sdk.inspect.jobs import leftovers as leftovers
 from gjc_sdk.inspect.jobs import named as named
 from gjc_sdk.inspect.jobs import outline as outline
+from gjc_sdk.inspect.jobs import schedules_left as schedules_left
 from gjc_sdk.inspect.jobs import starts_of_subagents as starts_of_subagents
 from gjc_sdk.inspect.labelling import Fields as Fields
 from gjc_sdk.inspect.labelling import Reading as Reading

@@ -40,12 +40,13 @@ def starts_of_subagents(entries: Iterable[Entry]) -> list[Entry]:
 
 def can_wake(entries: Sequence[Entry]) -> bool:
     """Say whether these messages started something whose news wakes the agent."""
-    return _starts_work(entries) or any(
+    return starts_work(entries) or any(
         call.name in ("monitor", "cron") for call in calls_that_worked(entries)
     )
 
 
-def _starts_work(entries: Sequence[Entry]) -> bool:
+def starts_work(entries: Sequence[Entry]) -> bool:
+    """Say whether these messages started something that the agent waits for."""
     return bool(starts_of_subagents(entries)) or any(
         call.name == "bash" and call.arguments.get("async") for call in calls_that_worked(entries)
     )
@@ -57,12 +58,20 @@ def schedules_left(entries: Sequence[Entry]) -> int:
     return max(0, ops.count("create") - ops.count("delete"))
 
 
+def leftovers(jobs: Iterable[Job], schedules: int) -> tuple[str, ...]:
+    """Name all that can still wake an agent."""
+    return (
+        *map(named, jobs),
+        *[f"{schedules} scheduled prompt{'s' * (schedules > 1)}"] * bool(schedules),
+    )
+
+
 def jobs_from(history: Field[tuple[Entry, ...]]) -> dict[str, Field[Any]]:
     """Stand in for the list of jobs, which a terminal's host does not have."""
     source, at = history.source, history.observed_at
     none = {"jobs.running": (), "jobs.recent": (), "jobs.undelivered": 0}
     entries = history.get()
-    if entries is None or _starts_work([e for e in entries if not e.at or at - e.at < _JOB_LIFE]):
+    if entries is None or starts_work([e for e in entries if not e.at or at - e.at < _JOB_LIFE]):
         return dict.fromkeys(none, Field.unknown(source, at, Reason.RESOURCE_GONE))
     # A server that it started may still run, though that is no work.
     reason = Reason.PARTIAL if can_wake(entries) else Reason.FROM_TRANSCRIPT

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from gjc_sdk._base.time import Deadline, bounded_map, now
 from gjc_sdk.classify.field import Field, Reason
-from gjc_sdk.classify.rules import carry_over
+from gjc_sdk.classify.rules import carry_over, lower_bound
 from gjc_sdk.discover.directory import Directory, SessionRef, id_of
 from gjc_sdk.discover.names import is_name
 from gjc_sdk.discover.repository import Place, locate
@@ -18,7 +18,7 @@ from gjc_sdk.discover.selection import candidates, incomplete, select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect import history, recipe
 from gjc_sdk.inspect.asks import screens_of
-from gjc_sdk.inspect.jobs import jobs_from
+from gjc_sdk.inspect.jobs import jobs_from, starts_of_subagents
 from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
@@ -207,6 +207,7 @@ class Reader(Directory):
         names = [name for name in recipe.table() if name.startswith("activity.")]
         errors = [reading.error for reading in readings.values() if reading.error]
         if not activity:
+            await self._bound_cost(row, readings, deadline)
             fields = dict.fromkeys(
                 names, Field.unknown(recipe.HISTORY, now(), Reason.NOT_REQUESTED)
             )
@@ -221,6 +222,19 @@ class Reader(Directory):
                 except GjcError as error:
                     fields["activity.jobs"] = Field.unavailable(history.JOBS, now(), error.code)
         return {**readings, recipe.HISTORY: Reading(fields, {})}
+
+    async def _bound_cost(
+        self, row: Session, readings: dict[str, Reading], deadline: Deadline
+    ) -> None:
+        """Where no jobs are listed, only the history shows whether the cost lacks a subagent's."""
+        fields = fields_in(readings)
+        if "stats.cost" not in fields or "jobs.running" not in fields or is_brokers(row):
+            return
+        if fields["jobs.running"].reason in (Reason.RESOURCE_GONE, Reason.PARTIAL):
+            async with Pager(self.router, row, deadline) as pager:
+                entries = (await history.read_history(pager)).get()
+            if entries is None or starts_of_subagents(entries):
+                readings[recipe.STATS].fields["stats.cost"] = lower_bound(fields["stats.cost"])
 
     async def fields(self, row: Session, query: str, deadline: Deadline) -> Fields:
         """Run one query of the recipe, without the closing check."""

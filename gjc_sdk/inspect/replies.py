@@ -30,12 +30,14 @@ class Replies(NamedTuple):
             reminder, as about open todos, and the agent then goes on.
         last: Its last message, which has no text after an error.
         entries: The turn's messages, if they were read.
+        is_past: Whether the transcript shows a later prompt.
     """
 
     reply: Field[str]
     each: tuple[str, ...] = ()
     last: Entry | None = None
     entries: Sequence[Entry] = ()
+    is_past: bool = False
 
 
 async def read_last_reply(pager: Pager) -> Field[str | None]:
@@ -91,7 +93,8 @@ async def read_replies(
     if field.partial:
         # An entry that is missing from the middle could be this turn's.
         return Replies(Field.unknown(LIST, field.observed_at, Reason.PARTIAL))
-    return replies_in(turn, LIST, field.observed_at)
+    is_past = end is not None and any(e.role == "user" and e.at and e.at > end for e in entries)
+    return replies_in(turn, LIST, field.observed_at)._replace(is_past=is_past)
 
 
 def replies_in(turn: Sequence[Entry], source: str, at: datetime) -> Replies:

@@ -228,7 +228,7 @@ class LiveTurn(_Attached):
                     # The runs that a goal adds after the turn's end are pushed to nobody.
                     is_pushed = not follower.ran_on and self._has_heard_all(ended=outcome.ended)
                     if not is_pushed and filled != (mark := (step.signs, outcome.ended)):
-                        is_filled = await self._fill_in(follower, outcome, to_rest, limits)
+                        is_filled = await self._fill_in(follower, outcome, limits)
                         filled = mark if is_filled else None
                     self.updates.ask(outcome.questions)
                 yield follower.seen_at(step)
@@ -250,9 +250,7 @@ class LiveTurn(_Attached):
         is_whole = bool(self.updates.heard) and not self.updates.lacks_message
         return self._is_listening and is_whole and (self._turn_is_over or not ended)
 
-    async def _fill_in(
-        self, follower: TurnFollower, seen: Outcome, to_rest: bool, limits: Limits
-    ) -> bool:
+    async def _fill_in(self, follower: TurnFollower, seen: Outcome, limits: Limits) -> bool:
         if follower.row is None or seen.accepted_at is None:
             return False
         try:
@@ -263,7 +261,7 @@ class LiveTurn(_Attached):
         if entries.partial or not entries.has_value:
             return False
         end = seen.ended_at or entries.observed_at
-        turn = entries_between(entries.value, seen.accepted_at, end, to_rest=to_rest)
+        turn = entries_between(entries.value, seen.accepted_at, end, to_rest=follower.to_rest)
         # Frames may have come meanwhile.
         if not self._has_heard_all(ended=seen.ended) or follower.ran_on:
             self.updates.fill_in(turn, entries.source)

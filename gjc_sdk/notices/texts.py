@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gjc_sdk._base.spans import duration
 from gjc_sdk._base.time import now
-from gjc_sdk.core import Label, Option, Snapshot
+from gjc_sdk.core import Label, Option, Reason, Snapshot
 from gjc_sdk.notices.questions import Question
 from gjc_sdk.notices.reminders import checkout_of
 from gjc_sdk.notices.words import block, line
@@ -69,7 +69,9 @@ def of_task(event: WatchEvent, task: TaskReport | None) -> str:
     if task is None:
         return "\n".join([f"{head}.", *_when(event)])
     facts = [f"Branch: {line(task.branch)}."] if task.branch else []
-    if (changes := task.changes.get()) is not None:
+    if task.changes.reason == Reason.SHARED_CHECKOUT:
+        facts.append("Its shared checkout changed, and by whom is not known.")
+    elif (changes := task.changes.get()) is not None:
         facts.append(f"Commits: {len(changes.commits)}.")
         facts += [f"Uncommitted files: {len(changes.uncommitted)}."] * bool(changes.uncommitted)
     facts += [f"Cost: {cost}."] if (cost := amount(task.cost)) else []

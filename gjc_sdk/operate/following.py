@@ -84,13 +84,11 @@ class Limits:
     Attributes:
         look: The time for one look.
         question: With 0 a question ends the wait.
-        running_on: With 0 the turn's end ends the wait; with infinity, the agent's rest does.
         seen_live: Whether the session was seen live just before the first look.
     """
 
     look: float
     question: float = 0.0
-    running_on: float = 0.0
     stall: float = math.inf
     failing: float = 300.0
     lapse: float = attrs.field(factory=lambda: LAPSE_SECONDS)
@@ -112,7 +110,7 @@ RULES: Mapping[Sight, Rule] = {
     Sight.WORKING: Rule(None),
     Sight.ASKING: Rule(Verdict.ASKED, lambda limits: limits.question),
     Sight.QUIET: Rule(Verdict.STALLED, lambda limits: limits.stall),
-    Sight.RUNNING_ON: Rule(Verdict.DONE, lambda limits: limits.running_on),
+    Sight.RUNNING_ON: Rule(None),
     Sight.DONE: Rule(Verdict.DONE),
     Sight.FAILING: Rule(Verdict.LOST, lambda limits: limits.failing),
     Sight.NOT_LIVE: Rule(Verdict.LOST, lambda limits: limits.lapse),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from datetime import timedelta
 from typing import NamedTuple
@@ -22,7 +21,7 @@ from gjc_sdk.discover.rows import Session
 from gjc_sdk.errors import GjcError, SetupError, UsageError
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.history import Ending, read_ending
-from gjc_sdk.inspect.jobs import can_wake, named, schedules_left
+from gjc_sdk.inspect.jobs import can_wake, leftovers, named, schedules_left, starts_work
 from gjc_sdk.inspect.labelling import fields_in
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
@@ -85,7 +84,8 @@ class TurnFollower:
 
     Args:
         row: The session's row, if it has just been selected.
-        to_rest: Follow on after the turn's end, until the agent is at rest.
+        to_rest: Follow on after the turn's end, until the agent is at rest. A turn that started a
+            subagent or a background command is followed so anyway, since its end settles nothing.
         thorough: Read every sign of change from the first look on.
         pushed: Gives what the prompt's own stream has heard.
 
@@ -119,6 +119,12 @@ class TurnFollower:
         self._rereads = 0
         self._meter = Meter()
         self._schedules = 0
+        self._has_jobs = False
+        self._is_past = False
+
+    @property
+    def to_rest(self) -> bool:
+        return self._to_rest or self._has_jobs
 
     async def status(self, deadline: Deadline) -> Outcome:
         """Look once."""
@@ -140,8 +146,6 @@ class TurnFollower:
         """Yield each step of a wait. `seen_at` says what one comes to."""
         if self.row is not None:
             limits = attrs.evolve(limits, seen_live=True)
-        if self._to_rest:
-            limits = attrs.evolve(limits, running_on=math.inf)
         return follow(self.look, deadline, lambda: for_host(limits, self._pid), rest)
 
     def seen_at(self, step: Progress[Seen[Outcome]]) -> Seen[Outcome]:
@@ -200,33 +204,39 @@ class TurnFollower:
         reply = seen.result.reply
         self._ended = seen if reply.has_value else None
         wanted = (recipe.GOAL, recipe.JOBS, *[recipe.STATS] * self._thorough)
-        seen = await self._read(seen, row, ALL_SIGNS if self._to_rest else wanted, deadline)
-        seen = _with_goal(seen, to_rest=self._to_rest)
+        seen = await self._read(seen, row, ALL_SIGNS if self.to_rest else wanted, deadline)
+        if not self.to_rest and _has_own_job(seen):  # GJC can send a command to the background.
+            self._has_jobs = True
+            seen = await self._read(seen, row, ALL_SIGNS, deadline)
+        seen = _with_goal(seen, to_rest=self.to_rest)
         if reply.label is Label.UNAVAILABLE and self._rereads < _REREADS:
             self._rereads += 1
             return Look(seen, Sight.WORKING)
-        if not self._to_rest:
-            return Look(self._with_leftovers(seen), Sight.RUNNING_ON)
+        if not self.to_rest:
+            return Look(self._with_leftovers(seen), Sight.DONE)
+        if self._is_past and not (self._to_rest or _has_own_job(seen)):
+            # Whatever the agent does now, it does for a later prompt.
+            return Look(await self._at_rest(row, seen, deadline), Sight.DONE)
         look = self._after_the_end(seen)
         self.ran_on = self.ran_on or look.sight is not Sight.DONE or self._looks == 1
         if look.sight is not Sight.DONE:
             return look
         # A subagent can have ended, and the agent have answered, between two looks.
-        is_outdated = self.ran_on or self._meter.saw_subagent
+        is_outdated = self.ran_on or self._has_jobs or self._meter.saw_subagent
         seen = await self._at_rest(row, look.value, deadline) if is_outdated else look.value
         return attrs.evolve(look, value=self._with_leftovers(self._metered(seen)))
 
     def _take_in(self, said: Replies) -> None:
         self._meter.take_in(said.entries)
         self._schedules = schedules_left(said.entries)
+        self._has_jobs |= starts_work(said.entries)
+        self._is_past = said.is_past
 
     def _metered(self, seen: Seen[Outcome]) -> Seen[Outcome]:
         return attrs.evolve(seen, fields=self._meter.labelled(seen.fields, seen.result.accepted_at))
 
     def _with_leftovers(self, seen: Seen[Outcome]) -> Seen[Outcome]:
-        left = [named(job) for job in items_of(seen.result.jobs)]
-        left += [f"{self._schedules} scheduled prompt(s)"] * bool(self._schedules)
-        return seen.knowing(left_running=tuple(left))
+        return seen.knowing(left_running=leftovers(items_of(seen.result.jobs), self._schedules))
 
     async def _read(
         self, seen: Seen[Outcome], row: Session, queries: tuple[str, ...], deadline: Deadline
@@ -344,7 +354,16 @@ class TurnFollower:
         unread = Field.unavailable(recipe.CONTEXT, now(), error.code)
         seen = self._ended.showing(working=unread, at_rest=unread)
         note = f"Its turn ended, but the agent was not seen to come to rest. {error.message}"
-        return seen.knowing(unseen=error.code, note=note) if self._to_rest else seen
+        return seen.knowing(unseen=error.code, note=note) if self.to_rest else seen
+
+
+def _has_own_job(seen: Seen[Outcome]) -> bool:
+    """Say whether a subagent or a command that the turn started still runs."""
+    start, end = seen.result.accepted_at, seen.result.ended_at
+    return any(
+        start and end and job.started_at and start <= job.started_at <= end and not job.monitor
+        for job in items_of(seen.result.jobs)
+    )
 
 
 def _with_activity(seen: Seen[Outcome]) -> Seen[Outcome]:

@@ -36,6 +36,8 @@ class Bookmark:
         cost_before: The session's cost before the prompt. It is set just before that is sent.
         cost_earlier: What the task had cost before that was read.
         had_subagent: Whether one has been seen to run, in any of its turns.
+        jobs: The subagents and commands that were running at the last look, in words.
+        lost_jobs: Those that ended with one of its sessions, before the task did.
         tools_before: The session's tools, for as long as some may be withheld.
         sent_at: When the current turn's prompt first went out.
         taken: Whether GJC is known to have the prompt. It may have it all the same.
@@ -64,6 +66,8 @@ class Bookmark:
     )
     cost_earlier: float = 0.0
     had_subagent: bool = False
+    jobs: tuple[str, ...] = ()
+    lost_jobs: tuple[str, ...] = ()
     tools_before: tuple[str, ...] | None = None
     sent_at: datetime | None = None
     taken: bool = False

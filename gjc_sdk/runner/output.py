@@ -64,6 +64,13 @@ class OutputShape:
             raise ValueError(f"{excerpt(breach.json_path)}: {excerpt(breach.message)}")
         return data
 
+    def stands_alone(self, reply: str) -> bool:
+        """Say whether a reply has no words that could make its value an example."""
+        reply = reply.strip()
+        if reply.startswith("```"):
+            return len(_FENCED.findall(reply)) == 1
+        return _closing_value(reply) == reply
+
     def build(self, data: Any) -> Any:
         """Make the caller's class of checked data, or raise `ValueError` if the class refuses."""
         if self._class is None:

@@ -329,7 +329,9 @@ class TaskRunner(Generic[R, T]):
                 if seen.facts.unseen not in NOT_LIVE and (limit := over or terms.limit()):
                     return seen, limit
         is_late = terms.stops_at_deadline and terms.deadline.expired
-        return seen, _out_of_time(seen.facts.note) if is_late else None
+        # A look that the deadline itself spoiled says nothing about the work.
+        note = None if seen.facts.unseen == "timeout" else seen.facts.note
+        return seen, _out_of_time(note) if is_late else None
 
     def _limit_reached(self, spent: Field[float], budget: Budget) -> Judgement | None:
         terms = self._terms
@@ -340,6 +342,7 @@ class TaskRunner(Generic[R, T]):
     def _note(self, seen: Seen[T]) -> Field[float]:
         """Save what a look has changed, and return what it shows to have been spent."""
         log, before, turn = self._log, self._log.result, seen.result
+        jobs = log.bookmark.jobs
         if seen.cost.partial:
             log.mark(had_subagent=True)
         spent = spent_in_all(log.bookmark, seen.cost)
@@ -357,7 +360,8 @@ class TaskRunner(Generic[R, T]):
                 seen, self._unwatched, has_worked=_news_in(log.result) != _news_in(before)
             )
         age = now() - (log.bookmark.saved_at or now())
-        if _news_in(log.result) != _news_in(before) or age > _HEARTBEAT:
+        has_news = _news_in(log.result) != _news_in(before) or log.bookmark.jobs != jobs
+        if has_news or age > _HEARTBEAT:
             log.save()
         return spent
 

@@ -44,6 +44,22 @@ class Sequel(NamedTuple):
     is_attempt: bool = False
 
 
+CONFIRMING = Sequel(
+    "Your last message has words before its JSON, so that could be an example or a quotation. If "
+    "it is your answer, send that JSON again, alone. If it is not, say so, without any JSON.",
+    "confirming_output",
+    "The agent is asked whether the JSON that ends its reply is its answer.",
+)
+
+
+def with_lost_jobs(prompt: str, jobs: Sequence[str]) -> str:
+    """Keep an agent from waiting for, or counting on, what ended with its session."""
+    return (
+        f"{prompt}\n\nThese ended with your session, and will never report. Their work may be "
+        f"unfinished:\n{quoted(', '.join(jobs))}"
+    )
+
+
 def going_on(reason: str, cause: str, *, is_retry: bool = False) -> Sequel:
     """Tell the agent to go on. `cause` is a sentence of our own that says what stopped it."""
     prompt = (

@@ -17,6 +17,7 @@ from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.core import (
+    LEFT_RUNNING,
     LIST,
     NOT_LIVE,
     SET_TOOLS,
@@ -34,15 +35,18 @@ from gjc_sdk.core import (
     Status,
     Writer,
     before_sending,
+    can_wake,
     check_size,
     id_of,
     is_gone,
     items_of,
+    leftovers,
     named,
     prompt_input,
     read_entries,
     recipe,
     reference,
+    schedules_left,
     started_at,
 )
 from gjc_sdk.core.driving import (
@@ -50,6 +54,7 @@ from gjc_sdk.core.driving import (
     Limits,
     Outcome,
     Seen,
+    TurnFollower,
     controls,
     lifecycle,
     models,
@@ -66,6 +71,7 @@ from gjc_sdk.runner.plan import Plan
 from gjc_sdk.runner.ready import SETUP_FAILED
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.runner import TaskRunner
+from gjc_sdk.runner.sequels import CONFIRMING, with_lost_jobs
 from gjc_sdk.runner.sharing import note_others_commits
 from gjc_sdk.runner.tools import Tools
 from gjc_sdk.runner.verdicts import Examiner, verified_now
@@ -77,6 +83,8 @@ OnUpdate = Callable[[AnyUpdate], object]
 
 _CREATE_SECONDS = 90.0
 _STAMPING = timedelta(milliseconds=1)  # GJC's times have no finer part.
+_SETTLING_SECONDS = 3.0
+_ENDED = "Closing its session ended"
 _NOT_CLOSED = "Its session was not seen to close. Close it with:"
 
 
@@ -270,6 +278,9 @@ class _Prompting:
         if (await self._is_gone()).get() is False:
             log.note(closed=False)
             return True
+        if (jobs := log.bookmark.jobs) and (prompt := log.bookmark.next_prompt):
+            lost = (*log.bookmark.lost_jobs, *jobs)
+            log.mark(next_prompt=with_lost_jobs(prompt, jobs), jobs=(), lost_jobs=lost)
         log.save(closed=False)  # From here on it may be ours to close again.
         # Consent to make a session and to prompt it covers resuming it.
         writer = self._writer.approved() if log.bookmark.made_session else self._writer
@@ -328,7 +339,9 @@ class _Prompting:
         prompt, output = self._log.bookmark.next_prompt, self._request.output
         if prompt is None:
             return self._request.input
-        return prompt_input(output.ask(prompt) if output else prompt, ())
+        if output is not None and prompt != CONFIRMING.prompt:
+            prompt = output.ask(prompt)
+        return prompt_input(prompt, ())
 
     async def has_arrived(self) -> bool:
         try:
@@ -373,6 +386,12 @@ class _Prompting:
 
     def note(self, seen: Seen[Outcome]) -> None:
         self._log.note(outcome=seen.result)
+        if (jobs := seen.result.jobs).has_value:
+            self._log.mark(jobs=tuple(named(job) for job in jobs.value if not job.monitor))
+
+    def _say(self, sentence: str) -> None:
+        if sentence not in (message := self._log.result.message or ""):
+            self._log.note(message=f"{message} {sentence}".strip())
 
     async def conclude(self, seen: Seen[Outcome]) -> bool:
         log, text = self._log, seen.result.text
@@ -402,11 +421,13 @@ class _Prompting:
     async def stop(self) -> Field[bool]:
         log = self._log
         if not log.bookmark.made_session:
-            return await self._abort()
+            if (gone := await self._is_gone()).get():
+                return gone
+            stopped = await self._abort()
+            return await self._stays_stopped(stopped) if stopped.get() else stopped
         stopped, outcome = await self._close(), log.result.outcome
         if stopped.get() and outcome is not None and (jobs := items_of(outcome.jobs)):
-            note = f"Closing its session ended {', '.join(map(named, jobs))}."
-            log.note(message=f"{log.result.message or ''} {note}".strip())
+            self._say(f"{_ENDED} {', '.join(map(named, jobs))}.")
         return stopped
 
     def must_halt(self) -> bool:
@@ -419,6 +440,10 @@ class _Prompting:
         if log.bookmark.made_session and not (log.result.closed or self._has_tried_to_close):
             await self._close()
             log.save()
+        if log.result.closed and log.result.message:
+            log.note(message=log.result.message.replace(LEFT_RUNNING, _ENDED))
+        if lost := ", ".join(log.bookmark.lost_jobs):
+            self._say(f"Its session ended meanwhile, and cut off {lost}. The agent was told.")
         return log.result.closed or not log.bookmark.made_session
 
     async def _close(self) -> Field[bool]:
@@ -444,26 +469,59 @@ class _Prompting:
     async def _abort(self) -> Field[bool]:
         """Stop the task's turn in a session that is not its own."""
         log = self._log
-        if (gone := await self._is_gone()).get():
-            return gone
         if log.phase is Phase.SENDING and not await self.has_arrived():
             return Field.unknown(controls.ABORT, now(), Reason.NOT_REQUESTED)
         if await self._another_has_prompted():
-            note = "Another prompt's turn runs now, and was left alone."
-            log.note(message=f"{log.result.message or ''} {note}".strip())
+            self._say("Another prompt's turn runs now, and was left alone.")
             return Field.inferred(True, LIST, now(), Reason.DERIVED)
         try:
             receipt = await controls.abort(
                 self._turn.writer, log.result.session_id, self._terms.step()
             )
         except GjcError as error:
-            log.note(message=f"{log.result.message or ''} {error.message}".strip())
+            if (at_rest := await self._came_to_rest()).get():
+                return at_rest
+            self._say(error.message)
             return Field.unavailable(controls.ABORT, now(), error.code)
         if receipt.still_running:
-            log.note(message=f"{log.result.message or ''} {receipt.message}".strip())
+            self._say(str(receipt.message))
+        elif not receipt.ok:
+            await self._came_to_rest()
         if receipt.still_running is None:
             return Field.unknown(controls.ABORT, now(), Reason.INPUTS_MISSING)
         return Field.inferred(not receipt.still_running, recipe.CONTEXT, now(), Reason.DERIVED)
+
+    async def _came_to_rest(self) -> Field[bool]:
+        """The call that passes a cap can be the turn's last. Its reply is paid for, so keep it."""
+        handle = Handle(str(self._log.result.session_id), self.reference)
+        follower = TurnFollower(self._reader, handle, to_rest=True)
+        outcome = await follower.status(self._terms.step())
+        if not outcome.at_rest.get():
+            await asyncio.sleep(_SETTLING_SECONDS)
+            outcome = await follower.status(self._terms.step())
+        if outcome.at_rest.get():
+            replies = (*self._log.result.replies, *filter(None, [outcome.text]))
+            self._log.note(outcome=outcome, replies=tuple(dict.fromkeys(replies)))
+        return outcome.at_rest
+
+    async def _stays_stopped(self, stopped: Field[bool]) -> Field[bool]:
+        """An agent has not stopped while something that its task started can wake it."""
+        since, step = self._log.result.started_at, self._terms.step
+        try:
+            row = await self._reader.select(self._log.result.session_id, step())
+            readings = await self._reader.readings(row, (recipe.CONTEXT, recipe.JOBS), step())
+            jobs, entries = readings[recipe.JOBS].fields["jobs.running"], await self._entries(row)
+        except GjcError as error:
+            return Field.unavailable(recipe.JOBS, now(), error.code)
+        ours = [entry for entry in items_of(entries) if _is_since(entry.at, since)]
+        running = [job for job in items_of(jobs) if _is_since(job.started_at, since)]
+        if left := ", ".join(leftovers(running, schedules_left(ours))):
+            self._say(f"Until its session is closed, the agent can be woken by {left}.")
+            return Field.inferred(False, recipe.JOBS, now(), Reason.DERIVED)
+        if jobs.get() is None and can_wake(ours):
+            self._say("Whether something can still wake the agent could not be read.")
+            return Field.unknown(recipe.JOBS, now(), Reason.INPUTS_MISSING)
+        return stopped
 
     async def _another_has_prompted(self) -> bool:
         """Say whether our turn has ended, with no goal to go on with, and a later one has begun."""

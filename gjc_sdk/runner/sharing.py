@@ -6,7 +6,6 @@ a rebase brings in their commits.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,14 +18,9 @@ from gjc_sdk.core import Field, Reason, locate
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.changes import GitChanges, git, read_changes
 from gjc_sdk.git.doubts import changed_at
+from gjc_sdk.git.reflog import reflog
 from gjc_sdk.runner.logbook import Bookmark, Logbook
 from gjc_sdk.runner.results import TaskResult
-
-# A reflog's entry for a commit that was made, and not only moved to.
-_MADE = re.compile(
-    r"(\w+) (?:commit|cherry-pick|revert|am:|[^:]*(?:: Merge made"
-    r"|\((?:pick|reword|edit|squash|fixup|continue)\)))"
-)
 
 
 async def note_others_commits(log: Logbook[Any], deadline: Deadline) -> None:
@@ -89,8 +83,10 @@ async def _own_changes(
         unstaged=tuple(filter(is_touched, changes.unstaged)),
         new=tuple(filter(is_touched, changes.new)),
     )
-    # A person may have worked there meanwhile, so even these are only likely to be the task's.
-    return Field.inferred(own, found.source, found.observed_at, found.reason or Reason.DERIVED)
+    # Git does not record whether the agent or a person beside it made these.
+    is_doubtful = is_shared and not found.partial and bool(own.commits or own.uncommitted)
+    reason = Reason.SHARED_CHECKOUT if is_doubtful else found.reason or Reason.DERIVED
+    return Field.inferred(own, found.source, found.observed_at, reason)
 
 
 async def _brought_in(root: Path, changes: GitChanges, deadline: Deadline) -> set[str]:
@@ -103,5 +99,5 @@ async def _brought_in(root: Path, changes: GitChanges, deadline: Deadline) -> se
     if not (shared := {commit.id for commit in changes.commits} - set(only_here)):
         return shared
     # Each checkout has a reflog of its own. Without one, nothing can be told apart.
-    moves = (await git(root, deadline, "log", "-g", "--format=%H %gs", "HEAD", "--")).splitlines()
-    return shared - {made[1] for made in map(_MADE.match, moves) if made} if moves else set()
+    moves = await reflog(root, deadline)
+    return shared - {move.commit for move in moves if move.is_made} if moves else set()

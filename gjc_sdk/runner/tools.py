@@ -30,6 +30,8 @@ from gjc_sdk.runner.way import Terms
 _SEARCH = "search_tool_bm25"
 # `subagent` can resume one that has ended, and the search can make any tool active again.
 _WITHHELD = (SUBAGENT_TOOL, "subagent", _SEARCH)
+# In a session that stays open, these would wake the agent when nobody keeps its cap any more.
+_WAKERS = ("monitor", "cron")
 # GJC lists these, but turns them on only for a subagent or for its research mode.
 _NOT_FOR_TASKS = re.compile(r"yield|report_finding|(init|run|log)_experiment|update_notes")
 
@@ -86,16 +88,18 @@ class Tools:
         before = log.bookmark.tools_before or await self._active(row) or usable
         # Without the search, the agent must be handed what it could have found.
         within_reach = dict.fromkeys([*before, *usable] if _SEARCH in before else before)
+        outlasts_cap = self._terms.max_cost is not None and not log.bookmark.made_session
+        withheld = _WITHHELD + _WAKERS * outlasts_cap
         log.mark(tools_before=before)
         log.save()  # First, so that they are given back even after a crash.
         try:
-            kept = [name for name in within_reach if name not in _WITHHELD]
+            kept = [name for name in within_reach if name not in withheld]
             await self._set(kept, is_approved=log.bookmark.made_session)
         except GjcError as error:
             if error.certainty == "not-applied" and not log.result.withheld_tools:
                 log.mark(tools_before=None)
             raise
-        log.note(withheld_tools=tuple(name for name in _WITHHELD if name in within_reach))
+        log.note(withheld_tools=tuple(name for name in withheld if name in within_reach))
 
     async def _active(self, row: Session) -> tuple[str, ...]:
         """No query says which tools are active, but GJC's own system prompt lists them."""

@@ -18,7 +18,7 @@ from gjc_sdk.runner.output import OutputShape
 from gjc_sdk.runner.phases import Event
 from gjc_sdk.runner.plan import DEFAULT_ATTEMPTS, Plan
 from gjc_sdk.runner.results import CHECK, Check, RunResult
-from gjc_sdk.runner.sequels import Sequel, after_check, after_invalid_output, set_aside
+from gjc_sdk.runner.sequels import CONFIRMING, Sequel, after_check, after_invalid_output, set_aside
 from gjc_sdk.runner.way import Terms
 
 _OUT_OF_TIME = Judgement(Status.TIMED_OUT, "timeout", "The time ran out during the check.")
@@ -48,6 +48,9 @@ class Examiner:
             message = f"The reply does not fit the output that was asked for: {cause}."
             ending = Judgement(Status.FAILED, "invalid_output", message)
             return self._fail(ending, after_invalid_output(ending))
+        if self._may_be_a_quotation():
+            log.note(data=None)
+            return set_aside(log, CONFIRMING)
         if self.plan.check is not None:
             # So the agent can neither write during the check, nor spend with nobody watching.
             await close_session()
@@ -73,18 +76,27 @@ class Examiner:
         assert turn is not None, "only a reply is examined"
         return self._end(Judgement(Status.SUCCEEDED, turn.reason, turn.message))
 
+    def _last_said(self) -> str:
+        turn = self.log.result.outcome
+        assert turn is not None, "only a reply is examined"
+        text = turn.text or ""
+        return next((said for said in reversed(turn.replies) if text.endswith(said)), text)
+
     def _read_output(self) -> ValueError | None:
-        turn, output = self.log.result.outcome, self.output
-        if output is not None and turn is not None:
-            text = turn.text or ""
-            last = next((said for said in reversed(turn.replies) if text.endswith(said)), text)
+        if (output := self.output) is not None:
             self.log.note(data=None)
             try:
-                output.build(data := output.read(last))
+                output.build(data := output.read(self._last_said()))
             except ValueError as cause:
                 return cause
             self.log.note(data=data)
         return None
+
+    def _may_be_a_quotation(self) -> bool:
+        """Only the agent knows what its words before a value mean, so it is asked, once."""
+        if self.output is None or self.log.bookmark.next_prompt == CONFIRMING.prompt:
+            return False
+        return not self.output.stands_alone(self._last_said())
 
     async def _check(self) -> Check | Judgement:
         """Give the verdict, or the limit that was reached before there was one."""

@@ -53,6 +53,8 @@ async def with_work(task: TaskReport) -> TaskReport:
         task = attrs.evolve(
             task, verified=verified if is_there else verified.as_stale(Reason.BRANCH_MOVED)
         )
+    if task.changes.reason == Reason.SHARED_CHECKOUT:
+        return attrs.evolve(task, work=Field.inferred(work, SOURCE, now(), Reason.SHARED_CHECKOUT))
     return attrs.evolve(task, work=Field.confirmed(work, SOURCE, now()))
 
 

@@ -52,12 +52,18 @@ def cells(task: TaskReport) -> tuple[str, ...]:
 def _work_cell(task: TaskReport) -> str:
     if (count := _commit_count(task)) is None:
         return "" if task.changes.reason == Reason.NOT_REQUESTED else "unknown"
+    if _is_shared(task):
+        return "author unknown"
     if _uncommitted(task):
         return f"{counted(count, 'commit')}, " * bool(count) + "uncommitted"
     if not count:
         return "no commits" if task.ended_at else ""
     lines = f" {lines_of(task.work.value.files)}" if task.work.has_value else ""
     return counted(count, "commit") + lines
+
+
+def _is_shared(task: TaskReport) -> bool:
+    return task.changes.reason == Reason.SHARED_CHECKOUT
 
 
 def _commit_count(task: TaskReport) -> int | None:
@@ -115,6 +121,11 @@ def remarks(task: TaskReport) -> list[str]:
         lines.append("Its cost leaves out that of its subagents, which GJC does not show.")
     if task.cost.reason == Reason.UNPRICED and task.reason != Reason.UNPRICED:
         lines.append("GJC has no prices for its model, so its cost is unknown and met no cap.")
+    if _is_shared(task):
+        lines.append(
+            "Its checkout is shared, so it is not known whether the agent or somebody else made "
+            "the changes that appeared there meanwhile."
+        )
     if task.uncapped_seconds >= 1:
         lines.append(f"For up to {duration(task.uncapped_seconds)}, no run kept its limits.")
     if task.resets_at is not None:

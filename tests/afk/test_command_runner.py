@@ -17,6 +17,10 @@ from tests.afk.attempts import BLOCKED, COMMIT, DONE, HANDOFF, LEAVE_NOTE, say, 
 from tests.support.checks import refused, told
 from tests.support.repos import git
 
+ELSEWHERE = f"git checkout -qb other; {COMMIT}"
+EMPTY = "$(git mktree </dev/null)"
+HALF_MERGE = "git merge -q --no-commit -s ours other"
+
 
 def test_done_with_a_commit(attempt, worktree):
     result = attempt(f"{COMMIT}; {say('Fixed.', DONE)}")
@@ -31,6 +35,7 @@ def test_done_with_a_commit(attempt, worktree):
         "added": 1,
         "removed": 0,
         "uncommitted": 0,
+        "strays": [],
     }
     assert told(result.main_checkout_changed) == ("confirmed", None, False)
     assert (result.warnings, result.stopped) == ((), True)
@@ -56,6 +61,10 @@ def test_done_is_only_a_claim(attempt):
         ("echo x > new", "not_committed", "has 1 uncommitted file"),
         (f"{COMMIT}; echo x > 'left over'", "not_committed", "has 1 uncommitted file"),
         (f"git checkout -q --detach; {COMMIT}", "not_committed", "no longer on afk/"),
+        (f"{COMMIT}; echo x > x; git stash -uq", "not_committed", "a part is in the stash"),
+        (f"{ELSEWHERE}; git checkout -q -", "not_committed", "is not on its branch"),
+        (f"{ELSEWHERE}; git checkout -q -; {HALF_MERGE}", "not_committed", "merge is unfinished"),
+        (f"git reset -q --hard $(git commit-tree -m New {EMPTY})", "not_committed", "has lost"),
         (f"{COMMIT}; echo broken > .git", "changes_unread", "Git cannot tell"),
     ],
 )
@@ -66,6 +75,28 @@ def test_work_that_a_merge_could_miss_is_not_done(attempt, script, reason, warni
     assert (result.ok, result.reason) == (False, reason)
     assert result.warnings[0] == result.message
     assert warning in result.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"{COMMIT}; git commit -q --amend -m Better",
+        f"{ELSEWHERE}; git checkout -q -; git cherry-pick -x other",
+        f"echo x > x; git stash -uq; git stash drop -q; {COMMIT}",
+        f"(sleep 0.3; {COMMIT}) >/dev/null 2>&1 & true",
+    ],
+)
+def test_work_that_came_to_the_branch_by_a_detour_is_done(attempt, script):
+    result = attempt(f"{script}; {say(DONE)}")
+
+    assert (result.next_step, result.warnings) == ("merge", ())
+    assert result.changes.require().commits == 1
+
+
+def test_a_command_that_outlasts_the_grace_is_named(attempt):
+    result = attempt(f"{COMMIT}; sleep 600 >/dev/null 2>&1 & {say(DONE)}", grace=1)
+
+    assert "It left sleep running, which was cut off." in result.warnings[-1]
 
 
 def test_a_log_in_the_worktree_is_not_uncommitted_work(worktree):

@@ -6,6 +6,7 @@ import pytest
 
 from gjc_sdk import AllowList, GjcError, Sessions
 from gjc_sdk.testing import Turn
+from tests.support.checks import eventually
 from tests.support.repos import make_repo
 from tests.support.versions import OLDEST, versions
 
@@ -52,9 +53,12 @@ def test_it_lists_no_jobs_so_its_rest_is_unknown_once_it_has_a_subagent(sim, ter
     sim.script(Turn(), Turn(subagent=math.inf))
 
     assert gjc.run("Go", session=terminal.id, timeout=60).ok
-    gjc.send_and_wait(terminal.id, "Delegate")
+    handle = gjc.send(terminal.id, "Delegate")
+    eventually(lambda: gjc.status(handle).ended)
 
-    assert gjc.snapshot(terminal.id).state.label == "unknown"
+    snapshot = gjc.snapshot(terminal.id)
+    assert (snapshot.state.label, snapshot.stats.cost.partial) == ("unknown", True)
+    assert not gjc.status(handle).ok
 
 
 def test_one_that_was_killed_does_not_pass_for_live(terminal, session, connect):

@@ -56,7 +56,8 @@ def test_a_borrowed_session_needs_consent_and_gets_its_tools_back(gjc, sim, sess
         )
 
     assert gjc.run("Go", session=session.id, max_cost=9).ok
-    assert ["task" in names for names in tools_set(sim)] == [False, True]
+    for tool in ("task", "monitor", "cron"):  # The last two would wake it once its cap is gone.
+        assert [tool in names for names in tools_set(sim)] == [False, True]
 
 
 def test_a_session_that_cannot_be_limited_gets_no_prompt(gjc, sim, session):

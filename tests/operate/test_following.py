@@ -36,10 +36,9 @@ TABLE = {
     "rest ends it": ({0: WORKING, 1: DONE}, {}, Verdict.DONE),
     "a question ends it": ({0: ASKING}, {}, Verdict.ASKED),
     "a question may wait": ({0: ASKING, 59: ASKING, 60: ASKING}, {"question": 60}, Verdict.ASKED),
-    "the turn's end ends it": ({0: RUNNING_ON}, {}, Verdict.DONE),
     "ended is not at rest": (
         {0: RUNNING_ON, 999: RUNNING_ON, 1000: DONE},
-        {"running_on": math.inf},
+        {},
         Verdict.DONE,
     ),
     "long quiet is a stall": ({0: QUIET, 29: QUIET, 30: QUIET}, {}, Verdict.STALLED),

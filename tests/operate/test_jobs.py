@@ -1,14 +1,18 @@
 """Work that outlives a turn is waited for or named, and a cost says when it lacks a part."""
 
+import asyncio
 import math
 import time
 
 import pytest
 
+from gjc_sdk import AllowList, Answer, AsyncClient
 from gjc_sdk.testing import Turn
+from tests.support.checks import eventually
 from tests.support.versions import NEWEST, on
 
 JOBS = "runtime.jobs.list"
+OWN = AllowList("session.create,turn.prompt,session.close")
 
 
 def job(kind, age=0, *, ended=None, status="completed", **keys):
@@ -33,8 +37,8 @@ def test_each_kind_of_job_has_its_rule(gjc, session):
 
     assert seen(running=[job("task", 9000)]) == ("working", True)
     assert seen(running=[job("unheard-of", 9000)]) == ("working", False)
-    assert seen(running=[job("bash", 60)]) == ("working", False)
-    assert seen(running=[job("bash", 400)]) == ("idle", False)
+    assert seen(running=[job("bash", 3000)]) == ("working", False)  # It may be a long build.
+    assert seen(running=[job("bash", 4000)]) == ("idle", False)
     assert seen(running=[job("bash", metadata={"monitor": True})]) == ("idle", False)
     assert seen(queued=1) == ("working", False)
     assert seen(recent=[job("task", 9, ended=-1.5)]) == ("working", True)  # It is about to wake.
@@ -67,10 +71,73 @@ def test_a_task_waits_for_its_subagent_and_has_the_woken_agents_words(gjc, sim, 
 
 
 @on((NEWEST, "resident"))
+def test_every_way_to_follow_a_turn_goes_on_past_its_subagent(gjc, sim, session):
+    turn = Turn("Started.", subagent=0.3, woken="Ported.")
+    sim.script(turn, turn, Turn(seconds=math.inf))
+
+    waited = gjc.send_and_wait(session.id, "Port the rules.")
+    streamed = list(gjc.stream(session.id, "Port the rates."))[-1].outcome
+    gjc.send(session.id, "Something else.")
+
+    for outcome in (waited, streamed, gjc.status(waited.handle)):
+        assert (outcome.status, outcome.text) == ("succeeded", "Started.\n\nPorted.")
+
+
+@on((NEWEST, "resident"))
+def test_an_agent_that_its_monitor_can_wake_has_not_stopped(gjc, sim, session):
+    sim.script(Turn(seconds=math.inf))
+    list_jobs(session, running=[job("bash", -60, metadata={"monitor": True})])
+
+    result = gjc.run("Work.", session=session.id, timeout=3)
+
+    assert (result.status, result.stopped.require()) == ("timed_out", False)
+    assert "can be woken by the command `npm run dev`" in result.message
+
+
+@on((NEWEST, "resident"))
+def test_what_ended_with_a_tasks_session_is_not_said_to_run(gjc, sim):
+    sim.script(Turn(question="Sure?"))
+
+    def serve(gate):
+        list_jobs(*sim.sessions(), running=[job("bash", metadata={"monitor": True})])
+        return Answer.choose("Yes")
+
+    result = gjc.run("Work.", on_question=serve)
+
+    assert (result.ok, result.message) == (
+        True,
+        "Closing its session ended the command `npm run dev`.",
+    )
+
+
+@on((NEWEST, "resident"))
+def test_a_subagent_that_ended_with_its_session_is_named(gjc, sim, repo, tmp_path):
+    sim.script(Turn(subagent=math.inf), Turn("Redone."))
+    path = tmp_path / "task.json"
+
+    async def interrupt():
+        async with AsyncClient(repo, gjc=sim.program, approver=OWN) as client:
+            work = asyncio.ensure_future(client.run("Work.", save_to=path))
+            await asyncio.to_thread(
+                eventually, lambda: path.exists() and "the subagent" in path.read_text()
+            )
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+
+    asyncio.run(interrupt())
+    result = gjc.run("Work.", save_to=path)
+
+    assert result.ok
+    assert "cut off the subagent" in result.message
+    assert "will never report" in sim.calls("turn.prompt")[-1].input["text"]
+
+
+@on((NEWEST, "resident"))
 def test_a_subagent_that_gjc_has_forgotten_still_makes_costs_lower_bounds(gjc, sim, session, cli):
     sim.script(Turn(subagent=math.inf, cost=0.5))
-    outcome = gjc.send_and_wait(session.id, "Port the rules.")
-    assert "left running, until its session closes: the subagent" in outcome.message
+    outcome = gjc.status(gjc.send(session.id, "Port the rules."))
+    assert (outcome.status, outcome.ended) == ("running", True)
+    assert "waits for the subagent" in outcome.message
     assert "waits for the subagent" in cli("ps").out
     list_jobs(session)
 
@@ -81,7 +148,7 @@ def test_a_subagent_that_gjc_has_forgotten_still_makes_costs_lower_bounds(gjc, s
 
 @on((NEWEST, "resident"))
 def test_a_server_does_not_hold_a_task_and_is_named(gjc, session):
-    list_jobs(session, running=[job("bash", 400)])
+    list_jobs(session, running=[job("bash", 4000)])
 
     result = gjc.run("Work.", session=session.id)
 

@@ -91,6 +91,28 @@ def test_one_failed_read_does_not_lose_the_reply(gjc, sim):
 
 
 @on(RESIDENT)
+@pytest.mark.parametrize(
+    ("then", "output"),
+    [("That was an example.", None), ('Yes. {"rules": ["VAT"]}', Rules(["VAT"]))],
+)
+def test_a_value_after_words_counts_only_if_the_agent_confirms_it(gjc, sim, session, then, output):
+    sim.script(Turn('It might look so:\n```json\n{"rules": ["VAT"]}\n```'), Turn(then))
+
+    result = gjc.run("List.", session=session.id, output=Rules, attempts=1)
+
+    assert (result.ok, result.output, result.attempts) == (output is not None, output, 1)
+
+
+def test_changes_in_a_shared_checkout_are_not_claimed(sim, repo, cli):
+    sim.script(Turn(run=["git", "commit", "--allow-empty", "-qm", "By anybody"]))
+
+    ran = cli("run", "--allow", "session.create,turn.prompt,session.close", stdin="Look.")
+
+    assert "author unknown" in ran.out
+    assert "1 commit" not in ran.out
+
+
+@on(RESIDENT)
 def test_a_reply_that_does_not_fit_is_a_failure_with_the_cause(gjc, sim, session):
     sim.script(Turn('{"rules": [7]}'))
 

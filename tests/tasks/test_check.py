@@ -243,7 +243,7 @@ def test_the_end_of_the_whole_run_ends_a_check(sim, repo, queue_of, monkeypatch)
 
 
 def test_typed_output_gets_a_second_chance(sim, run):
-    sim.script(Turn("It passed."), Turn('They all pass.\n\n{"passed": true}'))
+    sim.script(Turn("It passed."), Turn('{"passed": true}'))
 
     result = run(check=None, output={"type": "object", "required": ["passed"]})
 

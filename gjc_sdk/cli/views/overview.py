@@ -291,6 +291,12 @@ def _totals(overview: Overview, width: int) -> Iterator[Text]:
         yield Text("A part of GJC's list could not be read, so there may be more.", "magenta")
 
 
+def _can_act(row: OverviewRow) -> bool:
+    """A question on a terminal's screen may take its answer only there."""
+    question = row.fields["question"]
+    return not question.has_value or question.value is None or question.value.answerable
+
+
 def _advice(rows: Sequence[OverviewRow], command: CommandLine) -> Iterator[Text]:
     """Give the command that deals with the first session of each kind."""
     for group, purpose, name, flags in (
@@ -298,6 +304,6 @@ def _advice(rows: Sequence[OverviewRow], command: CommandLine) -> Iterator[Text]
         ("failed", "See why", "snapshot", ["--activity"]),
         ("working", "Follow", "tail", []),
     ):
-        if row := next((row for row in rows if row.group == group), None):
+        if row := next((row for row in rows if row.group == group and _can_act(row)), None):
             spelt = command(name, row.name, flags=flags)
             yield Text.assemble((f"{purpose + ':':9}", "dim"), plain(spelt))

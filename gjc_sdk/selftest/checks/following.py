@@ -132,11 +132,11 @@ def max_cost(case: Case) -> None:
 def output(case: Case) -> None:
     """The value that ends a reply is parsed if it fits the requested type, and else fails."""
 
-    def run_with(reply: str) -> RunResult:
-        prompt = case.prompt(Say(reply))
+    def run_with(*replies: str) -> RunResult:
+        prompt = case.prompt(*map(Say, replies))
         return case.gjc.run(prompt, session=case.session, output=Rules, timeout=case.timeout)
 
-    fits = run_with('It was:\n```json\n{"rate": 16}\n```\nNow it is: {"rate": 19}')
+    fits = run_with('It was:\n```json\n{"rate": 16}\n```', '{"rate": 19}')
     misfits = run_with('{"rate": "high"}')
     expect("status, output", (fits.status, fits.output), ("succeeded", Rules(19)))
     expect("status, reason", (misfits.status, misfits.reason), ("failed", "invalid_output"))
