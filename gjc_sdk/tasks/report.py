@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
@@ -81,8 +80,11 @@ class EarlierTry:
     cwd: str | None
 
 
-def _not_asked(source: str) -> Callable[[], Field[Any]]:
-    return lambda: Field.unknown(source, now(), Reason.NOT_REQUESTED)
+def _not_asked(source: str) -> Any:
+    def unknown(task: TaskReport) -> Field[Any]:
+        return Field.unknown(source, task.cost.observed_at, Reason.NOT_REQUESTED)
+
+    return attrs.Factory(unknown, takes_self=True)
 
 
 @attrs.frozen(kw_only=True)
@@ -146,13 +148,13 @@ class TaskReport(WorkResult):
     worktree: bool = True
     branch: str | None = None
     after: tuple[str, ...] = ()
-    work: Field[Work] = attrs.field(factory=_not_asked(SOURCE))
-    mergeability: Field[Mergeability] = attrs.field(factory=_not_asked(SOURCE))
+    work: Field[Work] = attrs.field(default=_not_asked(SOURCE))
+    mergeability: Field[Mergeability] = attrs.field(default=_not_asked(SOURCE))
     earlier_tries: tuple[EarlierTry, ...] = ()
     base: str | None = None
     attempts: int = 0
     check: str | None = None
-    verified: Field[bool] = attrs.field(factory=_not_asked(CHECK))
+    verified: Field[bool] = attrs.field(default=_not_asked(CHECK))
     checks: tuple[Check, ...] = ()
     setup_output: str | None = None
     cwd: str | None = None

@@ -36,7 +36,7 @@ def test_the_manuals_night_runs_reports_and_clears_up(sim, repo):
 
     assert len(example.read_text().splitlines()) <= 15
     written = (repo / "report.md").read_text()
-    assert "4 tasks: 4 succeeded." in written
+    assert "4 tasks: 4 succeeded but unchecked." in written
     assert "List the rules" in written
     assert len({session.cwd for session in sim.sessions()}) == 4
     assert len(git(repo, "worktree", "list").splitlines()) == 1
