@@ -164,6 +164,11 @@ class LiveTurn(_Attached):
         if not is_owner or self.router.program.dialect_so_far.stops_any_turn:
             await self._detach()
 
+    async def attach_early(self, row: Session, deadline: Deadline) -> None:
+        """Have the stream serve what is read before the prompt. Any other way starts a process."""
+        if not self._attachments:
+            await self._attach(row, deadline)
+
     async def send(
         self,
         session: SessionRef,
@@ -232,6 +237,10 @@ class LiveTurn(_Attached):
                         filled = mark if is_filled else None
                     self.updates.ask(outcome.questions)
                 yield follower.seen_at(step)
+                is_long = self._watch_cost and not (step.error or step.verdict or self._turn_is_over)
+                if is_long and follower.row is not None:
+                    # It is pushed nothing of this turn, but a poll over it starts no process.
+                    await self._attach(follower.row, Deadline(limits.look))
 
     def end(self, outcome: Outcome, cost: Field[float]) -> None:
         """Add the last update. The turn may run on, but nothing follows this."""

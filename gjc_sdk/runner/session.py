@@ -183,7 +183,7 @@ class _Prompting:
         self, writer: Writer, request: Request, terms: Terms, log: Logbook[RunResult[Any]]
     ) -> None:
         self._turn = LiveTurn(writer, watch_cost=True)
-        self.tools = Tools(writer, terms, log)
+        self.tools = Tools(self._turn.writer, terms, log)
         self._writer = writer
         self._reader = writer.reader
         self._request = request
@@ -242,12 +242,13 @@ class _Prompting:
 
     async def _create(self) -> None:
         receipt = await lifecycle.create(
-            self._writer,
+            self._turn.writer,
             self._request.worktree,
             self._log.bookmark.create_ref,
             self._start_time(),
             model=self._request.model,
             thinking=self._request.thinking,
+            on_row=self._turn.attach_early,
         )
         self._own(receipt.session_id)
 
