@@ -14,8 +14,9 @@ from gjc_sdk.cli.views import tasks as views
 from gjc_sdk.core import Approver, Status, TypedChallenge, WriteRequest, need_approver, obtain
 from gjc_sdk.runner.sequels import INTERRUPTED
 from gjc_sdk.tasks import TaskSpec
+from gjc_sdk.tasks.detached import stop_in
 from gjc_sdk.tasks.onlooker import Onlooker
-from gjc_sdk.tasks.orders import Orders
+from gjc_sdk.tasks.orders import Orders, QueueFolder
 from gjc_sdk.tasks.queue import NEEDED
 from gjc_sdk.tasks.survey import surveyed
 
@@ -40,6 +41,17 @@ def note_standing_limits(out: Output, orders: Orders, named: dict[str, object]) 
         if value is not None and key not in named:
             flag = f"--{key.replace('_', '-')}"
             out.note(f"{flag} {value} of an earlier run still holds. Name it to change it.")
+
+
+@contextmanager
+def stopping_if_interrupted(queue: QueueFolder) -> Iterator[None]:
+    """Cover the moment between giving the orders and `look_on`, in which the queue has begun."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (orders := queue.orders.load()) is not None:
+            run_blocking(lambda: stop_in(queue, orders.folders()))
+        raise
 
 
 def look_on(out: Output, onlooker: Onlooker, *, detach: bool, wait_for_answers: bool) -> Exit:

@@ -203,10 +203,12 @@ def run(
         else QueueFolder.of(place.common_dir, "", tasks[0].name)
     )
     told = {"file": file and str(user_path(file))} | ({"notify": notify} if notify else {})
-    orders = detached.submit(folder, tasks, allow, queue_of.reach, **limits, **told)
-    supervised.note_standing_limits(out, orders, limits)
-    with queue_of(orders.capped(tasks), approver) as queue:
+    with supervised.stopping_if_interrupted(folder):
+        orders = detached.submit(folder, tasks, allow, queue_of.reach, **limits, **told)
+        supervised.note_standing_limits(out, orders, limits)
+        queue = queue_of(orders.capped(tasks), approver)
         onlooker = Onlooker(folder, orders.serial, twin_of(queue))
+    with queue:
         code = supervised.look_on(out, onlooker, detach=detach, wait_for_answers=wait_for_answers)
         if file is None and name is None and not folder.is_supervised():
             with suppress(GjcError):  # Once it has ended, the same prompt may be run anew.

@@ -28,8 +28,9 @@ from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.sequels import set_aside, with_answer
 from gjc_sdk.tasks.detached import POLL_SECONDS, take_up
 from gjc_sdk.tasks.orders import QueueFolder
-from gjc_sdk.tasks.ownership import halt_unfollowed
+from gjc_sdk.tasks.ownership import NOT_FOLLOWED, halt_unfollowed
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
+from gjc_sdk.watch.memory import default_state_dir
 
 
 async def give_answer(
@@ -47,7 +48,7 @@ async def give_answer(
             client._writer.need_approver(ANSWER)
             if await _kept(client, folder, deadline) is not None:
                 return await _answer_kept(client, folder, gate, answer, deadline)
-            if not folder.is_followed() and (queue := take_up(folder)) is not None:
+            if not folder.is_followed() and (queue := _take_over(folder)) is not None:
                 while not _has_looked(queue, folder):
                     await _pause(deadline, "No supervisor has taken the task up to keep its caps.")
     return await client.answer(session, gate, answer, timeout=timeout)
@@ -59,6 +60,17 @@ async def kept_questions(
     """Return the questions of a task whose session has ended, and for any other session `None`."""
     folder = _task_in(client, session)
     return None if folder is None else await _kept(client, folder, client._deadline(timeout))
+
+
+def _take_over(folder: TaskFolder) -> QueueFolder | None:
+    queue, saved = take_up(folder), folder.load().saved
+    if queue is None and saved is not None and saved.is_supervised:
+        raise GjcError(
+            NOT_FOLLOWED,
+            f"Nothing keeps the caps of the task '{folder.spec.name}', and its queue is not in "
+            f"{default_state_dir()}. Nothing was sent. Run its tasks file again, and then answer.",
+        )
+    return queue
 
 
 def _has_looked(queue: QueueFolder, folder: TaskFolder) -> bool:

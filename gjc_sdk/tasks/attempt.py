@@ -37,12 +37,14 @@ class QueueTerms:
         allowance: Gives what this task may cost in all, under the cap on the whole run.
         limit: Gives the end of the whole run's time, once that has come.
         stays: Says whether to stay at a question that nobody here answers.
+        is_supervised: Whether a supervisor asks.
     """
 
     allowance: Callable[[], float] | None = None
     limit: Callable[[], Judgement | None] = lambda: None
     stays: Callable[[], bool] = lambda: False
     on_question: OnQuestion | None = None
+    is_supervised: bool = False
 
 
 async def attempt(folder: TaskFolder, client: AsyncClient, asked: QueueTerms) -> bool:
@@ -52,7 +54,8 @@ async def attempt(folder: TaskFolder, client: AsyncClient, asked: QueueTerms) ->
         if not state.has_work:
             return True  # Another process has finished it.
         async with _turn_at_checkout(folder, state):
-            if (saved := await _to_save(state)) != state.saved:
+            saved = attrs.evolve(await _to_save(state), is_supervised=asked.is_supervised)
+            if saved != state.saved:
                 folder.save(saved)
             if (log := folder.logbook(state)) is not None and state.sequel is not None:
                 log.mark(setbacks=0)

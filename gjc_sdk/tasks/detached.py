@@ -27,8 +27,8 @@ from gjc_sdk.core import AllowList, Status, need_approver, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.bases import fix_bases
-from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, queue_of, queues_of
-from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
+from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, prune_queues, queue_of, queues_of
+from gjc_sdk.tasks.ownership import NOT_FOLLOWED, Ownership, halt_unfollowed, needs_halting
 from gjc_sdk.tasks.queue import NEEDED, AsyncTaskQueue, resolve
 from gjc_sdk.tasks.report import Report
 from gjc_sdk.tasks.revising import reopen, with_limits
@@ -62,6 +62,7 @@ def submit(
     need_approver(AllowList(*allow), *NEEDED)
     names = {spec.name for spec in tasks}
     reach = reach.pinned()
+    prune_queues(but=queue)
 
     def change(old: Orders) -> Orders:
         is_joined = queue.is_supervised()
@@ -204,6 +205,7 @@ async def stop(repo: Path, tasks: AsyncTaskQueue, names: Collection[str]) -> Rep
         raise UsageError("invalid_argument", f"No task is named '{excerpt(asked[strangers[0]])}'.")
     chosen = {p: f for p, f in every.items() if not names or folded(f.spec.name) in asked}
     concerned = {p for p, f in chosen.items() if names or f.load().may_be_at_work}
+    concerned |= {path for path, folder in chosen.items() if needs_halting(folder)}
     stopping = []
     for queue, orders, ours in queues:
         folders = [folder for folder in ours if folder.path in chosen]
@@ -216,6 +218,8 @@ async def stop(repo: Path, tasks: AsyncTaskQueue, names: Collection[str]) -> Rep
     await halt_unfollowed(folders, tasks._client)
     held = GjcError(IN_USE, "The process that follows it has not stopped it. Interrupt that one.")
     errors = {f: held for f in folders if f.load().may_be_at_work and f.is_followed()}
+    unstopped = GjcError(NOT_FOLLOWED, "Its session was not seen to close, so it may be at work.")
+    errors |= {folder: unstopped for folder in folders if folder.load().is_unstopped}
     return tasks._report(folders, errors, None)
 
 

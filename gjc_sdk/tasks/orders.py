@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -41,6 +42,8 @@ from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL
 from gjc_sdk.tasks.spec import TaskSpec
 from gjc_sdk.tasks.store import TaskFolder
 from gjc_sdk.watch.memory import default_state_dir
+
+_KEPT_FOR = timedelta(days=7)
 
 
 @attrs.frozen(kw_only=True)
@@ -210,6 +213,17 @@ def queued_repositories() -> set[str]:
         with suppress(UsageError):  # A damaged one hides no other.
             found.update(str(spec.repo) for spec in (queue.orders.load() or Orders()).tasks)
     return found
+
+
+def prune_queues(*, but: QueueFolder) -> None:
+    """Delete each old queue, and so its consent, of whose tasks nothing is saved any more."""
+    for queue in every_queue():
+        with suppress(GjcError, OSError):
+            is_old = queue.path.stat().st_mtime < (now() - _KEPT_FOR).timestamp()
+            if is_old and queue.path != but.path and not queue.is_supervised():
+                folders = (queue.orders.load() or Orders()).folders()
+                if not any(folder.path.exists() for folder in folders):
+                    shutil.rmtree(queue.path)
 
 
 def queues_of(common_dir: Path) -> list[tuple[QueueFolder, Orders, list[TaskFolder]]]:

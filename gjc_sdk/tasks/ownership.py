@@ -22,6 +22,7 @@ from gjc_sdk.core import is_gone
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import IN_USE, locked
 from gjc_sdk.tasks.attempt import halt
+from gjc_sdk.tasks.report import SESSION_ENDED
 from gjc_sdk.tasks.store import TaskFolder, TaskState
 
 NOT_FOLLOWED = "not_followed"
@@ -71,6 +72,8 @@ def not_followed(folder: TaskFolder, state: TaskState) -> GjcError | None:
         return None
     if state.is_being_checked:
         return GjcError(NOT_FOLLOWED, "Its check was broken off. Run it again to go on.")
+    if state.has_lost_its_host:  # As after a reboot, or a stop that could not be saved.
+        return GjcError(SESSION_ENDED, "Its session has ended. Run it again to go on.")
     span = duration((now() - (state.bookmark.saved_at or now())).total_seconds())
     since = f", for up to {span} now" if state.bookmark.saved_at else ""
     return GjcError(
@@ -99,8 +102,13 @@ async def halt_unfollowed(
             ):
                 errors[folder] = GjcError(error.code, f"{error.message} Its agent was stopped.")
 
-    await asyncio.gather(*(halt_one(f) for f in folders if not_followed(f, f.load())))
+    await asyncio.gather(*(halt_one(f) for f in folders if needs_halting(f)))
     return errors
+
+
+def needs_halting(folder: TaskFolder) -> bool:
+    state = folder.load()
+    return (state.may_be_at_work or state.is_unstopped) and not folder.is_followed()
 
 
 def _by_place(folders: Iterable[TaskFolder]) -> dict[Path, set[str]]:

@@ -34,6 +34,9 @@ from gjc_sdk.tasks.wording import STOPPED_BY, markdown
 
 StoppedBy = Literal["quota", "max_total_cost", "timeout", "provider"]
 
+SESSION_ENDED = "session_ended"
+"""The `reason` of a task that was saved as at work, and whose session is gone."""
+
 
 @attrs.frozen(kw_only=True)
 class Cleanup:
@@ -224,9 +227,10 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         reason = message = None  # They would be those of an earlier try to start it.
     elif reason == "max_cost" and at_least(result.cost) < (spec.max_cost or float("inf")):
         reason, message = "max_total_cost", STOPPED_BY["max_total_cost"]
+    is_paused = (state.status, reason) == (Status.RUNNING, SESSION_ENDED)
     return TaskReport(
         name=spec.name,
-        status=state.status,
+        status=Status.PAUSED if is_paused else state.status,
         reason=reason,
         message=message,
         text=result.text,

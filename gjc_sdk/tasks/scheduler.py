@@ -90,6 +90,7 @@ class Scheduler:
     until: datetime | None = None
     wait_for_answers: bool = False
     wait_for_quota: bool = False
+    is_supervised: bool = False
     on_question: OnTaskQuestion | None = None
     on_change: OnChange | None = None
     on_end: OnChange | None = None
@@ -330,6 +331,7 @@ class Scheduler:
             limit=self._time_limit,
             stays=lambda: self._stays(folder),
             on_question=self.on_question and functools.partial(self.on_question, name),
+            is_supervised=self.is_supervised,
         )
         for pause in (*_START_PAUSES, None):
             try:

@@ -19,7 +19,7 @@ import attrs
 
 from gjc_sdk._base.files import is_locked, writing_to
 from gjc_sdk._base.records import Document
-from gjc_sdk.core import Reason, Status, repository
+from gjc_sdk.core import STOPPED_BY_US, Reason, Status, is_running, repository
 from gjc_sdk.core.driving import is_passing, is_shared
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.runner.budget import at_least
@@ -43,6 +43,7 @@ class SavedTask(Document):
 
     Attributes:
         new_branch: Whether the repository had no branch of the task's name before.
+        is_supervised: Whether a command's queue ran it last, and not a caller's own process.
         attempt: The number in the name of its run's file.
         earlier: From version 1, the result of the files before that one.
         reopened: From version 1, whether its session may have been resumed for that file.
@@ -55,6 +56,7 @@ class SavedTask(Document):
     spec: TaskSpec
     created_at: datetime
     new_branch: bool
+    is_supervised: bool = False
     attempt: int = 1
     earlier: RunResult | None = None
     reopened: bool = False
@@ -104,6 +106,20 @@ class TaskState:
     @property
     def is_being_checked(self) -> bool:
         return self.bookmark.phase is Phase.CHECKING and self.status is Status.RUNNING
+
+    @property
+    def is_unstopped(self) -> bool:
+        """Whether it has ended at a limit, and its agent was not seen to stop."""
+        result = self.result
+        if result is None or self.bookmark.phase is not Phase.ENDING:
+            return False
+        return result.status in STOPPED_BY_US and not (result.stopped.get() or result.closed)
+
+    @property
+    def has_lost_its_host(self) -> bool:
+        """Whether the process of its session, which we had seen, is gone."""
+        pid, started = self.bookmark.host_pid, self.bookmark.host_started
+        return started is not None and not is_running(pid, started)
 
     @property
     def has_work(self) -> bool:

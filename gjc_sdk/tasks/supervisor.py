@@ -18,18 +18,20 @@ from pathlib import Path
 import attrs
 
 from gjc_sdk._base.text import printable
+from gjc_sdk._base.time import Deadline
 from gjc_sdk.errors import GjcError
 from gjc_sdk.runner.sequels import INTERRUPTED
 from gjc_sdk.tasks.awake import Wakefulness
 from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.orders import Failure, Orders, QueueFolder, Standing
-from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed
+from gjc_sdk.tasks.ownership import Ownership, halt_unfollowed, needs_halting
 from gjc_sdk.tasks.report import TaskReport
 from gjc_sdk.tasks.scheduler import Scheduler
 from gjc_sdk.tasks.store import TaskFolder
 from gjc_sdk.tasks.wording import summary
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
+_HALTING_PAUSE = 10.0
 
 _log = logging.getLogger("gjc_sdk.supervisor")
 
@@ -43,6 +45,8 @@ class Supervisor:
         self._stamp: object = None
         self._folders: dict[Path, TaskFolder] = {}
         self._over: set[str] = set()
+        self._unstopped: set[TaskFolder] = set()
+        self._halting = Deadline(0)
         self._standing = Standing(pid=os.getpid())
         self._ownership = Ownership(queue.path.name)
         self._awake = Wakefulness()
@@ -51,6 +55,7 @@ class Supervisor:
         self._scheduler = Scheduler(
             clients=self._tasks._client,
             wait_for_answers=True,
+            is_supervised=True,
             on_change=self._announcer.task_changed,
             on_end=self._task_ended,
         )
@@ -84,6 +89,7 @@ class Supervisor:
     async def _task_ended(self, task: TaskReport) -> None:
         _log.info("%s", printable(f"{task.name}: {task.status}. {task.message or ''}"))
         self._over.add(task.name)
+        self._unstopped |= {f for f in self._folders.values() if f.spec.name == task.name}
         await self._announcer.task_ended(task)
 
     async def _work(self) -> None:
@@ -98,7 +104,15 @@ class Supervisor:
             if (standing := self._stands()) != self._standing:
                 self._queue.standing.save(standing)
                 self._standing = standing
+            await self._halt_again()
             await scheduler.pause()
+
+    async def _halt_again(self) -> None:
+        """Keep trying to stop an agent that has outlived its task's call."""
+        if self._halting.expired:
+            self._unstopped = {*filter(needs_halting, self._unstopped - {*self._scheduler.busy})}
+            await halt_unfollowed(self._unstopped, self._tasks._client)
+            self._halting = Deadline(_HALTING_PAUSE)
 
     def _new_orders(self) -> Orders | None:
         try:

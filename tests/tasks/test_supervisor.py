@@ -1,6 +1,7 @@
 """The command's queue under its supervisor, with real processes, signals and terminals."""
 
 import asyncio
+import json
 import math
 import os
 import pty
@@ -14,6 +15,7 @@ from datetime import UTC, datetime
 import pytest
 
 from gjc_sdk import ConsentError, UsageError
+from gjc_sdk.core import started_at
 from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.mcp.toolbox import Toolbox
 from gjc_sdk.tasks import TaskSpec
@@ -350,3 +352,112 @@ def test_a_supervisor_that_slept_past_the_end_starts_nothing(sim, cli, tasks_fil
 
     until(lambda: not queue.is_supervised())
     assert (tasks(path)["b"]["status"], live(sim)) == ("not_started", [])
+
+
+def test_an_answer_is_refused_where_no_queue_can_take_over(
+    sim, cli, tasks_file, tasks, monkeypatch, tmp_path
+):
+    sim.script(Turn(question="Round up?"))
+    assert cli("run", path := tasks_file("a")).code == 4
+    kill_supervisor(path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "other"))
+
+    ran = cli("answer", tasks()["a"]["session_id"], *ANSWER)
+
+    assert (ran.code, "Nothing keeps the caps" in ran.err) == (1, True)
+    assert sim.calls("workflow.gate_answer") == []
+
+
+def test_a_question_that_was_taken_over_is_watched_over_one_process(
+    sim, cli, tasks_file
+):
+    sim.script(Turn(question="Round up?"))
+    assert cli("run", path := tasks_file("a"), "--transport=cli").code == 4
+    kill_supervisor(path)
+    assert cli("run", path, "--transport=cli").code == 4
+    sim.clear_calls()
+
+    until(lambda: [call.transport for call in sim.calls("workflow.gates.list")].count("stream") > 2)
+
+    assert cli("stop").code == 0
+
+
+def test_stop_reaches_an_agent_that_its_cap_did_not_stop(sim, cli, tasks_file):
+    sim.script(DEAR)
+    sim.fail("session.close", "invalid_input", times=None)
+    cli("run", tasks_file("a"), "--max-cost=1")
+    assert (cli("stop").code, len(live(sim))) == (1, 1)
+    sim.clear_faults()
+
+    assert (cli("stop").code, live(sim)) == (0, [])
+
+
+def test_a_cost_that_cannot_be_read_stops_the_agent(sim, cli, tasks_file):
+    sim.script(ENDLESS)
+    sim.fail("session.stats", skip=2, times=None)
+
+    (task,) = cli("run", tasks_file("a"), "--max-cost=1", "--json").json["tasks"]
+
+    assert (task["status"], task["reason"], live(sim)) == ("over_budget", "cost_unreadable", [])
+
+
+def test_stop_needs_consent_for_a_task_of_a_killed_program(
+    sim, repo, cli, tasks_file, tasks, running, monkeypatch
+):
+    sim.script(ENDLESS)
+    code = (
+        "import sys; from gjc_sdk import AllowList; from gjc_sdk.tasks import TaskQueue; "
+        f"TaskQueue(sys.argv[1], approver=AllowList(*{NEEDED})).run()"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, tasks_file("a")], cwd=repo) as program:
+        running("a")
+        said = cli("stop")
+        program.kill()
+    monkeypatch.delenv("GJC_SDK_ALLOW")
+    assert (said.code, "Interrupt that one" in said.out) == (1, True)
+
+    refused = cli("stop")
+
+    assert (refused.code, "--allow session.close" in refused.out, len(live(sim))) == (1, True, 1)
+    assert cli("stop", "--allow=session.close").code == 0
+    assert (tasks()["a"]["status"], live(sim)) == ("paused", [])
+
+
+def test_a_task_whose_host_is_gone_is_not_reported_as_running(
+    sim, repo, cli, tasks_file, tasks, running
+):
+    sim.script(ENDLESS)
+    cli("run", path := tasks_file("a"), "--detach")
+    running("a")
+    kill_supervisor(path)
+    record = repo / ".git/gjc-sdk/tasks/a/run-1.json"
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as host:
+        run = json.loads(record.read_text())
+        run["progress"] |= {"host_pid": host.pid, "host_started": started_at(host.pid)}
+        record.write_text(json.dumps(run))
+        assert tasks()["a"]["status"] == "running"
+
+    assert (tasks()["a"]["status"], tasks()["a"]["reason"]) == ("paused", "session_ended")
+
+
+def test_an_interrupt_just_after_the_orders_stops_the_queue(sim, cli, tasks_file, monkeypatch):
+    def interrupt(*_):
+        sim.wait_for("turn.prompt", timeout=60)
+        raise KeyboardInterrupt
+
+    sim.script(ENDLESS)
+    monkeypatch.setattr("gjc_sdk.cli.supervised.note_standing_limits", interrupt)
+
+    assert (cli("run", tasks_file("a")).code, live(sim)) == (130, [])
+
+
+def test_old_queues_are_deleted_once_their_tasks_are_forgotten(cli, tasks_file):
+    files = [tasks_file(name).rename(tasks_file(name).with_name(name)) for name in "ab"]
+    for file in files:
+        cli("run", file)
+        os.utime(QueueFolder.of(file).path, (0, 0))
+    cli("clean", "--task=a", "--forget")
+
+    cli("run", tasks_file("c"))
+
+    assert [QueueFolder.of(file).path.exists() for file in files] == [False, True]
