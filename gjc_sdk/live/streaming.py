@@ -237,7 +237,9 @@ class LiveTurn(_Attached):
                         filled = mark if is_filled else None
                     self.updates.ask(outcome.questions)
                 yield follower.seen_at(step)
-                is_long = self._watch_cost and not (step.error or step.verdict or self._turn_is_over)
+                is_long = self._watch_cost and not (
+                    step.error or step.verdict or self._turn_is_over
+                )
                 if is_long and follower.row is not None:
                     # It is pushed nothing of this turn, but a poll over it starts no process.
                     await self._attach(follower.row, Deadline(limits.look))

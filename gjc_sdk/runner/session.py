@@ -5,7 +5,13 @@ from __future__ import annotations
 import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, Callable
-from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    aclosing,
+    nullcontext,
+    suppress,
+)
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -224,8 +230,9 @@ class _Prompting:
             log.mark(create_ref=log.bookmark.create_ref or str(reference(None)))
             log.save()
             try:
-                # It is never cut short, since only its answer names the session to be closed.
-                await uninterrupted(self._create())
+                async with await self._turn_to_create():
+                    # It is never cut short, since only its answer names the session to be closed.
+                    await uninterrupted(self._create())
             except GjcError as error:
                 if error.certainty not in ("applied", "unknown"):
                     await self._outset.prove_hook()  # GJC may not say that this was the cause.
@@ -239,6 +246,13 @@ class _Prompting:
             await models.set_model(self._writer, row.id, request.model, step())
         if request.session is not None and request.thinking is not None:
             await models.set_thinking(self._writer, row.id, request.thinking, step())
+
+    async def _turn_to_create(self) -> AbstractAsyncContextManager[None]:
+        """The broker makes one session at a time. A request that is asked again joins the end."""
+        program = self._writer.router.program
+        with before_sending():
+            dialect = await program.dialect(self._terms.step())
+        return nullcontext() if dialect.waits_for_broker else program.creating
 
     async def _create(self) -> None:
         receipt = await lifecycle.create(

@@ -215,6 +215,9 @@ async def stop(repo: Path, tasks: AsyncTaskQueue, names: Collection[str]) -> Rep
         stopping += [stop_in(queue, folders)] if folders else []
     await asyncio.gather(*stopping)
     folders = [folder for path, folder in chosen.items() if path in concerned]
+    queued = {folder.path for *_, ours in queues for folder in ours}
+    if any(needs_halting(folder) for folder in folders if folder.path not in queued):
+        need_approver(tasks._approver, "session.close")
     await halt_unfollowed(folders, tasks._client)
     held = GjcError(IN_USE, "The process that follows it has not stopped it. Interrupt that one.")
     errors = {f: held for f in folders if f.load().may_be_at_work and f.is_followed()}

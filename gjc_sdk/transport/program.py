@@ -67,6 +67,7 @@ class Program:
     Attributes:
         notes: Harmless oddities of its output so far, such as a launcher's banner.
         dialect_so_far: Its dialect if the version has been read, and until then the newest.
+        creating: Is held by a task while its session is made, where several must take turns.
     """
 
     def __init__(
@@ -93,6 +94,7 @@ class Program:
         self.max_reply_bytes = max_reply_bytes
         self.notes: set[str] = set()
         self.dialect_so_far = NEWEST
+        self.creating = asyncio.Lock()
         self._start_broker = start_broker
         self._version: asyncio.Task[str | GjcError | None] | None = None
 

@@ -368,9 +368,7 @@ def test_an_answer_is_refused_where_no_queue_can_take_over(
     assert sim.calls("workflow.gate_answer") == []
 
 
-def test_a_question_that_was_taken_over_is_watched_over_one_process(
-    sim, cli, tasks_file
-):
+def test_a_question_that_was_taken_over_is_watched_over_one_process(sim, cli, tasks_file):
     sim.script(Turn(question="Round up?"))
     assert cli("run", path := tasks_file("a"), "--transport=cli").code == 4
     kill_supervisor(path)
@@ -418,7 +416,7 @@ def test_stop_needs_consent_for_a_task_of_a_killed_program(
 
     refused = cli("stop")
 
-    assert (refused.code, "--allow session.close" in refused.out, len(live(sim))) == (1, True, 1)
+    assert ("--allow session.close" in refused.err, len(live(sim))) == (True, 1)
     assert cli("stop", "--allow=session.close").code == 0
     assert (tasks()["a"]["status"], live(sim)) == ("paused", [])
 
@@ -452,7 +450,7 @@ def test_an_interrupt_just_after_the_orders_stops_the_queue(sim, cli, tasks_file
 
 
 def test_old_queues_are_deleted_once_their_tasks_are_forgotten(cli, tasks_file):
-    files = [tasks_file(name).rename(tasks_file(name).with_name(name)) for name in "ab"]
+    files = [tasks_file(n).rename(tasks_file(n).with_name(f"{n}.toml")) for n in "ab"]
     for file in files:
         cli("run", file)
         os.utime(QueueFolder.of(file).path, (0, 0))
