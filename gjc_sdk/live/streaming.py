@@ -71,6 +71,7 @@ from gjc_sdk.live.updates import AnyUpdate, Updates
 RELAY = "gjc sdk serve"
 
 _ATTACHMENTS = 4
+_LATE_ATTACHING_SECONDS = 10.0  # Meanwhile nobody looks at the cost.
 
 
 class _Attached:
@@ -237,12 +238,10 @@ class LiveTurn(_Attached):
                         filled = mark if is_filled else None
                     self.updates.ask(outcome.questions)
                 yield follower.seen_at(step)
-                is_long = self._watch_cost and not (
-                    step.error or step.verdict or self._turn_is_over
-                )
-                if is_long and follower.row is not None:
-                    # It is pushed nothing of this turn, but a poll over it starts no process.
-                    await self._attach(follower.row, Deadline(limits.look))
+                is_over = step.error or step.verdict or self._turn_is_over
+                if self._watch_cost and follower.row is not None and not is_over:
+                    # A late stream is pushed nothing, but a poll over it starts no process.
+                    await self._attach(follower.row, Deadline(_LATE_ATTACHING_SECONDS))
 
     def end(self, outcome: Outcome, cost: Field[float]) -> None:
         """Add the last update. The turn may run on, but nothing follows this."""
