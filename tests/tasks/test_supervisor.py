@@ -449,10 +449,10 @@ def test_an_interrupt_just_after_the_orders_stops_the_queue(sim, cli, tasks_file
     assert (cli("run", tasks_file("a")).code, live(sim)) == (130, [])
 
 
-def test_old_queues_are_deleted_once_their_tasks_are_forgotten(repo, cli, tasks_file):
+def test_old_queues_are_deleted_once_their_tasks_are_forgotten(sim, repo, cli, tasks_file):
     files = [tasks_file(name).rename(repo.parent / f"{name}.toml") for name in "ab"]
     for file in files:
-        cli("run", file)
+        assert cli("run", file).code == 0
     for file in files:
         os.utime(QueueFolder.of(file).path, (0, 0))
     cli("clean", "--task=a", "--forget")
