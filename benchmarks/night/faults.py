@@ -70,6 +70,8 @@ def play(night, agents, blows, options):
             continue
         elif not is_due or dealt.total() == options.blows:
             before, done = done, sum(map(is_done, agents.tasks.values(), report(night)))
+            if not agents.begun:
+                raise SystemExit(f"No task has begun.\n{night.log.read_text()}")
             if done == options.tasks:
                 break
             idle = idle + 1 if done == before else 0

@@ -217,7 +217,7 @@ def queued_repositories() -> set[str]:
 
 def prune_queues(*, but: QueueFolder) -> None:
     """Delete each old queue, and so its consent, of whose tasks nothing is saved any more."""
-    for queue in every_queue():
+    for queue in map(QueueFolder, _queues().glob("*/")):
         with suppress(GjcError, OSError):
             is_old = queue.path.stat().st_mtime < (now() - _KEPT_FOR).timestamp()
             if is_old and queue.path != but.path and not queue.is_supervised():
