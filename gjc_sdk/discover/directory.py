@@ -53,6 +53,9 @@ def id_of(session: SessionRef) -> str | None:
 class Directory:
     """The broker's index, seen from one repository."""
 
+    held: Session | None = None
+    """The row of a new session. While its stream is open, selecting it takes no listing."""
+
     def __init__(
         self, router: Router, repo: Place, concurrency: int, command: CommandLine | None = None
     ) -> None:
@@ -97,6 +100,9 @@ class Directory:
     ) -> Session:
         """Choose a session of this repository, or with `anywhere` of any."""
         session_id = id_of(session)
+        if (row := self.held) and row.id == session_id and self.router.stream_to(row):
+            await self.router.before_contact(row.cwd, deadline)
+            return row
         is_name = names.is_name(session_id)
         listing = await self.everything(deadline, wanted=None if is_name else session_id)
         if session_id is not None and is_name:

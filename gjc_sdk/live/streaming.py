@@ -168,6 +168,7 @@ class LiveTurn(_Attached):
     async def attach_early(self, row: Session, deadline: Deadline) -> None:
         """Have the stream serve what is read before the prompt. Any other way starts a process."""
         if not self._attachments:
+            self.reader.held = row
             await self._attach(row, deadline)
 
     async def send(
@@ -181,7 +182,7 @@ class LiveTurn(_Attached):
         """Send the prompt once. `before` gets the session's cost so far, and can refuse."""
 
         async def ready(row: Session, own: Deadline) -> None:
-            self._row = row
+            self._row, self.reader.held = row, None
             was_slow = await self._attach(row, own)
             self._cost_before = (await self.reader.fields(row, recipe.STATS, own))["stats.cost"]
             if was_slow and self._cost_before.has_value:

@@ -238,7 +238,7 @@ class _Prompting:
                     await self._outset.prove_hook()  # GJC may not say that this was the cause.
                 raise
         with before_sending():
-            row = await self._reader.select(log.result.session_id or request.session, step())
+            row = await self._turn.reader.select(log.result.session_id or request.session, step())
             self._note_host(row)
             log.note(session_id=row.id, cwd=row.cwd)
         await self._outset.prepare(Path(row.cwd))
