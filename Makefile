@@ -49,7 +49,7 @@ lint: $(VENV)/.lint
 
 docs: $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
-	$(BIN)/python -m pytest -q tests/docs/check_site.py
+	$(BIN)/python -m pytest -q tests/docs/check_site.py tests/docs/check_install.py
 
 $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gjc-sdk needs Python 3.11 or newer: name one with PYTHON=")'

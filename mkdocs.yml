@@ -5,29 +5,29 @@ site_description: Find, inspect and drive local GJC sessions, and know how well 
 nav:
   - index.md
   - glossary.md
-  - From Python:
-      - reading.md
+  - Look at a session:
+      - shell.md
       - labels.md
+  - Drive one from Python:
+      - reading.md
       - operating.md
-      - following.md
       - controls.md
+      - run.md
       - programs.md
       - testing.md
-  - From Hermes:
+  - A night of checked tasks:
+      - tasks.md
+      - checks.md
+      - morning.md
+  - Hermes and other agents:
       - hermes.md
       - mcp.md
       - skills.md
-  - The command:
-      - shell.md
-      - selftest.md
-  - Longer work:
-      - tasks.md
+  - Other uses:
+      - events.md
       - coordinator.md
-      - unattended.md
-  - Special setups:
-      - relay.md
-      - toolkit.md
       - afk.md
+      - toolkit.md
   - Reference:
       - Python API:
           - api/client.md
@@ -47,9 +47,9 @@ nav:
       - statuses.md
       - errors.md
       - reasons.md
+      - settings.md
       - documents.md
       - connecting.md
-      - limits.md
       - The skills' text:
           - skills/gjc-sdk-discover.md
           - skills/gjc-sdk-operate.md
@@ -59,7 +59,8 @@ nav:
           - skills/gjc-sdk-mc-events.md
       - templates.md
   - The project:
-      - figures.md
+      - upgrading.md
+      - changelog.md
       - verified.md
       - architecture.md
 
@@ -94,6 +95,7 @@ theme:
 markdown_extensions:
   - attr_list
   - def_list
+  - md_in_html
   - sane_lists
   - toc: {permalink: true}
   - pymdownx.highlight: {pygments_lang_class: true}

@@ -18,7 +18,7 @@ from textwrap import dedent
 from types import UnionType
 
 import attrs
-from tables import table
+from tables import members, table
 
 from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.recipe import Group, Spec
@@ -34,7 +34,7 @@ PAGES_BY_MODULE = {
 }
 """Where the core's names go, by the module that defines them. The rest are about reading."""
 
-GUIDES = ("reading", "operating", "following", "controls", "connecting", "labels")
+GUIDES = ("reading", "operating", "controls", "connecting", "labels")
 CALLED_ON = {"Client": "gjc", "Field": "print(snap.state"}
 """The classes whose methods get examples from the guides, and what precedes a call there."""
 
@@ -277,8 +277,12 @@ def _methods(cls):
 
 
 def _enum(cls):
-    rows = ([f"`{member.name}`", f"`{member.value!r}`"] for member in cls)
-    return [inspect.getdoc(cls), table(["Member", "Value"], rows)]
+    meanings = members(cls)
+    rows = [
+        [f"`{member.name}`", f"`{member.value!r}`", meanings.get(member.name)] for member in cls
+    ]
+    head = ["Member", "Value", "Meaning"][: 3 if meanings else 2]
+    return [_sections(inspect.getdoc(cls))[0], table(head, (row[: len(head)] for row in rows))]
 
 
 def _is_made_by_users(cls):

@@ -5,26 +5,38 @@ that holds only a link to a file in `examples/` becomes that file's text. Neithe
 block, where a formatter would rewrite it.
 """
 
+import json
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 import api_pages
 import codes
 import skill_pages
 import tables
+import verified
 from mkdocs.structure.files import File
 
 DOCS = Path(__file__).parents[1]
+CHANGELOG = (DOCS.parent / "CHANGELOG.md").read_text("utf-8")
+VERSION = (
+    f"This manual describes gjc-sdk {version('gjc-sdk')}"
+    + " with the changes that the changelog lists as unreleased" * ("## Unreleased" in CHANGELOG)
+    + ". `gjc-sdk --version` shows yours."
+)
 MAKERS = {
     "api": api_pages.page,
     "commands": tables.commands,
     "documents": tables.documents,
     "events": tables.events,
     "fields": api_pages.fields,
+    "labels": tables.labels,
     "writes": tables.writes,
     "codes": codes.sections,
     "skills": skill_pages.overview,
     "templates": skill_pages.templates,
+    "verified": verified.section,
+    "version": lambda: VERSION,
 }
 LONGEST_WORD = 28  # A longer one may not fit on a narrow screen.
 # The search engine reads a leading dash as "without this word", so no option could be found.
@@ -37,11 +49,10 @@ IGNORE_DASHES = r"""addEventListener("message", ({data: message}) => {
 def on_files(files, config):
     for path, text in skill_pages.pages():
         files.append(File.generated(config, path, content=text))
+    files.append(File.generated(config, "changelog.md", content=CHANGELOG))
 
 
 def on_page_markdown(markdown, **_):
-    # MkDocs takes a heading for the page's title only if nothing stands before it.
-    markdown = re.sub(r"\A<!--.*?-->\s*", "", markdown, flags=re.DOTALL)
     markdown = re.sub(
         r"^\[[^\]]+\]\((examples/[\w.]+)\)$",
         lambda hit: tables.listing(DOCS / hit[1]),
@@ -83,6 +94,18 @@ def _labelled(table):
     return re.sub(r"<td\b", lambda _: f'<td data-label="{next(labels)}"', table)
 
 
+def _tag_names(path):
+    """Have a search for `run` or `require` lead with that command or method. Tags rank highest."""
+    index = json.loads(path.read_text("utf-8"))
+    for section in index["docs"]:
+        if hit := re.fullmatch(
+            r"(?:commands/#|api/\w+/#(?:Client|Field)\.)(\w+)", section["location"]
+        ):
+            section["tags"] = [hit[1]]
+    path.write_text(json.dumps(index), "utf-8")
+
+
 def on_post_build(config):
+    _tag_names(Path(config.site_dir) / "search/search_index.json")
     (worker,) = Path(config.site_dir).glob("assets/javascripts/workers/search.*.js")
     worker.write_text(IGNORE_DASHES + worker.read_text("utf-8"), "utf-8")

@@ -1,8 +1,9 @@
 """Draw a terminal's screen as an SVG picture, from its text and colours on stdin.
 
-For docs/top.svg, run `gjc-sdk top` in tmux over a few real sessions, and then:
+For docs/ps.svg, run `gjc-sdk ps` over a few real sessions, in a tmux of 48 columns so that the
+picture can be read on a phone, and then:
 
-    tmux capture-pane -ep | python docs/_generate/picture.py > docs/top.svg
+    tmux capture-pane -ep | python docs/_generate/picture.py > docs/ps.svg
 """
 
 import re

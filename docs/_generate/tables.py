@@ -7,8 +7,10 @@ from pathlib import Path
 
 import click
 
+from gjc_sdk import Label
 from gjc_sdk.cli.help import ConnectionOption, SessionArgument
 from gjc_sdk.cli.main import gjc_sdk as root_command
+from gjc_sdk.cli.views.overview import MARKS
 from gjc_sdk.operate.verbs import VERBS
 from gjc_sdk.watch.events import SUMMARIES
 
@@ -31,6 +33,17 @@ def events():
     # Its summary is only the one for a turn whose status is not known.
     meanings = SUMMARIES | {"work_finished": "The agent stopped working. `status` says how."}
     return table(["Type", "Meaning"], ([f"`{kind}`", text] for kind, text in meanings.items()))
+
+
+def labels():
+    marks = {label: f"`{mark}`" for label, mark in MARKS.items() if mark.strip()}
+    rows = ([f"`{label}`", marks.get(label, ""), members(Label)[label.name]] for label in Label)
+    return table(["Label", "Mark in `ps`", "Meaning"], rows)
+
+
+def members(enum):
+    """Return what the docstring of an enum says of each member."""
+    return dict(re.findall(r"^ +([A-Z_]+): (.*)", enum.__doc__, re.MULTILINE))
 
 
 def documents():

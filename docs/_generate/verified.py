@@ -1,40 +1,40 @@
-"""Write `docs/verified.md` from the committed results of `gjc-sdk selftest`."""
+"""What has run on a real GJC, from the committed results of `gjc-sdk selftest`."""
 
 from itertools import groupby
 from pathlib import Path
-from string import Template
+
+from tables import table
 
 from gjc_sdk.selftest.report import Selftest
 
-HERE = Path(__file__).parent
-RECORDS = HERE.parents[1] / "tests/selftest/records"
+RECORDS = Path(__file__).parents[2] / "tests/selftest/records"
 
 
-def section(report):
-    rows = [["Check", "`cli`", "`resident`", "What it shows"], ["---"] * 4]
+def _results(report):
+    rows = []
     for name, group in groupby(report.checks, lambda check: check.name):
         checks = list(group)
         rows.append([f"`{name}`", checks[0].result, checks[-1].result, checks[0].claim])
+    passed = {check.name for check in report.checks if check.result == "pass"}
     return (
-        f"## GJC {report.gjc_version}\n\n"
-        f"Run on {report.started_at:%Y-%m-%d}, on {report.system} with Python {report.python}.\n\n"
-        + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        '<details markdown="1">\n'
+        f"<summary>GJC {report.gjc_version}: {len(passed)} of {len(rows)} checks pass</summary>\n\n"
+        f"Run on {report.started_at:%Y-%m-%d}, on {report.system} with Python {report.python}. "
+        "`unsupported` means that this version or transport is known to lack the ability.\n\n"
+        f"{table(['Check', '`cli`', '`resident`', 'What it shows'], rows)}\n</details>"
     )
 
 
-def page():
+def section():
     paths = sorted(RECORDS.glob("*/selftest.json"))
     reports = [Selftest.from_json(path.read_text()) for path in paths]
-    passed = {c.name for report in reports for c in report.checks if c.result == "pass"}
-    never = dict.fromkeys(c.name for r in reports for c in r.checks if c.name not in passed)
-    ways = {c.transport for report in reports for c in report.checks if c.result == "pass"}
+    checks = [check for report in reports for check in report.checks]
+    passed = [check for check in checks if check.result == "pass"]
+    never = dict.fromkeys(c.name for c in checks if c.name not in {p.name for p in passed})
+    ways = {check.transport for check in passed}
     unproven = [f"the `{way}` transport" for way in ("cli", "resident") if way not in ways]
-    return Template((HERE / "verified.template.md").read_text()).substitute(
-        versions=", ".join(report.gjc_version for report in reports),
-        unproven=", ".join(unproven + [f"`{name}`" for name in never]) or "nothing",
-        results="\n".join(map(section, reports)),
-    )
-
-
-if __name__ == "__main__":
-    (HERE.parent / "verified.md").write_text(page())
+    unproven += [f"`{name}`" for name in never]
+    summary = f"The selftest has run on GJC {', '.join(report.gjc_version for report in reports)}."
+    if unproven:
+        summary += f" These have run only on the simulator: {', '.join(unproven)}."
+    return "\n\n".join([summary, *map(_results, reports)])

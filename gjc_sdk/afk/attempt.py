@@ -116,6 +116,12 @@ class AttemptChanges:
 class Attempt(Result):
     """The result of one attempt. It is true only if the runner is done, and all is committed.
 
+    The envelope names the worker and the attempt's number, from the handoff's `attempt:` line and
+    its directory: `work-WORKER-iISSUE` or `workers/WORKER/ISSUE-aNUMBER`. Each of its sections
+    keeps its last 20,000 characters. `text` is whole up to 16,384 characters, or for GJC, and
+    `tail` has 50 lines. The log takes at most 1 GiB for each attempt. It is not masked, so a new
+    one is readable only by you.
+
     Attributes:
         status: The verdict, which is the orchestrator's word for `work_status`.
         work_status: How the work stands, as every other result says it.

@@ -17,7 +17,15 @@ V = TypeVar("V")
 
 
 class Label(StrEnum):
-    """How well a field is known. Only the first three come with a value."""
+    """How well a field is known. Only the first three come with a value.
+
+    Attributes:
+        CONFIRMED: GJC or Git gave this very value. "There is no goal" can be confirmed too.
+        INFERRED: It follows from other facts, or is GJC's estimate, or is only a part of the whole.
+        STALE: It was read, but there is a sign that it may no longer hold.
+        UNAVAILABLE: The query failed, so there is no value.
+        UNKNOWN: The query worked, but its answer had no usable value.
+    """
 
     CONFIRMED = "confirmed"
     INFERRED = "inferred"

@@ -86,6 +86,20 @@ def afk(
 
     Exits 0 if the runner says that it is done and all is committed, 75 if it ran out of quota, and
     otherwise 1. Exits 4 if the attempt was made, but its result could not be printed.
+
+    The prompt names the handoff, quotes five commit subjects, and makes the handoff's
+    `<standing-orders>` and `<human-guidance>` binding. RED_AFK_REQUEST adds a request to it. A
+    COMMAND finds the worktree in RED_AFK_WORKSPACE. The runners claude and codex are refused unless
+    RED_AFK_RUN_MODE is `fallback`. So is a Hermes with `worktree: true`, which could delete the
+    attempt's commits.
+
+    A spent quota is read from the error of a failed run, or from its exit code 75. --exhausted is
+    sought in the last 50 lines of a run that gave no sentinel.
+
+    At the end the runner's processes get SIGTERM, and SIGKILL after 5 seconds. That misses GJC's
+    broker, what another service started, such as a container, and a process that sheds its group,
+    its parent and its environment within 2 seconds. On macOS, the environment of Apple's own
+    programs cannot be seen.
     """
     from gjc_sdk.afk import Runner
     from gjc_sdk.afk.runner import CUT_SHORT, NOBODY_APPROVES, runs_gjc

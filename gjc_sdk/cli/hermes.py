@@ -166,6 +166,14 @@ def install(
 
     Run it again after an upgrade. Whatever is not passed stays as it was installed, except that
     --coordinator without --mutation is always read-only.
+
+    If you have edited a skill or an entry of ours, it stops and changes nothing. An install that
+    was killed halfway is finished by the next, or undone by `uninstall`. A task's check runs with
+    the `PATH` that you have now. On some platforms, such as IRC and Mattermost, --deliver can name
+    only the home channel.
+
+    With --toolkit, the variables MC_AGENT_HOME, MC_AGENT_TARGET, MC_AGENT_API_HOST and
+    MC_AGENT_API_PORT are copied into the server `mc-agent-read`, and no token is.
     """
     from gjc_sdk import hermes as library
     from gjc_sdk.toolkit.setup import default_command

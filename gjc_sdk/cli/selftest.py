@@ -43,6 +43,14 @@ def selftest(
     It drives GJC in a scratch home with a scripted model, so it needs no credential, costs
     nothing, and leaves your sessions and settings alone. It takes a few minutes. Exits 1 if a
     check fails.
+
+    Of your variables, GJC gets only `PATH`, `LANG`, LC_ALL, `USER`, `LOGNAME`, LD_LIBRARY_PATH and
+    GJC_PACKAGE_DIR, so name GJC itself with --gjc if yours is a launcher that needs more. Its proxy
+    variables name a local proxy that refuses and lists every request. All processes of the scratch
+    home are ended afterwards.
+
+    A record has placeholders for paths, credentials, your machine's name and the system prompt.
+    Checks share sessions, so if one passes alone but fails among the others, record the whole run.
     """
     from gjc_sdk.selftest.supervisor import run_checks  # Too slow to load for `gjc-sdk --help`.
 

@@ -68,6 +68,16 @@ def watch(
     webhooks to GJC_SDK_WEBHOOK_URL, signed with GJC_SDK_WEBHOOK_SECRET; the settings file can hold
     those two. A signal ends it with 0. With --once it exits 1 while an event is kept that the
     receiver did not take, and 4 if events are still pending.
+
+    A session that has been idle for --settle is read only when GJC's list shows a turn, and
+    otherwise after --idle-interval, so that GJC can stop it. A turn can then be reported late.
+    Before GJC 0.17.3 every session is read at every look. Up to four working sessions are also
+    listened to, each by a GJC process of about 128 MB. While a tool's output cannot be seen,
+    no_progress waits at least an hour.
+
+    --forward repeats an open question as question_still_open. If you change the repositories, the
+    watcher takes over the events that an earlier one left for them, and warns of any that nobody
+    sends.
     """
     from gjc_sdk.webhook.settings import find_settings
 

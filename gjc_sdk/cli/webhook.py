@@ -95,6 +95,12 @@ def relay(out: Output, listen: str, state_dir: Path, config: Path | None) -> Exi
     It takes them at POST /hooks/mc-agent, signed with the secret in GJC_SDK_RELAY_SECRET, and
     acknowledges each once it is stored. They go on to GJC_SDK_WEBHOOK_URL, signed with
     GJC_SDK_WEBHOOK_SECRET; the settings file can hold those two.
+
+    It answers 202 for an event that it stored, 200 for a duplicate or one that is filtered out, 400
+    without an event id, 401 for a wrong signature or a time that is five minutes off, 408 if the
+    body takes over 10 seconds, 413 above 1 MiB, and 503 if it could not store the event. It keeps
+    at most 128 connections, each for 15 seconds a request. It speaks plain HTTP, so keep it on
+    loopback.
     """
     from gjc_sdk.toolkit.relay import Listening, serve
 

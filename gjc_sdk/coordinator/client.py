@@ -66,6 +66,11 @@ class AsyncCoordinator(ClientBase):
     write's idempotency key: make and store it first, and the same call after a crash acts once.
     A setting left at `None` comes from its `GJC_COORDINATOR_MCP_*` variable, if that is set.
 
+    The Coordinator keeps only the first 8,192 bytes of a reply, and not why a turn failed, so both
+    are read from the session while it is live. Afterwards a cut reply is in `reply`, and `text` is
+    `None`. An answer in free text can have 4,096 bytes. To find turns again later, keep
+    `state_root`, `profile` and `repo_name` the same.
+
     Args:
         repo: The repository's root. Sessions start there, and relative paths are read from it.
         gjc: GJC's program, as a path or an argv prefix. Else `GJC_BIN`, else `gjc` on `PATH`.
@@ -503,7 +508,10 @@ class AsyncCoordinator(ClientBase):
         return await reading.read_overview(self._server, self._deadline(timeout))
 
     async def artifact(self, path: StrPath, *, timeout: float | None = None) -> Field[str]:
-        """Read the start of a text file within the roots. It is `partial` if there is more."""
+        """Read the start of a text file within the roots. It is `partial` if there is more.
+
+        GJC offers this only on Linux.
+        """
         deadline = self._deadline(timeout)
         return await reading.read_artifact(self._server, self._settings.artifact(path), deadline)
 

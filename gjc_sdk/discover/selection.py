@@ -121,7 +121,8 @@ def _only_live_id(listing: Sessions) -> str:
     if not ids:
         raise SelectionError(
             "no_live_session",
-            f"{listing.repo} has no live session. Start one with `gjc`, or `gjc-sdk create`.",
+            f"{listing.repo} has no live session. Start one with `gjc`, or with "
+            "`gjc-sdk create --allow session.create`.",
         )
     return ids[0]
 

@@ -16,6 +16,7 @@ from gjc_sdk.inspect import recipe
 from gjc_sdk.inspect.paging import Pager
 from gjc_sdk.inspect.reader import Reader
 from gjc_sdk.inspect.transcript import read_entries
+from gjc_sdk.operate.answers import answer_command
 from gjc_sdk.operate.handle import Handle
 from gjc_sdk.operate.inputs import NewReference, reference
 from gjc_sdk.operate.outcome import PromptRecord
@@ -132,11 +133,23 @@ async def check_idle(reader: Reader, row: Session, deadline: Deadline) -> None:
     if streaming.value:
         raise CommandError(
             "busy",
-            "The session is in the middle of a turn, so the prompt was not sent. Wait for the "
-            "turn, or use steer or follow-up.",
+            await _why_busy(reader, row, deadline),
             category="unavailable",
             retryability="yes",
         )
+
+
+async def _why_busy(reader: Reader, row: Session, deadline: Deadline) -> str:
+    """Waiting would not end a turn that has stopped at a question."""
+    reading = (await reader.readings(row, [recipe.GATES], deadline))[recipe.GATES]
+    if not (gates := reading.fields["gates.pending"].get()):
+        return (
+            "The session is in the middle of a turn, so the prompt was not sent. Wait for the "
+            "turn, or use steer or follow-up."
+        )
+    command = answer_command(reader.command, row.id, gates[0])
+    how = f"Answer it first: {command}" if command else "Answer it in the session's terminal first."
+    return f"The session waits for the answer to a question, so the prompt was not sent. {how}"
 
 
 async def _has_text(

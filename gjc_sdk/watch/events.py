@@ -127,6 +127,10 @@ class WatchEvent(Document):
 
     The attributes from `state` on are `None` wherever they do not apply, or are not known.
 
+    A watcher's first look reports no turn that is already over. While a goal keeps the agent
+    running, `work_finished` waits until it stops. The ends of tasks and queues are kept for a week,
+    for a watcher that was not running.
+
     Attributes:
         id: Unique to this change. An event that comes twice has the same id.
         observed_at: When the watcher saw the change, which is later than it happened.

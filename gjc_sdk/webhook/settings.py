@@ -58,6 +58,14 @@ def _path(value: Any) -> Any:
 class Settings:
     """A receiver of events. Each attribute is a key of the file, and a variable.
 
+    A variable, such as `GJC_SDK_WEBHOOK_URL`, takes precedence over the file, which may have
+    comments. Redirects are not followed. Another machine is reached through the HTTP or SOCKS 5
+    proxy in `HTTPS_PROXY` or `ALL_PROXY`, unless `NO_PROXY` names it. The outbox is also full at
+    256 MiB, and the watcher then stops with an error.
+
+    With the target `chat`, each event is a request to Hermes's model, and each reply a
+    `gjc-sdk.reply` document. That run is not limited to tools that read, so prefer a route.
+
     Attributes:
         url: HTTPS, or HTTP to loopback.
         secret: The route's secret, or for `chat` the API key.

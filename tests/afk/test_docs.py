@@ -1,19 +1,15 @@
-"""The examples and the figures of docs/afk.md."""
+"""The examples of docs/afk.md."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-import attrs
 import pytest
 
-from gjc_sdk.afk import Attempt, AttemptChanges, runner
-from gjc_sdk.testing import Turn
-from tests.afk.attempts import BLOCKED, COMMIT, DONE, say, sh
-from tests.support.docs import ROOT, blocks
+from tests.afk.attempts import BLOCKED, COMMIT, DONE, say
+from tests.support.docs import blocks
 from tests.support.hermes import Call, Hermes, Model, Say
-from tests.support.repos import git
 
 PAGE = "docs/afk.md"
 FIRST_RUN, ORCHESTRATOR = blocks(PAGE, "sh")
@@ -63,22 +59,3 @@ def test_the_orchestrator(repo, worktree, tmp_path, script, last_call, is_merged
     assert first == f"gh issue comment 12 --body-file {worktree}/../envelope.md"
     assert last.startswith(last_call)
     assert (repo / "work.txt").exists() is is_merged
-
-
-def test_from_python(sim, repo, tmp_path, monkeypatch, capsys):
-    git(repo, "worktree", "add", "--quiet", "-b", "afk/parser", "../parser/worktree")
-    (tmp_path / "parser/handoff.md").write_text("marzipan")
-    sim.script(Turn(DONE, run=sh(COMMIT)))
-    monkeypatch.chdir(repo)
-    (example,) = blocks(PAGE, "python")
-    exec(example, {})
-    assert capsys.readouterr().out == "Ready to check: afk/parser\n"
-
-
-def test_every_key_and_default_is_documented(cli):
-    page, help = (ROOT / PAGE).read_text(encoding="utf-8"), cli("afk", "--help").out
-    keys = [*attrs.fields_dict(Attempt), *attrs.fields_dict(AttemptChanges)]
-    assert [key for key in keys if f"`{key}`" not in page] == []
-    for seconds in (runner.DEFAULT_TIMEOUT, runner.DEFAULT_GRACE, runner.DEFAULT_SILENCE):
-        assert f"| {seconds:g} s |" in page
-        assert f"[default: {seconds:g}]" in " ".join(help.split())

@@ -1,4 +1,4 @@
-"""The manual's page on the shell, held against the command."""
+"""The manual's pages on the shell and its settings, held against the command."""
 
 import shlex
 
@@ -7,7 +7,7 @@ import pytest
 from gjc_sdk.cli.config import KEYS, read_settings
 from tests.support.docs import ROOT, blocks
 
-PAGE = "docs/shell.md"
+PAGE, SETTINGS = "docs/shell.md", "docs/settings.md"
 
 
 @pytest.mark.slow
@@ -27,8 +27,8 @@ def test_its_commands_succeed(cli, session, tmp_path, monkeypatch):
 def test_its_settings_are_the_real_ones(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     (tmp_path / "gjc-sdk").mkdir(mode=0o700)
-    (tmp_path / "gjc-sdk" / "config.toml").write_text(*blocks(PAGE, "toml"))
-    text = (ROOT / PAGE).read_text(encoding="utf-8")
+    (tmp_path / "gjc-sdk" / "config.toml").write_text(*blocks(SETTINGS, "toml"))
+    text = (ROOT / SETTINGS).read_text(encoding="utf-8")
 
     assert read_settings().standing["timeout"].value == 30
     assert [key for key in KEYS if f"| `{key}` | `{KEYS[key].variable}` |" not in text] == []

@@ -63,13 +63,6 @@ def test_send_once_looks_up_what_an_earlier_run_left_uncertain(run, sim, session
     assert len(sim.calls("turn.prompt")) == 1
 
 
-def test_answer_once_puts_the_question_and_sends_the_choice(run, sim, session):
-    session.ask("Round half up?", options=["Yes", "No"])
-
-    assert run("answer_once", stdin="yes\n") == ["'Round half up?' ['Yes', 'No'] applied: True"]
-    assert len(sim.calls("workflow.gate_answer")) == 1
-
-
 def test_follow_gives_everything_and_then_only_what_is_new(run, session):
     session.load("after-turn")
     entries, files = session.items("transcript.list"), session.items("diff.list_files")
@@ -79,8 +72,20 @@ def test_follow_gives_everything_and_then_only_what_is_new(run, session):
     assert run("follow")[: -len(files)] == ["assistant 'One more thing.'"]
 
 
-def test_converse_sends_waits_and_answers(run, sim, session):
+def test_converse_asks_again_after_a_mistyped_answer(run, sim, session):
     sim.script(Turn("Rounded down.", question="Up or down?", options=["Up", "Down"]))
+    asked = "'Up or down?' {'1': 'Up', '2': 'Down'} "
 
-    assert run("converse", stdin="down\n") == ["Up or down? ['Up', 'Down'] succeeded Rounded down."]
+    assert run("converse", stdin="dwon\n2\n") == [
+        f"{asked}Please type one of the numbers.",
+        f"{asked}succeeded 'Rounded down.'",
+    ]
     assert len(sim.calls("turn.prompt")) == len(sim.calls("workflow.gate_answer")) == 1
+
+
+def test_converse_first_answers_what_an_earlier_run_left_open(run, sim, session):
+    sim.script(Turn(question="Up or down?"), Turn("Rounded."))
+    assert "EOFError" in run("converse")[-1]
+
+    assert run("converse", stdin="1\n")[-1].endswith("succeeded 'Rounded.'")
+    assert len(session.applied("workflow.gate_answer")) == 1

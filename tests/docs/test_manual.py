@@ -9,20 +9,17 @@ import time
 from pathlib import Path
 from string import Template
 from textwrap import dedent
-from typing import get_args
 
 import attrs
 import pytest
 
-from gjc_sdk import AllowList, AsyncClient, Status, UpdateKind
+from gjc_sdk import AllowList, AsyncClient, Status
 from gjc_sdk.operate.consent import OPERATIONS
+from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.testing import Turn
-from gjc_sdk.webhook import Settings, Verifier
+from gjc_sdk.webhook import Verifier
 from gjc_sdk.webhook.signing import HERMES, signed_headers
 from tests.support.docs import ROOT, blocks
-
-# CI itself runs the first, and the packaging tests install the package.
-SETTING_UP = ("make ", "pip install ", "uv ", "pipx ", "python3 -m http.server")
 
 
 @pytest.fixture(autouse=True)
@@ -63,8 +60,6 @@ def run_page(capsys, monkeypatch):
 def run_commands(cli, monkeypatch):
     def run(page, values):
         for line in "".join(blocks(page, "sh")).splitlines():
-            if line.startswith(SETTING_UP):
-                continue
             *echo, command = Template(line).substitute(values).split(" | ")
             program, *words = shlex.split(command)
             if program == "cd":
@@ -72,8 +67,6 @@ def run_commands(cli, monkeypatch):
             elif program == "gjc-sdk":
                 ran = cli(*words, stdin=shlex.split(echo[0])[1] if echo else "")
                 assert ran.code == 0, f"{line}\n{ran}"
-                if words[0] == "ps":
-                    values["SESSION"] = next(word for word in ran.out.split() if word[0] == "@")
             else:
                 subprocess.run([program, *words], check=True, capture_output=True)
 
@@ -84,11 +77,10 @@ def run_commands(cli, monkeypatch):
     ("page", "lines"),
     [
         ("README.md", ["succeeded Done."]),
-        ("docs/index.md", ["idle"]),
-        ("docs/reading.md", ["{id} idle", "succeeded None", "['scripted/scripted']"]),
+        ("docs/reading.md", ["{id} idle", "succeeded None"]),
         ("docs/labels.md", ["()", "confirmed session.stats"]),
         ("docs/errors.md", ["no_such_session"]),
-        ("docs/unattended.md", ["session_appeared {id} None"]),
+        ("docs/events.md", ["session_appeared {id} None"]),
     ],
 )
 def test_the_python_prints_what_it_should(page, lines, session, run_page):
@@ -99,41 +91,25 @@ def test_the_page_on_documents_prints_a_field(session, run_page):
     assert "'label': 'confirmed'" in run_page("docs/documents.md")[0]
 
 
-def test_the_page_on_connecting_shows_a_failure(sim, run_page):
-    sim.fail("session.list", "broker_restarting")
-    assert run_page("docs/connecting.md")[0].startswith("broker_restarting")
-
-
 def test_the_page_on_sending_sends_each_prompt_once(sim, session, repo, run_page):
     (repo / "receipt.png").write_bytes(b"\x89PNG\r\n\x1a\n")
-    sim.script(Turn("Rounded."), Turn(error="Bad request.", http_status=400))
+    streamed = Turn("Tested.", run=["true"], question="Up?")
+    sim.script(Turn("Rounded."), Turn(error="Bad request.", http_status=400), streamed)
     printed = run_page("docs/operating.md", {"Answer.choose": lambda _: session.ask("Sure?")})
 
-    assert printed[:2] == ["Rounded.", "failed"]
-    assert printed[2].startswith("400 ")
-    assert printed[3:] == ["succeeded False", "Sure? ['Yes', 'No']", "True", "succeeded"]
+    assert (printed[0], printed[1][:4]) == ("Rounded.", "400 ")
+    assert printed[2:4] == ["Sure? ['Yes', 'No']", "True"]
+    assert {"[bash]", "Tested."} <= set(printed)
+    assert printed[-2:] == ["succeeded", "succeeded"]
     assert len(session.applied("turn.prompt")) == 4
-
-
-def test_the_page_on_following_answers_and_sees_the_end(sim, session, run_page):
-    sim.script(Turn("Rounded.", run=["true"], question="Up?"))
-    printed = run_page("docs/following.md")
-
-    assert {"[bash]", "Rounded.", "succeeded"} <= set(printed)
-    assert len(session.applied("workflow.gate_answer")) == 1
+    assert len(session.applied("workflow.gate_answer")) == 2
 
 
 def test_the_page_on_controls_makes_its_writes(sim, run_page):
     printed = run_page("docs/controls.md")
 
     assert printed[0] == "idle"
-    for operation in (
-        "session.fork",
-        "model.set",
-        "turn.follow_up",
-        "skill.invoke",
-        "todo.replace",
-    ):
+    for operation in ("session.fork", "model.set", "turn.follow_up", "skill.invoke"):
         assert len(sim.calls(operation)) == 1
 
 
@@ -153,17 +129,25 @@ def test_the_quick_starts_commands_work_from_an_empty_directory(
     monkeypatch.chdir(tmp_path / "empty")
     run_commands("docs/index.md", {})
 
-    assert len(sim.calls("turn.prompt")) == len(sim.calls("session.close")) == 1
+    assert [session.cwd.name for session in sim.sessions()] == ["shop"]
 
 
-@pytest.mark.parametrize("page", ["hermes", "unattended", "templates"])
+@pytest.mark.parametrize("page", ["hermes", "events", "templates"])
 @pytest.mark.slow
 def test_the_commands_succeed(page, session, run_commands):
     run_commands(f"docs/{page}.md", {"SESSION_ID": session.id})
 
 
+@pytest.mark.slow
+def test_one_line_copies_the_skills(tmp_path, monkeypatch, run_commands):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run_commands("docs/skills.md", {})
+
+    assert (tmp_path / ".hermes/skills/gjc-sdk-discover/SKILL.md").is_file()
+
+
 def test_the_receiver_handles_an_event_once(session, tmp_path, capsys, run_page):
-    run_page("docs/unattended.md")
+    run_page("docs/events.md")
     respond = run_page.names["respond"]
     body = json.dumps({"event_id": "1", "type": "ping"}).encode()
     headers = signed_headers(HERMES, "key", body, id="1", type="ping", attempt=1, at=time.time())
@@ -178,8 +162,7 @@ def test_the_receiver_handles_an_event_once(session, tmp_path, capsys, run_page)
     ("page", "names"),
     [
         ("statuses", list(Status)),
-        ("following", get_args(UpdateKind)),
-        ("unattended", list(attrs.fields_dict(Settings))),
+        ("tasks", list(attrs.fields_dict(TaskSpec))),
     ],
 )
 def test_a_table_is_complete(page, names):

@@ -137,3 +137,13 @@ def test_a_busy_terminal_session_is_not_steered_unasked(gjc, sim, repo):
 
     assert (caught.value.certainty, sim.calls("turn.prompt")) == ("not-applied", [])
     assert "steer" in caught.value.message
+
+
+def test_a_session_that_asks_is_to_be_answered_and_not_waited_for(gjc, session):
+    gate = session.ask("Round up?")
+
+    with refused("busy", CommandError) as caught:
+        gjc.send(session.id, "Fix it")
+
+    assert f"gjc-sdk answer {session.id} {gate} " in caught.value.message
+    assert "steer" not in caught.value.message

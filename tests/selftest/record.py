@@ -1,11 +1,10 @@
-"""`python -m tests.selftest.record [OPTION...]`: record a real GJC, and rebuild `docs/verified.md`.
+"""`python -m tests.selftest.record [OPTION...]`: record a real GJC, for the tests and the manual.
 
 The options go to `gjc-sdk selftest`, such as `--gjc PATH`. Nothing is replaced unless every check
 passes. To keep the record small, a call is left out if it shows no new kind, key or type.
 """
 
 import json
-import runpy
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,6 @@ from pathlib import Path
 
 from tests.selftest.runs import RECORDS
 from tests.selftest.shapes import calls_in
-from tests.support.docs import ROOT
 
 
 def keep(record):
@@ -31,7 +29,6 @@ def keep(record):
             shutil.copy(path, place / path.parent.name)
         for kind, keys in facts:
             seen[kind] |= keys
-    runpy.run_path(str(ROOT / "docs/_generate/verified.py"), run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 
 import pytest
 
@@ -11,7 +10,6 @@ from gjc_sdk.selftest.report import Selftest
 from gjc_sdk.transport.dialect import VERSIONS_RUN
 from tests.selftest.runs import RECORDS
 from tests.selftest.shapes import differences
-from tests.support.docs import ROOT
 from tests.support.versions import NEWEST
 
 
@@ -19,11 +17,6 @@ def test_doctor_calls_a_version_run_only_with_a_record_of_a_pass():
     reports = [Selftest.from_json(path.read_text()) for path in RECORDS.glob("*/selftest.json")]
 
     assert {report.gjc_version for report in reports if report.ok} == set(VERSIONS_RUN)
-
-
-def test_the_page_is_what_the_records_give():
-    page = runpy.run_path(str(ROOT / "docs/_generate/verified.py"))["page"]()
-    assert (ROOT / "docs/verified.md").read_text() == page
 
 
 @pytest.mark.parametrize(("gjc_version", "suggested"), [(VERSIONS_RUN[0], False), (NEWEST, True)])

@@ -1,42 +1,43 @@
-"""The page on tasks: its examples run, and its tables are complete."""
+"""The examples of the pages on tasks."""
 
 import shlex
 
-import attrs
 import pytest
 
-from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.testing import Turn
-from tests.support.docs import ROOT, blocks
+from tests.support.docs import blocks, run_python
+from tests.support.repos import git
 
 pytestmark = pytest.mark.slow
-
-PAGE = "docs/tasks.md"
 
 
 def test_the_python_runs_one_task(sim, repo, monkeypatch, capsys):
     monkeypatch.chdir(repo)
     sim.script(Turn("Two rules."), Turn('{"rate": 0.2, "exempt": []}'), Turn(question="Up?"))
-    names = {"__name__": "__main__"}
 
-    for code in blocks(PAGE, "python"):
-        exec(code, names)
+    names = run_python("docs/run.md")
 
-    first, second = capsys.readouterr().out.splitlines()
-    assert (first.startswith("succeeded Two rules. "), second) == (True, "0.2")
+    first, *rest = capsys.readouterr().out.splitlines()
+    assert (first.startswith("succeeded Two rules. "), rest) == (True, ["[]", "0.2"])
     assert names["result"].pending.require()[0].prompt == "Up?"
 
 
-def test_the_commands_run_the_file(sim, repo, cli, monkeypatch):
+def commits(name):
+    return Turn(run=["sh", "-c", f"touch {name} && git add {name} && git commit -qm {name}"])
+
+
+def test_the_first_night_ends_in_a_merge(sim, repo, cli, monkeypatch):
     monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")
-    (repo / "tasks.toml").write_text(next(b for b in blocks(PAGE, "toml") if "cart-tests" in b))
+    (repo / "Makefile").write_text("test:\n\ttest -f taxes\n")
+    git(repo, "add", "Makefile")
+    git(repo, "commit", "--message", "Add a test")
+    (repo / "tasks.toml").write_text(*blocks("docs/tasks.md", "toml"))
+    sim.script(commits("taxes"), commits("invoices"), commits("books"))
+    night, morning = blocks("docs/tasks.md", "sh")
 
-    for line in blocks(PAGE, "sh")[0].splitlines():
-        ran = cli(*shlex.split(line)[1:])
-        assert (ran.code, "cart-tests" in ran.out) == (0, True), ran
+    for line in "".join([night, *blocks("docs/morning.md", "sh"), morning]).splitlines():
+        *echo, command = map(shlex.split, line.split(" | "))
+        ran = cli(*command[1:], stdin=echo[0][1] if echo else "")
+        assert (ran.code, "taxes" in ran.out) == (0, True), f"{line}\n{ran}"
 
-
-def test_the_tables_are_complete():
-    text = (ROOT / PAGE).read_text()
-
-    assert [n for n in attrs.fields_dict(TaskSpec) if f"`{n}`" not in text] == []
+    assert {"taxes", "invoices", "books"} <= set(git(repo, "ls-files").split())

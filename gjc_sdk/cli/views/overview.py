@@ -32,7 +32,7 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.overview import Group, Overview, OverviewRow
 
-_MARKS = {
+MARKS = {
     Label.CONFIRMED: "",
     Label.INFERRED: "~",
     Label.STALE: "*",
@@ -194,7 +194,7 @@ def _cells(row: OverviewRow) -> dict[str, Text]:
 
 
 def _cell(field: Field[Any], spell: Callable[[Any], str], style: str = "") -> Text:
-    mark = _MARKS[field.label]
+    mark = MARKS[field.label]
     if not field.has_value:
         return Text(mark, "magenta")
     text = "-" if field.value is None else spell(field.value)
