@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -17,7 +18,7 @@ DEFAULT_CHECK_TIMEOUT = 1800.0
 _MAX_TEXT_BYTES = 2**16  # It becomes an argument of a program.
 
 
-def as_tuple(value: Any) -> Any:
+def as_tuple(value: Sequence[str]) -> Sequence[str]:
     """Freeze a list. Anything else is left for `check_key` to refuse."""
     return tuple(value) if isinstance(value, list) else value
 

@@ -11,6 +11,7 @@ import pytest
 
 from gjc_sdk.cli.config import KEYS
 from gjc_sdk.cli.main import gjc_sdk as root
+from gjc_sdk.hermes.record import RECORD
 from gjc_sdk.operate.consent import MUTATION_CLASSES, OPERATIONS
 from tests.support.repos import git
 
@@ -186,7 +187,7 @@ def test_hermes_install_writes_the_standing_settings(cli, sim, tmp_path, monkeyp
 
     assert cli("hermes", "install", "--home", home).code == 0
 
-    written = (home / "config.yaml").read_text()
+    written = (home / RECORD).read_text()
     assert "--transport=resident" in written
     assert f"--agent-dir={tmp_path}" in written
 

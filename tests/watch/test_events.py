@@ -70,7 +70,7 @@ def test_the_answer_command_answers_from_anywhere(known, look, cli, monkeypatch,
 
     assert words[:4] == ["gjc-sdk", "answer", known.id, gate]
     assert words[words.index("--transport") + 1] == "resident"
-    assert cli(*words[1:-1], "Half up").code == 0
+    assert cli(*words[1:-1], "1").code == 0
     assert [(e.type, e.gate_id) for e in look()] == [
         ("question_closed", gate),
         ("work_finished", None),
@@ -85,7 +85,7 @@ def test_an_odd_gate_id_stays_one_word(known, look, cli, gate_id):
     words = shlex.split(look()[-1].answer_command)
 
     assert gate_id in words
-    assert "The options are: 'Yes', 'No'" in cli(*words[1:]).err
+    assert "2 options" in cli(*(word.replace("NUMBER", "3") for word in words[1:])).err
 
 
 def test_a_gate_id_that_cannot_be_pasted_gets_no_command(known, look):
