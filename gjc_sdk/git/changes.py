@@ -282,7 +282,7 @@ async def run_git(
     *arguments: str,
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
-) -> process.Output:
+) -> process.Finished:
     # If an agent removed the .git file, Git must not answer for a checkout further up.
     ours = {"GIT_CEILING_DIRECTORIES": str(root.parent), "LANGUAGE": "en", **(env or {})}
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
@@ -302,7 +302,7 @@ async def run_git(
         ) from None
 
 
-def _checked(output: process.Output, command: str, root: Path) -> process.Output:
+def _checked(output: process.Finished, command: str, root: Path) -> process.Output:
     if output.status != 0:
         raise SetupError(
             "git_failed",

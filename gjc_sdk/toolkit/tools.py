@@ -105,7 +105,7 @@ class ToolkitTools:
         return found
 
 
-def _failure(command: str, output: process.Output) -> GjcError:
+def _failure(command: str, output: process.Finished) -> GjcError:
     """Pass on the toolkit's own error, which is the last line of its stderr."""
     error: JsonObject = {}
     with suppress(ValueError):

@@ -187,9 +187,8 @@ def test_hermes_install_writes_the_standing_settings(cli, sim, tmp_path, monkeyp
 
     assert cli("hermes", "install", "--home", home).code == 0
 
-    written = (home / RECORD).read_text()
-    assert "--transport=resident" in written
-    assert f"--agent-dir={tmp_path}" in written
+    written = json.loads((home / RECORD).read_text())["reach"]
+    assert (written["transport"], written["agent_dir"]) == ("resident", str(tmp_path))
 
 
 @pytest.mark.parametrize(
