@@ -176,8 +176,9 @@ def task_not_sent(error: GjcError, list_command: str) -> RefusalError | None:
     if not is_start and error.code != "broker_bootstrap_failed":
         return None
     message = (
-        f"{error.message} GJC did not see the session start, so it did not send the task. Try "
-        f"again with a new reference. An idle session may be left, which this shows: {list_command}"
+        f"{error.message} GJC did not see the session start, so it did not send the task. Its "
+        "Coordinator allows a start only 10 s, which a busy machine can miss. Try again with a new "
+        f"reference. An idle session may be left, which this shows: {list_command}"
     )
     return RefusalError(
         error.code, message, certainty="not-applied", details=error.details, who_acts="caller"

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import glob
+import os
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
+from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt, scrub
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.inspect.records import Job, ToolCall
@@ -36,6 +40,13 @@ def calls_that_worked(entries: Sequence[Entry]) -> list[ToolCall]:
 def starts_of_subagents(entries: Iterable[Entry]) -> list[Entry]:
     """Return the tool's results, which are there even if the call was too large to be listed."""
     return [entry for entry in entries if entry.tool_name == SUBAGENT_TOOL and not entry.is_error]
+
+
+def has_saved_subagent(agent_dir: Path | None, session_id: str) -> bool:
+    """GJC saves each subagent beside its parent, which is far cheaper to see than the history."""
+    home = agent_dir or os.environ.get("GJC_CODING_AGENT_DIR") or "~/.gjc/agent"
+    pattern = f"sessions/*/*_{glob.escape(session_id)}/*.jsonl"
+    return any(user_path(home).glob(pattern))
 
 
 def can_wake(entries: Sequence[Entry]) -> bool:

@@ -18,7 +18,7 @@ from gjc_sdk.discover.selection import candidates, incomplete, select_among
 from gjc_sdk.errors import GjcError, SelectionError, SetupError, UsageError
 from gjc_sdk.inspect import history, recipe
 from gjc_sdk.inspect.asks import screens_of
-from gjc_sdk.inspect.jobs import jobs_from, starts_of_subagents
+from gjc_sdk.inspect.jobs import has_saved_subagent, jobs_from, starts_of_subagents
 from gjc_sdk.inspect.labelling import (
     SYSTEM_PROMPT,
     Fields,
@@ -226,15 +226,17 @@ class Reader(Directory):
     async def _bound_cost(
         self, row: Session, readings: dict[str, Reading], deadline: Deadline
     ) -> None:
-        """Where no jobs are listed, only the history shows whether the cost lacks a subagent's."""
+        """GJC soon forgets a job, and a terminal's host lists none. The cost still lacks it."""
         fields = fields_in(readings)
-        if "stats.cost" not in fields or "jobs.running" not in fields or is_brokers(row):
+        if "stats.cost" not in fields or "jobs.running" not in fields:
             return
-        if fields["jobs.running"].reason in (Reason.RESOURCE_GONE, Reason.PARTIAL):
+        had_one = has_saved_subagent(self.router.program.agent_dir, row.id)
+        if not had_one and fields["jobs.running"].reason in (Reason.RESOURCE_GONE, Reason.PARTIAL):
             async with Pager(self.router, row, deadline) as pager:
                 entries = (await history.read_history(pager)).get()
-            if entries is None or starts_of_subagents(entries):
-                readings[recipe.STATS].fields["stats.cost"] = lower_bound(fields["stats.cost"])
+            had_one = entries is None or bool(starts_of_subagents(entries))
+        if had_one:
+            readings[recipe.STATS].fields["stats.cost"] = lower_bound(fields["stats.cost"])
 
     async def fields(self, row: Session, query: str, deadline: Deadline) -> Fields:
         """Run one query of the recipe, without the closing check."""

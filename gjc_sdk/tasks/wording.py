@@ -86,7 +86,7 @@ def summary(report: Report) -> str:
     statuses = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     parts = [f"{counted(len(report.tasks), 'task')}: {statuses or 'none has run'}."]
     parts.append(f"Cost: {amount(report.cost)}.")
-    done = [task for task in report.tasks if task.ok]
+    done = [task for task in report.tasks if task.ok and not _is_shared(task)]
     if names := [task.name for task in done if _uncommitted(task)]:
         parts.append(f"Uncommitted work: {some(names)}.")
     if names := [task.name for task in done if _commit_count(task) == 0 and not _uncommitted(task)]:

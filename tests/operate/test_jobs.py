@@ -146,6 +146,16 @@ def test_a_subagent_that_gjc_has_forgotten_still_makes_costs_lower_bounds(gjc, s
     assert "at least 0.5000" in cli("snapshot", session.id, "--activity").out
 
 
+def test_a_plain_snapshot_knows_of_a_subagent_that_gjc_has_saved(connect, session, tmp_path):
+    gjc = connect(agent_dir=tmp_path)
+    assert not gjc.snapshot(session.id).stats.cost.partial
+    saved = tmp_path / f"sessions/v2-scope/2026-01-01T00-00-00-000Z_{session.id}"
+    saved.mkdir(parents=True)
+    (saved / "0-Work.jsonl").touch()
+
+    assert gjc.snapshot(session.id).stats.cost.partial
+
+
 @on((NEWEST, "resident"))
 def test_a_server_does_not_hold_a_task_and_is_named(gjc, session):
     list_jobs(session, running=[job("bash", 4000)])
