@@ -17,7 +17,7 @@ from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.tasks.detached import stop_in
 from gjc_sdk.tasks.onlooker import Onlooker
 from gjc_sdk.tasks.orders import Orders, QueueFolder
-from gjc_sdk.tasks.queue import NEEDED
+from gjc_sdk.tasks.spec import NEEDED
 from gjc_sdk.tasks.survey import surveyed
 
 

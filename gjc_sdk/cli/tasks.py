@@ -47,6 +47,7 @@ from gjc_sdk.tasks.ownership import NOT_FOLLOWED
 from gjc_sdk.tasks.queue import resolve
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL
 from gjc_sdk.tasks.spec import check, check_amount
+from gjc_sdk.tasks.wording import revise_command
 
 if TYPE_CHECKING:
     from gjc_sdk.core import Approver
@@ -336,7 +337,6 @@ def clean(
             out.show(result, lambda both: views.cleanup(both, "removed"))
     kept = [task.cleanup for task in result.tasks if task.cleanup and task.cleanup.kept]
     if kept and options["forget"]:
-        out.note(
-            "A task that is kept is not forgotten. To run it anew: gjc-sdk revise NAME --afresh"
-        )
+        command = revise_command("NAME", "--afresh")
+        out.note(f"A task that is kept is not forgotten. To run it anew: {command}")
     return Exit.FAILED if any(c.failed or options["forget"] for c in kept) else Exit.DONE

@@ -23,8 +23,8 @@ from gjc_sdk.runner.plan import as_tuple, check_list
 from gjc_sdk.tasks import detached
 from gjc_sdk.tasks.checkout import refusals
 from gjc_sdk.tasks.orders import Reach, as_queued, queue_of
-from gjc_sdk.tasks.queue import NEEDED, AsyncTaskQueue
-from gjc_sdk.tasks.spec import TaskSpec, check_amount
+from gjc_sdk.tasks.queue import AsyncTaskQueue
+from gjc_sdk.tasks.spec import NEEDED, TaskSpec, check_amount
 from gjc_sdk.tasks.store import TaskFolder
 
 Notify = Callable[[], Sequence[str]]

@@ -29,11 +29,11 @@ from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.bases import fix_bases
 from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, prune_queues, queue_of, queues_of
 from gjc_sdk.tasks.ownership import NOT_FOLLOWED, Ownership, halt_unfollowed, needs_halting
-from gjc_sdk.tasks.queue import NEEDED, AsyncTaskQueue, resolve
+from gjc_sdk.tasks.queue import AsyncTaskQueue, resolve
 from gjc_sdk.tasks.report import Report
 from gjc_sdk.tasks.revising import reopen, with_limits
 from gjc_sdk.tasks.scheduler import counted_cost
-from gjc_sdk.tasks.spec import TaskSpec
+from gjc_sdk.tasks.spec import NEEDED, TaskSpec
 from gjc_sdk.tasks.store import SavedTask, TaskFolder
 
 POLL_SECONDS = 0.1

@@ -35,7 +35,7 @@ from gjc_sdk.storage.task_folders import tasks_in
 from gjc_sdk.tasks.report import TaskReport
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec
 from gjc_sdk.tasks.survey import current_branch, foreign_commits
-from gjc_sdk.tasks.wording import some
+from gjc_sdk.tasks.wording import revise_command, some
 
 _GIT_SECONDS = 600.0
 # In a scratch checkout's Git directory. The next merge removes one that a killed merge left.
@@ -164,16 +164,14 @@ class Merger:
                 await _fast_forward(place, str(into), onto, commit)
         except GjcError as error:
             comment = error.comment if isinstance(error, _RefusalError) else None
-            revise = (
-                f"echo {shlex.quote(printable(comment))} | gjc-sdk revise " if comment else None
-            )
+            echo = f"echo {shlex.quote(printable(comment))}" if comment else None
             return attrs.evolve(
                 entry,
                 outcome="refused",
                 reason=error.code,
                 message=error.message,
                 output=error.stderr_tail or None,
-                mend_with=revise and revise + shlex.quote(task.name),
+                mend_with=echo and f"{echo} | {revise_command(task.name)}",
             )
         self._merged.add(task.name)
         has_check = any(self.specs[other.name].check for other in checked)

@@ -46,12 +46,18 @@ from gjc_sdk.tasks.report import Report, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.review import Review, review_of
 from gjc_sdk.tasks.revising import reopen, with_limits
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL, OnTaskQuestion, Scheduler
-from gjc_sdk.tasks.spec import TaskSpec, check_amount, first_bad_order, first_clash, git_directory
+from gjc_sdk.tasks.spec import (
+    NEEDED,
+    TaskSpec,
+    check_amount,
+    first_bad_order,
+    first_clash,
+    git_directory,
+)
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
 from gjc_sdk.tasks.survey import surveyed, with_work
 from gjc_sdk.tasks.wording import STOPPED_BY
 
-NEEDED = ("session.create", "turn.prompt", "session.close")
 """The consent that a queue needs."""
 
 

@@ -30,7 +30,7 @@ from gjc_sdk.runner.results import CHECK, Check, RunResult
 from gjc_sdk.runner.verdicts import verified_now
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState
-from gjc_sdk.tasks.wording import STOPPED_BY, markdown
+from gjc_sdk.tasks.wording import STOPPED_BY, markdown, revise_command
 
 StoppedBy = Literal["quota", "max_total_cost", "timeout", "provider"]
 
@@ -282,5 +282,5 @@ def _name_taken(state: TaskState) -> GjcError:
     return GjcError(
         "name_taken",
         f"Its prompt was not sent, since another prompt has run under this name ({state.status}). "
-        f"Give it a new name, or use: gjc-sdk revise {state.wanted.name} --afresh",
+        f"Give it a new name, or use: {revise_command(state.wanted.name, '--afresh')}",
     )

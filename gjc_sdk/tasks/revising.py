@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import shlex
 from pathlib import Path
 
 import attrs
@@ -29,6 +28,7 @@ from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.ownership import halt_unfollowed
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
 from gjc_sdk.tasks.store import LAST_LOOK_SECONDS, TaskFolder, TaskState
+from gjc_sdk.tasks.wording import revise_command
 
 REVISED = "revised"
 
@@ -156,5 +156,5 @@ async def _start_afresh(folder: TaskFolder, client: AsyncClient) -> None:
 
 
 def _cannot(name: str, why: str, flag: str | None = None) -> GjcError:
-    advice = f": gjc-sdk revise {shlex.quote(name)} {flag}" if flag else "."
+    advice = f": {revise_command(name, flag)}" if flag else "."
     return UsageError("cannot_revise", f"'{excerpt(name)}' {why}{advice}", certainty="not-applied")

@@ -18,6 +18,8 @@ from gjc_sdk.git.branches import is_branch_name
 from gjc_sdk.runner import plan
 
 DEFAULT_DEADLINE = 3600.0
+NEEDED = ("session.create", "turn.prompt", "session.close")
+"""The operations for which a task needs consent."""
 
 # It names files too. A letter of most Asian scripts takes three bytes.
 _MAX_NAME_BYTES = 200

@@ -12,6 +12,7 @@ from gjc_sdk._base.spans import duration
 from gjc_sdk._base.text import excerpt, fenced, printable
 from gjc_sdk.core import STOPPED_BY_US, Field, Reason, Status
 from gjc_sdk.git.work import ChangedFile
+from gjc_sdk.tasks.spec import NEEDED
 
 if TYPE_CHECKING:
     from gjc_sdk.tasks.report import Report, TaskReport
@@ -106,11 +107,14 @@ def closing(report: Report) -> list[str]:
     if any(task.mergeability.value.state == "clean" for task in ready):
         lines.append("To merge the verified tasks: gjc-sdk merge")
     if failed := [task.name for task in ended if not task.ok]:
-        name = shlex.quote(failed[0]) if len(failed) == 1 else "NAME"
-        lines.append(
-            f"To try again: gjc-sdk revise {name} --retry, or --afresh without the old work"
-        )
+        command = revise_command(failed[0] if len(failed) == 1 else "NAME", "--retry")
+        lines.append(f"To try again (or with --afresh, without the old work): {command}")
     return lines
+
+
+def revise_command(name: str, *flags: str) -> str:
+    """Spell a `revise` with its consent, so that it can be pasted."""
+    return shlex.join(["gjc-sdk", "revise", name, *flags, "--allow", ",".join(NEEDED)])
 
 
 def remarks(task: TaskReport) -> list[str]:

@@ -83,7 +83,8 @@ def test_the_check_of_a_task_that_an_earlier_call_merged_is_run_too(night, repo)
     (entry,) = queue.merge("b").tasks
     assert (entry.reason, head(repo)) == ("check_failed", before)
     assert "the check of a" in entry.message
-    assert shlex.split(entry.mend_with)[2:] == ["|", "gjc-sdk", "revise", "b"]
+    consent = ["--allow", "session.create,turn.prompt,session.close"]
+    assert shlex.split(entry.mend_with)[2:] == ["|", "gjc-sdk", "revise", "b", *consent]
 
 
 def test_the_merge_is_made_ready_as_a_worktree_is_and_no_other_hook_runs(night, repo, tmp_path):
