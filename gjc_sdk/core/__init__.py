@@ -41,7 +41,6 @@ from gjc_sdk.discover.directory import SessionRef as SessionRef
 from gjc_sdk.discover.directory import id_of as id_of
 from gjc_sdk.discover.ignoring import Ignorer as Ignorer
 from gjc_sdk.discover.ignoring import before_start as before_start
-from gjc_sdk.discover.ignoring import ignore_link as ignore_link
 from gjc_sdk.discover.ignoring import ignore_records as ignore_records
 from gjc_sdk.discover.ignoring import ignore_state as ignore_state
 from gjc_sdk.discover.ignoring import ignore_worktrees as ignore_worktrees

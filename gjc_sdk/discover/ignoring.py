@@ -142,12 +142,6 @@ async def ignore_worktrees(place: Place, deadline: Deadline) -> str | None:
     return await _ignore_folder(place, root, folder, harm, deadline)
 
 
-async def ignore_link(place: Place, deadline: Deadline) -> None:
-    """Do the same for GJC's link to `node_modules`, which a rule for that folder does not match."""
-    if not await _would_add(place.main_checkout, ["node_modules"], deadline):
-        await _exclude(place, ["/node_modules"], (), deadline)
-
-
 async def ignore_records(folder: Path, deadline: Deadline) -> None:
     """Have Git ignore the folder of the Coordinator's records, or refuse that folder."""
     place = next(filter(None, map(locate, (folder, *folder.parents))), None)

@@ -67,7 +67,6 @@ async def lend_ignored(root: Path, other: Path, but: Collection[str], deadline: 
     names = {
         name.rstrip("/") for name in (await git(root, deadline, "ls-files", *options)).split("\0")
     }
-    names |= {"node_modules"} if is_litter(root, "node_modules") else set()
     barred = {os.fspath(part) for name in but for part in (Path(name), *Path(name).parents)}
     for name in sorted(names - barred - {""}):
         link = other / name

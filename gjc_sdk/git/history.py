@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -49,14 +49,14 @@ class History:
         A file may also be as a merge of the user's commit `theirs` brought it, unless the agent
         itself had made it so there.
         """
-        protected = await self._matching(patterns, base)
+        protected = await matching(self.root, patterns, base, self.deadline)
         changed = await self.changed(base) & protected
         if theirs is None or (merged := await self._taken_in(theirs, base)) is None:
             return sorted(changed)
         brought = (await self._git("rev-list", f"{base}..{merged}", "--")).split()
         own = _made_in(await self._moves()).intersection(brought)
         by_agent = {name for commit in own for name in await self.changed(f"{commit}^", commit)}
-        added = await self._matching(patterns, merged) - protected - by_agent
+        added = await matching(self.root, patterns, merged, self.deadline) - protected - by_agent
         return sorted(await self.changed(merged) & (changed | added) | changed & by_agent)
 
     async def changed(self, old: str, new: str | None = None) -> set[str]:
@@ -69,22 +69,25 @@ class History:
             return None if await contains(self.root, self.deadline, base, common) else common
         return None
 
-    async def _matching(self, patterns: Sequence[str], commit: str) -> set[str]:
-        excluded = [f"--exclude={pattern}" for pattern in patterns]
-        with tempfile.TemporaryDirectory() as scratch:
-            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            await self._git("read-tree", commit, env=env)
-            names = await self._git("ls-files", "-z", "--cached", "--ignored", *excluded, env=env)
-        return set(names.split("\0")[:-1])
-
     async def _moves(self) -> list[tuple[str, str]]:
         """Give each commit that the checkout has moved to, with how it did."""
         since = f"--since=@{int(self.since.timestamp())} +0000"
         log = await self._git("log", "-z", "--walk-reflogs", since, "--format=%H %gs", "HEAD", "--")
         return [line.partition(" ")[::2] for line in log.split("\0")[:-1]]
 
-    async def _git(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-        return await git(self.root, self.deadline, *arguments, env=env)
+    async def _git(self, *arguments: str) -> str:
+        return await git(self.root, self.deadline, *arguments)
+
+
+async def matching(
+    root: Path, patterns: Sequence[str], commit: str, deadline: Deadline
+) -> set[str]:
+    """Name a commit's files that match these patterns of a `.gitignore`."""
+    options = ["-z", "--cached", "--ignored", *(f"--exclude={pattern}" for pattern in patterns)]
+    with tempfile.TemporaryDirectory() as scratch:
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        await git(root, deadline, "read-tree", commit, env=env)
+        return set((await git(root, deadline, "ls-files", *options, env=env)).split("\0")[:-1])
 
 
 def _made_in(moves: list[tuple[str, str]]) -> set[str]:

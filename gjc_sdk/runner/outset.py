@@ -20,9 +20,10 @@ from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git import branches
 from gjc_sdk.git.changes import git, head_of, read_status
 from gjc_sdk.git.commits import commit_of
+from gjc_sdk.git.history import matching
 from gjc_sdk.runner.logbook import Logbook
 from gjc_sdk.runner.plan import Plan
-from gjc_sdk.runner.ready import make_ready, run_checkout_hook
+from gjc_sdk.runner.ready import make_ready, run_checkout_hook, setup_failed
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.way import Terms
 
@@ -89,7 +90,8 @@ class Outset:
 
     async def prepare(self, directory: Path) -> None:
         log, plan, step = self.log, self.plan, self.terms.step
-        if self.branch is not None or plan.setup is not None:
+        await self._prove_protect(directory)
+        if self.branch or plan.setup or plan.check:
             source = self.repo.root if self.branch else repository(directory).root
             is_ours = log.bookmark.new_branch is not None
             ready = make_ready(
@@ -116,6 +118,15 @@ class Outset:
             if name and start and await self._checkout() is None:
                 await git(self.repo.root, step(), "update-ref", "-d", f"refs/heads/{name}", start)
         log.mark(new_branch=await branches.if_made(self.repo, name, step()))
+
+    async def _prove_protect(self, directory: Path) -> None:
+        """Refuse a pattern that protects nothing, as after a slip in its spelling."""
+        for pattern in (p for p in self.plan.protect if not p.startswith("!")):
+            root, step = repository(directory).root, self.terms.step()
+            head = commit_of(root, "HEAD")
+            if head is None or not await matching(root, [pattern], head, step):
+                message = f"protect has '{excerpt(pattern)}', which matches no committed file."
+                raise setup_failed(message)
 
     async def _checkout(self) -> Path | None:
         found = await branches.read_branches(self.repo, self.terms.step())

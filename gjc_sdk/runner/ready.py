@@ -6,20 +6,25 @@ import asyncio
 import os
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from gjc_sdk._base.text import excerpt, printable
 from gjc_sdk._base.time import Deadline
-from gjc_sdk.core import ignore_link, repository
+from gjc_sdk.core import repository
 from gjc_sdk.errors import GjcError, SetupError
-from gjc_sdk.git.changes import git
+from gjc_sdk.git.changes import git, run_git
 from gjc_sdk.git.disposable import is_litter
 from gjc_sdk.runner.shell import run_command, run_program
 
 SETUP_FAILED = "setup_failed"
 INCLUDE_FILE = ".worktreeinclude"
+
+_PACKAGES = "node_modules"
+# Where the file system can, the copy shares the original's blocks. GNU's does so by itself.
+_CLONE = ("/bin/cp", "-c") if sys.platform == "darwin" else ("cp",)
 
 
 def setup_failed(message: str, output: str = "") -> SetupError:
@@ -43,11 +48,11 @@ async def make_ready(
     """
     root = repository(directory).root
     try:
-        if is_litter(root, "node_modules"):
+        if is_litter(root, _PACKAGES):  # Through GJC's link, an install would change the user's.
             if setup is None:
-                await ignore_link(repository(root), deadline)
-            else:
-                (root / "node_modules").unlink()  # An install would change the user's own.
+                await copy_packages(repository(root).main_checkout, root, deadline)
+            if (root / _PACKAGES).is_symlink():
+                (root / _PACKAGES).unlink()
         if root != source:
             await _add_submodules(root, source, deadline)
             for name in await _to_copy(root, source, deadline, copy):
@@ -59,6 +64,25 @@ async def make_ready(
         raise setup_failed(error.message, error.stderr_tail or "") from error
     if setup is not None and not (ran := await run_command(setup, directory, deadline)).ok:
         raise setup_failed(f"The set-up {ran.ending}.", ran.output)
+
+
+async def copy_packages(source: Path, root: Path, deadline: Deadline) -> None:
+    """Give a checkout its own copy of another's `node_modules`, unless it has such a folder.
+
+    A workspace's relative links then lead to this checkout's code, and not to the other's.
+    """
+    theirs, ours, part = source / _PACKAGES, root / _PACKAGES, root / f".{_PACKAGES}.part"
+    if not theirs.is_dir() or (os.path.lexists(ours) and not is_litter(root, _PACKAGES)):
+        return
+    await asyncio.to_thread(shutil.rmtree, part, ignore_errors=True)
+    ran = await run_program([*_CLONE, "-RPp", f"{theirs}/.", str(part)], root, deadline)
+    if not ran.ok:
+        await asyncio.to_thread(shutil.rmtree, part, ignore_errors=True)
+        raise setup_failed(f"The copying of {theirs} {ran.ending}.", ran.output)
+    ours.unlink(missing_ok=True)
+    part.rename(ours)
+    if (await run_git(root, deadline, "check-ignore", "--quiet", _PACKAGES)).status != 0:
+        (ours / ".gitignore").write_text("*\n")
 
 
 async def run_checkout_hook(root: Path, deadline: Deadline) -> None:
@@ -111,7 +135,7 @@ async def _to_copy(root: Path, source: Path, deadline: Deadline, copy: Sequence[
     wanted = set(named)
     if (source / INCLUDE_FILE).is_file():
         wanted |= await untracked(f"--exclude-from={INCLUDE_FILE}")
-    # Nothing is written through a link, such as GJC's to the user's node_modules.
+    # Nothing is written through a link, which may lead into the user's checkout.
     direct = (name for name in wanted if (root / name).parent.resolve() == (root / name).parent)
     wanted = await asyncio.to_thread(set, direct)
     ignored: set[str] = set()

@@ -63,11 +63,10 @@ async def _own_changes(
     changes, is_shared = found.value, bookmark.new_branch is None
     try:
         others = {*bookmark.others_commits, *await _brought_in(place.root, changes, deadline)}
-    except GjcError:
-        others = set(bookmark.others_commits)
-    else:
-        if not (others or is_shared or bookmark.leftovers or bookmark.left_by_check):
-            return found
+    except GjcError as error:  # A merge would take any commit that is listed for the task's own.
+        return Field.unavailable(found.source, found.observed_at, error.code)
+    if not (others or is_shared or bookmark.leftovers or bookmark.left_by_check):
+        return found
 
     def is_touched(name: str) -> bool:
         if is_left_over(place.root, name, bookmark):
@@ -99,5 +98,6 @@ async def _brought_in(root: Path, changes: GitChanges, deadline: Deadline) -> se
     if not (shared := {commit.id for commit in changes.commits} - set(only_here)):
         return shared
     # Each checkout has a reflog of its own. Without one, nothing can be told apart.
-    moves = await reflog(root, deadline)
-    return shared - {move.commit for move in moves if move.is_made} if moves else set()
+    if not (moves := await reflog(root, deadline)):
+        raise GjcError("git_failed", "Without a reflog, Git cannot tell who made these commits.")
+    return shared - {move.commit for move in moves if move.is_made}

@@ -25,10 +25,11 @@ from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import git_dir_of, operation_in
 from gjc_sdk.git.changes import NO_COMMIT, commits_between, git, run_git
 from gjc_sdk.git.commits import CONFLICT, commit_of, contains, scratch_checkout
+from gjc_sdk.git.disposable import is_litter
 from gjc_sdk.git.history import History
 from gjc_sdk.git.work import merge_in
 from gjc_sdk.runner.plan import DEFAULT_CHECK_TIMEOUT
-from gjc_sdk.runner.ready import SETUP_FAILED, make_ready, run_checkout_hook
+from gjc_sdk.runner.ready import SETUP_FAILED, copy_packages, make_ready, run_checkout_hook
 from gjc_sdk.runner.shell import run_command
 from gjc_sdk.storage.saved import locked
 from gjc_sdk.storage.task_folders import tasks_in
@@ -147,7 +148,8 @@ class Merger:
                     return attrs.evolve(
                         entry, reason="merged_already", message="It is merged already."
                     )
-                if task.verified.get() or not task.changes.value.uncommitted:
+                is_clean = task.changes.has_value and not task.changes.value.uncommitted
+                if task.verified.get() or is_clean:
                     return attrs.evolve(entry, reason="no_commits", message="It has no commits.")
             if (why := self._objection(task)) is not None:
                 if self.names is None:
@@ -277,6 +279,7 @@ class Merger:
                 raise _RefusalError(
                     SETUP_FAILED, error.message, error.stderr_tail, comment
                 ) from None
+            as_set_up = await _dirty_files(scratch)  # As in a worktree, it may rewrite a lock file.
             checks = {(spec.check, folder): spec for spec, folder in reversed(specs) if spec.check}
             for (command, folder), spec in reversed(checks.items()):
                 seconds = spec.check_timeout or DEFAULT_CHECK_TIMEOUT
@@ -285,9 +288,13 @@ class Merger:
                     message = f"Merged with {into}, {whose} {ran.ending}."
                     comment = f"{catch_up}, and make this pass: {scrub(command)}"
                     raise _RefusalError(Status.CHECK_FAILED.value, message, ran.output, comment)
-            if commit_of(scratch, "HEAD") != commit or await _dirty_files(scratch):
-                message = "The set-up or a check changed committed files, so it proves nothing."
-                raise GjcError("not_verified", message)
+            if commit_of(scratch, "HEAD") != commit:
+                raise GjcError("not_verified", "The set-up or a check made a commit.")
+            changed = (name for name in await _dirty_files(scratch) if name not in as_set_up)
+            if files := [name for name in changed if not is_litter(scratch, name)]:
+                message = f"A check changed committed files, so it proves nothing: {some(files)}."
+                comment = f"{catch_up}. {message} Commit what it writes, or take them out of Git."
+                raise _RefusalError("not_verified", message, comment=comment)
         return commit
 
 
@@ -316,10 +323,9 @@ def _subfolder(task: TaskReport) -> Path:
 async def _make_ready(scratch: Path, source: Path, specs: list[tuple[TaskSpec, Path]]) -> None:
     seconds = max(spec.deadline or DEFAULT_DEADLINE for spec, _ in specs)
     await run_checkout_hook(scratch, Deadline(seconds))
-    # Without a set-up the agent had the user's packages, through such a link of GJC's.
-    if not any(spec.setup for spec, _ in specs) and (source / "node_modules").is_dir():
-        with suppress(FileExistsError):
-            (scratch / "node_modules").symlink_to(source / "node_modules")
+    if not any(spec.setup for spec, _ in specs):  # Their agents had the user's packages too.
+        for checkout in (source, repository(source).main_checkout):
+            await copy_packages(checkout, scratch, Deadline(seconds))
     # The task's own comes last, so that it has the last word.
     for folder, copy, setup in dict.fromkeys((f, s.copy, s.setup) for s, f in reversed(specs)):
         await make_ready(folder, source, Deadline(seconds), copy=copy, setup=setup)

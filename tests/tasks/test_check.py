@@ -29,6 +29,17 @@ def prompts(sim):
     return [call.input["text"] for call in sim.calls("turn.prompt")]
 
 
+def calling(repo, first="", **keys):
+    """Make the call of `run` in a process of its own."""
+    program = (
+        f"import gjc_sdk as g\n{first}\n"
+        "allowed = g.AllowList('session.create', 'turn.prompt', 'session.close')\n"
+        "with g.Client('.', approver=allowed, transport='resident') as gjc:\n"
+        f"    gjc.run('Do it.', worktree='job', **{keys!r})"
+    )
+    return subprocess.Popen([sys.executable, "-c", program], cwd=repo)
+
+
 @pytest.fixture(autouse=True)
 def _project(repo, monkeypatch):
     for role in ("AUTHOR", "COMMITTER"):
@@ -198,13 +209,7 @@ def test_a_check_ends_with_its_caller_and_no_attempt_is_sent_twice(sim, repo, ru
     hang = f"sleep 600 & echo $! > {pid}.new; mv {pid}.new {pid}; wait"
     check = f"test -f {pid} || {{ {hang}; }}; {CHECK}"
     sim.script(Turn("Done."), sh(MEND))
-    program = (
-        "import sys, gjc_sdk as g\n"
-        "allowed = g.AllowList('session.create', 'turn.prompt', 'session.close')\n"
-        "with g.Client('.', approver=allowed, transport='resident') as gjc:\n"
-        "    gjc.run('Do it.', worktree='job', check=sys.argv[1], save_to=sys.argv[2])"
-    )
-    with subprocess.Popen([sys.executable, "-c", program, check, saved], cwd=repo) as caller:
+    with calling(repo, check=check, save_to=str(saved)) as caller:
         eventually(pid.exists)
         caller.send_signal(signal)
     eventually(lambda: not is_running(int(pid.read_text())))
@@ -214,6 +219,31 @@ def test_a_check_ends_with_its_caller_and_no_attempt_is_sent_twice(sim, repo, ru
     assert (result.verified.get(), result.attempts, len(prompts(sim))) == (True, 2, 2)
     with refused("file_taken"):
         run(check="true", save_to=saved)
+
+
+DIE_AFTER = """
+import os
+from gjc_sdk.runner.logbook import Logbook
+move = Logbook.move
+def move_and_die(log, event, **changes):
+    move(log, event, **changes)
+    if log.result.checks and event.name == {!r}:
+        os.kill(os.getpid(), 9)
+Logbook.move = move_and_die
+"""
+
+
+@pytest.mark.parametrize("event", ["SET_ASIDE", "RESUMED", "GOING_OUT", "TAKEN"])
+def test_a_kill_between_two_attempts_neither_repeats_nor_adds_one(sim, repo, run, event):
+    keys = {"check": CHECK, "attempts": 2, "save_to": str(repo.parent / "saved.json")}
+    sim.script(*[Turn("Done.", cost=1.0)] * 3)
+    assert calling(repo, DIE_AFTER.format(event), **keys).wait() == -9
+
+    result = run(**keys)
+
+    assert (result.status, result.attempts, result.cost.value) == ("check_failed", 2, 2.0)
+    assert [check.attempt for check in result.checks] == [1, 2]
+    assert ["has not passed" in prompt for prompt in prompts(sim)] == [False, True]
 
 
 def test_stop_ends_a_check_and_the_next_run_only_checks_again(sim, repo, cli, tasks_file):

@@ -71,6 +71,26 @@ def test_commits_of_no_verified_or_named_task_do_not_come_along(night, repo):
     assert list(outcomes(queue.merge(["c", "a"])).items()) == [("a", "merged"), ("c", "merged")]
 
 
+def test_commits_whose_maker_git_cannot_tell_are_not_merged(night, repo):
+    git(repo, "config", "core.logAllRefUpdates", "false")
+    turns = [commits("echo 1 > a"), sh("git merge -q --no-ff a")]
+    queue = night(task("a", "false", attempts=1), task("b"), turns=turns)
+    assert queue.report().tasks[1].changes.label == "unavailable"
+    assert (outcomes(queue.merge("b")), (repo / "a").exists()) == ({"b": "not_verified"}, False)
+
+
+def test_a_set_up_may_rewrite_a_committed_file_and_a_check_may_not(night, repo):
+    only_merged = "test ! -e a || echo 2 >> a"
+    queue = night(
+        task("a", setup="echo 2 >> README.md"),
+        task("b", only_merged),
+        turns=[sh(f"echo 1 > {name}; git add {name}; git commit -qm Work") for name in "ab"],
+    )
+    first, second = queue.merge().tasks
+    assert (first.outcome, second.reason) == ("merged", "not_verified")
+    assert "proves nothing: a." in second.mend_with
+
+
 def test_a_task_that_starts_from_two_others_brings_the_commit_that_joins_them(night):
     queue = night(task("a"), task("b"), task("c", after=["a", "b"]))
     assert outcomes(queue.merge()) == dict.fromkeys("abc", "merged")

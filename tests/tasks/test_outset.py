@@ -7,9 +7,9 @@ import pytest
 
 from gjc_sdk.tasks import TaskQueue, TaskSpec
 from gjc_sdk.testing import Turn
-from tests.support.checks import refused
+from tests.support.checks import eventually, is_running, refused
 from tests.support.repos import git, make_repo
-from tests.tasks.test_check import ALLOWED, COMMIT, _project, prompts, sh  # noqa: F401
+from tests.tasks.test_check import ALLOWED, COMMIT, _project, calling, prompts, run, sh  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -63,17 +63,52 @@ def test_the_worktree_gets_files_submodules_and_packages_of_its_own(sim, repo, q
     assert [p.name for p in (repo / "node_modules").iterdir()] == ["mine"]
 
 
-def test_an_agent_that_adds_everything_does_not_commit_gjcs_link(sim, repo, queue_of):
+@pytest.mark.parametrize("ignored", ["node_modules/", ""])
+def test_without_a_set_up_the_packages_are_a_copy_that_is_not_committed(
+    sim, repo, queue_of, ignored
+):
     (repo / "node_modules/mine").mkdir(parents=True)
+    (repo / "node_modules/workspace").symlink_to("../notes")
     (repo / ".git/info").mkdir(exist_ok=True)
-    (repo / ".git/info/exclude").write_text("node_modules/\n")
+    (repo / ".git/info/exclude").write_text(f"{ignored}\n")
     hook = repo / ".git/hooks/post-checkout"
     hook.write_text(f"#!/bin/sh\nln -s {repo}/node_modules node_modules")
     hook.chmod(0o755)
-    sim.script(sh(f"date > work; {COMMIT}"))
+    sim.script(sh(f"echo two > notes; touch node_modules/by-agent; {COMMIT}"))
+    check = "cd node_modules && test -d mine && grep two workspace && touch by-check"
+    queue = queue_of(TaskSpec("a", "Do a.", check=check, attempts=1))
 
-    assert queue_of(TaskSpec("a", "Do a.", check="test -d node_modules/mine")).run().ok
-    assert git(repo, "diff", "--name-only", "HEAD", "a").split() == ["work"]
+    assert queue.run().tasks[0].verified.get() is True
+    assert git(repo, "diff", "--name-only", "HEAD", "a").split() == ["notes"]
+    hook.unlink()
+    assert queue.merge().tasks[0].outcome == "merged"
+    assert {p.name for p in (repo / "node_modules").iterdir()} == {"mine", "workspace"}
+
+
+def test_a_pattern_that_protects_nothing_starts_nothing(sim, queue_of):
+    spec = TaskSpec("a", "Do a.", check="true", protect=["tests/**", "!tests/new", "test/**"])
+
+    (task,) = queue_of(spec).run().tasks
+
+    assert (task.status, task.reason, prompts(sim)) == ("not_started", "setup_failed", [])
+    assert "'test/**', which matches no committed file" in task.message
+
+
+@pytest.mark.parametrize("signal", [2, 9])
+def test_a_set_up_ends_with_its_caller_and_is_run_again(sim, repo, run, signal):  # noqa: F811
+    pid, saved = repo.parent / "pid", repo.parent / "saved.json"
+    hang = f"sleep 600 & echo $! > {pid}.new; mv {pid}.new {pid}; wait"
+    keys = {"setup": f"test -f {pid} || {{ {hang}; }}; touch .env", "check": "test -f .env"}
+    with calling(repo, save_to=str(saved), **keys) as caller:
+        eventually(pid.exists)
+        caller.send_signal(signal)
+    eventually(lambda: not is_running(int(pid.read_text())))
+    assert prompts(sim) == []
+
+    result = run(save_to=saved, **keys)
+
+    assert (result.verified.get(), prompts(sim), result.closed) == (True, ["Do it."], True)
+    assert len(sim.calls("session.create")) == len(sim.calls("session.close"))
 
 
 def test_a_failed_set_up_sends_nothing_and_a_commit_can_mend_it(sim, repo, queue_of):
