@@ -6,8 +6,8 @@ import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, Callable
 from contextlib import (
-    AbstractAsyncContextManager,
     AbstractContextManager,
+    AsyncExitStack,
     aclosing,
     nullcontext,
     suppress,
@@ -230,9 +230,9 @@ class _Prompting:
             log.mark(create_ref=log.bookmark.create_ref or str(reference(None)))
             log.save()
             try:
-                async with await self._turn_to_create():
+                async with await self._turn_to_create() as turn:
                     # It is never cut short, since only its answer names the session to be closed.
-                    await uninterrupted(self._create())
+                    await uninterrupted(self._create(turn))
             except GjcError as error:
                 if error.certainty not in ("applied", "unknown"):
                     await self._outset.prove_hook()  # GJC may not say that this was the cause.
@@ -247,14 +247,20 @@ class _Prompting:
         if request.session is not None and request.thinking is not None:
             await models.set_thinking(self._writer, row.id, request.thinking, step())
 
-    async def _turn_to_create(self) -> AbstractAsyncContextManager[None]:
+    async def _turn_to_create(self) -> AsyncExitStack:
         """The broker makes one session at a time. A request that is asked again joins the end."""
-        program = self._writer.router.program
+        program, turn = self._writer.router.program, AsyncExitStack()
         with before_sending():
             dialect = await program.dialect(self._terms.step())
-        return nullcontext() if dialect.waits_for_broker else program.creating
+        if not dialect.waits_for_broker:
+            await turn.enter_async_context(program.creating)
+        return turn
 
-    async def _create(self) -> None:
+    async def _create(self, turn: AsyncExitStack) -> None:
+        async def on_row(row: Session, deadline: Deadline) -> None:
+            await turn.aclose()
+            await self._turn.attach_early(row, deadline)
+
         receipt = await lifecycle.create(
             self._turn.writer,
             self._request.worktree,
@@ -262,7 +268,7 @@ class _Prompting:
             self._start_time(),
             model=self._request.model,
             thinking=self._request.thinking,
-            on_row=self._turn.attach_early,
+            on_row=on_row,
         )
         self._own(receipt.session_id)
 
