@@ -35,7 +35,7 @@ def answer_questions(night, is_over):
         while not is_over.wait(0.3):
             for line in dict.fromkeys(log.readlines()):
                 if line.startswith("Answer with: ") and line.endswith("\n"):
-                    words = shlex.split(line.partition("gjc-sdk ")[2].replace("OPTION", "Yes"))
+                    words = shlex.split(line.partition("gjc-sdk ")[2].replace("NUMBER", "1"))
                     with night.no_answers:
                         night.command(*words)
 
