@@ -101,11 +101,11 @@ class Ways:
                 return told(self._gjc.status(Handle(update.session_id, prompt.input["clientRef"])))
         return told(update.outcome)
 
-    def run(self):
-        return told(self._gjc.run(PROMPT, timeout=self._timeout))
+    def run(self, **keys):
+        return told(self._gjc.run(PROMPT, timeout=self._timeout, **keys))
 
-    def queue(self):
-        tasks = [TaskSpec("totals", PROMPT, deadline=self._timeout)]
+    def queue(self, **keys):
+        tasks = [TaskSpec("totals", PROMPT, deadline=self._timeout, **keys)]
         with TaskQueue(tasks, repo=self._repo, approver=self._consent, transport="resident") as q:
             return told(q.run().tasks[0])
 
@@ -123,10 +123,15 @@ class Ways:
         ran = self._command("send", self._session(), "--wait")
         return printed(ran, ran.json)
 
-    def run_command(self):
-        ran = self._cli(
-            "run", "--allow", WRITES, "--json", "--deadline", self._timeout, stdin=PROMPT
-        )
+    def run_command(self, **keys):
+        options = ("--allow", WRITES, "--json", "--deadline", self._timeout)
+        if keys:  # Only a file has these.
+            lines = (f"{k} = {json.dumps(v)}" for k, v in dict(keys, prompt=PROMPT).items())
+            path = self._repo.parent / "tasks.toml"
+            path.write_text("\n".join(["[[task]]", 'name = "totals"', *lines]))
+            ran = self._cli("run", path, *options)
+        else:
+            ran = self._cli("run", *options, stdin=PROMPT)
         return printed(ran, ran.json["tasks"][0])
 
     def delegate_command(self):
@@ -210,3 +215,13 @@ def test_a_goal_that_was_paused_before_the_turn_says_nothing_of_it(session, conn
 
     assert gjc.snapshot(session.id).goal.status.require() == "paused"
     assert (outcome.status, outcome.reason) == ("succeeded", None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["run", "queue", "run_command"])
+def test_a_failed_check_has_one_status_in_each_way_that_takes_one(sim, repo, connect, cli, way):
+    sim.script(Turn(DONE))
+
+    result = getattr(Ways(sim, repo, connect, cli, 120), way)(check="false", attempts=1)
+
+    assert result == Told("check_failed", "command_failed", False, 1 if "_" in way else None)

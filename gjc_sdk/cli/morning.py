@@ -106,8 +106,8 @@ def merge(
     Exits 1 if a task was refused, which then has changed nothing.
 
     The temporary checkout gets each task's `copy` and `setup`, and no hook runs but post-checkout.
-    The commands are those that you queued. If no queue has them any more, or only Python ran the
-    task, they are run only after you have seen them at a terminal.
+    The commands are those that the task began with. If your state directory does not have them,
+    they are run only after you have seen them at a terminal.
     """
 
     def tell(task: TaskMerge) -> None:

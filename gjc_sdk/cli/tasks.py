@@ -324,7 +324,9 @@ def clean(
     """
     with queue_of(file, approver=approver) as queue:
         result = queue.clean(names or None, dry_run=True, **options)
-        chosen = [task.name for task in result.tasks if task.cleanup and task.cleanup.removes]
+        chosen = [
+            t.name for t in result.tasks if t.cleanup and (t.cleanup.removes or t.cleanup.earlier)
+        ]
         if dry_run or not chosen:
             out.show(result, lambda plan: views.cleanup(plan, "would remove"))
         else:

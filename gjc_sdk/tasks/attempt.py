@@ -22,6 +22,7 @@ from gjc_sdk.runner.way import Terms
 from gjc_sdk.storage.saved import IN_USE, locked
 from gjc_sdk.tasks.bases import start_of
 from gjc_sdk.tasks.checkout import allowed_branch, branches_for, made_its_branch
+from gjc_sdk.tasks.plans import keep_plan
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name, plan_of
 from gjc_sdk.tasks.store import LAST_LOOK_SECONDS, SavedTask, TaskFolder, TaskState
 
@@ -55,6 +56,8 @@ async def attempt(folder: TaskFolder, client: AsyncClient, asked: QueueTerms) ->
             return True  # Another process has finished it.
         async with _turn_at_checkout(folder, state):
             saved = attrs.evolve(await _to_save(state), is_supervised=asked.is_supervised)
+            if state.is_blank:
+                keep_plan(folder.path, saved.spec)
             if saved != state.saved:
                 folder.save(saved)
             if (log := folder.logbook(state)) is not None and state.sequel is not None:

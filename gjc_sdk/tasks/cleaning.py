@@ -23,6 +23,7 @@ from gjc_sdk.git.account import SAVED, Account, git_dir_of, on_no_branch, take_a
 from gjc_sdk.git.changes import git
 from gjc_sdk.runner.leftovers import Leftovers
 from gjc_sdk.runner.phases import Phase
+from gjc_sdk.runner.results import RunResult
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.attempt import is_live
 from gjc_sdk.tasks.checkout import branches_for, made_its_branch
@@ -81,13 +82,15 @@ class Cleaner:
                 if not self.dry_run:
                     await self.client.close_session(result.session_id)
                 self._done = attrs.evolve(self._done, session=True)
+        reasons = [await self._remove_earlier(old) for old in state.tries]
         if saved is not None and (cwd := await self._worktree_of(state, saved)):
             ended = (result.ended_at if result is not None else None) or _written_at(
                 self.folder.path
             )
             session_id = None if result is None else result.session_id
-            if kept := await self._remove(saved, cwd, session_id, ended):
-                return kept
+            reasons.insert(0, await self._remove(saved, cwd, session_id, ended))
+        if kept := " ".join(filter(None, reasons)):
+            return kept
         if self.forget:
             if not self.dry_run:
                 self.folder.forget()
@@ -117,10 +120,31 @@ class Cleaner:
         if git_dir is None or not saved.created_at <= _written_at(git_dir / "commondir") <= ended:
             # It stays whatever it holds, so it is no reason to remember the task.
             return None if self.forget else f"{cwd} is not a worktree that the task made."
+        if kept := await self._remove_worktree(root, git_dir, session_id, saved.created_at):
+            return kept
+        self._done = attrs.evolve(self._done, worktree=True)
+        await self._delete_branch(saved, ended)
+        return None
+
+    async def _remove_earlier(self, old: RunResult) -> str | None:
+        """Remove the worktree that a new start has set aside, or say why it stays."""
+        if old.cwd is None or (git_dir := git_dir_of(self._repo, Path(old.cwd))) is None:
+            return None
+        if _written_at(git_dir / "commondir") > (old.ended_at or _written_at(self.folder.path)):
+            return None  # Somebody has made another there since.
+        if kept := await self._remove_worktree(Path(old.cwd), git_dir, None, old.started_at):
+            return f"An earlier try's worktree stays, {old.cwd}. {kept}"
+        self._done = attrs.evolve(self._done, earlier=(*self._done.earlier, old.cwd))
+        return None
+
+    async def _remove_worktree(
+        self, root: Path, git_dir: Path, session_id: str | None, since: datetime
+    ) -> str | None:
         if root == self._repo.root:
             return "It is the checkout that you are in."
-        if cwd.exists() and (place is None or place.common_dir != self._repo.common_dir):
-            return f"{cwd} no longer belongs to this repository."
+        place = locate(root)
+        if root.exists() and (place is None or place.common_dir != self._repo.common_dir):
+            return f"{root} no longer belongs to this repository."
         for name, directory in self.awaited.items():
             if name != self.folder.spec.name and directory.is_relative_to(root):
                 return f"Task {name} can go on in it."
@@ -128,7 +152,7 @@ class Cleaner:
         if kept := await self._in_use(root, closing):
             return kept
         is_still_open = self.dry_run and self._done.session  # Its close would end what it runs.
-        if not is_still_open and (left := Leftovers().inside(root, saved.created_at)):
+        if not is_still_open and (left := Leftovers().inside(root, since)):
             return f"These processes still run in it: {_some(list(left))}. End them first."
         account = await take_account(self._repo, root, git_dir, Deadline(_GIT_SECONDS))
         if kept := _only_here(account, with_ignored=not self.ignored):
@@ -137,8 +161,6 @@ class Cleaner:
         if not self.dry_run:
             # Without --force, Git would refuse for what is disposable.
             await self._git("worktree", "remove", "--force", str(root))
-        self._done = attrs.evolve(self._done, worktree=True)
-        await self._delete_branch(saved, ended)
         return None
 
     async def _in_use(self, root: Path, closing: str | None) -> str | None:

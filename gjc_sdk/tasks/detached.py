@@ -27,7 +27,15 @@ from gjc_sdk.core import AllowList, Status, need_approver, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks.bases import fix_bases
-from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, prune_queues, queue_of, queues_of
+from gjc_sdk.tasks.orders import (
+    Orders,
+    QueueFolder,
+    Reach,
+    as_queued,
+    prune_queues,
+    queue_of,
+    queues_of,
+)
 from gjc_sdk.tasks.ownership import NOT_FOLLOWED, Ownership, halt_unfollowed, needs_halting
 from gjc_sdk.tasks.queue import AsyncTaskQueue, resolve
 from gjc_sdk.tasks.report import Report
@@ -180,7 +188,9 @@ async def revise(
             "higher one with --max-total-cost."
         )
         raise UsageError("cannot_revise", message, certainty="not-applied")
-    await reopen(folder, tasks._client(folder.spec.repo), comment, afresh=afresh)
+    client = tasks._client(folder.spec.repo)
+    is_doubted = folder.spec.name in as_queued(folder.spec.repo).doubted
+    await reopen(folder, client, comment, afresh=afresh, is_doubted=is_doubted)
     queue = take_up(folder, max_cost=max_cost, deadline=deadline, max_total_cost=total)
     if queue is None:
         queue = QueueFolder.of(folder.common_dir, "", folder.spec.name)

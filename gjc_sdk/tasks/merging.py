@@ -33,6 +33,7 @@ from gjc_sdk.runner.ready import SETUP_FAILED, copy_packages, make_ready, run_ch
 from gjc_sdk.runner.shell import run_command
 from gjc_sdk.storage.saved import locked
 from gjc_sdk.storage.task_folders import tasks_in
+from gjc_sdk.tasks.plans import NOT_QUEUED
 from gjc_sdk.tasks.report import TaskReport
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec
 from gjc_sdk.tasks.survey import current_branch, foreign_commits
@@ -81,11 +82,6 @@ class MergeReport(Result):
     def ok(self) -> bool:
         """Whether no task was refused."""
         return all(task.outcome != "refused" for task in self.tasks)
-
-
-def commands_of(spec: TaskSpec) -> tuple[object, ...]:
-    """What a merge runs for a task, and what it gives that to read."""
-    return spec.setup, spec.check, spec.copy
 
 
 class _RefusalError(GjcError):
@@ -243,7 +239,7 @@ class Merger:
                 found.append(other)
         if doubted := [other.name for other in found if other.name in self.doubted]:
             raise GjcError(
-                "not_queued",
+                NOT_QUEUED,
                 f"Only a file that agents can write says what to run for {some(doubted)}. Merge "
                 "at a terminal, which shows it and asks, or from a queue that is given the tasks.",
             )

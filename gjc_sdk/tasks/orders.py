@@ -35,7 +35,7 @@ from gjc_sdk.core import (
 )
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import SavedFile
-from gjc_sdk.tasks.merging import commands_of
+from gjc_sdk.tasks.plans import commands_of
 from gjc_sdk.tasks.queue import AsyncTaskQueue, resolve
 from gjc_sdk.tasks.report import StoppedBy
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL

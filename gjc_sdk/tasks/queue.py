@@ -38,9 +38,10 @@ from gjc_sdk.tasks.checkout import check_unshared, refusals
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.file import read_tasks
-from gjc_sdk.tasks.merging import Merger, MergeReport, TaskMerge, commands_of
+from gjc_sdk.tasks.merging import Merger, MergeReport, TaskMerge
 from gjc_sdk.tasks.news import OnChange
 from gjc_sdk.tasks.ownership import Ownership, not_followed
+from gjc_sdk.tasks.plans import commands_of, kept_plan
 from gjc_sdk.tasks.rehearsal import obstacles
 from gjc_sdk.tasks.report import Report, StoppedBy, TaskReport, report_on
 from gjc_sdk.tasks.review import Review, review_of
@@ -263,7 +264,8 @@ class AsyncTaskQueue(ClientBase):
         )
         with Ownership() as ownership:
             ownership.take([folder])
-            await reopen(folder, self._client(folder.spec.repo), comment, afresh=afresh)
+            client, is_doubted = self._client(folder.spec.repo), folder.spec.name in self._doubted
+            await reopen(folder, client, comment, afresh=afresh, is_doubted=is_doubted)
             scheduler.count(self._folders)
             stopped_by = await scheduler.run([folder])
         return (await surveyed(self._report([folder], scheduler.errors, stopped_by))).tasks[0]
@@ -287,15 +289,19 @@ class AsyncTaskQueue(ClientBase):
         """
         self._deadline(None)
         chosen = None if names is None else [f.spec.name for f in self._named(names)]
-        tasks, doubted = {}, set(self._doubted)
+        tasks, specs, doubted = {}, {}, set()
         for folder in self._folders:
             state, name = folder.load(), folder.spec.name
             tasks[name] = await with_work(self._task_report(folder))
-            if self._file and commands_of(state.spec) != commands_of(folder.spec):
-                doubted.add(name)  # One of the two has been edited, and an agent could do either.
+            is_kept = state.spec.check is not None and kept_plan(folder.path) is not None
+            specs[name] = state.spec if is_kept else folder.spec
+            # If the two differ, one has been edited, and an agent could do either.
+            differs = self._file and commands_of(state.spec) != commands_of(folder.spec)
+            if not is_kept and (differs or name in self._doubted):
+                doubted.add(name)
         merger = Merger(
             tasks=tasks,
-            specs={folder.spec.name: folder.spec for folder in self._folders},
+            specs=specs,
             doubted=doubted,
             names=chosen,
             dry_run=dry_run,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import attrs
@@ -47,6 +48,7 @@ class Cleanup:
         worktree: Whether its worktree is removed.
         branch: Whether its branch, which holds no commit of its own, is deleted.
         record: Whether what was saved of it is deleted, so that it can run again.
+        earlier: The worktrees of its earlier tries that are removed. Their branches stay.
         saved: The references under which commits are saved that only a reflog still named.
         kept: Why its worktree is left alone.
         failed: Whether that was because of an error.
@@ -56,6 +58,7 @@ class Cleanup:
     worktree: bool = False
     branch: bool = False
     record: bool = False
+    earlier: tuple[str, ...] = ()
     saved: tuple[str, ...] = ()
     kept: str | None = None
     failed: bool = False
@@ -255,7 +258,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         branch=_holder(result, branch_name(spec)),
         after=tuple(spec.after),
         earlier_tries=tuple(
-            EarlierTry(status=old.status, cost=old.cost, branch=old.branch, cwd=old.cwd)
+            EarlierTry(status=old.status, cost=old.cost, branch=old.branch, cwd=_if_there(old.cwd))
             for old in state.tries
         ),
         base=result.base,
@@ -268,6 +271,10 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         started_at=None if state.status == Status.NOT_STARTED else result.started_at,
         ended_at=result.ended_at,
     )
+
+
+def _if_there(cwd: str | None) -> str | None:
+    return cwd if cwd and Path(cwd).is_dir() else None
 
 
 def _holder(result: RunResult, given: str | None) -> str | None:

@@ -26,6 +26,7 @@ from gjc_sdk.tasks.bases import fix_bases, unfix_base
 from gjc_sdk.tasks.checkout import branches_for
 from gjc_sdk.tasks.cleaning import Cleaner, awaited_in
 from gjc_sdk.tasks.ownership import halt_unfollowed
+from gjc_sdk.tasks.plans import NOT_QUEUED, commands_of, kept_plan
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
 from gjc_sdk.tasks.store import LAST_LOOK_SECONDS, TaskFolder, TaskState
 from gjc_sdk.tasks.wording import revise_command
@@ -41,9 +42,13 @@ def with_limits(spec: TaskSpec, max_cost: float | None, deadline: float | None) 
 
 
 async def reopen(
-    folder: TaskFolder, client: AsyncClient, comment: str | None, *, afresh: bool
+    folder: TaskFolder, client: AsyncClient, comment: str | None, *, afresh: bool, is_doubted: bool
 ) -> None:
-    """Save what a task does next, or refuse. An agent that nobody follows is stopped first."""
+    """Save what a task does next, or refuse. An agent that nobody follows is stopped first.
+
+    Args:
+        is_doubted: Whether the folder's spec has commands, and was itself read from the record.
+    """
     if comment is not None:
         if afresh:
             message = "A new start gets only the task's prompt. Edit that, or leave out afresh."
@@ -58,6 +63,13 @@ async def reopen(
         raise error
     if (state := folder.load()).damage is not None:
         raise state.damage
+    differs = not afresh and commands_of(state.spec) != commands_of(folder.spec)
+    if (is_doubted or differs) and kept_plan(folder.path) is None:
+        message = (
+            f"Only a file that agents can write says what to run for '{name}'. Queue it as it "
+            "was, or as it is to be and then use --afresh."
+        )
+        raise UsageError(NOT_QUEUED, message, certainty="not-applied")
     if state.is_blank:
         if comment is not None:
             raise _cannot(name, "has not started, so no agent could read a comment", "--retry")

@@ -29,6 +29,7 @@ from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.sequels import Sequel, going_on
 from gjc_sdk.storage.saved import SavedFile, locked
 from gjc_sdk.storage.task_folders import folder_of, lock_of, name_of, tasks_in
+from gjc_sdk.tasks.plans import drop_plan, kept_plan
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
 from gjc_sdk.tasks.upgrades import as_one_run, task_from_version_1
 
@@ -219,7 +220,7 @@ class TaskFolder:
         if known is not None and known.stamp == stamp:
             return known
         try:
-            saved = _task_file(self.path).load()
+            saved = _read_task(self.path)
             run = None if saved is None else file_of(RunResult, self.run_file(saved)).load()
             olds = (
                 file_of(RunResult, path).load() for path in sorted(self.path.glob("try-*.json"))
@@ -269,6 +270,7 @@ class TaskFolder:
         """Delete what is saved, whole or not at all."""
         with writing_to(self.path), TemporaryDirectory(dir=self.path.parent, prefix=".") as bin:
             self.path.rename(Path(bin, "forgotten"))
+        drop_plan(self.path)
 
     def locked(self) -> AbstractContextManager[None]:
         """Keep other processes away."""
@@ -285,12 +287,18 @@ def saved_specs(repo: Path) -> list[TaskSpec]:
     damaged = []
     for file in sorted(tasks_in(repository(repo).common_dir).glob("[!.]*/task.json")):
         try:
-            found += filter(None, [_task_file(file.parent).load()])
+            found += filter(None, [_read_task(file.parent)])
         except UsageError:
             with suppress(UsageError):  # Its folder's name is all that is known of it.
                 damaged.append(TaskSpec(name_of(file.parent), "(not readable)"))
     specs = [saved.spec for saved in sorted(found, key=lambda saved: saved.created_at)]
     return [attrs.evolve(spec, repo=repo) for spec in (*specs, *damaged)]
+
+
+def _read_task(folder: Path) -> SavedTask | None:
+    if (saved := _task_file(folder).load()) is None or (plan := kept_plan(folder)) is None:
+        return saved
+    return attrs.evolve(saved, spec=attrs.evolve(saved.spec, **attrs.asdict(plan, recurse=False)))
 
 
 def _task_file(folder: Path) -> SavedFile[SavedTask]:

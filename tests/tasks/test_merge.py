@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from gjc_sdk.git import work
 from gjc_sdk.tasks import TaskQueue, TaskSpec
+from gjc_sdk.watch.memory import default_state_dir
 from tests.tasks.agents import commits, git, head, sh
 
 pytestmark = pytest.mark.slow
@@ -184,6 +186,10 @@ def test_a_command_that_an_agent_wrote_into_its_record_is_not_run(
     for name in "ab":
         record = repo / ".git/gjc-sdk/tasks" / name / "task.json"
         record.write_text(record.read_text().replace(f"test -e {name}", f"touch {tmp_path}/ran"))
+    with TaskQueue(repo=repo) as saved:
+        plan = saved.merge(dry_run=True)
+    assert [entry.commands for entry in plan.tasks] == [("test -e a",), ("test -e b",)]
+    shutil.rmtree(default_state_dir() / "plans")
     with TaskQueue(repo=repo) as saved, TaskQueue(path, repo=repo) as edited:
         assert set(outcomes(saved.merge()).values()) == {"not_queued"}
         assert outcomes(edited.merge()) == {"a": "not_queued"}

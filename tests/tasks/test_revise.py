@@ -1,17 +1,22 @@
 """`revise`: a comment, another try, and a new start."""
 
+import json
 import math
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
 
+import attrs
 import pytest
 
 from gjc_sdk import UsageError
 from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.tasks.orders import QueueFolder
 from gjc_sdk.testing import Turn
+from gjc_sdk.watch.memory import default_state_dir
+from tests.support.checks import refused
 from tests.tasks.agents import commits, git, head, sh
 
 pytestmark = pytest.mark.slow
@@ -88,3 +93,40 @@ def test_the_command_revises_a_task_that_only_python_has_run(sim, cli, tasks_fil
     assert cli("revise", "a", stdin=" ").code == 2
     ran = cli("revise", "a", "--retry")
     assert (ran.code, "1 verified" in ran.out) == (0, True)
+
+
+def test_the_check_is_the_one_that_was_queued_whatever_an_agent_edits(
+    sim, cli, tasks_file, queue_of, repo
+):
+    sim.script(commits("touch bad"), Turn("Done."))
+    queue_of(CHECKED).run()
+    task, run = (repo / ".git/gjc-sdk/tasks/a" / name for name in ("task.json", "run-1.json"))
+    task.write_text(task.read_text().replace("test -e good", "true"))
+    document = json.loads(run.read_text())
+    document["progress"]["digest"] = None
+    run.write_text(json.dumps(document))
+
+    again = queue_of(attrs.evolve(CHECKED, check="true")).revise("a")
+
+    assert (again.status, again.attempts, again.check) == ("check_failed", 2, "test -e good")
+    task.write_text(task.read_text().replace("test -e good", "true"))
+    shutil.rmtree(default_state_dir() / "plans")
+    with refused("not_queued"):
+        queue_of(CHECKED).revise("a")
+    ran = cli("revise", "a", "--retry")
+    assert (ran.code, "agents can write" in ran.err, len(prompts(sim))) == (2, True, 2)
+
+
+def test_clean_tells_of_an_earlier_trys_worktree_until_it_can_remove_it(sim, cli, queue_of, repo):
+    sim.script(sh("echo half > draft"), commits("touch good"))
+    (queue := queue_of(CHECKED)).run()
+    (earlier,) = queue.revise("a", afresh=True).earlier_tries
+
+    cleanup = queue.clean(forget=True).tasks[0].cleanup
+
+    assert (cleanup.removes, cleanup.earlier) == (("worktree",), ())
+    assert f"{earlier.cwd}. It has uncommitted work: draft." in cleanup.kept
+    Path(earlier.cwd, "draft").unlink()
+    assert f"removed the worktree of an earlier try ({earlier.cwd})" in cli("clean").out
+    assert not Path(earlier.cwd).exists()
+    assert queue.report().tasks[0].earlier_tries[0].cwd is None

@@ -124,6 +124,8 @@ def cleanup(report: Report, verb: str) -> str:
         assert task.cleanup is not None
         parts, where = task.cleanup.removes, f" ({task.cwd})" * task.cleanup.worktree
         lines += [f"{task.name}: {verb} its {' and '.join(parts)}{where}"] * bool(parts)
+        for cwd in task.cleanup.earlier:
+            lines.append(f"{task.name}: {verb} the worktree of an earlier try ({cwd})")
         if saved := ", ".join(task.cleanup.saved):
             lines.append(f"{task.name}: commits that no branch has go to {saved}")
         lines += [f"{task.name}: kept. {task.cleanup.kept}"] * bool(task.cleanup.kept)
