@@ -233,6 +233,12 @@ task_limit_options: Callable[[Callback], Callback] = together(
         help="Add the tools start_task and revise. No task of theirs gets a higher cap.",
     ),
     click.option(
+        "--max-daily-tasks",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="How many tasks they may start or revise in 24 hours.  [default: 10]",
+    ),
+    click.option(
         "--task-command",
         "task_commands",
         multiple=True,
@@ -248,9 +254,12 @@ def task_limits(options: dict[str, Any]) -> TaskLimits | None:
     from gjc_sdk.mcp.tasks import TaskLimits
 
     max_cost, commands = options.pop("max_task_cost"), options.pop("task_commands")
-    if max_cost is None and commands:
-        raise click.UsageError("--task-command goes with --max-task-cost.")
-    return None if max_cost is None else TaskLimits(max_cost=max_cost, commands=commands)
+    most = options.pop("max_daily_tasks")
+    if max_cost is not None:
+        return TaskLimits(max_cost=max_cost, commands=commands, max_daily_tasks=most)
+    if commands or most:
+        raise click.UsageError("--task-command and --max-daily-tasks go with --max-task-cost.")
+    return None
 
 
 def here() -> Path:

@@ -29,7 +29,6 @@ from gjc_sdk.hermes.findings import (
     Report,
     in_settings,
     skill_twins,
-    without_plugin,
 )
 from gjc_sdk.hermes.record import Installed, Placed, fingerprint
 from gjc_sdk.hermes.route import skill_names
@@ -119,12 +118,16 @@ def _plugin_setup(home: Path) -> JsonObject:
 
 def _plugin(editor: Editor) -> Iterator[Finding]:
     folder, written = editor.home / plugin_files.FOLDER, _plugin_setup(editor.home)
-    shipped = plugin_files.code()
+    shipped, guard = plugin_files.code(), plugin_files.guard_file(editor.home)
     code = {name: content_of(folder / name) for name in shipped}
     if not written or None in code.values():
         cause = f"The plugin is missing from {folder}. {REINSTALL}"
-        yield without_plugin(editor.installed, "plugin_missing", cause)
-    elif code != shipped or written | plugin_files.rules(editor.installed, editor.home) != written:
+        yield Finding("broken", "plugin_missing", cause)
+    elif (
+        code != shipped
+        or written | plugin_files.rules(editor.installed, editor.home) != written
+        or content_of(guard) != plugin_files.guard_code(editor.installed, editor.home)
+    ):
         message = f"The plugin is of another release, or was edited. {REINSTALL}"
         yield Finding("broken", "plugin_outdated", message)
 

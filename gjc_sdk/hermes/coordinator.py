@@ -1,4 +1,4 @@
-"""The block for GJC's Coordinator, written as `gjc setup hermes` writes it."""
+"""The block for GJC's Coordinator, in the form that `gjc setup hermes` takes for its own."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ def read_only(block: JsonObject) -> JsonObject:
 def block(
     options: CoordinatorOptions,
     roots: Sequence[str],
-    gjc: str,
+    gjc: Sequence[str],
     agent_dir: str | None,
     installed: object,
     notes: list[str],
@@ -125,8 +125,8 @@ def block(
         env.pop(f"{PREFIX}REQUIRE_WORKTREE", None)
     passed = {name: seconds for name in TIMEOUTS if (seconds := getattr(options, name))}
     rendered = {
-        "command": gjc,
-        "args": ["mcp-serve", "coordinator"],
+        "command": gjc[0],
+        "args": [*gjc[1:], "mcp-serve", "coordinator"],
         "env": env,
         **tuned_timeouts(old | passed, notes),
         "enabled": True,

@@ -274,6 +274,7 @@ class Editor:
         states = [Path(route.state_dir) for route in self.routes]
         found += [path for state in states for path in state.glob(f".{FILE_NAME}*{STAGED}")]
         found += (self.home / FOLDER).glob(f".*{STAGED}")
+        found += plugin_files.guard_file(self.home).parent.glob(f".{plugin_files.GUARD}*{STAGED}")
         ours = [
             f"{FOLDER}/backups",
             plugin_files.FOLDER,

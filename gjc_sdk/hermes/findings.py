@@ -99,20 +99,13 @@ def in_settings(setup: Installed, editor: Editor) -> Iterator[Finding]:
         )
 
 
-def without_plugin(setup: Installed, code: str, cause: str) -> Finding:
-    """The plugin also keeps our route from other tools, and other runs from the Coordinator."""
-    if setup.route or setup.coordinator:
-        return Finding("open", code, f"{cause} Until then, no run's tools are limited.")
-    return Finding("broken", code, cause)
-
-
 def _hidden_tools(setup: Installed, config: JsonObject) -> Iterator[Finding]:
     name = plugin_files.NAME
     if name in names_at(config, "plugins", "disabled") or name not in names_at(
         config, *plugin_files.ENABLED
     ):
         cause = f"The plugin is off. Run `hermes plugins enable {name}`."
-        yield without_plugin(setup, "plugin_disabled", cause)
+        yield Finding("broken", "plugin_disabled", cause)
     ours = {name, setup.coordinator, setup.route and routes.toolset_of(setup.route)}
     for toolset in names_at(config, *_DISABLED):
         if toolset.removeprefix("mcp-") in ours:
@@ -176,7 +169,15 @@ def _unguarded_servers(setup: Installed, config: JsonObject) -> Iterator[Finding
         found = object_at(entry)
         words = {Path(str(word)).name for word in (found.get("command"), *list_at(found, "args"))}
         reaches = "mcp-serve" in words or ("mcp" in words and words & {"gjc_sdk", "gjc-sdk"})
-        if reaches and name != setup.coordinator and is_on(found.get("enabled"), default=True):
+        if not (reaches and is_on(found.get("enabled"), default=True)):
+            continue
+        if name == setup.coordinator:
+            if plugin_files.GUARD not in words:
+                message = (
+                    "The Coordinator would start without the plugin, which limits who gets it."
+                )
+                yield Finding("open", "guard_missing", f"{message} {REINSTALL}")
+        else:
             is_ours = ("mcp_servers", name) in ours
             yield Finding(
                 "open" if is_ours else "warning",

@@ -41,7 +41,7 @@ from gjc_sdk.hermes.record import Installed, Notices, Route
 from gjc_sdk.hermes.route import RouteOptions
 from gjc_sdk.hermes.settings import CONFIG, absolute, effective_home, is_profile
 from gjc_sdk.mcp.roots import GjcOptions, checked_root
-from gjc_sdk.mcp.tasks import TaskLimits
+from gjc_sdk.mcp.tasks import DAILY_TASKS, TaskLimits
 from gjc_sdk.toolkit import setup as toolkit
 
 _IGNORING_SECONDS = 30.0
@@ -107,7 +107,7 @@ def install(
         if everywhere is None:
             everywhere = old.everywhere and not repos
         operations = old.allow if allow is None else servers.operations(allow)
-        tasks = tasks or (None if revokes else old.tasks)
+        tasks = _task_limits(tasks, None if revokes else old.tasks)
         if ask and not (operations or tasks):
             message = "--ask needs --allow or --max-task-cost, to say which writes."
             raise UsageError("invalid_argument", message)
@@ -153,6 +153,13 @@ def install(
     if key is None or dry_run:
         return changes
     return attrs.evolve(changes, notes=(*changes.notes, *servers.run_now(_ignore(setup.repos))))
+
+
+def _task_limits(new: TaskLimits | None, old: TaskLimits | None) -> TaskLimits | None:
+    if new is None or old is None:
+        return new or old
+    commands, most = new.commands or old.commands, new.max_daily_tasks or old.max_daily_tasks
+    return attrs.evolve(new, commands=commands, max_daily_tasks=most)
 
 
 def _night(
@@ -285,8 +292,9 @@ def _entries(
         path = ("mcp_servers", setup.coordinator)
         found = config.get(path)
         options = options or coordinators.as_installed(found)
+        gjc = plugin_files.guarded(setup.gjc_options.gjc, editor.home)
         block = coordinators.block(
-            options, setup.repos, setup.gjc_options.gjc, setup.gjc_options.agent_dir, found, notes
+            options, setup.repos, gjc, setup.gjc_options.agent_dir, found, notes
         )
         # GJC's installer and ours share the block: each replaces one whose signature fits.
         entries.append(ConfigEntry(CONFIG, path, block, takes_over=coordinators.is_signed(found)))
@@ -313,8 +321,9 @@ def _advise(setup: Installed, editor: Editor) -> list[str]:
     if setup.tasks:
         listed = "; ".join(setup.tasks.commands) or "none"
         notes.append(
-            f"Each task may cost up to {setup.tasks.max_cost:g}. Its check and set-up are put to "
-            f"you first, unless you have named them with --task-command: {listed}."
+            f"It may start {setup.tasks.max_daily_tasks or DAILY_TASKS} tasks a day, and each may "
+            f"cost up to {setup.tasks.max_cost:g}. A check or set-up is put to you first, unless "
+            f"you have named it with --task-command: {listed}."
         )
     notes.append("A Hermes that is running needs a restart.")
     notes += [runnable(f.message, home) for f in findings.in_settings(setup, editor)]

@@ -24,13 +24,31 @@ ENABLED = ("plugins", "enabled")
 PREFIX = "gjc_"
 BRIDGE = ("-P", "-m", "gjc_sdk.cli.bridge")
 WATCHER = ("-P", "-m", "gjc_sdk.hermes.watcher")
+GUARD = "gjc-sdk-guard.py"
 
 _SOURCE = Path(__file__).with_name("plugin")
 
 
 def code() -> dict[str, bytes]:
-    paths = sorted(path for path in _SOURCE.iterdir() if path.suffix in (".py", ".yaml"))
+    paths = sorted(path for path in _SOURCE.iterdir() if path.suffix in (".py", ".yaml", ".lock"))
     return {path.name: path.read_bytes() for path in paths}
+
+
+def guard_file(home: Path) -> Path:
+    """Hermes runs a route's script only from this folder."""
+    return home / "scripts" / GUARD
+
+
+def guard_code(setup: Installed | None, home: Path) -> bytes | None:
+    if setup is None or not (setup.route or setup.coordinator):
+        return None
+    lock = f"LOCK = {str(home / FOLDER / 'loaded.lock')!a}"
+    return _SOURCE.with_name("guard.py").read_bytes().replace(b'LOCK = ""', lock.encode())
+
+
+def guarded(program: str, home: Path) -> list[str]:
+    """Return the command by which a server starts only in a Hermes that has the plugin."""
+    return [sys.executable, "-P", str(guard_file(home)), program]
 
 
 def rules(setup: Installed, home: Path) -> JsonObject:
@@ -75,7 +93,8 @@ def _prefix_of(server: str) -> str:
 
 def place(plan: Plan, setup: Installed | None) -> None:
     """Plan to write the plugin, or with `None` to remove it. No edit of it is kept."""
-    folder = plan.directory / FOLDER
+    folder, guard = plan.directory / FOLDER, guard_file(plan.directory)
+    plan.write(guard, content_of(guard), guard_code(setup, plan.directory))
     if setup is None:
         # Hermes leaves the compiled files.
         for path in [*map(folder.joinpath, [*code(), SETUP]), *folder.glob("__pycache__/*.pyc")]:

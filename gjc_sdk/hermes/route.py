@@ -213,6 +213,7 @@ def entries(route: Route, secret: str, editor: Editor) -> list[ConfigEntry]:
         "description": f"Events from {source}. Written by gjc-sdk.",
         "secret": secret,
         "skills": [skill_of(route)],
+        "script": plugin_files.GUARD,
         # Hermes 0.19 ignores this key, and later ones let it replace the platform's list.
         "toolsets": [toolset_of(route)],
         "prompt": _PROMPT.format(source=source, skill=skill_of(route)),

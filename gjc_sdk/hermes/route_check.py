@@ -10,6 +10,7 @@ from typing import Any
 
 from gjc_sdk._base.json import JsonObject, loads, object_at
 from gjc_sdk.errors import UsageError
+from gjc_sdk.hermes import plugin_files
 from gjc_sdk.hermes import route as routes
 from gjc_sdk.hermes.changes import mode_of
 from gjc_sdk.hermes.commands import STANDALONE, gateway_command
@@ -100,6 +101,9 @@ def _run(route: Route, subscription: JsonObject) -> Iterator[Finding]:
     if not isinstance(prompt, str) or prompt.lstrip()[:1] in ("", "{", "/"):
         message = f"The prompt does not start with fixed text that marks the data. {REPAIR}"
         yield Finding("open", "prompt_unguarded", message)
+    if subscription.get("script") != plugin_files.GUARD:
+        message = f"The route would run without the plugin, which limits its tools. {REPAIR}"
+        yield Finding("open", "guard_missing", message)
     if subscription.get("enabled") is False:
         yield Finding("broken", "route_disabled", f"The route is disabled. {REPAIR}")
     if names_at(subscription, "skills")[:1] != [routes.skill_of(route)]:
@@ -108,7 +112,7 @@ def _run(route: Route, subscription: JsonObject) -> Iterator[Finding]:
     if subscription.get("deliver_only"):
         message = f"With deliver_only, no run takes place. {REPAIR}"
         yield Finding("broken", "deliver_only", message)
-    if keys := [key for key in ("events", "filters", "script") if subscription.get(key)]:
+    if keys := [key for key in ("events", "filters") if subscription.get(key)]:
         message = f"The route's {keys[0]} can ignore events. Filter in the sender's file instead."
         yield Finding("warning", "route_filters", message)
     if subscription.get("cron_job"):

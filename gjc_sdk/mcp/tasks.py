@@ -17,6 +17,7 @@ from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import AllowList, repository
 from gjc_sdk.errors import ConsentError, GjcError, UsageError
 from gjc_sdk.mcp import asking
+from gjc_sdk.mcp.allowance import Allowance
 from gjc_sdk.mcp.asking import Ask
 from gjc_sdk.mcp.ledger import Slot, WriteRecord
 from gjc_sdk.runner.plan import as_tuple, check_list
@@ -29,6 +30,8 @@ from gjc_sdk.tasks.store import TaskFolder
 
 Notify = Callable[[], Sequence[str]]
 """Gives the program that is told of a task's end, with its arguments."""
+
+DAILY_TASKS = 10
 
 # A chat without buttons shows only so much of what Hermes asks a person to approve.
 _SHOWN_CHARS = 200
@@ -44,14 +47,19 @@ class TaskLimits:
         max_cost: The largest cap that a tool may give a task, and the cap if it names none.
         commands: The shell commands that a tool may name as a check or a set-up. Any other is put
             to the user first.
+        max_daily_tasks: How many tasks tools may start or revise in any 24 hours, in all
+            repositories together. By default 10.
     """
 
     max_cost: float
     commands: Sequence[str] = attrs.field(default=(), converter=as_tuple)
+    max_daily_tasks: int | None = None
 
     def __attrs_post_init__(self) -> None:
         check_amount("The largest cap", self.max_cost)
         check_list("commands", self.commands)
+        if (most := self.max_daily_tasks) is not None and (type(most) is not int or most < 1):
+            raise UsageError("invalid_argument", "max_daily_tasks must be a whole number from 1.")
 
 
 @attrs.define(kw_only=True)
@@ -83,7 +91,13 @@ class TaskWrite:
         return True
 
     async def perform(self, slot: Slot, earlier: WriteRecord | None) -> WriteRecord:
-        spec, write = await (self._start() if self.tool == "start_task" else self._revise())
+        is_new = self.tool == "start_task"
+        spec, write = await (self._start() if is_new else self._revise())
+        folder = TaskFolder(spec, repository(self.client.repo).common_dir)
+        allowance = Allowance(
+            self.limits.max_daily_tasks or DAILY_TASKS, folder.path, is_new=is_new
+        )
+        allowance.take()
         self.record = WriteRecord(
             write_id=secrets.token_hex(4), outcome="uncertain", at=now(), task=spec.name
         )
@@ -93,6 +107,7 @@ class TaskWrite:
         except GjcError:  # Each of its steps can be taken again.
             with suppress(GjcError):
                 slot.write(earlier)
+                allowance.give_back()
             raise
         message = f"It is queued, with a cap of {spec.max_cost:g}."
         record = attrs.evolve(self.record, outcome="applied", message=message)

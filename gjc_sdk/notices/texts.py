@@ -37,7 +37,7 @@ def of_question(question: Question, *, is_sure: bool, can_reply: bool) -> str:
         numbers = "one or more numbers" if gate.multi else "a number"
         lines.append(f"Reply with {numbers}, or send: /gjc answer {id} NUMBER")
     else:
-        lines.append("Reply with your answer.")
+        lines.append(f"Reply with your answer, or send: /gjc answer {id} YOUR WORDS")
     return "\n".join(lines)
 
 

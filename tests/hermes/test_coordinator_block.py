@@ -4,7 +4,7 @@ import pytest
 
 from gjc_sdk import hermes
 from gjc_sdk.hermes import CoordinatorOptions, coordinator
-from tests.hermes.homes import config, edit
+from tests.hermes.homes import change, config, edit, found_in_settings
 from tests.support.checks import refused
 
 
@@ -14,7 +14,7 @@ def block(home):
 
 def test_the_signature_follows_gjcs_rule():
     options = CoordinatorOptions(mutations="sessions,questions")
-    made = coordinator.block(options, ["/srv/app"], "gjc", None, None, [])
+    made = coordinator.block(options, ["/srv/app"], ["gjc"], None, None, [])
 
     assert made["env"][coordinator.SIGNATURE] == (
         "eb4b11100f10aa06e68d2742fd7fa500252d3ab108cfdfcc1b91d0f7d92bddfb"
@@ -39,6 +39,13 @@ def test_it_is_read_only_unless_classes_are_named_and_leaves_gjcs_instructions(h
     assert "{{" not in ours
     assert coordinator.is_signed(block(home))
     assert theirs.read_text() == "GJC's own."
+
+
+def test_a_block_that_would_start_without_the_plugin_is_open(home, repo):
+    hermes.install([repo], coordinator=CoordinatorOptions())
+    assert found_in_settings(home) == set()
+    change(home, "mcp_servers.gjc_coordinator.args", ["mcp-serve", "coordinator"])
+    assert found_in_settings(home) == {"open guard_missing"}
 
 
 def test_a_reinstall_keeps_what_was_tuned_unless_it_is_passed(home, repo):

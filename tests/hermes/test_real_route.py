@@ -12,7 +12,8 @@ import httpx
 import pytest
 
 from gjc_sdk.hermes import CoordinatorOptions, RouteOptions, check, install
-from gjc_sdk.webhook.signing import TOOLKIT, signed_headers
+from gjc_sdk.webhook import load_settings
+from gjc_sdk.webhook.signing import HERMES, TOOLKIT, signed_headers
 from tests.support.checks import GJC_SDK
 from tests.support.hermes import Call, Hermes, Model, Say, briefing, free_port
 from tests.toolkit.stand_ins import AGENT, BRIDGE, write_program
@@ -81,6 +82,24 @@ def test_a_question_wakes_hermes_once_with_only_read_tools(tmp_path, sim, sessio
     assert "Round half up?" not in briefing(run)
     command = in_prompt(run, "answer_command").replace("NUMBER", "1")
     assert cli(*shlex.split(command)[1:]).code == 0
+
+
+def test_without_the_plugin_neither_the_route_nor_the_coordinator_runs(tmp_path, sim, repo):
+    port, body = free_port(), json.dumps(chat(1, "Hello.")).encode()
+    with Model([Say("Nothing.")]) as model:
+        hermes = Hermes(tmp_path, model)
+        route, writing = RouteOptions(deliver="log", port=port), CoordinatorOptions(mutations="all")
+        install([repo], home=hermes.home, unattended=route, coordinator=writing)
+        (hermes.home / "plugins/gjc-sdk/runs.py").write_text("raise ImportError")
+        sender = load_settings(hermes.home / "gjc-sdk/state/webhook.json")
+        about = {"id": "1", "type": "chat", "attempt": 1}
+        with hermes.gateway(port):
+            headers = signed_headers(HERMES, sender.secret, body, at=time.time(), **about)
+            answer = httpx.post(sender.url, content=body, headers=headers, trust_env=False)
+
+    assert (answer.json()["status"], model.turns) == ("ignored", [])
+    assert "has not loaded" in (hermes.home / "logs/mcp-stderr.log").read_text()
+    assert COORDINATOR not in (hermes.home / "logs/agent.log").read_text()
 
 
 @pytest.mark.parametrize(

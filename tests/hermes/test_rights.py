@@ -11,6 +11,7 @@ from gjc_sdk import hermes
 from gjc_sdk.hermes import CoordinatorOptions, RouteOptions, plugin
 from gjc_sdk.hermes.bridge import Caller, call_tool
 from gjc_sdk.hermes.plugin import runs
+from gjc_sdk.hermes.record import RECORD, read_record
 from tests.hermes.homes import change, config, edit, files, found_in_settings
 from tests.support.checks import refused
 
@@ -57,7 +58,11 @@ def test_the_tools_for_tasks_stay_until_the_install_is_read_only(home, cli):
     def code(origin, tool):
         return json.loads(asyncio.run(call_tool(Caller(home, origin), tool, {"x": 1})))["code"]
 
+    limits = ["--max-daily-tasks=3", "--task-command=make"]
+    assert cli("hermes", "install", "--max-task-cost=1", *limits).code == 0
     assert cli("hermes", "install", "--max-task-cost=2", "--grant=cron").code == 0
+    kept = hermes.TaskLimits(max_cost=2, commands=["make"], max_daily_tasks=3)
+    assert read_record(home / RECORD).tasks == kept
     assert cli("hermes", "install", "--allow=turn.prompt").code == 0
     assert (code("irc", "revise"), code("cron", "revise")) == ("invalid_argument", "origin_refused")
     assert not list(home.glob("skills/*/scripts/*"))
@@ -161,5 +166,7 @@ def test_the_coordinator_is_under_the_same_rules(home, repo, monkeypatch):
     assert refusal("telegram", allow_mutation=True) == "cannot_ask"
     hermes.install(allow=[])
     assert (refusal("telegram"), refusal("telegram", allow_mutation=True)) == (None, "not_approved")
+    hermes.install(coordinator=CoordinatorOptions(server_key="renamed"))
+    assert refusal("cron") == "origin_refused"
     hermes.uninstall()
     assert refusal("telegram") == "origin_refused"

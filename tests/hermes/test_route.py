@@ -113,6 +113,7 @@ def test_a_changed_setting_is_found(home, installed, key, value, expected):
         ({"prompt": "{summary}"}, {"open prompt_unguarded"}),
         ({"deliver_extra": {"chat_id": "{sender}"}}, {"open target_from_event"}),
         ({"deliver": "nowhere"}, {"broken no_target"}),
+        ({"script": None}, {"open guard_missing"}),
         ({"skills": []}, {"broken route_skill"}),
         ({"enabled": False}, {"broken route_disabled"}),
         ({"deliver_only": True}, {"broken deliver_only"}),

@@ -2,14 +2,18 @@
 
 import asyncio
 import json
+import os
+import time
 
 import pytest
 
-from gjc_sdk.errors import ConsentError
+from gjc_sdk.errors import ConsentError, UsageError
 from gjc_sdk.mcp.roots import GjcOptions
 from gjc_sdk.mcp.tasks import TaskLimits
 from gjc_sdk.mcp.toolbox import Toolbox
+from gjc_sdk.tasks import detached
 from gjc_sdk.testing import Turn
+from gjc_sdk.watch.memory import default_state_dir
 from tests.support.checks import eventually
 from tests.support.schemas import conforming
 
@@ -64,7 +68,8 @@ def test_a_task_is_started_once_reported_and_revised_under_its_cap(call, sim, tm
     lowered = {"tasks": TaskLimits(max_cost=1.5)}
     assert call("revise", **comment, max_cost=3)["code"] == "invalid_argument"
     assert call("revise", None, lowered, **comment)["code"] == "cannot_revise"
-    assert [call("revise", **comment)["repeated"] for _ in range(2)] == [False, True]
+    one = {"tasks": TaskLimits(max_cost=2, max_daily_tasks=1)}  # It was counted when it started.
+    assert [call("revise", None, one, **comment)["repeated"] for _ in range(2)] == [False, True]
     wait_for(call, status="succeeded", reply="Rounded.")
     (row,) = call("report")["tasks"]
     assert (row["cost"]["value"], len(sim.calls("turn.prompt"))) == (1.5, 2)
@@ -83,6 +88,28 @@ def test_what_the_user_has_not_allowed_starts_nothing(call, more, code):
     told = call("start_task", **TASK, **more)
     assert (told["code"], told["certainty"]) == (code, "not-applied")
     assert call("report")["tasks"] == []
+
+
+def test_tools_start_only_so_many_tasks_in_a_day(call, monkeypatch):
+    started = []
+
+    def add(spec, *_, **__):
+        if spec.name == "refused":
+            raise UsageError("name_taken", "No.")
+        started.append(spec.name)
+
+    def start(name, **limits):
+        tasks = TaskLimits(max_cost=2, **limits)
+        return call("start_task", None, {"tasks": tasks}, name=name, prompt=name).get("code")
+
+    monkeypatch.setattr(detached, "add_for_tools", add)
+    assert start("refused") == "name_taken"
+    assert [start(f"task-{n}") for n in range(11)] == [None] * 10 + ["too_many_tasks"]
+    assert start("task-10", max_daily_tasks=11) is None
+    for mark in sorted(default_state_dir().glob("tasks-of-tools/*.task"))[:2]:
+        os.utime(mark, (time.time() - 24 * 3600,) * 2)
+    assert [start("next-day"), start("one-more")] == [None, "too_many_tasks"]
+    assert len(started) == 12
 
 
 def test_another_command_is_put_to_the_user_first_and_whole_or_not_at_all(call):

@@ -6,6 +6,9 @@ learns where each run came from, and passes the run's calls on to `gjc_sdk.herme
 
 from __future__ import annotations
 
+import fcntl
+import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,6 +38,14 @@ def register(ctx: Any) -> None:
             schema={**tool, "name": name},
             handler=partial(_call, tool["name"]),
         )
+    _show_loaded()
+
+
+def _show_loaded() -> None:
+    """Until this, `gjc_sdk.hermes.guard` keeps our route and the Coordinator from this process."""
+    with suppress(OSError):
+        descriptor = os.open(Path(__file__).with_name("loaded.lock"), os.O_WRONLY)  # It stays open.
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, os.getpid())
 
 
 def _begin_turn(**about: Any) -> dict[str, str] | None:
@@ -55,7 +66,10 @@ def _call(name: str, arguments: dict[str, Any], /, **ids: Any) -> str:
 
 def _guard(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
     """Judge the tools that are not ours, since Hermes offers every MCP server to every run."""
-    refusal = _refusal(tool_name, args or {}, runs.find(ids))
+    try:
+        refusal = _refusal(tool_name, args or {}, runs.find(ids))
+    except Exception:  # noqa: BLE001 - Hermes lets a call through if its hook fails.
+        refusal = _UNJUDGED if tool_name.startswith("mcp__") else None
     return {"action": "block", "message": refusal} if refusal else None
 
 

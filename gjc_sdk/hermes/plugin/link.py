@@ -31,8 +31,11 @@ _setup: dict[str, Any] = {}
 def current_setup() -> dict[str, Any]:
     """Read what the newest install wrote. After an uninstall, the last rules still hold."""
     try:
-        _setup.update(json.loads((_FOLDER / "setup.json").read_bytes()))
-    except (OSError, ValueError):
+        new = json.loads((_FOLDER / "setup.json").read_bytes())
+        # A Coordinator that has got another name runs on under its old one until a restart.
+        servers = sorted({*new["coordinator"], *_setup.get("coordinator", ())})
+        _setup.update(new, coordinator=servers)
+    except (OSError, ValueError, KeyError, TypeError):
         if not _setup:
             raise
     return _setup
