@@ -314,10 +314,10 @@ def clean(
     Exits 1 after an error, or if --forget had to keep a task.
 
     A worktree goes only if each file is in its last commit, is GJC's runtime state or Python's
-    bytecode, or is an ignored file that a tool wrote into its own folder and nobody has changed, as
-    in a virtual environment, node_modules or a cache. It stays if it holds another repository,
-    staged changes, commits on a detached HEAD, a rebase or a lock, or while a session, a process or
-    a task that waits for its quota may need it.
+    bytecode, or is an ignored file that your checkout has too, or that a tool wrote into its own
+    folder and nobody has changed, as in a virtual environment, node_modules or a cache. It stays if
+    it holds another repository, staged changes, commits on a detached HEAD, a rebase or a lock, or
+    while a session, a process or a task that waits for its quota may need it.
 
     Commits that only a reflog names are first saved under refs/gjc-sdk/saved/NAME/. `git update-ref
     -d REFERENCE` drops one.

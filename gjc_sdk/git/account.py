@@ -57,7 +57,7 @@ class Account:
         uncommitted: Files that are not as committed, on disk or in the index.
         converted: Committed files that a checkout would not give back byte for byte, as when a
             filter strips a notebook's output.
-        ignored: Files that Git ignores, caches apart.
+        ignored: Files that Git ignores, apart from caches and copies of the user's own.
         repositories: Folders with a repository or a worktree of their own, submodules too.
         in_git: What else Git holds for it, in words.
         former_commits: The tips of what it once had checked out or fetched, and no branch has.
@@ -94,7 +94,7 @@ async def take_account(repo: Place, root: Path, git_dir: Path, deadline: Deadlin
     try:
         await _account_for_git(account, repo, git_dir, deadline)
         if os.path.lexists(root):
-            await _account_for_files(account, root, deadline)
+            await _account_for_files(account, root, repo.root, deadline)
         else:
             words = ("diff-index", "--cached", "--name-only", "-z", "HEAD", "--")
             staged = await git(repo.root, deadline, *words, env={"GIT_DIR": str(git_dir)})
@@ -151,7 +151,7 @@ async def _account_for_git(
     account.former_commits = await on_no_branch(repo.root, deadline, former, git_dir=git_dir)
 
 
-async def _account_for_files(account: Account, root: Path, deadline: Deadline) -> None:
+async def _account_for_files(account: Account, root: Path, users: Path, deadline: Deadline) -> None:
     status = await read_status(root, deadline, ignored=True)
     changed = {path for path, entry in status.files.items() if entry != "!"}
     ignored = {path.removesuffix("/") for path in status.files.keys() - changed}
@@ -171,7 +171,7 @@ async def _account_for_files(account: Account, root: Path, deadline: Deadline) -
             elif is_litter(root, path) or (is_ignored and any(has(root / path) for has in caches)):
                 continue
             elif is_ignored:
-                account.ignored.append(path)
+                account.ignored += [path] * (not _is_copy(root, users, path))
             else:
                 changed.add(path)
         return differing
@@ -197,6 +197,18 @@ def _walk(root: Path, ignored: set[str]) -> Iterator[tuple[str, bool, list[Cache
                 folders.append((f"{path}/", is_ignored, [*caches, cache] if cache else caches))
             elif path != ".git" and (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
                 yield path, is_ignored, caches
+
+
+def _is_copy(root: Path, other: Path, path: str) -> bool:
+    """Say whether another checkout has the same file, as after `copy`, and not through a link."""
+    ours, theirs = root / path, other / path
+    with suppress(OSError):
+        if theirs.parent.resolve().is_relative_to(root):
+            return False
+        if ours.is_symlink() or theirs.is_symlink():
+            return ours.readlink() == theirs.readlink()
+        return filecmp.cmp(ours, theirs, shallow=False)
+    return False
 
 
 def _is_blob(file: Path, blob: str) -> bool:

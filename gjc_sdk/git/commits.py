@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from gjc_sdk._base.files import exclusively, is_locked
 from gjc_sdk._base.text import excerpt
 from gjc_sdk._base.time import Deadline, uninterrupted
-from gjc_sdk.core import StrPath, git_environment
+from gjc_sdk.core import StrPath, git_environment, repository
 from gjc_sdk.errors import GjcError, SetupError
 from gjc_sdk.git.changes import git
 
 CONFLICT = "merge_conflict"
 
+_PREFIX = "gjc-sdk-"
+_LOCK = ".scratch.lock"
 _LOOK_UP_SECONDS = 10.0
 _REMOVING_SECONDS = 60.0
 
@@ -46,20 +50,34 @@ async def contains(root: Path, deadline: Deadline, commit: str, *others: str) ->
 
 @asynccontextmanager
 async def scratch_checkout(root: Path, commit: str, deadline: Deadline) -> AsyncIterator[Path]:
-    """Check a commit out in a temporary worktree, on no branch. No hook runs."""
-    top = Path(tempfile.mkdtemp(prefix="gjc-sdk-")).resolve()
-    path = top / root.name
+    """Check a commit out in a temporary worktree, on no branch. No hook runs.
 
-    async def remove() -> None:
-        await asyncio.to_thread(shutil.rmtree, top, ignore_errors=True)
-        with suppress(GjcError):
-            await git(root, Deadline(_REMOVING_SECONDS), "worktree", "remove", "-ff", str(path))
-
+    Any that a killed process has left is removed first.
+    """
+    for left in _abandoned(root):
+        await _remove(root, left)
+    path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve() / root.name
     try:
-        await git(root, deadline, "worktree", "add", "--quiet", "--detach", str(path), commit)
-        yield path
+        with exclusively(path.with_name(_LOCK), GjcError("git_failed", f"{path} is in use.")):
+            await git(root, deadline, "worktree", "add", "--quiet", "--detach", str(path), commit)
+            yield path
     finally:
-        await uninterrupted(remove())
+        await uninterrupted(_remove(root, path))
+
+
+def _abandoned(root: Path) -> Iterator[Path]:
+    for pointer in list(repository(root).common_dir.glob("worktrees/*/gitdir")):
+        with suppress(OSError, ValueError):
+            path = (pointer.parent / os.fsdecode(pointer.read_bytes())).parent.resolve()
+            lock = path.with_name(_LOCK)
+            if path.parent.name.startswith(_PREFIX) and lock.exists() and not is_locked(lock):
+                yield path
+
+
+async def _remove(root: Path, scratch: Path) -> None:
+    await asyncio.to_thread(shutil.rmtree, scratch.parent, ignore_errors=True)
+    with suppress(GjcError):
+        await git(root, Deadline(_REMOVING_SECONDS), "worktree", "remove", "-ff", str(scratch))
 
 
 async def joined(root: Path, commits: Sequence[str], subject: str, deadline: Deadline) -> str:

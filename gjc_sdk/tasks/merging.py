@@ -7,10 +7,8 @@ short. No hook runs but `post-checkout`, which makes the scratch checkout ready.
 
 from __future__ import annotations
 
-import os
 import shlex
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -40,8 +38,6 @@ from gjc_sdk.tasks.survey import current_branch, foreign_commits
 from gjc_sdk.tasks.wording import revise_command, some
 
 _GIT_SECONDS = 600.0
-# In a scratch checkout's Git directory. The next merge removes one that a killed merge left.
-_MARK = "gjc-sdk-merge"
 
 
 @attrs.frozen(kw_only=True)
@@ -257,7 +253,7 @@ class Merger:
         head, catch_up = task.work.value.head, f"Merge {into} into your branch"
         if not await contains(place.root, _for_git(), head, onto):
             await _need_identity(place.root)
-        async with _scratch(place, onto) as scratch:
+        async with scratch_checkout(place.root, onto, _for_git()) as scratch:
             options = ("--no-edit", "--quiet", "-m", f"Merge branch '{task.branch or task.name}'")
             if files := await merge_in(scratch, head, _for_git(), *options):
                 message = f"It conflicts with {into} in {some(files)}."
@@ -325,21 +321,6 @@ async def _make_ready(scratch: Path, source: Path, specs: list[tuple[TaskSpec, P
     # The task's own comes last, so that it has the last word.
     for folder, copy, setup in dict.fromkeys((f, s.copy, s.setup) for s, f in reversed(specs)):
         await make_ready(folder, source, Deadline(seconds), copy=copy, setup=setup)
-
-
-@asynccontextmanager
-async def _scratch(place: Place, commit: str) -> AsyncIterator[Path]:
-    """The caller holds the lock on merging, so any other marked checkout is a dead merge's."""
-    for mark in place.common_dir.glob(f"worktrees/*/{_MARK}"):
-        with suppress(OSError, GjcError):
-            left = Path(os.fsdecode(mark.read_bytes()))
-            if left.parent.name.startswith("gjc-sdk-") and git_dir_of(place, left) == mark.parent:
-                await git(place.root, _for_git(), "worktree", "remove", "--force", str(left))
-                left.parent.rmdir()
-    async with scratch_checkout(place.root, commit, _for_git()) as scratch:
-        if (git_dir := git_dir_of(place, scratch)) is not None:
-            (git_dir / _MARK).write_bytes(os.fsencode(scratch))
-        yield scratch
 
 
 async def _start(place: Place, into: str | None) -> str:
