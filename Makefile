@@ -9,7 +9,7 @@ PYTEST = $(BIN)/python -m pytest $(SPREAD)
 # The tests start thousands of Python processes, which would each compile the package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo generate test test-slow test-hermes test-lowest test-typescript lint docs
+.PHONY: demo generate test test-slow test-hermes test-install test-lowest test-typescript lint docs
 
 demo: $(VENV)/.base
 	@$(BIN)/gjc-sdk demo
@@ -49,7 +49,11 @@ lint: $(VENV)/.lint
 
 docs: $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
-	$(BIN)/python -m pytest -q tests/docs/check_site.py tests/docs/check_install.py
+	$(BIN)/python -m pytest -q tests/docs/check_site.py
+
+# The manual's install commands, as printed.
+test-install: $(VENV)/.docs
+	$(BIN)/python -m pytest -q tests/docs/check_install.py
 
 $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gjc-sdk needs Python 3.11 or newer: name one with PYTHON=")'

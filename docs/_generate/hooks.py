@@ -102,6 +102,7 @@ def _tag_names(path):
             r"(?:commands/#|api/\w+/#(?:Client|Field)\.)(\w+)", section["location"]
         ):
             section["tags"] = [hit[1]]
+            section["boost"] = 0.1 if "_" in hit[1] else 1  # `send` goes before `send_and_wait`.
     path.write_text(json.dumps(index), "utf-8")
 
 

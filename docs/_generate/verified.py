@@ -15,10 +15,9 @@ def _results(report):
     for name, group in groupby(report.checks, lambda check: check.name):
         checks = list(group)
         rows.append([f"`{name}`", checks[0].result, checks[-1].result, checks[0].claim])
-    passed = {check.name for check in report.checks if check.result == "pass"}
     return (
         '<details markdown="1">\n'
-        f"<summary>GJC {report.gjc_version}: {len(passed)} of {len(rows)} checks pass</summary>\n\n"
+        f"<summary>GJC {report.gjc_version}: the result of each check</summary>\n\n"
         f"Run on {report.started_at:%Y-%m-%d}, on {report.system} with Python {report.python}. "
         "`unsupported` means that this version or transport is known to lack the ability.\n\n"
         f"{table(['Check', '`cli`', '`resident`', 'What it shows'], rows)}\n</details>"
@@ -33,8 +32,8 @@ def section():
     never = dict.fromkeys(c.name for c in checks if c.name not in {p.name for p in passed})
     ways = {check.transport for check in passed}
     unproven = [f"the `{way}` transport" for way in ("cli", "resident") if way not in ways]
-    unproven += [f"`{name}`" for name in never]
+    unproven += [f"the checks {', '.join(f'`{name}`' for name in never)}"] * bool(never)
     summary = f"The selftest has run on GJC {', '.join(report.gjc_version for report in reports)}."
     if unproven:
-        summary += f" These have run only on the simulator: {', '.join(unproven)}."
+        summary += f" These have run only on the simulator: {', and '.join(unproven)}."
     return "\n\n".join([summary, *map(_results, reports)])

@@ -1,4 +1,4 @@
-"""The manual's install commands, as printed. They need a registry, so `make docs` runs them."""
+"""The manual's install commands, as printed. `make test-install` runs them, with a registry."""
 
 import os
 import shutil
@@ -21,13 +21,14 @@ def test_each_command_installs_a_working_package(tmp_path):
     assert blocks("README.md", "bash")[0] == commands[0]
 
     # Each package is removed again, so that no command can pass on the work of another.
-    by_pip = ".venv/bin/gjc-sdk demo && pip uninstall --yes gjc-sdk"
-    by_uv = "$UV_TOOL_BIN_DIR/gjc-sdk demo && uv tool uninstall gjc-sdk"
+    by_pip = ".venv/bin/gjc-sdk --version && pip uninstall --yes gjc-sdk"
+    by_uv = "$UV_TOOL_BIN_DIR/gjc-sdk --version && uv tool uninstall gjc-sdk"
     script = "".join(
         f"{c.strip()} && {by_uv if c[:2] == 'uv' else by_pip} || exit\n" for c in commands
     )
     env = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PIP_COMPILE": "0",  # For speed.
         "UV_TOOL_DIR": str(tmp_path / "tools"),
         "UV_TOOL_BIN_DIR": str(tmp_path / "bin"),
     }

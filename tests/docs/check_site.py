@@ -171,6 +171,7 @@ def test_search_finds_methods_options_and_codes():
     leading = {
         "run": ["commands/#run", "api/client/#Client.run"],
         "watch": ["commands/#watch", "api/client/#Client.watch"],
+        "send": ["commands/#send", "api/client/#Client.send"],
         "require": ["api/labels/#Field.require"],
     }
     script = Path(__file__).with_name("search.js")

@@ -28,8 +28,10 @@ def commits(name):
 
 def test_the_first_night_ends_in_a_merge(sim, repo, cli, monkeypatch):
     monkeypatch.setenv("GJC_SDK_TRANSPORT", "resident")
-    (repo / "Makefile").write_text("test:\n\ttest -f taxes\n")
-    git(repo, "add", "Makefile")
+    (repo / "Makefile").write_text("test:\n\tsh tests/taxes.sh\n")
+    (repo / "tests").mkdir()
+    (repo / "tests/taxes.sh").write_text("test -f taxes\n")
+    git(repo, "add", ".")
     git(repo, "commit", "--message", "Add a test")
     (repo / "tasks.toml").write_text(*blocks("docs/tasks.md", "toml"))
     sim.script(commits("taxes"), commits("invoices"), commits("books"))
