@@ -100,7 +100,8 @@ async def judge_coordinator(caller: Caller, name: str, arguments: JsonObject) ->
     setup = admit(caller, writes=True)
     if arguments.get("allow_mutation"):
         block = object_at(YamlSettings(caller.home / CONFIG).data, "mcp_servers")
-        if coordinator.MUTATIONS not in object_at(block, setup.coordinator or "", "env"):
+        env = object_at(block, setup.coordinator or "", "env")
+        if setup.is_revoked or coordinator.MUTATIONS not in env:
             message = f"The Coordinator is read-only, so nothing was sent.{_NO_OTHER_WAY}"
             raise ConsentError("not_approved", message, certainty="not-applied")
         if setup.ask:

@@ -76,6 +76,8 @@ class Editor:
         self._saved = {name: content_of(self.home / name) for name in (RECORD, PENDING)}
         recorded = read_record(self.home / RECORD) or self._cloned()
         pending = read_record(self.home / PENDING)
+        if recorded == Installed() and pending is None:
+            recorded = unrecorded(self.home)
         self.unfinished = pending is not None
         self.installed = recorded if pending is None else self._as_far_as_done(pending, recorded)
         self.routes = [found.route for found in (pending, recorded) if found and found.route]
@@ -151,6 +153,7 @@ class Editor:
         for placed in old.values():
             if placed.path not in keeping:
                 self._take_out(placed)
+        self._drop_strays(but=setup.coordinator)
         self._drop_empty_sections()
         digests = {name: skills.digest(content) for name, content in files.items()}
         record = attrs.evolve(
@@ -172,8 +175,19 @@ class Editor:
         for placed in self.installed.entries:
             if placed.path not in keeping:
                 self._take_out(placed)
+        if self.installed != Installed():
+            self._drop_strays()
         self._drop_empty_sections()
         self._write(None)
+
+    def _drop_strays(self, but: str | None = None) -> None:
+        config = self.settings(CONFIG)
+        for key in plugin_files.guarded_servers(config.data):
+            if key != but:
+                path = ("mcp_servers", key)
+                cause = f"{dotted(path)} is a stray copy of our Coordinator, and is removed."
+                self.plan.keep_copy(config.path, cause)
+                config.set(path, ABSENT)
 
     def _drop_empty_sections(self) -> None:
         for name, *path in sorted(self._created, key=len, reverse=True):
@@ -283,6 +297,12 @@ class Editor:
         for folder in map(self.home.joinpath, ours):
             found += folder.rglob(f".*{STAGED}")
         return [path for path in dict.fromkeys(map(Path.resolve, found)) if path.is_file()]
+
+
+def unrecorded(home: Path) -> Installed:
+    """Return what is left of an install whose record is gone, if the plugin shows one."""
+    was_installed = (home / plugin_files.FOLDER / plugin_files.SETUP).exists()
+    return Installed(files=skills.found_in(home / "skills") if was_installed else {})
 
 
 def plan_for(home: Path, *, force: bool = False, dry_run: bool = False) -> Plan:

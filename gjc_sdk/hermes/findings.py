@@ -35,6 +35,7 @@ from gjc_sdk.toolkit import setup as toolkit
 REINSTALL = "Run `gjc-sdk hermes install` again."
 REPAIR = "Undo that, or run `gjc-sdk hermes install --force`."
 
+_IN_ITS_PLACE = "Remove it. The plugin has the tools, and --coordinator adds the Coordinator."
 _PLATFORMS = "platform_toolsets"
 _DISABLED = ("agent", "disabled_toolsets")
 
@@ -180,10 +181,10 @@ def _unguarded_servers(setup: Installed, config: JsonObject) -> Iterator[Finding
         else:
             is_ours = ("mcp_servers", name) in ours
             yield Finding(
-                "open" if is_ours else "warning",
+                "open",
                 "server_unguarded",
                 f"The server {excerpt(str(name), 60)} reaches GJC, and Hermes gives it to cron "
-                f"jobs and webhooks too. {REINSTALL if is_ours else 'Remove it, unless meant.'}",
+                f"jobs and webhooks too. {REINSTALL if is_ours else _IN_ITS_PLACE}",
             )
 
 

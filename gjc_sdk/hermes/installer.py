@@ -102,7 +102,7 @@ def install(
         key = old.coordinator
         if coordinator is not None:
             key = coordinator.server_key or key or skills.COORDINATOR_KEY
-        elif key and revokes:
+        elif key and (revokes or old.is_revoked):
             coordinator = CoordinatorOptions()
         if everywhere is None:
             everywhere = old.everywhere and not repos
@@ -120,7 +120,7 @@ def install(
             grants={
                 **origins.carried_over(old, editor.settings(CONFIG).data),
                 **old.grants,
-                **origins.checked(grants or {}),
+                **origins.checked(grants or {}, old),
             },
             coordinator=key,
             route=route,

@@ -24,6 +24,7 @@ CHATS = (
     *("wecom", "wecom_callback", "weixin", "whatsapp", "whatsapp_cloud", "yuanbao"),
 )
 
+_OTHERS = ("cron", "kanban", "api_server", "email", "ntfy", "homeassistant", "raft")
 _ORIGIN = re.compile(r"webhook:[^\s,=]+|(?!webhook$|subagent$)[a-z][a-z0-9_-]*")
 
 
@@ -48,9 +49,12 @@ def carried_over(old: Installed, config: JsonObject) -> dict[str, str]:
     return grants
 
 
-def checked(grants: Mapping[str, str]) -> dict[str, str]:
+def checked(grants: Mapping[str, str], old: Installed) -> dict[str, str]:
+    known = (*TERMINALS, *CHATS, *_OTHERS, *old.grants)
     for origin, level in grants.items():
-        if not _ORIGIN.fullmatch(origin) or level not in LEVELS:
+        # Any name may be a plugin's platform. But a misspelt one would leave the real one open.
+        is_misspelt = level == NONE and origin not in known and not origin.startswith("webhook:")
+        if not _ORIGIN.fullmatch(origin) or level not in LEVELS or is_misspelt:
             raise UsageError(
                 "invalid_argument",
                 f"Cannot grant '{excerpt(f'{origin}={level}')}'. Name cron, webhook:ROUTE or one "

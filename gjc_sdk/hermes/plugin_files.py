@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from gjc_sdk._base.json import JsonObject
+from gjc_sdk._base.json import JsonObject, list_at, object_at
 from gjc_sdk.hermes import origins, servers
 from gjc_sdk.hermes.changes import Plan, content_of
 from gjc_sdk.hermes.record import FOLDER as OUR_FOLDER
@@ -49,6 +49,15 @@ def guard_code(setup: Installed | None, home: Path) -> bytes | None:
 def guarded(program: str, home: Path) -> list[str]:
     """Return the command by which a server starts only in a Hermes that has the plugin."""
     return [sys.executable, "-P", str(guard_file(home)), program]
+
+
+def guarded_servers(config: JsonObject) -> list[str]:
+    """Find the Coordinators that we wrote, even if one was renamed or its record is lost."""
+    return [
+        key
+        for key, entry in object_at(config, "mcp_servers").items()
+        if any(str(word).endswith(GUARD) for word in list_at(object_at(entry), "args"))
+    ]
 
 
 def rules(setup: Installed, home: Path) -> JsonObject:

@@ -78,6 +78,7 @@ class Installed(Document):
         tasks: The limits within which tools may start and revise tasks, if they may.
         ask: Whether each write is put to the person.
         coordinator: The Coordinator's server key, if it is installed.
+        is_revoked: Whether it is to be read-only, though its entry may not say so yet.
         files: The digest of each skill's file, by its path from `skills/`.
         created: The settings files and sections that we made, each as a file and keys in it.
     """
@@ -92,6 +93,7 @@ class Installed(Document):
     everywhere: bool = False
     grants: Mapping[str, str] = attrs.Factory(dict)
     coordinator: str | None = None
+    is_revoked: bool = False
     route: Route | None = None
     notices: Notices | None = None
     files: Mapping[str, Any] = attrs.Factory(dict)

@@ -11,9 +11,9 @@ import attrs
 from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.hermes import coordinator, servers, skills
+from gjc_sdk.hermes import coordinator, plugin_files, servers, skills
 from gjc_sdk.hermes.changes import PRIVATE, Plan, content_of, file_errors
-from gjc_sdk.hermes.editor import plan_for, record_text
+from gjc_sdk.hermes.editor import plan_for, record_text, unrecorded
 from gjc_sdk.hermes.record import PENDING, RECORD, Installed, read_record
 from gjc_sdk.hermes.settings import CONFIG, YamlSettings
 
@@ -47,8 +47,10 @@ def _revoke(plan: Plan, reads_too: bool) -> str:
         if record is not None:
             records.append(record)
             less = attrs.evolve(record, allow=(), tasks=None, ask=False)
+            less = attrs.evolve(less, is_revoked=record.coordinator is not None)
             less = attrs.evolve(less, repos=(), everywhere=False) if reads_too else less
             plan.write(path, content_of(path), record_text(less), mode=PRIVATE)
+    records = records or [unrecorded(plan.directory)]
     for name in {name for record in records for name in record.files if skills.can_write(name)}:
         path = plan.directory / "skills" / name
         if path.is_file() and not (plan.directory / "skills" / Path(name).parts[0]).is_symlink():
@@ -65,6 +67,7 @@ def _servers(plan: Plan, records: list[Installed], reads_too: bool) -> None:
     """Take out the servers of an earlier release, and what the Coordinator may change."""
     config = YamlSettings(plan.directory / CONFIG)
     paths = {placed.path for record in records for placed in record.entries}
+    paths |= {("mcp_servers", key) for key in plugin_files.guarded_servers(config.data)}
     for path in [
         path for path in paths if path[0] == "mcp_servers" and object_at(config.data, *path)
     ]:

@@ -112,6 +112,16 @@ def launchers(gjc: GjcOptions) -> dict[str, bytes]:
     }
 
 
+def found_in(folder: Path) -> dict[str, str]:
+    """Return what a lost record would say of the files that are there: each one's own digest."""
+    plain, launched = (for_home(ALL, folder, None, launched=flag) for flag in (False, True))
+    found = {}
+    for name in [*plain, *launchers(GjcOptions())]:
+        if (content := content_of(folder / name)) is not None:
+            found[name] = digest(content if content == launched.get(name) else plain.get(name, b""))
+    return found
+
+
 def digest(content: bytes) -> str:
     """Identify a file's text. Being saved with other line ends or a BOM is not an edit."""
     text = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")

@@ -19,7 +19,7 @@ LAUNCHER = "skills/gjc-sdk-discover/scripts/gjc-sdk"
         ("known_plugin_toolsets: {cli: [gjc-sdk]}", "broken tools_not_offered"),
         ("known_plugin_toolsets: {telegram: [gjc-sdk]}", "warning tools_not_offered"),
         ("plugins: {disabled: [gjc-sdk]}", "broken plugin_disabled"),
-        ("mcp_servers: {mine: {command: gjc-sdk, args: [mcp]}}", "warning server_unguarded"),
+        ("mcp_servers: {mine: {command: gjc-sdk, args: [mcp]}}", "open server_unguarded"),
         ("platform_toolsets: {cli: [terminal, web]}", "warning toolset_missing"),
         ("agent: {disabled_toolsets: [skills]}", "warning toolset_missing"),
         ("agent: {disabled_toolsets: [gjc-sdk]}", "broken server_disabled"),

@@ -9,7 +9,7 @@ import pytest
 
 from gjc_sdk import hermes
 from gjc_sdk.hermes import CoordinatorOptions, RouteOptions, plugin
-from gjc_sdk.hermes.bridge import Caller, call_tool
+from gjc_sdk.hermes.bridge import Caller, call_tool, judge_coordinator
 from gjc_sdk.hermes.plugin import runs
 from gjc_sdk.hermes.record import RECORD, read_record
 from tests.hermes.homes import change, config, edit, files, found_in_settings
@@ -46,6 +46,7 @@ def test_only_a_persons_conversations_get_the_tools_unless_granted(home, cli, po
     [
         *({"allow": ["sessions"]}, {"allow": ["x"]}, {"ask": True}),
         *({"grants": {"webhook": "read"}}, {"grants": {"cron": "all"}}),
+        {"grants": {"telegarm": "none"}},
     ],
 )
 def test_bad_consent_is_refused(home, repo, options):
@@ -99,6 +100,9 @@ EDITS = {
     "other skill": lambda home: edit(home / "skills/gjc-sdk-discover/SKILL.md", "reads", "Mine"),
     "server": lambda home: change(home, "mcp_servers.gjc_coordinator.args", ["mcp-serve"]),
     "plugin": lambda home: (home / "plugins/gjc-sdk/setup.json").write_text("{}"),
+    "renamed": lambda home: edit(home / "config.yaml", "gjc_coordinator:", "mine:"),
+    "record": lambda home: (home / RECORD).unlink(),
+    "record and skill": lambda home: [EDITS[name](home) for name in ("record", "other skill")],
 }
 
 
@@ -112,17 +116,24 @@ def test_rights_are_taken_away_whatever_was_edited(home, cli, edited, command, l
 
     cli("hermes", *command.split())
 
-    assert rights(home, "cli") == left
+    assert rights(home, "cli") == ("none" if edited == "record and skill" else left)
     assert not [name for name in files(home / "skills") if "operate" in name or "scripts" in name]
     assert b"MUTATIONS" not in files(home).get("config.yaml", b"")
 
 
 def test_the_tools_stop_writing_even_if_the_settings_do_not_parse(home, cli):
-    hermes.install(allow=ALLOW)
+    hermes.install(allow=ALLOW, coordinator=CoordinatorOptions(mutations="all"))
+    sound = (home / "config.yaml").read_text()
     (home / "config.yaml").write_text("a: 1\n\tb: 2\n")
     ran = cli("hermes", "install", "--read-only")
     assert (ran.code, rights(home, "cli")) == (2, "read")
     assert "lost its write tools all the same" in " ".join(ran.err.split())
+
+    (home / "config.yaml").write_text(sound)
+    with refused("not_approved"):
+        asyncio.run(judge_coordinator(Caller(home, "cli"), "plan", {"allow_mutation": True}))
+    hermes.install()
+    assert "MUTATIONS" not in (home / "config.yaml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -160,6 +171,7 @@ def test_the_coordinator_is_under_the_same_rules(home, repo, monkeypatch):
     hermes.install([repo], allow=ALLOW, coordinator=CoordinatorOptions(mutations="all"))
     assert refusal("telegram", allow_mutation=True) is None
     assert refusal("cron") == refusal("") == "origin_refused"
+    assert plugin._guard("mcp__mine__gjc_delegate_plan", {}, session_id="run")["action"] == "block"
     assert plugin._guard("web_search", {}, session_id="run") is None
 
     hermes.install(ask=True)

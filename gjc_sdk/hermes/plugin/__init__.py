@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,8 @@ from . import command, link, person, runs, watcher
 
 # By these, Hermes finds and calls tools that it has folded away. The inner call is judged too.
 _LOOKUPS = ("tool_search", "tool_describe", "tool_call")
+# The Coordinator's tools, whatever name its entry has been given since.
+_RENAMED = re.compile(r"mcp__.+__gjc_(coordinator|delegate)_")
 _UNJUDGED = "gjc-sdk could not judge this call, so nothing was sent. Run `gjc-sdk hermes check`."
 
 
@@ -78,7 +81,8 @@ def _refusal(tool: str, arguments: dict[str, Any], run: runs.Run) -> str | None:
     only = setup["confined"].get(run.origin)
     if only and not tool.startswith(only) and tool not in _LOOKUPS:
         return f"A run for an event may use only the tools whose names start with {only}."
-    if not tool.startswith(tuple(setup["coordinator"])):
+    servers = tuple(setup["coordinator"])
+    if not (tool.startswith(servers) or (servers and _RENAMED.match(tool))):
         return None
     verdict = link.request("coordinator", run, person.asker(run), name=tool, arguments=arguments)
     return _UNJUDGED if verdict == link.FAILED else verdict
