@@ -114,6 +114,10 @@ class Roots:
             return matches
         if root := self.holding(repo):
             return [root]
+        # A repository's first task comes before any session of it.
+        place = locate(user_path(repo)) if self.machine and repo.startswith(("/", "~/")) else None
+        if place and (place.root / ".git").exists():
+            return [place.main_checkout]
         raise UsageError(
             "outside_roots",
             f"'{excerpt(repo)}' is not one of the repositories that this server may reach: "

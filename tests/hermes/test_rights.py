@@ -95,6 +95,17 @@ def test_all_reaches_a_session_of_any_repository(home, session, cli, tmp_path, m
         assert session.id in json.dumps(told["result"])
 
 
+def test_all_reaches_a_repository_that_has_had_no_session(home, repo, tmp_path):
+    def report(place):
+        told = call_tool(Caller(home, "cli"), "report", {"repo": str(place)})
+        return json.loads(asyncio.run(told))
+
+    (tmp_path / "user").mkdir()
+    hermes.install(everywhere=True)
+    assert report(repo)["result"]["tasks"] == []
+    assert report(tmp_path / "user")["code"] == "outside_roots"
+
+
 EDITS = {
     "skill": lambda home: edit(home / "skills/gjc-sdk-operate/SKILL.md", "Consent", "Mine"),
     "other skill": lambda home: edit(home / "skills/gjc-sdk-discover/SKILL.md", "reads", "Mine"),
