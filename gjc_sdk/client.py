@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import gjc_sdk
 from gjc_sdk import operate
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from gjc_sdk._base.dying import stops_its_agents
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.time import Deadline, positive
 from gjc_sdk._base.writes import after_sending
@@ -538,6 +539,7 @@ class AsyncClient(Verbs):
             async for update in steps:
                 yield update
 
+    @stops_its_agents
     async def run(
         self,
         prompt: str,
@@ -659,6 +661,17 @@ class AsyncClient(Verbs):
         )
         path = None if save_to is None else user_path(save_to)
         return await runner.run(self._writer, request, terms, path)
+
+    def _check_resume(self, session_id: str) -> None:
+        from gjc_sdk.storage.task_folders import resting_task
+
+        if (name := resting_task(self._writer.reader.repo.common_dir, session_id)) is not None:
+            raise UsageError(
+                "task_session",
+                f"This session is that of the unfinished task '{name}', whose limits nothing would "
+                "keep. Have it go on with `gjc-sdk answer`, `run` or `revise`, or give it up with "
+                "`gjc-sdk clean --forget`.",
+            )
 
     async def _check_worktree(self, name: str | None, deadline: Deadline) -> None:
         from gjc_sdk.git.branches import check_worktree

@@ -26,6 +26,7 @@ from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, NoReturn, Protocol, Self, TypeVar
 
+from gjc_sdk._base.dying import blocking_call_of
 from gjc_sdk._base.time import Deadline, interruptible, positive, uninterrupted
 from gjc_sdk._base.writes import Write, noting_writes
 from gjc_sdk.errors import GjcError, UsageError
@@ -403,7 +404,8 @@ def _blocking(member: Any) -> object:
         return property(lambda self: member.__get__(self._twin), doc=member.__doc__)
 
     def call(self: Blocking, /, *args: Any, **kwargs: Any) -> Any:
-        return self._portal.call(lambda: member(self._twin, *args, **kwargs))
+        with blocking_call_of(member):
+            return self._portal.call(lambda: member(self._twin, *args, **kwargs))
 
     def iterate(self: Blocking, /, *args: Any, **kwargs: Any) -> Generator[Any, None, None]:
         items = member(self._twin, *args, **kwargs)

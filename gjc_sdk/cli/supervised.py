@@ -17,8 +17,10 @@ from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.tasks.detached import stop_in
 from gjc_sdk.tasks.onlooker import Onlooker
 from gjc_sdk.tasks.orders import Orders, QueueFolder
+from gjc_sdk.tasks.scheduler import counted_cost
 from gjc_sdk.tasks.spec import NEEDED
 from gjc_sdk.tasks.survey import surveyed
+from gjc_sdk.tasks.wording import some
 
 
 class _HungUp(KeyboardInterrupt):
@@ -41,6 +43,11 @@ def note_standing_limits(out: Output, orders: Orders, named: dict[str, object]) 
         if value is not None and key not in named:
             flag = f"--{key.replace('_', '-')}"
             out.note(f"{flag} {value} of an earlier run still holds. Name it to change it.")
+    if orders.max_total_cost is not None:
+        others = [f.load() for f in orders.folders() if f.spec.name not in orders.wanted]
+        if spent := sum(map(counted_cost, others)):
+            names = some([state.wanted.name for state in others])
+            out.note(f"The total includes {spent:.2f} for what is no longer in the file: {names}.")
 
 
 @contextmanager

@@ -36,7 +36,7 @@ from gjc_sdk.cli.options import (
 )
 from gjc_sdk.cli.output import Exit, Output, is_terminal
 from gjc_sdk.cli.views import tasks as views
-from gjc_sdk.core import git_root, repository
+from gjc_sdk.core import Status, git_root, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.changes import check_version
 from gjc_sdk.storage.saved import IN_USE
@@ -252,7 +252,11 @@ def stop(
         views.show(out, result)
     else:
         out.print("No task is at work.")
-    has_failed = any(task.reason in (NOT_FOLLOWED, IN_USE) for task in result.tasks)
+    has_failed = any(
+        task.reason in (NOT_FOLLOWED, IN_USE)
+        or (task.status is Status.UNKNOWN and not task.ended_at)
+        for task in result.tasks
+    )
     return Exit.FAILED if has_failed else Exit.DONE
 
 

@@ -7,13 +7,14 @@ its agents work on. Only the processes tell the two apart.
 from __future__ import annotations
 
 import os
+import signal
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 from gjc_sdk._base.json import object_at, text_at
-from gjc_sdk._base.time import now
+from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.classify.field import Field, Reason
 from gjc_sdk.discover.rows import Session, Sessions
 from gjc_sdk.errors import CommandError, GjcError
@@ -32,6 +33,7 @@ _SERVICES = {("sdk", "broker-internal"), ("sdk", "session-host-internal"), ("sdk
 _PROCESS = "process"
 # A start time is worked out from the time of boot, which moves when the clock is set.
 _DRIFT_SECONDS = 2.0
+_ENDING_SECONDS = 5.0
 
 
 async def is_gone(
@@ -97,6 +99,30 @@ def is_running(pid: int | None, started: float | None = None) -> bool:
     if started is None or (found := started_at(pid)) is None:
         return True
     return abs(found - started) < _DRIFT_SECONDS or is_service(pid)
+
+
+def is_host(pid: int | None, started: float | None) -> bool:
+    """Say whether the very process still runs of which `started_at` said this."""
+    import psutil
+
+    with suppress(psutil.Error, OSError, ValueError, OverflowError):
+        if pid and started is not None:
+            process = psutil.Process(pid)
+            is_same = abs(process.create_time() - started) < _DRIFT_SECONDS
+            return is_same and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+async def end_host(pid: int, started: float | None) -> Field[bool]:
+    """End a host as GJC's broker does when it cannot ask it to: TERM, and then KILL."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if is_host(pid, started):
+            with suppress(OSError):
+                os.kill(pid, number)
+        patience = Deadline(_ENDING_SECONDS)
+        while is_host(pid, started) and not patience.expired:
+            await patience.pause(0.05)
+    return Field.inferred(not is_host(pid, started), _PROCESS, now(), Reason.DERIVED)
 
 
 def started_at(pid: int | None) -> float | None:

@@ -88,6 +88,10 @@ class Verbs(ClientBase, ABC):
     async def _check_worktree(self, name: str | None, deadline: Deadline) -> None:
         """Refuse a worktree in which the agent would commit onto somebody's branch."""
 
+    @abstractmethod
+    def _check_resume(self, session_id: str) -> None:
+        """Refuse a session in which a task's agent would work with nobody keeping its limits."""
+
     async def _control(
         self,
         operation: str,
@@ -403,7 +407,7 @@ class Verbs(ClientBase, ABC):
             op_ref: The idempotency key.
         """
         return await operate.lifecycle.resume(
-            self._writer, session, model, op_ref, self._deadline(timeout)
+            self._writer, session, model, op_ref, self._deadline(timeout), self._check_resume
         )
 
     @verb("session.close", "close", disruptive=True)

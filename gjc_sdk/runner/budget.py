@@ -35,7 +35,7 @@ def spent_in_all(bookmark: Bookmark, session_cost: Field[float]) -> Field[float]
     spent = cost_since(bookmark.cost_before, session_cost)
     if bookmark.cost_earlier and spent.has_value:
         spent = attrs.evolve(spent, held=(round(spent.value + bookmark.cost_earlier, 10),))
-    return lower_bound(spent) if bookmark.had_subagent else spent
+    return lower_bound(spent) if bookmark.had_subagent or bookmark.is_earlier_partial else spent
 
 
 def at_least(cost: Field[float]) -> float:

@@ -35,6 +35,7 @@ class Bookmark:
             tell whether it is gone where no broker can.
         cost_before: The session's cost before the prompt. It is set just before that is sent.
         cost_earlier: What the task had cost before that was read.
+        is_earlier_partial: Whether it may have cost more than that.
         had_subagent: Whether one has been seen to run, in any of its turns.
         jobs: The subagents and commands that were running at the last look, in words.
         lost_jobs: Those that ended with one of its sessions, before the task did.
@@ -65,6 +66,7 @@ class Bookmark:
         lambda: Field.unknown(recipe.STATS, now(), Reason.NOT_REQUESTED)
     )
     cost_earlier: float = 0.0
+    is_earlier_partial: bool = False
     had_subagent: bool = False
     jobs: tuple[str, ...] = ()
     lost_jobs: tuple[str, ...] = ()

@@ -50,8 +50,8 @@ class TaskResult(WorkResult):
         cwd: The directory that the agent worked in.
         seconds: For how long the task has been followed, over all calls. Waiting for an answer
             does not count.
-        cost: By how much the session's cost rose. It is `partial` once a subagent has run, and
-            `unknown` for a model without prices.
+        cost: By how much the session's cost rose. It is `partial` once a subagent has run or
+            after a stop in mid-work, and `unknown` for a model without prices.
         withheld_tools: The tools that it worked without, so that it could start no subagent.
         overspent: By how much that passed its cap, if it did.
         uncapped_seconds: For how long, at most, the agent worked while no call kept its limits.

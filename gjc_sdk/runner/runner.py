@@ -31,6 +31,7 @@ from gjc_sdk.core import (
     Reason,
     Status,
     items_of,
+    lower_bound,
     response_for,
 )
 from gjc_sdk.core.driving import PROMPT, Seen, TurnResult
@@ -66,6 +67,8 @@ QUESTION_KEPT = "question_kept"
 
 # After a kill, the last save says since when nobody has kept the limits.
 _HEARTBEAT = timedelta(seconds=30)
+# How long a stop waits for the cost: briefly, unless nobody has been reading it.
+_LAST_LOOK_SECONDS, _LOOK_SECONDS = 2.0, 15.0
 _CHECKING = Judgement(Status.RUNNING, "checking", "Its work is being checked.")
 _CHECK_STOPPED = Judgement(Status.PAUSED, INTERRUPTED, "It was stopped during its check.")
 
@@ -113,8 +116,15 @@ class TaskRunner(Generic[R, T]):
 
     async def _stop_for_now(self) -> None:
         log, way = self._log, self._way
+        before = at_least(log.result.cost)
+        stopped = await self._stop()
         is_asking = log.result.status is Status.WAITING_FOR_ANSWER
-        stopped = await way.stop()
+        is_asking &= at_least(log.result.cost) <= before
+        if self._unwatched is not None:
+            if not stopped.get():
+                return  # The last save must go on saying since when nobody has kept its limits.
+            if not is_asking:
+                self._count_uncapped(self._unwatched, now())
         if not stopped.get():
             log.save(stopped=stopped)
         elif log.phase is Phase.SENDING:
@@ -129,6 +139,55 @@ class TaskRunner(Generic[R, T]):
         else:
             set_aside(log, after_interrupt())
         log.save(changes=await changes_of(log, self._terms.step))
+
+    async def _stop(self) -> Field[bool]:
+        """Stop the agent, and note what it has cost by then."""
+        log, way = self._log, self._way
+        if not log.bookmark.made_session and way.further_turns is not None:
+            stopped = await way.stop()
+            is_whole = await self._read_cost() is not None and stopped.get()
+        else:
+            # A closed session tells no cost, and one at work can make a call until it has closed.
+            has_risen = await self._read_cost()
+            stopped = await way.stop()
+            is_whole = has_risen is False and log.result.status is Status.WAITING_FOR_ANSWER
+        if log.result.cost.reason == Reason.NOT_REQUESTED:
+            log.note(cost=Field.unknown(log.result.cost.source, now(), Reason.INPUTS_MISSING))
+        elif not is_whole:
+            log.note(cost=lower_bound(log.result.cost))
+        return stopped
+
+    async def _read_cost(self) -> bool | None:
+        """Bring the cost up to date. Say whether it had risen, or `None` if that is not known."""
+        log, turns = self._log, self._way.further_turns
+        if turns is None:
+            return None
+        is_urgent = self._has_followed and log.phase is not Phase.PAUSED
+        deadline = self._terms.step().within(_LAST_LOOK_SECONDS if is_urgent else _LOOK_SECONDS)
+        before = at_least(log.result.cost)
+        spent = spent_in_all(log.bookmark, await turns.cost_now(deadline))
+        if not spent.has_value or spent.value < before:
+            return None
+        log.note(cost=spent, overspent=passed_by(spent, self._terms.cap()))
+        return spent.value > before
+
+    async def take_back(self) -> None:
+        """Stop a resting task's agent, if somebody has resumed its session behind our back."""
+        log, turns = self._log, self._way.further_turns
+        if turns is None or log.phase not in (Phase.ASKING, Phase.PAUSED):
+            return
+        if not await turns.is_resumed():
+            return
+        before, since = at_least(log.result.cost), log.bookmark.saved_at or now()
+        stopped = await self._stop()
+        if not stopped.get():
+            message = "Its session was resumed from outside, and could not be closed."
+            raise GjcError("not_followed", f"{message} No cap is being kept.")
+        if at_least(log.result.cost) > before:
+            self._count_uncapped(since, now())
+            if log.phase is Phase.ASKING:  # It has had an answer.
+                set_aside(log, after_interrupt())
+        log.save()
 
     async def _take(self, phase: Phase) -> None:
         log = self._log
@@ -243,7 +302,8 @@ class TaskRunner(Generic[R, T]):
         spent = spent_in_all(bookmark, session_cost)
         counts_on = is_ours and spent.has_value and spent.value >= so_far
         if log.phase is Phase.READY and not counts_on:
-            log.mark(cost_before=session_cost, cost_earlier=so_far)
+            is_part = so_far > 0 and log.result.cost.get() is None
+            log.mark(cost_before=session_cost, cost_earlier=so_far, is_earlier_partial=is_part)
         if log.phase is Phase.READY:
             log.mark(sent_at=now())
         unstopped = Field.unknown(CONTEXT, now(), Reason.NOT_REQUESTED)
@@ -255,16 +315,27 @@ class TaskRunner(Generic[R, T]):
 
     async def _resume(self) -> None:
         log, terms = self._log, self._terms
+        if not self._has_followed:
+            await self.take_back()
         while (limit := self._limit_reached(log.result.cost, Budget())) is None and (
             pause := ((log.bookmark.not_before or now()) - now()).total_seconds()
         ) > 0:
             await terms.deadline.pause(min(pause, 1.0))
         if limit is not None:
             self._end_unsent(limit)
-        elif await self._revive():
-            log.move(Event.RESUMED)
-        else:
+        elif not await self._revive():
             self._start_again()
+        elif (limit := await self._spent_meanwhile()) is not None:
+            self._end_unsent(limit)
+        else:
+            log.move(Event.RESUMED)
+
+    async def _spent_meanwhile(self) -> Judgement | None:
+        """Our own session may have passed its cap since the last look."""
+        log, cap = self._log, self._terms.cap()
+        if cap is None or not log.bookmark.made_session or not await self._read_cost():
+            return None
+        return Budget().limit_reached(log.result.cost, cap)
 
     async def _revive(self) -> bool:
         turns = self._way.further_turns
@@ -286,6 +357,10 @@ class TaskRunner(Generic[R, T]):
         self._log.move(Event.QUESTION_KEPT, status=status, reason=QUESTION_KEPT, message=message)
 
     async def _ask_kept_question(self) -> None:
+        if not self._has_followed:
+            await self.take_back()
+        if self._log.phase is not Phase.ASKING:
+            return
         await self._way.close()
         for gate in items_of(self._log.result.pending)[:1]:
             with self._clock_for_a_question():
@@ -372,6 +447,9 @@ class TaskRunner(Generic[R, T]):
             return
         had_no_goal = "goal.status" in seen.fields and seen.fields["goal.status"].get(0) is None
         end = turn.ended_at if turn.ended_at and turn.at_rest.get() and had_no_goal else now()
+        self._count_uncapped(since, end)
+
+    def _count_uncapped(self, since: datetime, end: datetime) -> None:
         seconds = max(0.0, (end - since).total_seconds())
         self._log.note(uncapped_seconds=round(self._log.result.uncapped_seconds + seconds, 3))
 
@@ -402,7 +480,7 @@ class TaskRunner(Generic[R, T]):
             log.move(Event.REPLIED, **_CHECKING._asdict())
         elif is_over:
             if self._must_stop():
-                log.note(stopped=await way.stop())  # Before the save, which may fail.
+                log.note(stopped=await self._stop())  # Before the save, which may fail.
             log.move(Event.OVER)
         else:
             log.save()
@@ -425,7 +503,7 @@ class TaskRunner(Generic[R, T]):
     async def _clear_up(self) -> None:
         with self._after_sending():
             if self._must_stop() and not self._has_followed:
-                self._log.save(stopped=await uninterrupted(self._way.stop()))
+                self._log.save(stopped=await uninterrupted(self._stop()))
             await self._errands.catch_up()
             await uninterrupted(self._finish())
 

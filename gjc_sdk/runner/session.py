@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import (
     AbstractContextManager,
     AsyncExitStack,
     aclosing,
+    contextmanager,
     nullcontext,
     suppress,
 )
@@ -19,6 +20,7 @@ from typing import Any, Self
 import attrs
 
 from gjc_sdk._base.clients import call_back
+from gjc_sdk._base.files import writing_to
 from gjc_sdk._base.json import JsonObject, dumps
 from gjc_sdk._base.records import to_plain
 from gjc_sdk._base.time import Deadline, now, uninterrupted
@@ -34,12 +36,14 @@ from gjc_sdk.core import (
     Handle,
     NewReference,
     Pager,
+    Place,
     Reason,
     Reply,
     Session,
     SessionRef,
     Status,
     Writer,
+    WriteRequest,
     before_sending,
     can_wake,
     check_size,
@@ -47,7 +51,10 @@ from gjc_sdk.core import (
     is_gone,
     items_of,
     leftovers,
+    locate,
     named,
+    obtain,
+    presence,
     prompt_input,
     read_entries,
     recipe,
@@ -66,7 +73,7 @@ from gjc_sdk.core.driving import (
     models,
     read_record,
 )
-from gjc_sdk.errors import GjcError, SetupError, UncertainError, UsageError
+from gjc_sdk.errors import ConsentError, GjcError, SetupError, UncertainError, UsageError
 from gjc_sdk.live.streaming import LiveTurn
 from gjc_sdk.live.updates import AnyUpdate
 from gjc_sdk.runner.logbook import Bookmark, Logbook, Saved, file_of, holds_another_task
@@ -83,6 +90,7 @@ from gjc_sdk.runner.tools import Tools
 from gjc_sdk.runner.verdicts import Examiner, verified_now
 from gjc_sdk.runner.way import Terms, check_callbacks
 from gjc_sdk.storage.saved import locked
+from gjc_sdk.storage.task_folders import need_repository
 
 OnUpdate = Callable[[AnyUpdate], object]
 """Is told of each update."""
@@ -96,7 +104,11 @@ _NOT_CLOSED = "Its session was not seen to close. Close it with:"
 
 @attrs.frozen(kw_only=True)
 class Request:
-    """The task that a caller of `run` gave."""
+    """The task that a caller of `run` gave.
+
+    Attributes:
+        origin: Where its repository was when it began, if that may have been another place.
+    """
 
     input: JsonObject
     session: SessionRef
@@ -109,6 +121,7 @@ class Request:
     output: OutputShape | None
     on_update: OnUpdate | None
     stall_after: float
+    origin: Path | None = None
 
     def digest(self, repo: Path) -> str:
         schema = self.output and self.output.schema
@@ -121,7 +134,7 @@ async def run(writer: Writer, request: Request, terms: Terms, path: Path | None)
     """Start a task, or go on from what is saved of it."""
     _check(writer, request, terms)
     with nullcontext() if path is None else lock_on(path):
-        log = _load(path, request.digest(writer.reader.repo.path))
+        log = _load(path, request, writer.reader.repo)
         async with aclosing(_Prompting(writer, request, terms, log)) as way, way.tools.lent():
             try:
                 await TaskRunner(log, way, terms).perform()
@@ -138,9 +151,13 @@ async def run(writer: Writer, request: Request, terms: Terms, path: Path | None)
 async def halt(writer: Writer, request: Request, terms: Terms, path: Path) -> None:
     """Stop the agent of a task that no call is following, as an interrupt would have."""
     with lock_on(path):
-        log = _load(path, request.digest(writer.reader.repo.path))
+        log = _load(path, request, writer.reader.repo)
         async with aclosing(_Prompting(writer, request, terms, log)) as way:
-            await TaskRunner(log, way, terms).halt()
+            runner = TaskRunner(log, way, terms)
+            await runner.take_back()
+            await runner.halt()
+        if way.failure is not None and not log.result.closed:
+            raise way.failure
 
 
 def lock_on(path: Path) -> AbstractContextManager[None]:
@@ -168,11 +185,19 @@ def _check(writer: Writer, request: Request, terms: Terms) -> None:
     writer.need_approver(*(name for name, is_needed in needs.items() if is_needed))
 
 
-def _load(path: Path | None, digest: str) -> Logbook[RunResult[Any]]:
-    file = None if path is None else file_of(RunResult, path)
+def _load(path: Path | None, request: Request, repo: Place) -> Logbook[RunResult[Any]]:
+    @contextmanager
+    def guard(target: Path) -> Iterator[None]:
+        if target.is_relative_to(repo.common_dir):
+            need_repository(repo.common_dir)
+        with writing_to(target):
+            yield
+
+    digest = request.digest(repo.path)
+    file = None if path is None else attrs.evolve(file_of(RunResult, path), guard=guard)
     saved = None if file is None else file.load(may_be_empty=True)
     if file is not None and saved is not None and not saved.bookmark.is_blank:
-        if saved.bookmark.digest not in (None, digest):
+        if saved.bookmark.digest not in (None, digest, request.digest(request.origin or repo.path)):
             raise holds_another_task(file.path)
         return Logbook(saved, file)
     result: RunResult[Any] = RunResult(op_ref=str(reference(None)), started_at=now())
@@ -197,6 +222,7 @@ class _Prompting:
         self._log = log
         self._had_key = log.bookmark.create_ref is not None
         self._has_tried_to_close = False
+        self.failure: GjcError | None = None  # Why the session could not be closed.
         repo, plan = writer.reader.repo, request.plan
         self._outset = Outset(
             log, plan, terms, repo, request.worktree, request.branch_may_exist, request.start
@@ -325,6 +351,22 @@ class _Prompting:
         selection = self._reader.select(session_id, self._terms.step(), allow_stopped=True)
         return await is_gone(selection, bookmark.host_pid, bookmark.host_started)
 
+    async def is_resumed(self) -> bool:
+        log = self._log
+        if not (log.bookmark.made_session and log.result.closed):
+            return False
+        if (await self._is_gone()).get() is not False:
+            return False
+        log.note(closed=False)
+        return True
+
+    async def cost_now(self, deadline: Deadline) -> Field[float]:
+        try:
+            row = await self._turn.reader.select(self._log.result.session_id, deadline)
+            return (await self._turn.reader.fields(row, recipe.STATS, deadline))["stats.cost"]
+        except GjcError as error:
+            return Field.unavailable(recipe.STATS, now(), error.code)
+
     async def is_lost(self) -> bool:
         return not self._turn.was_closed and (await self._is_gone()).get(False)
 
@@ -446,7 +488,7 @@ class _Prompting:
                 return gone
             stopped = await self._abort()
             return await self._stays_stopped(stopped) if stopped.get() else stopped
-        stopped, outcome = await self._close(), log.result.outcome
+        stopped, outcome = await self._close(is_at_work=True), log.result.outcome
         if stopped.get() and outcome is not None and (jobs := items_of(outcome.jobs)):
             self._say(f"{_ENDED} {', '.join(map(named, jobs))}.")
         return stopped
@@ -467,7 +509,7 @@ class _Prompting:
             self._say(f"Its session ended meanwhile, and cut off {lost}. The agent was told.")
         return log.result.closed or not log.bookmark.made_session
 
-    async def _close(self) -> Field[bool]:
+    async def _close(self, *, is_at_work: bool = False) -> Field[bool]:
         """Close the task's own session, and say how well it is known to have ended."""
         session_id, step = self._log.result.session_id, self._terms.step
         self._has_tried_to_close = True
@@ -476,7 +518,9 @@ class _Prompting:
         try:
             closed = (await lifecycle.close(self._writer, session_id, None, step())).applied
         except GjcError as error:
-            gone = await self._is_gone()
+            self.failure, gone = error, await self._is_gone()
+            if not gone.get():
+                gone = await self._end_host(error, is_at_work=is_at_work)
             closed = gone if gone.get() else Field.unavailable("session.close", now(), error.code)
         message = (self._log.result.message or "").partition(_NOT_CLOSED)[0].strip()
         if closed.get():
@@ -486,6 +530,22 @@ class _Prompting:
             command = self._reader.command("close", str(session_id), flags=flags)
             self._log.note(message=f"{message} {_NOT_CLOSED} {command}".strip())
         return closed
+
+    async def _end_host(self, failure: GjcError, *, is_at_work: bool) -> Field[bool]:
+        """End a session of ours that GJC did not close, as it cannot once its directory is gone."""
+        result, bookmark = self._log.result, self._log.bookmark
+        pid, started = bookmark.host_pid, bookmark.host_started
+        is_stranded = not (locate(str(result.cwd)) and locate(self._reader.repo.path))
+        if pid is None or not presence.is_host(pid, started):
+            # Where it can be reached, it may have been resumed in a process that we do not know.
+            if is_stranded and started is not None and not presence.is_running(pid, started):
+                return Field.inferred(True, "process", now(), Reason.DERIVED)
+        elif (is_at_work or is_stranded) and not isinstance(failure, ConsentError):
+            request = WriteRequest("session.close", result.session_id, {"pid": pid})
+            with suppress(GjcError):
+                await obtain(self._writer.approver, request, self._terms.step())
+                return await presence.end_host(pid, started)
+        return Field.unknown(LIST, now(), Reason.INPUTS_MISSING)
 
     async def _abort(self) -> Field[bool]:
         """Stop the task's turn in a session that is not its own."""

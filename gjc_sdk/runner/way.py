@@ -98,6 +98,12 @@ class FurtherTurns(Protocol):
     async def revive(self) -> bool:
         """Have the session live again. Returns `False` if GJC has saved nothing of it."""
 
+    async def is_resumed(self) -> bool:
+        """Say whether somebody has resumed the session that we closed. It is then ours to stop."""
+
+    async def cost_now(self, deadline: Deadline) -> Field[float]:
+        """Read the session's cost."""
+
     async def is_lost(self) -> bool:
         """Say whether the session's host has gone, and not because somebody closed it."""
 

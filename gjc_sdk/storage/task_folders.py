@@ -8,6 +8,14 @@ from pathlib import Path
 
 from gjc_sdk._base.files import is_locked
 from gjc_sdk._base.json import JsonObject, loads, object_at, text_at
+from gjc_sdk.errors import UsageError
+
+
+def need_repository(common_dir: Path) -> None:
+    """Refuse a repository that is gone, where a write would make its folder anew."""
+    if not common_dir.exists():
+        message = f"The repository {common_dir} has been moved or deleted, and its records with it."
+        raise UsageError("invalid_repo", message)
 
 
 def tasks_in(common_dir: Path) -> Path:
@@ -43,6 +51,15 @@ def uncapped_tasks(common_dir: Path) -> list[str]:
         and text_at(run, "reason") != "question_kept"
         and not is_locked(lock_of(folder))
     ]
+
+
+def resting_task(common_dir: Path, session_id: str) -> str | None:
+    """Name the task that has closed this session, and is to go on in it."""
+    for folder, run in _runs(common_dir):
+        is_resting = text_at(object_at(run, "progress"), "phase") in ("asking", "paused")
+        if is_resting and text_at(run, "session_id") == session_id:
+            return name_of(folder)
+    return None
 
 
 def _runs(common_dir: Path) -> Iterator[tuple[Path, JsonObject]]:

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
 
 import attrs
 
@@ -58,15 +59,14 @@ async def attempt(folder: TaskFolder, client: AsyncClient, asked: QueueTerms) ->
             saved = attrs.evolve(await _to_save(state), is_supervised=asked.is_supervised)
             if state.is_blank:
                 keep_plan(folder.path, saved.spec)
-            if saved != state.saved:
-                folder.save(saved)
-            if (log := folder.logbook(state)) is not None and state.sequel is not None:
-                log.mark(setbacks=0)
-                set_aside(log, state.sequel)
-            terms = _terms(state, client, asked)
-            result = await session.run(
-                client._writer, _request(folder, state), terms, folder.run_file(saved)
-            )
+            with folder.kept(saved):
+                if (log := folder.logbook(state)) is not None and state.sequel is not None:
+                    log.mark(setbacks=0)
+                    set_aside(log, state.sequel)
+                terms = _terms(state, client, asked)
+                result = await session.run(
+                    client._writer, _request(folder, state), terms, folder.run_file(saved)
+                )
         return result.finished or result.ended_at is None
 
 
@@ -94,6 +94,7 @@ def _request(folder: TaskFolder, state: TaskState) -> session.Request:
         output=None,
         on_update=None,
         stall_after=_STALL_AFTER,
+        origin=Path(str(spec.repo)),
     )
 
 

@@ -83,6 +83,13 @@ def submit(
         if unmet:
             new = attrs.evolve(new, max_cost=old.max_cost, max_total_cost=old.max_total_cost)
         raised = {name: cap for name, cap in old.raised.items() if name in unmet}
+        for other, taken in () if is_joined else _taken_over(queue, tasks):
+            new = attrs.evolve(
+                new,
+                max_cost=_lower(new.max_cost, other.max_cost),
+                max_total_cost=_lower(new.max_total_cost, other.max_total_cost),
+            )
+            raised |= {name: cap for name, cap in other.raised.items() if name in taken}
         new = attrs.evolve(new, raised={} if "max_cost" in named else raised)
         # One that was taken out of the file must still be stopped, and its cost still counts.
         left = [s.wanted for s in states if s.may_be_at_work or (is_joined and not s.is_blank)]
@@ -91,6 +98,24 @@ def submit(
         return new.asking_for(spec.name for spec in tasks)
 
     return _order(queue, change)
+
+
+def _taken_over(queue: QueueFolder, tasks: Sequence[TaskSpec]) -> list[tuple[Orders, set[str]]]:
+    """Find the other queues that last had unfinished tasks of these, as before a file's rename."""
+    found = []
+    for repo in {str(spec.repo) for spec in tasks}:
+        unseen = {(spec.name, spec.prompt) for spec in tasks if spec.repo == repo}
+        for other, orders, folders in queues_of(repository(repo).common_dir):
+            ours = [f for f in folders if (f.spec.name, f.spec.prompt) in unseen]
+            unseen -= {(f.spec.name, f.spec.prompt) for f in ours}
+            unmet = [f for f in ours if f.path.exists() and f.load().status is not Status.SUCCEEDED]
+            if unmet and other.path != queue.path:
+                found.append((orders, {folder.spec.name for folder in unmet}))
+    return found
+
+
+def _lower(*caps: float | None) -> float | None:
+    return min(filter(None, caps), default=None)
 
 
 def add_for_tools(
@@ -214,7 +239,9 @@ async def stop(repo: Path, tasks: AsyncTaskQueue, names: Collection[str]) -> Rep
     if strangers := sorted(asked.keys() - {folded(f.spec.name) for f in every.values()}):
         raise UsageError("invalid_argument", f"No task is named '{excerpt(asked[strangers[0]])}'.")
     chosen = {p: f for p, f in every.items() if not names or folded(f.spec.name) in asked}
-    concerned = {p for p, f in chosen.items() if names or f.load().may_be_at_work}
+    before = {path: folder.load() for path, folder in chosen.items()}
+    concerned = {p for p, s in before.items() if names or s.may_be_at_work or s.damage}
+    resting = {path for path, state in before.items() if state.is_resting}
     concerned |= {path for path, folder in chosen.items() if needs_halting(folder)}
     stopping = []
     for queue, orders, ours in queues:
@@ -222,21 +249,42 @@ async def stop(repo: Path, tasks: AsyncTaskQueue, names: Collection[str]) -> Rep
         if not _has_ended(queue):
             wanted = [folder for folder in folders if folder.spec.name in orders.wanted]
             concerned |= {folder.path for folder in wanted if folder.load().has_work}
-        stopping += [stop_in(queue, folders)] if folders else []
-    await asyncio.gather(*stopping)
-    folders = [folder for path, folder in chosen.items() if path in concerned]
+        looked_for = [folder for folder in folders if folder.path in resting]
+        resting -= {folder.path for folder in looked_for}
+        stopping += [stop_in(queue, folders, looked_for)] if folders else []
+    failures = {f.path: e for some in await asyncio.gather(*stopping) for f, e in some.items()}
     queued = {folder.path for *_, ours in queues for folder in ours}
-    if any(needs_halting(folder) for folder in folders if folder.path not in queued):
+    unqueued = [folder for path, folder in chosen.items() if path not in queued]
+    if any(needs_halting(f) and not f.load().has_lost_its_host for f in unqueued):
         need_approver(tasks._approver, "session.close")
-    await halt_unfollowed(folders, tasks._client)
-    held = GjcError(IN_USE, "The process that follows it has not stopped it. Interrupt that one.")
-    errors = {f: held for f in folders if f.load().may_be_at_work and f.is_followed()}
-    unstopped = GjcError(NOT_FOLLOWED, "Its session was not seen to close, so it may be at work.")
-    errors |= {folder: unstopped for folder in folders if folder.load().is_unstopped}
-    return tasks._report(folders, errors, None)
+    others = await halt_unfollowed(unqueued, tasks._client, [chosen[path] for path in resting])
+    failures |= {folder.path: error for folder, error in others.items()}
+    errors = {}
+    for path, folder in chosen.items():
+        if (error := _why_unstopped(folder, failures.get(path))) is not None:
+            errors[folder] = error
+        if error is not None or folder.load().bookmark != before[path].bookmark:
+            concerned.add(path)
+    return tasks._report([f for path, f in chosen.items() if path in concerned], errors, None)
 
 
-async def stop_in(queue: QueueFolder, folders: Collection[TaskFolder]) -> None:
+def _why_unstopped(folder: TaskFolder, failure: GjcError | None) -> GjcError | None:
+    state = folder.load()
+    if state.may_be_at_work and folder.is_followed():
+        return GjcError(
+            IN_USE, "The process that follows it has not stopped it. Interrupt that one."
+        )
+    if failure is not None and failure.code == NOT_FOLLOWED:
+        return failure
+    if state.is_unstopped or (state.may_be_at_work and not state.has_lost_its_host):
+        message = "Its session was not seen to close, so it may be at work with no cap."
+        return GjcError(NOT_FOLLOWED, f"{message} {failure.message}" if failure else message)
+    return None
+
+
+async def stop_in(
+    queue: QueueFolder, folders: Collection[TaskFolder], resting: Collection[TaskFolder] = ()
+) -> dict[TaskFolder, GjcError]:
     """Stop some of a queue's tasks, be its supervisor alive or not. The others go on."""
     names, deadline = {folder.spec.name for folder in folders}, Deadline(_STOPPING_SECONDS)
     with queue.turn():
@@ -255,7 +303,7 @@ async def stop_in(queue: QueueFolder, folders: Collection[TaskFolder]) -> None:
     while queue.is_supervised() and queue.stands().serial < orders.serial and not deadline.expired:
         await deadline.pause(POLL_SECONDS)
     async with orders.connect() as tasks:
-        await halt_unfollowed(folders, tasks._client)
+        return await halt_unfollowed(folders, tasks._client, resting)
 
 
 def _has_ended(queue: QueueFolder) -> bool:

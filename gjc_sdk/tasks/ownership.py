@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class Ownership(ExitStack):
 
     def take(self, folders: Iterable[TaskFolder]) -> None:
         """Have these tasks from now on, and no others."""
-        wanted: dict[Path, set[str]] = {place: set() for place in self._held}
+        wanted: dict[Path, set[str]] = {place: set() for place in self._held if place.exists()}
         for place, names in (wanted | _by_place(folders)).items():
             with in_turn(place / ".owners"), writing_to(own := place / self._name):
                 self._refuse_shared(place, names)
@@ -66,6 +66,11 @@ class Ownership(ExitStack):
                 )
 
 
+def unfollowed_for(state: TaskState) -> float:
+    """Return the seconds since a task's last save, which is made now and then while it works."""
+    return max(0.0, (now() - (state.bookmark.saved_at or now())).total_seconds())
+
+
 def not_followed(folder: TaskFolder, state: TaskState) -> GjcError | None:
     """Say so if a task's agent may be at work, or could be set going, with no limit kept."""
     if not (state.may_be_at_work or state.is_being_checked) or folder.is_followed():
@@ -74,7 +79,7 @@ def not_followed(folder: TaskFolder, state: TaskState) -> GjcError | None:
         return GjcError(NOT_FOLLOWED, "Its check was broken off. Run it again to go on.")
     if state.has_lost_its_host:  # As after a reboot, or a stop that could not be saved.
         return GjcError(SESSION_ENDED, "Its session has ended. Run it again to go on.")
-    span = duration((now() - (state.bookmark.saved_at or now())).total_seconds())
+    span = duration(unfollowed_for(state))
     since = f", for up to {span} now" if state.bookmark.saved_at else ""
     return GjcError(
         NOT_FOLLOWED,
@@ -84,9 +89,14 @@ def not_followed(folder: TaskFolder, state: TaskState) -> GjcError | None:
 
 
 async def halt_unfollowed(
-    folders: Iterable[TaskFolder], clients: Callable[[str | None], AsyncClient]
+    folders: Iterable[TaskFolder],
+    clients: Callable[[str | None], AsyncClient],
+    resting: Collection[TaskFolder] = (),
 ) -> dict[TaskFolder, GjcError]:
-    """Stop the agents whose caps nobody keeps, and return what kept any from being stopped."""
+    """Stop the agents whose caps nobody keeps, and return what kept any from being stopped.
+
+    Of the `resting` tasks, GJC is asked whether somebody has resumed their closed sessions.
+    """
     errors: dict[TaskFolder, GjcError] = {}
 
     async def halt_one(folder: TaskFolder) -> None:
@@ -102,7 +112,8 @@ async def halt_unfollowed(
             ):
                 errors[folder] = GjcError(error.code, f"{error.message} Its agent was stopped.")
 
-    await asyncio.gather(*(halt_one(f) for f in folders if needs_halting(f)))
+    loose = [f for f in folders if needs_halting(f) or (f in resting and not f.is_followed())]
+    await asyncio.gather(*map(halt_one, loose))
     return errors
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 
 from gjc_sdk._base.clients import DEFAULT_TIMEOUT, ClientBase
+from gjc_sdk._base.dying import stops_its_agents
 from gjc_sdk._base.names import folded
 from gjc_sdk._base.paths import user_path
 from gjc_sdk._base.text import excerpt
@@ -27,6 +28,7 @@ from gjc_sdk.core import (
     command_line,
     git_root,
     locate,
+    lower_bound,
     need_approver,
     repository,
 )
@@ -40,7 +42,7 @@ from gjc_sdk.tasks.events import Announcer
 from gjc_sdk.tasks.file import read_tasks
 from gjc_sdk.tasks.merging import Merger, MergeReport, TaskMerge
 from gjc_sdk.tasks.news import OnChange
-from gjc_sdk.tasks.ownership import Ownership, not_followed
+from gjc_sdk.tasks.ownership import Ownership, not_followed, unfollowed_for
 from gjc_sdk.tasks.plans import commands_of, kept_plan
 from gjc_sdk.tasks.rehearsal import obstacles
 from gjc_sdk.tasks.report import Report, StoppedBy, TaskReport, report_on
@@ -126,6 +128,7 @@ class AsyncTaskQueue(ClientBase):
         for client in self._clients.values():
             await client.aclose()
 
+    @stops_its_agents
     async def run(
         self,
         *,
@@ -222,6 +225,7 @@ class AsyncTaskQueue(ClientBase):
         report = await surveyed(self._report(others, {}, None))
         return await review_of(report.tasks[others.index(folder)], folder.load())
 
+    @stops_its_agents
     async def revise(
         self,
         name: str,
@@ -379,7 +383,13 @@ class AsyncTaskQueue(ClientBase):
         error = error or not_followed(folder, state)
         if error is None and state.status is Status.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
-        return report_on(state, spell, error)
+        task = report_on(state, spell, error)
+        if not state.may_be_at_work or folder.is_followed():
+            return task
+        uncapped = round(
+            task.uncapped_seconds + unfollowed_for(state) * (not state.has_lost_its_host), 3
+        )
+        return attrs.evolve(task, cost=lower_bound(task.cost), uncapped_seconds=uncapped)
 
 
 def _with_processes(task: TaskReport, leftovers: Leftovers) -> TaskReport:

@@ -33,7 +33,7 @@ from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, branch_name
 from gjc_sdk.tasks.store import TaskState
 from gjc_sdk.tasks.wording import STOPPED_BY, markdown, revise_command
 
-StoppedBy = Literal["quota", "max_total_cost", "timeout", "provider"]
+StoppedBy = Literal["quota", "max_total_cost", "timeout", "provider", "cost_unreadable"]
 
 SESSION_ENDED = "session_ended"
 """The `reason` of a task that was saved as at work, and whose session is gone."""
@@ -99,7 +99,9 @@ class TaskReport(WorkResult):
 
     Attributes:
         text: The agent's whole reply, or `None` if there is none or only a part could be read.
-        cost: What it has cost so far. It is `partial` once a subagent has run.
+        cost: What it has cost so far. It is `partial` once a subagent has run, after a stop in
+            mid-work, and while nothing follows the task.
+        had_subagent: Whether one was seen to run. GJC does not show their cost.
         withheld_tools: The tools that it worked without, so that it could start no subagent.
         overspent: By how much that passed its cap, if it did.
         uncapped_seconds: For how long, at most, its agent worked while no run kept its limits.
@@ -136,6 +138,7 @@ class TaskReport(WorkResult):
     name: str
     text: str | None = None
     cost: Field[float]
+    had_subagent: bool = False
     withheld_tools: tuple[str, ...] = ()
     overspent: float | None = None
     uncapped_seconds: float = 0.0
@@ -238,6 +241,7 @@ def report_on(state: TaskState, spell: CommandLine, error: GjcError | None = Non
         message=message,
         text=result.text,
         cost=result.cost,
+        had_subagent=state.bookmark.had_subagent,
         withheld_tools=result.withheld_tools,
         overspent=passed_by(result.cost, spec.max_cost),
         uncapped_seconds=result.uncapped_seconds,

@@ -101,6 +101,7 @@ class Scheduler:
     _asking: set[TaskFolder] = attrs.field(init=False, factory=set)
     _states: dict[TaskFolder, TaskState] = attrs.field(init=False, factory=dict)
     _costs: dict[TaskFolder, float] = attrs.field(init=False, factory=dict)
+    _known: dict[TaskFolder, TaskState] = attrs.field(init=False, factory=dict)
     _news: News = attrs.field(init=False, factory=News)
     _failures: Counter[str | None] = attrs.field(init=False, factory=Counter)
     _refusals: Counter[TaskFolder] = attrs.field(init=False, factory=Counter)
@@ -153,13 +154,20 @@ class Scheduler:
 
     def count(self, folders: Iterable[TaskFolder]) -> None:
         """Have these tasks count towards the total, even if they are not run."""
-        self._costs |= {f: counted_cost(f.load()) for f in folders if f not in self._costs}
+        for folder in (folder for folder in folders if folder not in self._known):
+            self._note(folder, folder.load())
+
+    def _note(self, folder: TaskFolder, state: TaskState) -> None:
+        """Remember a record, so that its cost still counts once it is damaged or deleted."""
+        if state.damage is None:
+            self._known[folder] = state
+        self._costs[folder] = counted_cost(self._known.get(folder, state))
 
     async def add(self, folders: Iterable[TaskFolder]) -> None:
         """Take tasks in, or look again at some that may have been given more to do."""
         for folder in (folder for folder in folders if folder not in self._busy):
             state = folder.load()
-            self._costs[folder] = counted_cost(state)
+            self._note(folder, state)
             self.errors.pop(folder, None)
             if not state.has_work:
                 continue
@@ -244,13 +252,28 @@ class Scheduler:
         for folder, worker in list(self._busy.items()):
             if folder not in self._busy:
                 continue  # It was stopped while the caller was told of another.
+            if is_lost := folder.is_lost() or (worker.done() and folder.was_deleted):
+                await self._after_loss(folder, worker)
             is_done = worker.done()
             state = self._states[folder] = folder.load(self._states[folder])
-            self._costs[folder] = counted_cost(state)
+            self._note(folder, state)
             if is_done:
-                self._busy.pop(folder).result()
+                del self._busy[folder]
+                if not is_lost:
+                    worker.result()
                 self._move_on(folder, state)
             await self._tell(folder, state, is_done)
+
+    async def _after_loss(self, folder: TaskFolder, worker: asyncio.Task[None]) -> None:
+        """Stop a task whose record has gone, as its lock may have, and save what is known again."""
+        worker.cancel()
+        await uninterrupted(asyncio.gather(worker, return_exceptions=True))
+        for other, state in self._known.items():
+            with suppress(GjcError):
+                other.restore(state)
+        if folder.load().is_open:
+            message = "Its record was deleted while it ran, and is restored. Run it again to go on."
+            self.errors[folder] = GjcError("storage_failed", message)
 
     def _move_on(self, folder: TaskFolder, state: TaskState) -> None:
         has_failed = folder in self.errors
@@ -281,6 +304,8 @@ class Scheduler:
 
     def _hold(self) -> StoppedBy | None:
         """Say what keeps every task from starting."""
+        if self._is_total_unknown():
+            return "cost_unreadable"
         if self.max_total_cost is not None and sum(self._costs.values()) >= self.max_total_cost:
             return "max_total_cost"
         returns = self._quota_returns
@@ -288,13 +313,21 @@ class Scheduler:
             return "quota"
         return "timeout" if self._time_limit() else None
 
+    def _is_total_unknown(self) -> bool:
+        return self.max_total_cost is not None and len(self._known) < len(self._costs)
+
+    def _limit(self) -> Judgement | None:
+        if self._is_total_unknown():
+            return Judgement(Status.OVER_BUDGET, "cost_unreadable", STOPPED_BY["cost_unreadable"])
+        return self._time_limit()
+
     def _time_limit(self) -> Judgement | None:
         if self.until is None or now() < self.until:
             return None
         return Judgement(Status.TIMED_OUT, "timeout", STOPPED_BY["timeout"])
 
     def _is_at_a_limit(self) -> bool:
-        return self._time_limit() is not None or self._hold() == "max_total_cost"
+        return self._limit() is not None or self._hold() == "max_total_cost"
 
     def _note_quota(self, folder: TaskFolder, state: TaskState) -> None:
         outcome = None if state.result is None else state.result.outcome
@@ -328,7 +361,7 @@ class Scheduler:
         client, name = self.clients(folder.spec.repo), folder.spec.name
         terms = QueueTerms(
             allowance=None if self.max_total_cost is None else lambda: self._allowance(folder),
-            limit=self._time_limit,
+            limit=self._limit,
             stays=lambda: self._stays(folder),
             on_question=self.on_question and functools.partial(self.on_question, name),
             is_supervised=self.is_supervised,

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import math
 import os
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,7 +29,7 @@ from gjc_sdk.runner.phases import AT_WORK, Phase
 from gjc_sdk.runner.results import RunResult
 from gjc_sdk.runner.sequels import Sequel, going_on
 from gjc_sdk.storage.saved import SavedFile, locked
-from gjc_sdk.storage.task_folders import folder_of, lock_of, name_of, tasks_in
+from gjc_sdk.storage.task_folders import folder_of, lock_of, name_of, need_repository, tasks_in
 from gjc_sdk.tasks.plans import drop_plan, kept_plan
 from gjc_sdk.tasks.spec import DEFAULT_DEADLINE, TaskSpec, branch_name
 from gjc_sdk.tasks.upgrades import as_one_run, task_from_version_1
@@ -103,6 +104,11 @@ class TaskState:
     def may_be_at_work(self) -> bool:
         """Whether its agent may be working, or could be set going by an answer."""
         return self.bookmark.phase in AT_WORK and self.status is not Status.PAUSED
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether it is to go on later, in a session in which nothing of ours is at work."""
+        return self.bookmark.phase in (Phase.ASKING, Phase.PAUSED)
 
     @property
     def is_being_checked(self) -> bool:
@@ -210,6 +216,8 @@ class TaskFolder:
         self.path = folder_of(common_dir, spec.name)
         self._lock = lock_of(self.path)
         self.locks = self._lock.parent
+        self._is_kept = False
+        self.was_deleted = False
 
     def run_file(self, saved: SavedTask) -> Path:
         return self.path / f"run-{saved.attempt}.json"
@@ -220,6 +228,7 @@ class TaskFolder:
         if known is not None and known.stamp == stamp:
             return known
         try:
+            need_repository(self.common_dir)
             saved = _read_task(self.path)
             run = None if saved is None else file_of(RunResult, self.run_file(saved)).load()
             olds = (
@@ -252,9 +261,44 @@ class TaskFolder:
         return Logbook(run, file)
 
     def save(self, saved: SavedTask) -> None:
+        need_repository(self.common_dir)
         with writing_to(self.path):
-            self.path.mkdir(mode=0o700, exist_ok=True)
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         _task_file(self.path).save(saved)
+
+    def is_lost(self) -> bool:
+        """Say whether the record has gone while it is being `kept`."""
+        return self._is_kept and not _task_file(self.path).path.exists()
+
+    def restore(self, state: TaskState) -> None:
+        """Save again what was deleted of a task. One that is forgotten leaves its lock behind."""
+        if state.saved is None or self._lock.exists():
+            return
+        if not _task_file(self.path).path.exists():
+            self.save(state.saved)
+        runs = {
+            self.path / f"try-{number:03}.json": Saved(result, Bookmark(phase=Phase.DONE))
+            for number, result in enumerate(state.tries, 1)
+        }
+        if state.result is not None:
+            runs[self.run_file(state.saved)] = Saved(state.result, state.bookmark)
+        for path, run in runs.items():
+            if not path.exists():
+                file_of(RunResult, path).save(run)
+
+    @contextmanager
+    def kept(self, saved: SavedTask) -> Iterator[None]:
+        """Have the task saved so for a block, and also after it, whoever deletes that meanwhile."""
+        if _task_file(self.path).load() != saved:
+            self.save(saved)
+        self._is_kept = True
+        try:
+            yield
+        finally:
+            self.was_deleted, self._is_kept = self.is_lost(), False
+            if self.was_deleted:
+                with suppress(GjcError):
+                    self.save(saved)
 
     def set_try_aside(self, state: TaskState, branch: str | None, cwd: str | None) -> None:
         """Make the task one that has not started, and note where its old work now is."""
@@ -274,6 +318,7 @@ class TaskFolder:
 
     def locked(self) -> AbstractContextManager[None]:
         """Keep other processes away."""
+        need_repository(self.common_dir)
         return locked(self._lock, "this task")
 
     def is_followed(self) -> bool:
@@ -285,18 +330,21 @@ def saved_specs(repo: Path) -> list[TaskSpec]:
     """Return every task that was started in a repository, oldest first, and then the damaged."""
     found: list[SavedTask] = []
     damaged = []
-    for file in sorted(tasks_in(repository(repo).common_dir).glob("[!.]*/task.json")):
+    for folder in sorted(tasks_in(repository(repo).common_dir).glob("[!.]*/")):
         try:
-            found += filter(None, [_read_task(file.parent)])
+            found += filter(None, [_read_task(folder)])
         except UsageError:
             with suppress(UsageError):  # Its folder's name is all that is known of it.
-                damaged.append(TaskSpec(name_of(file.parent), "(not readable)"))
+                damaged.append(TaskSpec(name_of(folder), "(not readable)"))
     specs = [saved.spec for saved in sorted(found, key=lambda saved: saved.created_at)]
     return [attrs.evolve(spec, repo=repo) for spec in (*specs, *damaged)]
 
 
 def _read_task(folder: Path) -> SavedTask | None:
-    if (saved := _task_file(folder).load()) is None or (plan := kept_plan(folder)) is None:
+    saved = _task_file(folder).load()
+    if saved is None and any(folder.glob("run-*.json")) and not _task_file(folder).path.exists():
+        raise UsageError("unreadable_file", f"The task has run, but {folder}/task.json is gone.")
+    if saved is None or (plan := kept_plan(folder)) is None:
         return saved
     return attrs.evolve(saved, spec=attrs.evolve(saved.spec, **attrs.asdict(plan, recurse=False)))
 

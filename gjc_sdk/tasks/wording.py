@@ -25,6 +25,10 @@ STOPPED_BY = {
     "max_total_cost": "The cap on all tasks together was reached.",
     "timeout": "The time for the whole run ran out.",
     "provider": "The provider failed task after task. Once that is mended, run them again.",
+    "cost_unreadable": (
+        "A task's record cannot be read, so the cap on all tasks together cannot be kept. Mend "
+        "that record, or delete its folder."
+    ),
 }
 
 COLUMNS = ("Task", "Result", "Work", "Merge", "Tries", "Cost", "Time")
@@ -120,8 +124,9 @@ def revise_command(name: str, *flags: str) -> str:
 def remarks(task: TaskReport) -> list[str]:
     lines = [task.message] if task.message and task.reason != "checking" else []
     if task.overspent is not None:
-        lines.append(f"It passed its cap of {task.max_cost:g} by {task.overspent:g}.")
-    if task.cost.partial:
+        by = f"{'at least ' * task.cost.partial}{task.overspent:g}"
+        lines.append(f"It passed its cap of {task.max_cost:g} by {by}.")
+    if task.had_subagent:
         lines.append("Its cost leaves out that of its subagents, which GJC does not show.")
     if task.cost.reason == Reason.UNPRICED and task.reason != Reason.UNPRICED:
         lines.append("GJC has no prices for its model, so its cost is unknown and met no cap.")
@@ -130,7 +135,7 @@ def remarks(task: TaskReport) -> list[str]:
             "Its checkout is shared, so it is not known whether the agent or somebody else made "
             "the changes that appeared there meanwhile."
         )
-    if task.uncapped_seconds >= 1:
+    if task.uncapped_seconds >= 1 and task.reason != "not_followed":
         lines.append(f"For up to {duration(task.uncapped_seconds)}, no run kept its limits.")
     if task.resets_at is not None:
         lines.append(f"The quota returns at {task.resets_at.astimezone():%Y-%m-%d %H:%M %Z}.")

@@ -193,7 +193,7 @@ def test_the_model_is_chosen_and_the_cap_is_kept(sim, cli, worktree):
     result = Attempt.from_dict(cli("afk", "--json", "--worktree", worktree, *options).json)
 
     assert (result.status, result.ending, result.stopped) == ("no-sentinel", "over_budget", True)
-    assert 2 <= result.cost.require() <= 4
+    assert 2 <= result.cost.value <= 4
     assert "other" in str([call.input for call in sim.sessions()[0].applied()])
     assert all_closed(sim)
 

@@ -24,7 +24,7 @@ def test_the_work_is_stopped_at_its_cap(sim, coordinate):
     result = coordinate().run(TASK, max_cost=1.5, subagents=True)
 
     assert (result.status, result.reason, result.finished) == ("over_budget", "max_cost", True)
-    assert result.cost.require() >= 1.5
+    assert result.cost.value >= 1.5
     assert (result.stopped.require(), is_closed(sim)) == (True, True)
 
 

@@ -185,7 +185,7 @@ def test_the_cap_stops_the_work_itself(gjc, sim, session, is_given):
     result = gjc.run("Go", session=session.id if is_given else None, max_cost=1.5)
 
     assert (result.status, result.stopped.require()) == ("over_budget", True)
-    assert result.cost.require() >= 1.5
+    assert result.cost.value >= 1.5
     assert ("turn.abort" if is_given else "session.close") in applied(sim.sessions()[-1])
 
 

@@ -64,7 +64,7 @@ def test_an_interrupt_stops_the_agent_and_the_next_run_goes_on_with_its_cost(sim
     assert len(paused.changes.require().commits) == 1
     (done,) = queue_of(task).run().tasks
     assert (done.text, done.session_id, live(sim)) == ("Finished.", paused.session_id, [])
-    assert done.cost.require() == pytest.approx(paused.cost.require() + 1)
+    assert done.cost.require() == pytest.approx(paused.cost.value + 1)
     assert [prompt.startswith("Do a.") for prompt in prompts(sim)] == [True, False]
 
 
@@ -137,7 +137,7 @@ def test_a_task_goes_on_only_once_its_cap_is_raised(sim, queue_of):
     sim.script(Turn(cost=5, seconds=math.inf), Turn("Finished.", cost=1))
     (over,) = queue_of(TaskSpec("a", "Do a.", max_cost=1.5)).run().tasks
 
-    assert over.overspent == pytest.approx(over.cost.require() - 1.5)
+    assert over.overspent == pytest.approx(over.cost.value - 1.5)
     assert queue_of(TaskSpec("a", "Do a.")).run().tasks[0].status == "over_budget"
     (done,) = queue_of(TaskSpec("a", "Do a.", max_cost=9)).run().tasks
     assert (done.text, done.max_cost, done.overspent) == ("Finished.", 9, None)

@@ -103,7 +103,7 @@ def test_the_cap_on_the_whole_counts_running_tasks_and_earlier_runs(sim, queue_o
     assert statuses(report) == ["over_budget", "over_budget", "not_started"]
     assert {task.reason for task in report.tasks} == {"max_total_cost"}
     assert all(task.stopped.require() for task in report.tasks[:2])
-    assert 6 <= report.cost.require() <= 8
+    assert 6 <= report.cost.value <= 8
     assert queue.run(max_total_cost=6).stopped_by == "max_total_cost"
     assert len(prompts(sim)) == 2
 
