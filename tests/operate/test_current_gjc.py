@@ -65,7 +65,7 @@ def test_free_text_and_several_choices_take_several_key_presses(gjc, terminal):
 
 
 @on((OLDEST, "resident"), (CURRENT, "resident"))
-def test_an_older_terminals_question_is_seen_but_not_answerable(gjc, sim, terminal):
+def test_an_older_terminals_question_is_seen_but_not_answerable(gjc, sim, terminal, cli):
     terminal.ask("Round how?", ["Half up", "Even"])
 
     gate = asked(gjc, terminal)
@@ -74,6 +74,8 @@ def test_an_older_terminals_question_is_seen_but_not_answerable(gjc, sim, termin
     with refused("unsupported"):
         gjc.answer(terminal.id, gate, Answer.choose("Even"))
     assert sim.calls("workflow.gate_answer") == sim.calls("ask.answer") == []
+    shown = cli("ps").out
+    assert ("1 asking" in shown, "gjc-sdk answer" in shown) == (True, False)
 
 
 @newest
