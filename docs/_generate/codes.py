@@ -23,8 +23,9 @@ ENTRIES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 # `hermes check` are no errors, and each says in its own message what to do.
 NOT_OURS = ("testing/", "selftest/checks/", "hermes/findings", "hermes/route_check")
 # For each call that takes a code or a reason, which of its arguments that is.
-CODE_AT = {"uncertain": 0, "refuse": 0, "unavailable": 2}
+CODE_AT = {"uncertain": 0, "refuse": 0, "unavailable": 2, "_document": 4}
 REASON_AT = {"inferred": 3, "unknown": 2, "as_stale": 0, "Judgement": 1, "_ended": 0, "Ruling": 0}
+REASON_AT |= {"Sequel": 1, "going_on": 0}
 # Functions that return one, alone or as the last of a pair.
 RETURN_A_CODE = {"_code_of"}
 RETURN_A_REASON = {"judge", "_cause", "_ending"}
@@ -76,6 +77,8 @@ def _words(node, scopes):
     match node:
         case ast.Constant(value=str(word)) if re.fullmatch(r"[a-z]+(_[a-z]+)*", word):
             return {word}
+        case ast.Attribute(ast.Attribute(ast.Name("Reason"), member), "value"):
+            return {Reason[member].value}
         case ast.JoinedStr() if " " not in (text := ast.unparse(node)[2:-1]):
             return set(COMPOSED[text])
         case ast.Name(id=name):

@@ -24,9 +24,9 @@ _REDRAW_SECONDS = 5.0
 
 def refusal_in(settlement: JsonObject) -> str | None:
     """Say why a key press was not taken, although GJC answered `ok`."""
-    kind, reason = text_at(settlement, "kind"), text_at(settlement, "reason")
-    is_taken = kind == "commit" or (kind == "resolve_without_commit" and reason in _TAKEN)
-    return None if is_taken else reason or kind or "no cause given"
+    kind, cause = text_at(settlement, "kind"), text_at(settlement, "reason")
+    is_taken = kind == "commit" or (kind == "resolve_without_commit" and cause in _TAKEN)
+    return None if is_taken else cause or kind or "no cause given"
 
 
 async def submit(
