@@ -18,6 +18,7 @@ class Write(NamedTuple):
         look_up: The command that tells its fate.
         taken: Whether GJC is known to have taken it.
         may_do_nothing: Whether GJC also acknowledges it when it has no effect.
+        is_on_record: Whether its maker goes on from a saved record, so that nobody need look it up.
     """
 
     operation: str
@@ -26,6 +27,7 @@ class Write(NamedTuple):
     look_up: str
     taken: bool = False
     may_do_nothing: bool = False
+    is_on_record: bool = False
 
     def uncertain(self, code: str, cause: str, seen: str | None = None) -> UncertainError:
         """Report that a call ended early, and what is known of this write."""
@@ -61,7 +63,8 @@ class Write(NamedTuple):
 
 
 _LISTENERS: ContextVar[tuple[list[Write], ...]] = ContextVar("listeners", default=())
-# How many of the last writes an interrupt names. A queue may have made thousands.
+_ON_RECORD = ContextVar("on_record", default=False)
+# How many of the last writes an interrupt names.
 _NOTES = 10
 
 
@@ -86,13 +89,23 @@ def noting_writes(sent: list[Write]) -> Iterator[None]:
         try:
             yield
         except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
-            for write in [*sent, *writes][-_NOTES:]:
+            for write in [w for w in (*sent, *writes) if not w.is_on_record][-_NOTES:]:
                 note = write.uncertain("interrupted", "interrupted").message
                 if note not in getattr(interrupt, "__notes__", ()):
                     interrupt.add_note(note)
             raise
         finally:
             sent += writes
+
+
+@contextmanager
+def on_record() -> Iterator[None]:
+    """Mark a block whose writes the next call settles by itself, so an interrupt names none."""
+    token = _ON_RECORD.set(True)
+    try:
+        yield
+    finally:
+        _ON_RECORD.reset(token)
 
 
 @contextmanager
@@ -116,6 +129,7 @@ def after_sending(
 @contextmanager
 def going_out(write: Write) -> Iterator[None]:
     """Mark the time in which a write is sent and settled."""
+    write = write._replace(is_on_record=_ON_RECORD.get())
     for writes in _LISTENERS.get():
         writes.append(write)
     try:

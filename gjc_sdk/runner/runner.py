@@ -301,6 +301,9 @@ class TaskRunner(Generic[R, T]):
         is_ours = bookmark.made_session and bookmark.next_prompt is not None
         spent = spent_in_all(bookmark, session_cost)
         counts_on = is_ours and spent.has_value and spent.value >= so_far
+        if log.phase is Phase.READY and counts_on and cap is not None:
+            log.note(cost=spent)
+            need_room(cap - spent.value, session_cost)
         if log.phase is Phase.READY and not counts_on:
             is_part = so_far > 0 and log.result.cost.get() is None
             log.mark(cost_before=session_cost, cost_earlier=so_far, is_earlier_partial=is_part)

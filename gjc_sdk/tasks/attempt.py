@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 
 from gjc_sdk._base.time import Deadline, now
+from gjc_sdk._base.writes import on_record
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import Judgement, OnQuestion, is_gone, prompt_input
 from gjc_sdk.errors import UsageError
@@ -59,7 +60,7 @@ async def attempt(folder: TaskFolder, client: AsyncClient, asked: QueueTerms) ->
             saved = attrs.evolve(await _to_save(state), is_supervised=asked.is_supervised)
             if state.is_blank:
                 keep_plan(folder.path, saved.spec)
-            with folder.kept(saved):
+            with folder.kept(saved), on_record():
                 if (log := folder.logbook(state)) is not None and state.sequel is not None:
                     log.mark(setbacks=0)
                     set_aside(log, state.sequel)

@@ -177,6 +177,19 @@ def test_sigterm_to_a_program_stops_its_agents_first(sim, repo, tasks_file, task
     assert (own.returncode, task()["status"], live(sim)) == (-signal.SIGTERM, "paused", [])
 
 
+def test_an_interrupted_queue_does_not_call_its_saved_writes_uncertain(sim, queue_of):
+    def interrupt(task):
+        if task.cost.get() == 4:
+            raise KeyboardInterrupt
+
+    sim.script(DEAR)
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        queue_of("a").run(on_change=interrupt)
+
+    assert (getattr(caught.value, "__notes__", []), live(sim)) == ([], [])
+
+
 def test_a_renamed_file_keeps_its_caps(cli, spending):
     path = spending("--max-cost=9", "--max-total-cost=7")
     cli("stop")
