@@ -17,7 +17,7 @@ from gjc_sdk._base.clients import DEFAULT_TIMEOUT, in_thread, run_blocking
 from gjc_sdk._base.json import JsonObject, loads, object_at
 from gjc_sdk._base.text import excerpt
 from gjc_sdk.core.driving import ANSWER
-from gjc_sdk.errors import ConsentError, GjcError
+from gjc_sdk.errors import ConsentError, GjcError, UsageError
 from gjc_sdk.hermes import coordinator, origins, plugin_files, slash
 from gjc_sdk.hermes.record import RECORD, Installed, read_record
 from gjc_sdk.hermes.replies import Message, Reply
@@ -97,8 +97,9 @@ async def _call(
 
 async def judge_coordinator(caller: Caller, name: str, arguments: JsonObject) -> str:
     """Refuse a call of the Coordinator's, which keeps its rights for as long as it runs."""
-    setup = admit(caller, writes=True)
-    if arguments.get("allow_mutation"):
+    writes = bool(arguments.get("allow_mutation"))  # Without it, GJC refuses every change.
+    setup = admit(caller, writes=writes)
+    if writes:
         block = object_at(YamlSettings(caller.home / CONFIG).data, "mcp_servers")
         env = object_at(block, setup.coordinator or "", "env")
         if setup.is_revoked or coordinator.MUTATIONS not in env:
@@ -146,11 +147,14 @@ async def _answer(caller: Caller, setup: Installed, question: Question, words: s
     async def ask(message: str, seconds: float) -> None:
         await (caller.ask or _nobody)(plain(message), seconds)
 
-    arguments = slash.arguments_of(question, words)
+    try:
+        arguments = slash.arguments_of(question, words)
+    except UsageError as error:
+        return f"Nothing was sent. {error.message}"
     text = await _call(
         caller._replace(ask=ask), setup, "answer", arguments, lambda *_: question.gate
     )
-    return slash.outcome_text(question, object_at(loads(text)))
+    return slash.outcome_text(question, arguments, object_at(loads(text)))
 
 
 def _can_answer(caller: Caller, setup: Installed) -> bool:
@@ -190,7 +194,7 @@ def _toolbox(setup: Installed, as_seen: AsSeen | None = None, notify: Notify = t
         tasks=setup.tasks,
         notify=notify,
         # Hermes's own `approvals.timeout` is what ends the wait.
-        ask_timeout=asking.ASK_SECONDS if setup.ask else None,
+        ask_timeout=asking.ASK_SECONDS if setup.ask and setup.write_tools else None,
         as_seen=as_seen,
     )
 

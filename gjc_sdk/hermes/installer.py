@@ -76,7 +76,7 @@ def install(
         transport: How the tools reach GJC, as for `Client`. At first `auto`.
         allow: The operations that get write tools, such as `turn.prompt`. At first there are
             none, and an empty list takes them away. That also ends `tasks`, makes the Coordinator
-            read-only, and is done even if the rest of the install fails.
+            and what `grants` added read-only, and is done even if the rest of the install fails.
         tasks: Add the tools that start and revise tasks, within these limits.
         ask: Have Hermes put each write to the person.
         grants: What runs of an origin get, such as `{"cron": "read"}`: `none`, `read`, or
@@ -108,18 +108,17 @@ def install(
             everywhere = old.everywhere and not repos
         operations = old.allow if allow is None else servers.operations(allow)
         tasks = _task_limits(tasks, None if revokes else old.tasks)
-        if ask and not (operations or tasks):
+        if ask and not (operations or tasks or key):
             message = "--ask needs --allow or --max-task-cost, to say which writes."
             raise UsageError("invalid_argument", message)
-        ask = bool(operations or tasks) and (old.ask if ask is None else ask)
         setup = Installed(
             allow=operations,
             tasks=tasks,
-            ask=ask,
+            ask=old.ask if ask is None else ask,
             everywhere=everywhere,
             grants={
                 **origins.carried_over(old, editor.settings(CONFIG).data),
-                **old.grants,
+                **(origins.without_writes(old.grants) if revokes else old.grants),
                 **origins.checked(grants or {}, old),
             },
             coordinator=key,
@@ -325,7 +324,7 @@ def _advise(setup: Installed, editor: Editor) -> list[str]:
             f"cost up to {setup.tasks.max_cost:g}. A check or set-up is put to you first, unless "
             f"you have named it with --task-command: {listed}."
         )
-    notes.append("A Hermes that is running needs a restart.")
+    notes.append("The plugin obeys new limits at once. All else needs a restart of Hermes.")
     notes += [runnable(f.message, home) for f in findings.in_settings(setup, editor)]
     commands = ["gjc-sdk hermes check", "hermes chat -q 'What are my GJC sessions doing?'"]
     if route or setup.notices:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,8 @@ from gjc_sdk.hermes.settings import CONFIG, lookup, variables
 from gjc_sdk.notices.targets import Chat
 from gjc_sdk.watch.queues import WatchQueues
 from gjc_sdk.webhook.outbox import FILE_NAME, Outbox, has_sender
+
+_HUNG_SECONDS = 30
 
 
 def findings(editor: Editor) -> Iterator[Finding]:
@@ -79,11 +82,19 @@ def _watcher(setup: Installed, state_dir: Path, is_up: bool) -> Iterator[Finding
     if is_running and setup.notices and not is_locked(state_dir / watched.LOCK):
         message = f"A watcher of yours uses {state_dir}, and keeps the gateway's from it. Stop it."
         yield Finding("broken", "watcher_down", message)
+    elif is_running and is_locked(state_dir / watched.LOCK) and _is_hung(state_dir):
+        message = "The watcher hangs. If the gateway does not soon replace it, restart the gateway."
+        yield Finding("broken", "watcher_down", message)
     elif not is_running:
         advice = "It starts with the gateway."
         if is_up:
             advice = f"Restart the gateway. If that does not help, read {state_dir / watched.LOG}."
         yield Finding("broken", "watcher_down", f"No watcher is running. {advice}")
+
+
+def _is_hung(state_dir: Path) -> bool:
+    pulse = state_dir / watched.PULSE
+    return pulse.exists() and time.time() - pulse.stat().st_mtime > _HUNG_SECONDS
 
 
 def _outbox(state_dir: Path) -> Iterator[Finding]:

@@ -49,6 +49,14 @@ def carried_over(old: Installed, config: JsonObject) -> dict[str, str]:
     return grants
 
 
+def without_writes(grants: Mapping[str, str]) -> dict[str, str]:
+    """Writes that are allowed later must not also come back to a cron job or a route."""
+    return {
+        origin: READ if level == WRITE and origin not in (*TERMINALS, *CHATS) else level
+        for origin, level in grants.items()
+    }
+
+
 def checked(grants: Mapping[str, str], old: Installed) -> dict[str, str]:
     known = (*TERMINALS, *CHATS, *_OTHERS, *old.grants)
     for origin, level in grants.items():

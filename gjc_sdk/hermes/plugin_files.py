@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from gjc_sdk._base.json import JsonObject, list_at, object_at
-from gjc_sdk.hermes import origins, servers
+from gjc_sdk.hermes import origins, servers, watched
 from gjc_sdk.hermes.changes import Plan, content_of
 from gjc_sdk.hermes.record import FOLDER as OUR_FOLDER
 from gjc_sdk.hermes.record import Installed
@@ -77,6 +77,7 @@ def rules(setup: Installed, home: Path) -> JsonObject:
         "confined": confined,
         "coordinator": [_prefix_of(setup.coordinator)] if setup.coordinator else [],
         "questions": str(state_dir(setup, home) / questions.FILE_NAME),
+        "pulse": str(state_dir(setup, home) / watched.PULSE),
         "watches": setup.watcher_dir is not None,
         # A supervisor keeps a Linux desktop awake through its bus.
         "inherited": [*servers.INHERITED, "DBUS_SESSION_BUS_ADDRESS"],

@@ -11,7 +11,7 @@ import attrs
 from gjc_sdk._base.json import object_at
 from gjc_sdk._base.records import ABSENT
 from gjc_sdk.errors import GjcError, UsageError
-from gjc_sdk.hermes import coordinator, plugin_files, servers, skills
+from gjc_sdk.hermes import coordinator, origins, plugin_files, servers, skills
 from gjc_sdk.hermes.changes import PRIVATE, Plan, content_of, file_errors
 from gjc_sdk.hermes.editor import plan_for, record_text, unrecorded
 from gjc_sdk.hermes.record import PENDING, RECORD, Installed, read_record
@@ -46,7 +46,8 @@ def _revoke(plan: Plan, reads_too: bool) -> str:
             continue  # The plugin cannot read it either, and so refuses every call.
         if record is not None:
             records.append(record)
-            less = attrs.evolve(record, allow=(), tasks=None, ask=False)
+            grants = origins.without_writes(record.grants)
+            less = attrs.evolve(record, allow=(), tasks=None, grants=grants)
             less = attrs.evolve(less, is_revoked=record.coordinator is not None)
             less = attrs.evolve(less, repos=(), everywhere=False) if reads_too else less
             plan.write(path, content_of(path), record_text(less), mode=PRIVATE)

@@ -10,6 +10,8 @@ from gjc_sdk.watch.memory import Area, areas_of
 
 LOG = "watcher.log"
 LOCK = "watcher.lock"
+PULSE = "watcher.pulse"
+"""The watcher touches it every second, since one that hangs still holds its lock."""
 
 
 def areas(setup: Installed) -> list[Area]:

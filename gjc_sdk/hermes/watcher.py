@@ -12,7 +12,7 @@ import json
 import logging
 import signal
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -71,7 +71,7 @@ async def _watch(home: Path, setup: Installed, state_dir: Path, orders: JsonObje
         await deliver(events, to, state_dir, queues.names[0], _POLL_SECONDS, kin=queues)
 
 
-async def _serve(home: Path, record: bytes | None, work: asyncio.Future[None]) -> None:
+async def _serve(home: Path, record: bytes | None, pulse: Path, work: asyncio.Future[None]) -> None:
     loop = asyncio.get_running_loop()
     leave = asyncio.Event()
 
@@ -83,6 +83,8 @@ async def _serve(home: Path, record: bytes | None, work: asyncio.Future[None]) -
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, leave.set)
     while not (work.done() or leave.is_set()) and content_of(home / RECORD) == record:
+        with suppress(OSError):
+            pulse.touch()
         await asyncio.wait([work], timeout=_POLL_SECONDS)
     work.cancel()
     await asyncio.wait([work])
@@ -102,7 +104,8 @@ async def main(home: Path) -> int:
     try:
         with locked(state_dir / watched.LOCK, "Hermes's notices"):
             _log.info("The watcher starts.")
-            await _serve(home, record, asyncio.create_task(_watch(home, setup, state_dir, orders)))
+            work = asyncio.create_task(_watch(home, setup, state_dir, orders))
+            await _serve(home, record, state_dir / watched.PULSE, work)
     except GjcError as error:
         _log.error("The watcher stops (%s). %s", error.code, error.message)
         return 1

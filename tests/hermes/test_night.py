@@ -2,12 +2,16 @@
 
 import fcntl
 import json
+import os
+import signal
+import subprocess
 
 import pytest
 
 from gjc_sdk import UsageError, hermes
 from gjc_sdk.hermes import NoticeOptions, RouteOptions, chats, night_check
 from gjc_sdk.hermes.editor import Editor, plan_for
+from gjc_sdk.hermes.plugin import watcher as keeper
 from gjc_sdk.hermes.record import RECORD, read_record
 from gjc_sdk.notices.targets import Chat
 from gjc_sdk.webhook.outbox import claimed
@@ -66,3 +70,13 @@ def test_each_dead_part_of_the_path_is_found(home, repo):
             assert with_platforms(telegram={"state": "connected"}) == set()
             assert with_platforms(telegram={"state": "retrying"}) == {"platform_down"}
             assert with_platforms() == {"platform_missing"}
+            (state / "watcher.pulse").touch()
+            os.utime(state / "watcher.pulse", (0, 0))
+            assert with_platforms(telegram={"state": "connected"}) == {"watcher_down"}
+
+
+def test_the_plugin_ends_a_watcher_that_hangs(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper, "_LEAST_PAUSE", 0.001)
+    (pulse := tmp_path / "pulse").touch()
+    with subprocess.Popen(["sleep", "600"]) as hung:
+        assert keeper._wait(hung, pulse) == -signal.SIGKILL

@@ -103,10 +103,17 @@ def test_the_command_shows_a_question_and_answers_it_once(home, questions, sessi
         assert "Nothing was sent" in slash(home, f"answer {arguments}", origin)
     assert "may not read" in slash(home, f"answer {question.id} 2", "webhook:ci")
     assert "not known" in slash(home, "", None)
-    assert slash(home, f"answer {question.id} 2").startswith("Answered question")
+    assert "only one number" in slash(home, f"answer {question.id} 1,2")
+    assert slash(home, f"answer {question.id} \N{SUPERSCRIPT TWO}").endswith(": 1 down.")
     assert "answered already" in slash(home, f"answer {question.id} 1")
     (call,) = session.applied()
     assert call.input["response"] == {"selected": ["1 down"]}
+
+
+def test_the_command_says_that_a_question_is_over(home, announce, cli):
+    session, question = announce("taxes")
+    assert cli("answer", session.id, "--option=1", f"--allow={ANSWER}").code == 0
+    assert f"Question {question.id} is no longer open" in slash(home, f"answer {question.id} 2")
 
 
 @pytest.mark.parametrize("options", [{"allow": []}, {"ask": True}, {"grants": {"irc": "read"}}])

@@ -72,6 +72,15 @@ def test_the_tools_for_tasks_stay_until_the_install_is_read_only(home, cli):
     assert (code("irc", "revise"), code("irc", "report")) == ("unknown_tool", "invalid_argument")
 
 
+def test_writes_that_come_back_are_asked_for_as_before_and_reach_no_cron_job(home):
+    hermes.install(allow=ALLOW, ask=True, grants={"cron": "write"})
+    hermes.install(allow=[])
+    assert rights(home, "irc") == "read"
+    hermes.install(allow=ALLOW)
+    assert (rights(home, "irc"), rights(home, "cron")) == ("write", "read")
+    assert read_record(home / RECORD).ask is True
+
+
 def test_a_subagent_has_its_parents_origin_and_an_orphan_none():
     runs.note_turn("webhook", "webhook:ci", session_id="parent", turn_id="turn")
     runs.note_subagent("parent", "turn", "child")
@@ -185,7 +194,8 @@ def test_the_coordinator_is_under_the_same_rules(home, repo, monkeypatch):
     assert plugin._guard("mcp__mine__gjc_delegate_plan", {}, session_id="run")["action"] == "block"
     assert plugin._guard("web_search", {}, session_id="run") is None
 
-    hermes.install(ask=True)
+    hermes.install(ask=True, grants={"kanban": "read"})
+    assert (refusal("kanban"), refusal("kanban", allow_mutation=True)) == (None, "origin_refused")
     assert refusal("telegram", allow_mutation=True) == "cannot_ask"
     hermes.install(allow=[])
     assert (refusal("telegram"), refusal("telegram", allow_mutation=True)) == (None, "not_approved")

@@ -57,6 +57,8 @@ async def handle(ctx: Any, arguments: str) -> str:
 
 def _reply(sender: tuple[str | None, ...], arguments: str) -> str:
     proposal, confirmed, shown = _proposals.pop(sender, None), None, []
+    if proposal and arguments.casefold() == "no":
+        return "That answer is cancelled, and was not sent."
     if arguments.casefold() == "yes":
         if proposal is None or time.time() - proposal.at > _CONFIRM_SECONDS:
             return "Nothing awaits your yes, so nothing was sent."

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ _FOLDER = Path(__file__).absolute().parent
 _HOME = _FOLDER.parents[1]
 _THREAD = "gjc-sdk-watcher"
 _LEAST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
+_HUNG_PAUSES = 120
 
 
 def start() -> None:
@@ -56,10 +58,23 @@ def _run(setup: dict[str, Any]) -> bool:
         ) as watcher:
             # The pipe stays open. It closes however the gateway ends, and the watcher then leaves.
             print(json.dumps(orders), file=watcher.stdin, flush=True)
-            return watcher.wait() == 0
+            return _wait(watcher, Path(setup["pulse"])) == 0
     except OSError as error:
         logging.getLogger(__name__).warning("gjc-sdk's watcher did not start: %s", error)
         return False
+
+
+def _wait(watcher: subprocess.Popen[str], pulse: Path) -> int:
+    """End one that hangs. Pauses are counted, since the clock runs on while a machine sleeps."""
+    seen, still = None, 0
+    while watcher.poll() is None:
+        time.sleep(_LEAST_PAUSE)
+        with suppress(OSError):
+            beat = pulse.stat().st_mtime
+            seen, still = beat, still + 1 if beat == seen else 0
+        if still > _HUNG_PAUSES:
+            watcher.kill()
+    return watcher.returncode
 
 
 def _read(path: Path) -> dict[str, Any]:
