@@ -42,7 +42,7 @@ from gjc_sdk.git.changes import check_version
 from gjc_sdk.storage.saved import IN_USE
 from gjc_sdk.tasks import Report, TaskQueue, TaskSpec, detached
 from gjc_sdk.tasks.onlooker import Onlooker
-from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach
+from gjc_sdk.tasks.orders import Orders, QueueFolder, Reach, started_or_waiting
 from gjc_sdk.tasks.ownership import NOT_FOLLOWED
 from gjc_sdk.tasks.queue import resolve
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL
@@ -274,12 +274,12 @@ def report(
 ) -> None:
     """Show each task's verdict, work, reply and cost.
 
-    With no file, it shows every task that has been started in the repository. It reads only Git
+    With no file, it shows every task that was started or queued in a repository. It reads only Git
     and what `run` has saved, and can be used during a run.
     """
     if markdown and out.as_json:
         raise click.UsageError("Give --markdown or --json, not both.")
-    with queue_of(file) as queue:
+    with queue_of(file or started_or_waiting(repo)) as queue:
         result = queue.report()
     if markdown:
         out.print(result.to_markdown())
@@ -291,7 +291,7 @@ def report(
 @click.option("--task", "names", multiple=True, metavar="NAME", help="Clear up only this task.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be removed.")
 @click.option("--yes", is_flag=True, help="Do not ask first at a terminal.")
-@click.option("--ignored", is_flag=True, help="Also remove files that Git ignores.")
+@click.option("--ignored", is_flag=True, help="Also remove ignored files, and the check's.")
 @click.option("--forget", is_flag=True, help="Also forget the tasks, so that they can run again.")
 @_file_argument
 @with_consent

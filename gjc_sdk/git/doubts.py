@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 from gjc_sdk._base.time import Deadline
+from gjc_sdk.core import repository
 from gjc_sdk.git.changes import git
 from gjc_sdk.git.disposable import cache_in, is_litter
 
@@ -59,6 +60,22 @@ def untracked_since(
                     yield name
 
     yield from walk(root)
+
+
+def leads_astray(root: Path, name: str, since: datetime) -> bool:
+    """Say whether a file is a link that leaves its checkout, for one of ours or for a new file.
+
+    It would lead there from a fresh checkout too, and so hide that the commit lacks the file.
+    """
+    if not (link := root / name).is_symlink():
+        return False
+    if Path(os.path.normpath(Path("x", name).parent / link.readlink())).is_relative_to("x"):
+        return False
+    target = Path(os.path.realpath(link))
+    is_ours = any(map(target.is_relative_to, (root, repository(root).main_checkout)))
+    return is_ours or (
+        not target.is_char_device() and (changed_at(target) or 0) > since.timestamp()
+    )
 
 
 async def lend_ignored(root: Path, other: Path, but: Collection[str], deadline: Deadline) -> None:

@@ -46,8 +46,8 @@ class History:
     async def breaches(self, patterns: Sequence[str], base: str, theirs: str | None) -> list[str]:
         """Name the files that match, were there, and have been changed or deleted.
 
-        A file may also be as a merge of the user's commit `theirs` brought it, unless the agent
-        itself had made it so there.
+        After a merge of the user's commit `theirs`, a file must be as that brought it, unless the
+        agent itself had made it so there.
         """
         protected = await matching(self.root, patterns, base, self.deadline)
         changed = await self.changed(base) & protected
@@ -56,8 +56,8 @@ class History:
         brought = (await self._git("rev-list", f"{base}..{merged}", "--")).split()
         own = _made_in(await self._moves()).intersection(brought)
         by_agent = {name for commit in own for name in await self.changed(f"{commit}^", commit)}
-        added = await matching(self.root, patterns, merged, self.deadline) - protected - by_agent
-        return sorted(await self.changed(merged) & (changed | added) | changed & by_agent)
+        protected |= await matching(self.root, patterns, merged, self.deadline)
+        return sorted((await self.changed(merged) & protected - by_agent) | (changed & by_agent))
 
     async def changed(self, old: str, new: str | None = None) -> set[str]:
         options = ("-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")

@@ -119,9 +119,10 @@ class Examination:
         if protect and (files := await history.breaches(protect, base, theirs)):
             message = f"These protected files were changed or deleted: {_some(files)}."
             return Ruling("protected", message)
-        is_link = is_litter(root, "node_modules")
-        if is_link and "node_modules" in await history.changed(base):
-            return Ruling("link_committed", "GJC's link node_modules must not be committed.")
+        own = await history.changed(base) & await history.changed(theirs or base)
+        if links := sorted(n for n in own if doubts.leads_astray(root, n, self.ready_at)):
+            message = f"These committed links lead to files outside the commit: {_some(links)}."
+            return Ruling("link_committed", message)
         return None
 
     async def _tried(self, before: GitStatus) -> Ruling:

@@ -20,6 +20,9 @@ _CANNOT_RUN = 126
 # Its stdin closes when we end, even if we are killed, and then its whole group is ended. One pipe
 # for stdout and stderr keeps their lines in order.
 _TIED = 'exec 3<&0 </dev/null; ( (read _ <&3; kill -9 0) >/dev/null 2>&1 & ); exec "$@" 2>&1 3<&-'
+# `sh -e` goes on after `false && true`. This does not, and keeps `$?` for one who has set `+e`.
+_PRELUDE = '_gjc_status() { return "$1"; }; '
+_STOP_IF_FAILED = '_gjc_status "$?"\n'
 
 
 class Ran(NamedTuple):
@@ -47,9 +50,20 @@ class Ran(NamedTuple):
 
 async def run_command(command: str, directory: Path, deadline: Deadline) -> Ran:
     """Run a command of `sh` with no input. At the deadline it is ended, with all it started."""
-    # Of several lines, only the last one's status would count.
-    flags = "-ec" if "\n" in command.strip() else "-c"
-    return await run_program(["/bin/sh", flags, command], directory, deadline)
+    if "\n" not in command.strip():
+        return await run_program(["/bin/sh", "-c", command], directory, deadline)
+    script = await _stopping_at_a_failure(command, directory, deadline)
+    return await run_program(["/bin/sh", "-ec", script], directory, deadline)
+
+
+async def _stopping_at_a_failure(command: str, directory: Path, deadline: Deadline) -> str:
+    """Test the status after each line that ends a command, which only the shell can tell."""
+    script, pending = _PRELUDE, ""
+    for line in command.split("\n"):
+        pending += f"{line}\n"
+        if (await run_program(["/bin/sh", "-nc", f"{{ :\n{pending}}}"], directory, deadline)).ok:
+            script, pending = script + pending + _STOP_IF_FAILED, ""
+    return script + pending
 
 
 async def run_program(argv: Sequence[str], directory: Path, deadline: Deadline) -> Ran:

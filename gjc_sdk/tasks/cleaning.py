@@ -7,6 +7,7 @@ any doubt.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +22,7 @@ from gjc_sdk.core import UNDER_WAY, Place, Status, locate, may_be_live, reposito
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import SAVED, Account, git_dir_of, on_no_branch, take_account
 from gjc_sdk.git.changes import git
+from gjc_sdk.git.doubts import changed_at
 from gjc_sdk.runner.leftovers import Leftovers
 from gjc_sdk.runner.phases import Phase
 from gjc_sdk.runner.results import RunResult
@@ -155,13 +157,25 @@ class Cleaner:
         if not is_still_open and (left := Leftovers().inside(root, since)):
             return f"These processes still run in it: {_some(list(left))}. End them first."
         account = await take_account(self._repo, root, git_dir, Deadline(_GIT_SECONDS))
-        if kept := _only_here(account, with_ignored=not self.ignored):
+        by_check = self._left_by_check(root, account.uncommitted)
+        account.uncommitted = [name for name in account.uncommitted if name not in by_check]
+        if kept := _only_here(account, by_check, with_ignored=not self.ignored):
             return kept
         await self._save(account.former_commits)
         if not self.dry_run:
             # Without --force, Git would refuse for what is disposable.
             await self._git("worktree", "remove", "--force", str(root))
         return None
+
+    def _left_by_check(self, root: Path, names: list[str]) -> list[str]:
+        """Pick the files that the task's check made, and that nobody has touched since."""
+        state = self.folder.load()
+        result = state.result
+        if result is None or not result.checks or not Path(str(result.cwd)).is_relative_to(root):
+            return []
+        ended = result.checks[-1].ended_at.timestamp()
+        left = (name for name in names if name in state.bookmark.left_by_check)
+        return [name for name in left if (changed_at(root / name) or math.inf) <= ended]
 
     async def _in_use(self, root: Path, closing: str | None) -> str | None:
         try:
@@ -226,7 +240,7 @@ def _goes_on_in(state: TaskState) -> Path | None:
     return Path(cwd) if is_open and cwd is not None and Path(cwd).is_dir() else None
 
 
-def _only_here(account: Account, *, with_ignored: bool) -> str | None:
+def _only_here(account: Account, by_check: list[str], *, with_ignored: bool) -> str | None:
     found = {
         "It has repositories of its own: {}.": account.repositories,
         "It has uncommitted work: {}.": account.uncommitted,
@@ -235,6 +249,7 @@ def _only_here(account: Account, *, with_ignored: bool) -> str | None:
         "It has files that Git ignores: {}. --ignored removes those too.": (
             account.ignored if with_ignored else []
         ),
+        "Its check has left {}. --ignored removes those too.": by_check if with_ignored else [],
     }
     return " ".join(text.format(_some(items)) for text, items in found.items() if items) or None
 

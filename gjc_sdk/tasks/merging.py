@@ -8,7 +8,7 @@ short. No hook runs but `post-checkout`, which makes the scratch checkout ready.
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -21,7 +21,7 @@ from gjc_sdk._base.time import Deadline, now, uninterrupted
 from gjc_sdk.core import Place, Status, locate, repository
 from gjc_sdk.errors import GjcError
 from gjc_sdk.git.account import git_dir_of, operation_in
-from gjc_sdk.git.changes import NO_COMMIT, commits_between, git, run_git
+from gjc_sdk.git.changes import NO_COMMIT, Commit, commits_between, git, run_git
 from gjc_sdk.git.commits import CONFLICT, commit_of, contains, scratch_checkout
 from gjc_sdk.git.disposable import is_litter
 from gjc_sdk.git.history import History
@@ -201,17 +201,30 @@ class Merger:
         root, work = repository(task.repo).root, task.work.value
         owners = [other for other in self._beside(task) if self._objection(other) is None]
         if foreign := await foreign_commits(task, onto, owners, _for_git()):
-            commits = some([f"{commit.id[:8]} ({commit.subject})" for commit in foreign], 3)
-            raise GjcError(
-                "foreign_commits",
-                f"It would bring commits of no verified or named task: {commits}. Merge those "
-                "first, or name their task too.",
-            )
+            raise await self._for_foreign(task, onto, foreign)
         patterns = () if work.since == NO_COMMIT else self.specs[task.name].protect
         history = History(root, work.head, now(), _for_git())
         if patterns and (files := await history.breaches(patterns, work.since, onto)):
             message = f"It changes protected files: {some(files)}."
             raise _RefusalError("not_verified", message, comment=f"{message} Undo that.")
+
+    async def _for_foreign(
+        self, task: TaskReport, onto: str, foreign: Sequence[Commit]
+    ) -> GjcError:
+        """Refuse a task for these commits, and say what would help."""
+        commits = some([f"{commit.id[:8]} ({commit.subject})" for commit in foreign], 3)
+        message, comment = f"It would bring commits of no verified or named task: {commits}.", None
+        by_name = [t for t in self._beside(task) if t.ended_at and t.verified.get() is not False]
+        if not await foreign_commits(task, onto, by_name, _for_git()):
+            owners = [t.name for t in by_name if {*foreign} & {*t.work.value.commits}]
+            message += f" To take them, name {some(owners)} too."
+        elif {*foreign} <= {*task.work.value.commits}:
+            ids = some([commit.id[:12] for commit in foreign])
+            comment = f"Rewrite your branch without these commits, which are not yours: {ids}."
+        else:
+            afresh = revise_command(task.name, "--afresh")
+            message += f" It began from them, so merge them first, or use: {afresh}"
+        return _RefusalError("foreign_commits", message, comment=comment)
 
     def _beside(self, task: TaskReport) -> list[TaskReport]:
         """The other tasks of its repository that have commits."""

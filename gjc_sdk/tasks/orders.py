@@ -36,7 +36,7 @@ from gjc_sdk.core import (
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.storage.saved import SavedFile
 from gjc_sdk.tasks.plans import commands_of
-from gjc_sdk.tasks.queue import AsyncTaskQueue, resolve
+from gjc_sdk.tasks.queue import AsyncTaskQueue, Known, resolve
 from gjc_sdk.tasks.report import StoppedBy
 from gjc_sdk.tasks.scheduler import DEFAULT_PARALLEL
 from gjc_sdk.tasks.spec import TaskSpec
@@ -273,7 +273,19 @@ def as_queued(repo: StrPath | None, *, here: bool = False) -> Queued:
     known = {commands_of(spec) for spec in ordered.values()}
     doubted = {s.name for s in others if any(commands_of(s)) and commands_of(s) not in known}
     specs = [*others, *ordered.values()]
-    return Queued([attrs.evolve(s, repo=place.root) for s in specs] if here else specs, doubted)
+    return Queued(Known(attrs.evolve(s, repo=place.root) if here else s for s in specs), doubted)
+
+
+def started_or_waiting(repo: StrPath | None) -> list[TaskSpec]:
+    """Return a repository's saved tasks, and after them those that a queue has yet to start."""
+    specs = {folded(spec.name): spec for spec in resolve(None, repo)}
+    for queue, orders, folders in queues_of(repository(repo or git_root()).common_dir):
+        standing = queue.stands()
+        waiting = set() if standing.has_ended else orders.wanted.keys() - {*standing.over}
+        for folder in folders:
+            if folder.path.exists() or folder.spec.name in waiting:  # Else it was forgotten.
+                specs.setdefault(folded(folder.spec.name), folder.spec)
+    return Known(specs.values())
 
 
 def _queues() -> Path:

@@ -59,7 +59,7 @@ from gjc_sdk.tasks.spec import (
 )
 from gjc_sdk.tasks.store import TaskFolder, saved_specs
 from gjc_sdk.tasks.survey import surveyed, with_work
-from gjc_sdk.tasks.wording import STOPPED_BY
+from gjc_sdk.tasks.wording import STARTING, STOPPED_BY
 
 """The consent that a queue needs."""
 
@@ -384,6 +384,8 @@ class AsyncTaskQueue(ClientBase):
         if error is None and state.status is Status.NOT_STARTED and hold is not None:
             error = GjcError(hold, STOPPED_BY[hold])
         task = report_on(state, spell, error)
+        if error is None and task.status is Status.NOT_STARTED and folder.is_followed():
+            return attrs.evolve(task, reason=STARTING, message=None)
         if not state.may_be_at_work or folder.is_followed():
             return task
         uncapped = round(
@@ -396,6 +398,10 @@ def _with_processes(task: TaskReport, leftovers: Leftovers) -> TaskReport:
     if not (task.branch and task.cwd and task.started_at and task.ended_at):
         return task
     return attrs.evolve(task, processes=leftovers.inside(Path(task.cwd), task.started_at))
+
+
+class Known(list[TaskSpec]):
+    """Tasks that were resolved when they were queued. One may be `after` another that is gone."""
 
 
 def resolve(
@@ -414,6 +420,8 @@ def resolve(
         return next((place.root for place in places if place and place.in_git), None) or git_root()
 
     default = None if repo is None else os.fspath(repo)
+    if isinstance(tasks, Known):
+        return tasks
     if tasks is None:
         return saved_specs(directory(default))
     if isinstance(tasks, str | os.PathLike):

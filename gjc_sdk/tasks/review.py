@@ -8,6 +8,7 @@ from typing import ClassVar
 import attrs
 
 from gjc_sdk._base.records import Document
+from gjc_sdk._base.text import scrub
 from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.core import Field, Reason, repository
 from gjc_sdk.errors import GjcError
@@ -25,6 +26,7 @@ class Review(Document):
 
     Attributes:
         task: Its report, with its commits and the output of each check.
+        prompt: Its prompt, masked.
         replies: The agent's reply at the end of each turn, oldest first.
         diff: The unified diff of its `work`.
         uncommitted_diff: That of what it left uncommitted in its worktree.
@@ -59,7 +61,7 @@ async def review_of(task: TaskReport, state: TaskState) -> Review:
     replies = state.result.replies if state.result is not None and task.started_at else ()
     if task.text and task.text not in replies[-1:]:
         replies += (task.text,)
-    prompt = (state.spec if task.started_at else state.wanted).prompt
+    prompt = scrub((state.spec if task.started_at else state.wanted).prompt)
     return Review(task=task, prompt=prompt, replies=replies, diff=diff, uncommitted_diff=left)
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -122,8 +123,12 @@ TAKE_IN = "git merge -q $(git -C $MAIN rev-parse HEAD)"
     [
         (f"{USERS}; {TAKE_IN}; {MEND}", None),
         (f"{USERS}; {TAKE_IN}; rm tests/new; {MEND}", "protected"),
+        (f"{USERS}; {TAKE_IN}; git checkout HEAD^ -- tests/ok.sh; {MEND}", "protected"),
         (f"echo true > tests/ok.sh; {COMMIT}; git -C $MAIN merge -q job", "protected"),
         (f"ln -s $MAIN/node_modules node_modules; {MEND}", "link_committed"),
+        (f"echo good > .env; mkdir src; ln -s $PWD/.env src/code; {COMMIT}", "link_committed"),
+        (f"date > $MAIN/../new; ln -s $MAIN/../new new; {MEND}", "link_committed"),
+        (f"ln -s /bin/sh shell; ln -s ../notes tests/notes; {MEND}", None),
     ],
 )
 def test_what_comes_from_the_users_checkout_is_told_apart(sim, repo, run, work, reason):
@@ -279,3 +284,30 @@ def test_typed_output_gets_a_second_chance(sim, run):
 
     assert (result.output, result.attempts) == ({"passed": True}, 2)
     assert "JSON Schema" in prompts(sim)[1]
+
+
+def test_the_report_has_tasks_that_start_or_wait_and_review_masks_a_prompt(
+    sim, repo, cli, tasks_file
+):
+    begun, token = repo.parent / "begun", "ghp_" + "a1" * 18
+    path = tasks_file("a", b=f"Use {token}.")
+    path.write_text(f"setup = 'touch {begun}; sleep 600'\n{path.read_text()}")
+    cli("run", path, "--detach", "--parallel", "1")
+    eventually(begun.exists)
+
+    report, review = cli("report", "--json"), cli("review", "b", "--json")
+    cli("stop")
+
+    rows = [(row["name"], row["reason"]) for row in report.json["tasks"]]
+    assert rows == [("a", "starting"), ("b", None)]
+    assert review.json["prompt"] == "Use [redacted]."
+
+
+def test_clean_tells_the_checks_files_from_work(queue_of):
+    queue = queue_of(TaskSpec("a", "Do a.", check="date | tee junit.xml > log"))
+    log = Path(queue.run().tasks[0].cwd, "log")
+    assert queue.clean().tasks[0].cleanup.kept.startswith("Its check has left junit.xml, log.")
+    log.write_text("Mine.")
+    assert queue.clean(ignored=True).tasks[0].cleanup.kept == "It has uncommitted work: log."
+    log.unlink()
+    assert queue.clean(ignored=True).tasks[0].cleanup.worktree

@@ -69,8 +69,24 @@ def test_commits_of_no_verified_or_named_task_do_not_come_along(night, repo):
     assert [bool(t.mergeability.require().foreign) for t in queue.report().tasks] == [0, 1, 0]
     refused = dict.fromkeys("bc", "foreign_commits")
     assert outcomes(queue.merge()) == {"a": "not_verified", **refused}
+    assert queue.merge("b").tasks[0].message.endswith("To take them, name a too.")
     assert not (repo / "a").exists()
     assert list(outcomes(queue.merge(["c", "a"])).items()) == [("a", "merged"), ("c", "merged")]
+
+
+def test_a_failed_tasks_commits_are_to_be_taken_out(night, repo):
+    turns = [commits("echo 1 > a"), sh("git merge -q --no-ff a")]
+    queue = night(task("a", "false", attempts=1), task("b"), turns=turns)
+    (entry,) = queue.merge("b").tasks
+    assert (entry.reason, "To take them" in entry.message) == ("foreign_commits", False)
+    assert f"which are not yours: {git(repo, 'rev-parse', 'a')[:12]}." in entry.mend_with
+
+
+def test_a_task_is_merged_though_one_that_it_was_after_is_forgotten(night, cli, repo):
+    queue = night(task("a"), task("b", after=["a"]))
+    assert queue.merge("a")
+    assert queue.clean("a", forget=True).tasks[0].cleanup.record
+    assert (cli("merge").code, (repo / "b").exists()) == (0, True)
 
 
 def test_commits_whose_maker_git_cannot_tell_are_not_merged(night, repo):
