@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -49,11 +50,16 @@ class Ran(NamedTuple):
 
 
 async def run_command(command: str, directory: Path, deadline: Deadline) -> Ran:
-    """Run a command of `sh` with no input. At the deadline it is ended, with all it started."""
+    """Run a shell command with no input. At the deadline it is ended, with all it started."""
     if "\n" not in command.strip():
-        return await run_program(["/bin/sh", "-c", command], directory, deadline)
+        return await run_program([*_shell(), "-c", command], directory, deadline)
     script = await _stopping_at_a_failure(command, directory, deadline)
-    return await run_program(["/bin/sh", "-ec", script], directory, deadline)
+    return await run_program([*_shell(), "-ec", script], directory, deadline)
+
+
+def _shell() -> list[str]:
+    """`pytest | tail` must fail if `pytest` does, and Debian's `sh` has no option for that."""
+    return [shutil.which("bash") or "/bin/sh", "-o", "pipefail"]
 
 
 async def _stopping_at_a_failure(command: str, directory: Path, deadline: Deadline) -> str:
@@ -61,7 +67,7 @@ async def _stopping_at_a_failure(command: str, directory: Path, deadline: Deadli
     script, pending = _PRELUDE, ""
     for line in command.split("\n"):
         pending += f"{line}\n"
-        if (await run_program(["/bin/sh", "-nc", f"{{ :\n{pending}}}"], directory, deadline)).ok:
+        if (await run_program([*_shell(), "-nc", f"{{ :\n{pending}}}"], directory, deadline)).ok:
             script, pending = script + pending + _STOP_IF_FAILED, ""
     return script + pending
 

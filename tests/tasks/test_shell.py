@@ -1,4 +1,4 @@
-"""A set-up or a check of several lines."""
+"""A set-up or a check fails if any of its lines or pipes does."""
 
 import asyncio
 
@@ -12,6 +12,8 @@ from gjc_sdk.runner.shell import run_command
     ("command", "status", "output"),
     [
         ("echo a\n(exit 3) && echo b\necho c", 3, "a"),
+        ("(echo a; exit 3) | tail -1", 3, "a"),
+        ("false | cat\necho a", 1, ""),
         ("! true\necho a", 1, ""),
         ("if true; then\n  false && true\nfi\necho a", 1, ""),
         ("false ||\n  echo a \\\n  b\n\n# Don't.\necho c\n", 0, "a b\nc"),
@@ -20,5 +22,5 @@ from gjc_sdk.runner.shell import run_command
         ("set +e\n(exit 5)\necho $?", 0, "5"),
     ],
 )
-def test_it_stops_at_the_first_line_that_fails(tmp_path, command, status, output):
+def test_it_stops_at_the_first_part_that_fails(tmp_path, command, status, output):
     assert asyncio.run(run_command(command, tmp_path, Deadline(60))) == (status, output)
