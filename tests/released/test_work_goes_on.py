@@ -81,7 +81,7 @@ def test_a_run_that_failed_is_cleared_up_and_not_repeated(stage, name, status):
     result = run(at)
 
     assert (result.status, result.message) == (status, stored["message"])
-    assert result.cost.require() == stored["cost"]["value"]
+    assert result.cost.value == stored["cost"]["value"]
     assert (at.prompts(), at.live()) == ([PROMPT], [])
 
 
