@@ -113,7 +113,7 @@ def test_a_resumed_task_is_limited_again_and_the_report_says_so(sim, repo, trans
     capped, free = report.tasks
     assert (capped.ok, capped.cost.partial, len(tools_set(sim))) == (True, False, 2)
     assert (free.cost.partial, report.cost.partial) == (True, True)
-    assert "It worked without subagents" in report.to_markdown()
+    assert "capped worked without subagents" in report.to_markdown()
     assert "Cost: at least" in report.to_markdown()
 
 
