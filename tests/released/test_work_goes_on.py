@@ -21,6 +21,7 @@ CONSENT = AllowList(
     "session.resume",
     "turn.abort",
     "workflow.gate_answer",
+    "tools.active.set",  # The upgrade step for a cap in the caller's own session.
 )
 # At these stages the agent has committed, and has spent this much.
 WORKED = {"running", "ended-not-closed", "closed-unsaved", "closed", "finished", "cleaned"}
