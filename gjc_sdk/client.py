@@ -627,11 +627,12 @@ class AsyncClient(Verbs):
         from gjc_sdk.runner import session as runner
         from gjc_sdk.runner.output import OutputShape
         from gjc_sdk.runner.plan import Plan
+        from gjc_sdk.runner.request import Request
         from gjc_sdk.runner.way import Terms
 
         wanted = None if output is None else OutputShape(output)
         text = checked_text(prompt, "prompt")
-        request = runner.Request(
+        request = Request(
             input=prompt_input(wanted.ask(text) if wanted else text, images),
             session=session,
             worktree=worktree if branch is None else branch,

@@ -152,6 +152,11 @@ class Logbook(Generic[R]):
         """Change the result, as of the next save."""
         self.result = attrs.evolve(self.result, **changes)
 
+    def say(self, sentence: str) -> None:
+        """Add a sentence to the result's message, once."""
+        if sentence not in (message := self.result.message or ""):
+            self.note(message=f"{message} {sentence}".strip())
+
     def move(self, event: Event, **changes: Any) -> None:
         """Take the transition for an event, and save."""
         self.mark(phase=TRANSITIONS[self.phase, event])

@@ -21,6 +21,7 @@ from gjc_sdk.runner.results import CHECK, Check, RunResult
 from gjc_sdk.runner.shell import end_of
 
 INTERRUPTED = "interrupted"
+QUESTION_KEPT = "question_kept"
 
 RETRY_PAUSES = (5.0, 30.0, 120.0, 300.0)
 """The seconds before each new try after a setback. The last is repeated."""
@@ -148,3 +149,9 @@ def set_aside(log: Logbook[Any], sequel: Sequel) -> None:
         finished=False,
         ended_at=None,
     )
+
+
+def keep_question(log: Logbook[Any]) -> None:
+    message = "Its session is closed, and the question is kept. An answer has it go on."
+    status = Status.WAITING_FOR_ANSWER
+    log.move(Event.QUESTION_KEPT, status=status, reason=QUESTION_KEPT, message=message)

@@ -19,6 +19,7 @@ from gjc_sdk.core import Judgement, OnQuestion, is_gone, prompt_input
 from gjc_sdk.errors import UsageError
 from gjc_sdk.runner import session
 from gjc_sdk.runner.phases import AT_WORK
+from gjc_sdk.runner.request import Request
 from gjc_sdk.runner.sequels import RETRY_PAUSES, set_aside
 from gjc_sdk.runner.way import Terms
 from gjc_sdk.storage.saved import IN_USE, locked
@@ -81,9 +82,9 @@ async def halt(folder: TaskFolder, client: AsyncClient) -> None:
             await session.halt(client._writer, request, terms, folder.run_file(state.saved))
 
 
-def _request(folder: TaskFolder, state: TaskState) -> session.Request:
+def _request(folder: TaskFolder, state: TaskState) -> Request:
     spec = state.spec
-    return session.Request(
+    return Request(
         input=prompt_input(spec.prompt, ()),
         session=None,
         worktree=branch_name(spec),
