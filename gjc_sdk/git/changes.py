@@ -302,7 +302,7 @@ async def run_git(
         ) from None
 
 
-def _checked(output: process.Finished, command: str, root: Path) -> process.Output:
+def _checked(output: process.Finished, command: str, root: Path) -> process.Finished:
     if output.status != 0:
         raise SetupError(
             "git_failed",
