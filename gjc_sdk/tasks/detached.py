@@ -263,7 +263,7 @@ async def stop(repo: Path, tasks: AsyncTaskQueue, names: Collection[str]) -> Rep
     for path, folder in chosen.items():
         if (error := _why_unstopped(folder, failures.get(path))) is not None:
             errors[folder] = error
-        if error is not None or folder.load().bookmark != before[path].bookmark:
+        if error is not None or folder.load().bookmark.saved_at != before[path].bookmark.saved_at:
             concerned.add(path)
     return tasks._report([f for path, f in chosen.items() if path in concerned], errors, None)
 
@@ -334,6 +334,7 @@ def _order(queue: QueueFolder, change: Callable[[Orders], Orders]) -> Orders:
     with queue.turn():
         old = queue.orders.load() or Orders()
         new = attrs.evolve(change(old), serial=old.serial + 1, given_at=now())
+        new = queue.without_forgotten(new)
         wanted = [folder for folder in new.folders() if folder.spec.name in new.wanted]
         Ownership(queue.path.name).check(wanted)
         fix_bases(wanted)

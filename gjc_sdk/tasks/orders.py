@@ -191,13 +191,18 @@ class QueueFolder:
     def is_supervised(self) -> bool:
         return is_locked(self.lock)
 
-    def make_way(self) -> None:
-        """Clear up after the last supervisor. A task that was forgotten since is not run anew."""
-        orders, last = self.orders.load() or Orders(), self.stands()
+    def without_forgotten(self, orders: Orders) -> Orders:
+        """A task that was forgotten after it had ended is not run anew, unless it is asked for."""
+        last = self.stands()
         gone = {f.spec.name for f in orders.folders() if not f.path.exists()} & {*last.over}
         wanted = {n: at for n, at in orders.wanted.items() if n not in gone or at > last.serial}
-        if wanted != orders.wanted:
-            self.orders.save(attrs.evolve(orders, wanted=wanted))
+        return attrs.evolve(orders, wanted=wanted)
+
+    def make_way(self) -> None:
+        """Clear up after the last supervisor."""
+        orders = self.orders.load() or Orders()
+        if (kept := self.without_forgotten(orders)) != orders:
+            self.orders.save(kept)
         self.standing.path.unlink(missing_ok=True)
 
     def stands(self) -> Standing:

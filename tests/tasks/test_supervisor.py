@@ -243,7 +243,7 @@ def test_an_answer_takes_over_before_it_is_sent(sim, cli, tasks_file, tasks):
     path = tasks_file("a", "forgotten")
     assert cli("run", path, "--parallel=1").code == 4
     kill_supervisor(path)
-    cli("clean", "--task=forgotten", "--forget")
+    assert "removed its" in cli("clean", "--task=forgotten", "--forget").out
 
     assert cli("answer", tasks()["a"]["session_id"], *ANSWER).code == 0
 
