@@ -144,9 +144,8 @@ class Editor:
         entries: Iterable[ConfigEntry],
         keeping: Iterable[Keys] = (),
     ) -> None:
-        skills.place(
-            self.plan, self.home / "skills", files, {**self._copies(), **self.installed.files}
-        )
+        skills.place(self.plan, self.home / "skills", files, self.installed.files)
+        self._note_copies(skills.names_of([*files, *self.installed.files]))
         plugin_files.place(self.plan, setup)
         old = {(placed.file, placed.path): placed for placed in self.installed.entries}
         new = [self._put(entry, old.pop((entry.file, entry.path), None)) for entry in entries]
@@ -161,14 +160,14 @@ class Editor:
         )
         self._write(record)
 
-    def _copies(self) -> dict[str, str]:
-        """Find plain copies of the skills that write, which a read-only install must not leave."""
-        folder = self.home / "skills"
-        return {
-            name: skills.digest(content)
-            for name, content in skills.skill_files((skills.OPERATE, skills.AUTHOR)).items()
-            if content_of(folder / name) == content
-        }
+    def _note_copies(self, ours: list[str]) -> None:
+        """Name the user's own copies of the skills that write, which know nothing of our limits."""
+        for name in (skills.OPERATE, skills.AUTHOR):
+            if name not in ours and (folder := self.home / "skills" / name).is_dir():
+                self.plan.notes.append(
+                    f"{folder} is your own copy, so it stays. It tells Hermes how to write from "
+                    "its shell, where the limits of this install do not hold."
+                )
 
     def uninstall(self, keeping: Iterable[Keys] = ()) -> None:
         skills.place(self.plan, self.home / "skills", {}, self.installed.files)

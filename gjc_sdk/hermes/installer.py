@@ -141,6 +141,7 @@ def install(
             place = roots[0] if roots else str(Path.cwd())
             options = servers.run_now(_tried(options, place, transport is not None, plan.notes))
             setup = attrs.evolve(setup, repos=roots, gjc_options=options)
+        plan.notes.extend(_taken_away(old, setup))
         entries = _entries(setup, coordinator, editor)
         if route is not None:
             secret = routes.secret_for(route, editor)
@@ -152,6 +153,15 @@ def install(
     if key is None or dry_run:
         return changes
     return attrs.evolve(changes, notes=(*changes.notes, *servers.run_now(_ignore(setup.repos))))
+
+
+def _taken_away(old: Installed, new: Installed) -> Iterator[str]:
+    if not new.allow:
+        return
+    if lost := [operation for operation in old.allow if operation not in new.allow]:
+        yield f"--allow replaces the earlier list, so Hermes loses {', '.join(lost)}."
+    if old.has_scripts and not new.has_scripts:
+        yield "The author skill and the scripts go, since they would get round --ask and the caps."
 
 
 def _task_limits(new: TaskLimits | None, old: TaskLimits | None) -> TaskLimits | None:

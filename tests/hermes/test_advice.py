@@ -74,3 +74,13 @@ def test_the_advised_command_mends_that_home_from_any_shell(home, repo, tmp_path
     assert findings.keys() == {"plugin_outdated", "command_failed"}
     assert hermes.check(home=other).findings == ()
     assert not home.exists()
+
+
+def test_an_install_says_what_it_takes_away(home, repo):
+    hermes.install([repo], allow=["workflow.gate_answer", "turn.prompt"])
+
+    notes = " ".join(hermes.install(allow=["workflow.gate_answer"], ask=True).notes)
+
+    assert "Hermes loses turn.prompt." in notes
+    assert "The author skill and the scripts go" in notes
+    assert "loses" not in " ".join(hermes.install().notes)

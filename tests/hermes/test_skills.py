@@ -135,3 +135,13 @@ def test_the_librarys_examples_run(sim, session, repo, monkeypatch, capsys, tmp_
     names = run_python("skills/gjc-sdk-author/references/library.md")
     assert capsys.readouterr().out.splitlines() == ["inferred idle", "[] confirmed", "succeeded"]
     names["test_a_failed_read_is_not_an_empty_list"](sim, tmp_path_factory.mktemp("example"))
+
+
+def test_an_install_leaves_a_copy_that_it_does_not_need(home, repo):
+    write_skills(home / "skills")
+    copied = files(home / "skills")
+
+    notes = install([repo]).notes
+
+    assert files(home / "skills") == copied
+    assert sum("is your own copy" in note for note in notes) == 2
