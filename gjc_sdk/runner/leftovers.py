@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -39,4 +40,7 @@ class Leftovers:
 def _is_left(process: psutil.Process, since: datetime) -> bool:
     # GJC's broker stays where it was started, and our own children end with us.
     is_ours = psutil.Process() in (process, *process.parents())
+    # Another client, such as a watcher, reaches the session through a child that runs there.
+    with suppress(psutil.AccessDenied):
+        is_ours = is_ours or ("mcp-serve", "sdk") in pairwise(process.cmdline())
     return process.create_time() >= since.timestamp() and not (is_ours or is_service(process.pid))

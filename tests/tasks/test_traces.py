@@ -48,3 +48,14 @@ def test_the_overview_names_the_task_of_a_session(sim, repo, queue_of, connect, 
 
     assert seen["rows"] == {own.id: None, task.session_id: "fix/taxes"}
     assert "task fix/taxes" in seen["ps"]
+
+
+def test_another_clients_child_is_not_taken_for_the_tasks(sim, queue_of, tmp_path):
+    child = '[sys.executable, "-c", "import time; time.sleep(120)", "mcp-serve", "sdk"]'
+    serve = SERVE.replace('["sleep", "120"]', child)
+    sim.script(Turn("Done.", run=[sys.executable, "-c", serve, str(tmp_path / "pid")]))
+
+    (task,) = queue_of("a").run().tasks
+    psutil.Process(int((tmp_path / "pid").read_text())).kill()
+
+    assert task.processes == ()
