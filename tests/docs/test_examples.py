@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from gjc_sdk import AllowList, Answer
 from gjc_sdk.testing import Turn
 from tests.support.docs import ROOT
 
@@ -89,3 +90,15 @@ def test_converse_first_answers_what_an_earlier_run_left_open(run, sim, session)
 
     assert run("converse", stdin="1\n")[-1].endswith("succeeded 'Rounded.'")
     assert len(session.applied("workflow.gate_answer")) == 1
+
+
+def test_converse_goes_on_if_its_question_was_answered_elsewhere(sim, repo, session, connect):
+    sim.script(Turn("Rounded.", question="Up or down?", options=["Up", "Down"]))
+    argv, pipe = [sys.executable, EXAMPLES / "converse.py"], subprocess.PIPE
+    with subprocess.Popen(argv, cwd=repo, stdin=pipe, stdout=pipe, text=True) as program:
+        program.stdout.read(1)  # It has asked.
+        gjc = connect(approver=AllowList("workflow.gate_answer"))
+        gjc.answer(None, gjc.snapshot().gates.pending.require()[0], Answer.choose("Down"))
+
+        assert program.communicate("1\n")[0].endswith("succeeded 'Rounded.'\n")
+    assert len(sim.calls("workflow.gate_answer")) == 1
