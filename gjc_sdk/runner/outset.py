@@ -6,7 +6,7 @@ checks out the one that it finds.
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 
 from gjc_sdk._base.text import excerpt
-from gjc_sdk._base.time import now
+from gjc_sdk._base.time import Deadline, now
 from gjc_sdk.core import Judgement, Place, StrPath, repository
 from gjc_sdk.errors import GjcError, UsageError
 from gjc_sdk.git import branches
@@ -31,12 +31,27 @@ Start = Callable[[], Awaitable[str | None]]
 """Gives the commit that a task's new branch begins at, in place of its plan's `base`."""
 
 
-def base_commit(repo: StrPath, base: str | None) -> str | None:
-    """Resolve a `base`. Only a repository with no commit yet gives `None`."""
-    if (commit := commit_of(repo, base or "HEAD")) is None and base is not None:
+def base_commit(repo: StrPath, base: str | None) -> str:
+    """Return the commit that a task's worktree starts from."""
+    if commit := commit_of(repo, base or "HEAD"):
+        return commit
+    if base is None:
+        message = f"{repo} has no commit yet. A task starts from your last commit, so make one."
+    else:
         message = f"base is '{excerpt(base, 60)}', which names no commit in {repo}."
-        raise UsageError("invalid_argument", message)
-    return commit
+    raise UsageError("invalid_argument", message)
+
+
+async def prove_protect(
+    directory: StrPath, patterns: Sequence[str], commit: str, step: Callable[[], Deadline]
+) -> None:
+    """Refuse a pattern that protects nothing, as after a slip in its spelling."""
+    for pattern in (p for p in patterns if not p.startswith("!")):
+        root = repository(directory).root
+        found = commit_of(root, commit)
+        if found is None or not await matching(root, [pattern], found, step()):
+            message = f"protect has '{excerpt(pattern)}', which matches no committed file."
+            raise setup_failed(message)
 
 
 @attrs.frozen
@@ -90,7 +105,7 @@ class Outset:
 
     async def prepare(self, directory: Path) -> None:
         log, plan, step = self.log, self.plan, self.terms.step
-        await self._prove_protect(directory)
+        await prove_protect(directory, plan.protect, "HEAD", step)
         if self.branch or plan.setup or plan.check:
             source = self.repo.root if self.branch else repository(directory).root
             is_ours = log.bookmark.new_branch is not None
@@ -118,15 +133,6 @@ class Outset:
             if name and start and await self._checkout() is None:
                 await git(self.repo.root, step(), "update-ref", "-d", f"refs/heads/{name}", start)
         log.mark(new_branch=await branches.if_made(self.repo, name, step()))
-
-    async def _prove_protect(self, directory: Path) -> None:
-        """Refuse a pattern that protects nothing, as after a slip in its spelling."""
-        for pattern in (p for p in self.plan.protect if not p.startswith("!")):
-            root, step = repository(directory).root, self.terms.step()
-            head = commit_of(root, "HEAD")
-            if head is None or not await matching(root, [pattern], head, step):
-                message = f"protect has '{excerpt(pattern)}', which matches no committed file."
-                raise setup_failed(message)
 
     async def _checkout(self) -> Path | None:
         found = await branches.read_branches(self.repo, self.terms.step())

@@ -47,9 +47,8 @@ def fix_bases(folders: Iterable[TaskFolder]) -> None:
             continue
         old, given = _file(folder).load(), folder.spec.base
         has_failed = state.result is not None and state.result.reason == SETUP_FAILED
-        is_open = old is None or old.given != given or has_failed
-        if is_open and (commit := resolve(str(folder.spec.repo), given)):
-            bases[folder] = Base(given=given, commit=commit)
+        if old is None or old.given != given or has_failed:
+            bases[folder] = Base(given=given, commit=resolve(str(folder.spec.repo), given))
     for folder, base in bases.items():
         with writing_to(folder.path):
             folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,7 +60,7 @@ def unfix_base(folder: TaskFolder) -> None:
         _file(folder).path.unlink(missing_ok=True)
 
 
-async def start_of(folder: TaskFolder) -> str | None:
+async def start_of(folder: TaskFolder) -> str:
     """Return the commit for a task's new branch, or raise `dependency_failed`."""
     spec, deadline = folder.spec, Deadline(_GIT_SECONDS)
     root, fixed = repository(str(spec.repo)).root, _file(folder).load()
@@ -70,7 +69,7 @@ async def start_of(folder: TaskFolder) -> str | None:
         return base
     works = [_work_of(name, folder, root) for name in spec.after]
     # The caller's commit may lie on another line than their work, so it is not joined unasked.
-    if base and (spec.base or await contains(root, deadline, base, *works)):
+    if spec.base or await contains(root, deadline, base, *works):
         works.insert(0, base)
     names = ", ".join([*filter(None, [spec.base]), *spec.after])
     try:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from gjc_sdk._base.time import uninterrupted
+from gjc_sdk._base.time import Deadline, uninterrupted
 from gjc_sdk.client import AsyncClient
 from gjc_sdk.core import Approver, Reason, need_approver, repository
 from gjc_sdk.errors import GjcError
-from gjc_sdk.runner.outset import base_commit
+from gjc_sdk.runner.outset import base_commit, prove_protect
 from gjc_sdk.tasks.checkout import refusals
 from gjc_sdk.tasks.spec import TaskSpec
 from gjc_sdk.tasks.store import TaskFolder, TaskState, saved_specs
@@ -27,9 +27,12 @@ async def obstacles(
     found = {s.spec.name: s.damage for s in states if s.damage} | await refusals(states)
     waiting = [state.spec for state in states if state.has_work]
     unpriced = {repo: _unpriced_in(Path(str(repo))) for repo in {spec.repo for spec in waiting}}
-    for spec in (state.spec for state in states if state.is_blank and state.spec.base):
+    for spec in (state.spec for state in states if state.is_blank and state.spec.worktree):
         try:
-            base_commit(str(spec.repo), spec.base)
+            repo = str(spec.repo)
+            base = base_commit(repo, spec.base)
+            if not (spec.after or spec.branch):  # Those may bring the files.
+                await prove_protect(repo, spec.protect, base, lambda: Deadline(_START_SECONDS))
         except GjcError as error:
             found.setdefault(spec.name, error)
     for spec in waiting:

@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from gjc_sdk import UsageError
 from gjc_sdk.tasks import TaskSpec
 from gjc_sdk.testing import Turn
+from tests.support.repos import git
 
 pytestmark = pytest.mark.slow
 
@@ -84,3 +86,36 @@ def test_a_notify_program_that_is_missing_is_refused_at_once(sim, cli, tasks_fil
     ran = cli("run", tasks_file("a"), "--notify", "no-such-program --flag")
 
     assert (ran.code, "'no-such-program' is no program" in ran.err, sim.calls()) == (2, True, [])
+
+
+def test_a_repository_without_a_commit_is_refused_by_both_runs(sim, repo, queue_of):
+    git(repo, "update-ref", "-d", "HEAD")
+
+    (task,) = queue_of("a").dry_run().tasks
+    with pytest.raises(UsageError, match="has no commit yet"):
+        queue_of("a").run()
+
+    assert (task.refused, "has no commit yet" in task.message) == (True, True)
+    assert sim.calls("session.create") == []
+
+
+def test_a_dry_run_finds_a_pattern_that_protects_nothing(repo, queue_of):
+    (repo / "rules").write_text("Mine.")
+    git(repo, "add", "rules")
+    git(repo, "commit", "-qm", "Add rules")
+    tasks = [TaskSpec(name, "Go.", check="true", protect=[name]) for name in ("rules", "rulse")]
+    later = TaskSpec("later", "Go.", check="true", protect=["new"], after=["rules"])
+
+    plan = queue_of(*tasks, later).dry_run()
+
+    assert [task.refused for task in plan.tasks] == [False, True, False]
+    assert "matches no committed file" in plan.tasks[1].message
+
+
+def test_a_task_between_attempts_is_shown_as_resuming(sim, cli, tasks_file):
+    path = tasks_file("a")
+    path.write_text(f'check = "false"\nattempts = 2\n{path.read_text()}')
+
+    shown = cli("run", path).err
+
+    assert ("a: resuming" in shown, "paused" in shown) == (True, False)

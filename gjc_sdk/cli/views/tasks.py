@@ -24,13 +24,16 @@ from gjc_sdk.core import answer_command
 from gjc_sdk.tasks import Report, TaskReport, TaskSpec, wording
 from gjc_sdk.tasks.wording import COLUMNS, amount, cells, remarks
 
-_ACTIVE = ("starting", "running", "checking", "waiting_for_answer")
+_ACTIVE = ("starting", "running", "checking", "resuming", "waiting_for_answer")
+# The reasons for a pause that the run which is being shown ends by itself.
+_BETWEEN_TURNS = ("check_failed", "revised", "answered", "provider_failed", "host_lost")
 _COLOURS = {
     "not_started": "dim",
     "starting": "cyan",
     "running": "cyan",
     "waiting_for_answer": "yellow",
     "checking": "cyan",
+    "resuming": "cyan",
     "unchecked": "yellow",
     "stale": "yellow",
     "verified": "green",
@@ -172,14 +175,16 @@ class _Board:
     def on_change(self, task: TaskReport) -> None:
         is_running = task.status == "running"
         began = self._rows[task.name][1] or time.monotonic() - task.seconds
-        self._rows[task.name] = cells(task), began if is_running else None
+        name, status, *rest = cells(task)
+        if task.status == "paused" and task.reason in _BETWEEN_TURNS:
+            status = "resuming"
+        self._rows[task.name] = (name, status, *rest), began if is_running else None
         news = task.status, task.answer_with, task.reason
         if self._said.get(task.name) == news:
             return
         self._said[task.name] = news
         facts = f" after {duration(task.seconds)}, cost {amount(task.cost)}" * bool(task.ended_at)
-        status = cells(task)[1].replace("_", " ")
-        head = f"{now().astimezone():%H:%M:%S} {task.name}: {status}{facts}"
+        head = f"{now().astimezone():%H:%M:%S} {name}: {status.replace('_', ' ')}{facts}"
         self._say("\n".join([head, *indented(remarks(task)), *_questions(task)]))
 
     def draw(self, height: int) -> RenderableType:
