@@ -143,9 +143,12 @@ class Editor:
         files: Mapping[str, bytes],
         entries: Iterable[ConfigEntry],
         keeping: Iterable[Keys] = (),
+        *,
+        revokes: bool = False,
     ) -> None:
-        skills.place(self.plan, self.home / "skills", files, self.installed.files)
-        self._note_copies(skills.names_of([*files, *self.installed.files]))
+        ours = {**(self._copies() if revokes else {}), **self.installed.files}
+        skills.place(self.plan, self.home / "skills", files, ours)
+        self._note_copies(skills.names_of([*files, *ours]))
         plugin_files.place(self.plan, setup)
         old = {(placed.file, placed.path): placed for placed in self.installed.entries}
         new = [self._put(entry, old.pop((entry.file, entry.path), None)) for entry in entries]
@@ -159,6 +162,15 @@ class Editor:
             setup, files=digests, entries=tuple(new), created=tuple(self._created)
         )
         self._write(record)
+
+    def _copies(self) -> dict[str, str]:
+        """Find unedited copies of the skills that write, which `--read-only` must not leave."""
+        folder = self.home / "skills"
+        return {
+            name: skills.digest(content)
+            for name, content in skills.skill_files((skills.OPERATE, skills.AUTHOR)).items()
+            if content_of(folder / name) == content
+        }
 
     def _note_copies(self, ours: list[str]) -> None:
         """Name the user's own copies of the skills that write, which know nothing of our limits."""

@@ -148,7 +148,7 @@ def install(
             entries += routes.entries(route, secret, editor)
             routes.place_sender(editor, route, secret)
         keeping = _leave_route(old.route, editor) if old.route and not route else ()
-        editor.install(setup, _skill_files(setup, editor), entries, keeping)
+        editor.install(setup, _skill_files(setup, editor), entries, keeping, revokes=revokes)
         changes = plan.apply(_advise(setup, editor))
     if key is None or dry_run:
         return changes

@@ -110,7 +110,8 @@ def run(source, name, sim, cli, repo, tmp_path, monkeypatch):
     required = [p for p in COMMANDS[name].params if isinstance(p, click.Argument) and p.required]
     words = [*name.split(), *WORDS.get(name, "s " * len(required)).split(), "--json"]
 
-    def run(settings, then=f"{FLOOD}; exit 1", patience="2s"):
+    def run(settings, then=f"{FLOOD}; exit 1", patience=None):
+        patience = patience or ("5s" if name == "run" else "2s")  # A supervisor starts first.
         if name in ("wait", "tail"):  # A launcher that fails ends their tries.
             then = f'[ "$(wc -l <"$LOG")" -gt 2 ] && exit 127; {then}'
         program.write_text(

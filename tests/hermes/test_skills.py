@@ -145,3 +145,13 @@ def test_an_install_leaves_a_copy_that_it_does_not_need(home, repo):
 
     assert files(home / "skills") == copied
     assert sum("is your own copy" in note for note in notes) == 2
+
+
+def test_read_only_takes_away_copies_of_the_skills_that_write(home, repo):
+    write_skills(home / "skills")
+
+    install([repo], allow=[])
+
+    left = {path.parent.name for path in (home / "skills").glob("*/SKILL.md")}
+    assert left.isdisjoint({"gjc-sdk-operate", "gjc-sdk-author"})
+    assert "gjc-sdk-discover" in left
