@@ -196,6 +196,8 @@ class Client(Blocking):
     ) -> Transcript:
         """Read a session's messages; from GJC 0.13, also the last ones of a stopped session.
 
+        If the message at `after` is no longer there, `gap` is true and you get all that remain.
+
         Args:
             after: The `position` of an earlier transcript, to get only what came since.
         """
@@ -346,6 +348,16 @@ class Client(Blocking):
         Without `session` it makes one, and closes it afterwards. That needs consent for
         `session.create`, `turn.prompt` and `session.close`. A task that could not be started
         raises. If its set-up failed, or its prompt may have been sent, the result says so.
+
+        A result's `changes` leave out commits that the task only merged in. Its `text` includes
+        what the agent says after its background work, and its `message` names a server or a
+        schedule that it left. After a cap or the time limit, `stopped` says whether the work was
+        seen to stop. Without GJC's live events, the cost is read every two seconds, and five
+        seconds without it stop a capped task.
+
+        In a given `session`, a turn that somebody else has started since is left alone. An
+        interrupt waits at most 15 seconds to stop the agent, and asks the approver for that as for
+        any write.
 
         Args:
             session: A session to use, which stays open. Stopping its work needs `turn.abort`.

@@ -33,6 +33,11 @@ class Coordinator(Blocking):
     write's idempotency key: make and store it first, and the same call after a crash acts once.
     A setting left at `None` comes from its `GJC_COORDINATOR_MCP_*` variable, if that is set.
 
+    The Coordinator keeps only the first 8,192 bytes of a reply, and not why a turn failed, so both
+    are read from the session while it is live. Afterwards a cut reply is in `reply`, and `text` is
+    `None`. An answer in free text can have 4,096 bytes. To find turns again later, keep
+    `state_root`, `profile` and `repo_name` the same.
+
     Args:
         repo: The repository's root. Sessions start there, and relative paths are read from it.
         gjc: GJC's program, as a path or an argv prefix. Else `GJC_BIN`, else `gjc` on `PATH`.
@@ -295,7 +300,10 @@ class Coordinator(Blocking):
     def overview(self, *, timeout: float | None = None) -> CoordinatorOverview:
         """Read the coordination status: every session, turn and report on record."""
     def artifact(self, path: StrPath, *, timeout: float | None = None) -> Field[str]:
-        """Read the start of a text file within the roots. It is `partial` if there is more."""
+        """Read the start of a text file within the roots. It is `partial` if there is more.
+
+        GJC offers this only on Linux.
+        """
     def artifact_roots(self, *, timeout: float | None = None) -> tuple[Path, ...]:
         """Ask the server under which directories it reads files."""
     def tools(self, *, timeout: float | None = None) -> Mapping[str, frozenset[str]]:

@@ -119,7 +119,7 @@ def test_children_in_other_sessions_get_term_and_then_kill(attempt, worktree, mo
 
 def test_orphans_are_ended_after_a_clean_exit_with_time_to_tidy_up(attempt, worktree):
     daemon = helper("daemon", SETSID, first="trap 'sleep 0.05; touch ../tidied; exit' TERM")
-    result = attempt(f"({daemon}); {helper('unmarked', 'env -i')}; {say(DONE)}")
+    result = attempt(f"({daemon}); {helper('unmarked', 'env -i')}; {say(DONE)}", grace=0.3)
 
     assert (result.status, result.ending) == ("done", "finished")
     assert (set(pids(worktree)), running(worktree)) == ({"daemon", "unmarked"}, set())

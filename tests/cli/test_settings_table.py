@@ -26,7 +26,7 @@ TAKE_ONLY = {
     "hermes check": {"timeout"},  # It checks what was installed.
 }
 # With no task they do not start GJC. They build their queue with the same code as `run`.
-AFTER_RUN = {"stop", "report", "clean"}
+AFTER_RUN = {"stop", "report", "review", "revise", "merge", "clean"}
 
 WORDS = {
     "answer": "s g --choose=yes",
