@@ -93,6 +93,9 @@ def check_the_library(repo, name, way):
         if name == "afk":
             check_the_attempt(scene, said)
             continue
+        if name == "queue":  # Its writes are saved first, so running it again is safe.
+            assert "Do not repeat it" not in said
+            continue
         # A create counts as going out from the start of the process that is to carry it.
         if writes or step.name != "initialize":
             assert ("Do not repeat it" in said) == bool(writes)

@@ -20,7 +20,7 @@ from gjc_sdk.selftest.recording import name_of, shape
 # What a run catches or not, depending on the machine's speed.
 FLEETING = ("turn.prompt_status (accepted)", " (timeout)")
 # What a tool was given and what it returned besides text, which GJC only passes on.
-OPAQUE = re.compile(r"\.(arguments|args|(message|[rR]esult)\.details)\.")
+OPAQUE = re.compile(r"\.(arguments|args|(message|result|partialResult)\.details)\.")
 
 
 def reply_of(call):

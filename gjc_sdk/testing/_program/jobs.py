@@ -76,7 +76,16 @@ def end(session: Session, job_id: str | None, status: str, at: int | None = None
 def start_subagent(session: Session, name: str, assignment: str) -> str:
     job_id = f"{session.data.get('jobs', 0)}-{name}"
     about = {"id": job_id, "agent": "executor", "agentSource": "bundled", "assignment": assignment}
+    about |= {"description": name, "duplicateIdentity": f'["executor","{job_id}"]'}
     return start(session, "task", job_id, subagent=about)
+
+
+def summary(session: Session, job_id: str) -> Json | None:
+    """What the saved history says of a job whose result was delivered."""
+    for job in (job for job in listed(session)["recent"] if job["id"] == job_id):
+        took = job["endTime"] - job["startTime"]
+        return {"jobId": job_id, "type": job["type"], "label": job["label"], "durationMs": took}
+    return None
 
 
 def started(job_id: str) -> str:

@@ -112,12 +112,14 @@ def tree(session: Session, limit: float = PAGE_BYTES) -> dict[str, Any] | None:
     node = root["children"][0]
     routing, node["children"] = node["children"][0]["entry"], []
     size = len(encode(root))
+    results = [told for told in session.items(REMINDERS) if told.get("job")]
     for entry in session.items(TRANSCRIPT):
         if not isinstance(entry, dict):
             continue
         saved = [{"type": "message", "id": entry.get("id"), "message": message(session, entry)}]
         if entry.get("role") == "user":
             saved.insert(0, routing | {"id": str(entry.get("id"))[::-1]})
+        saved += [_job_result(told) for told in results if told["after"] == entry.get("id")]
         for record in saved:
             record |= {"parentId": node["entry"]["id"], "timestamp": entry.get("ts")}
             child = {"entry": record, "children": []}
@@ -126,6 +128,12 @@ def tree(session: Session, limit: float = PAGE_BYTES) -> dict[str, Any] | None:
         if size >= limit:
             return None
     return dict(root)
+
+
+def _job_result(told: dict[str, Any]) -> dict[str, Any]:
+    entry = {"type": "custom_message", "customType": "async-result", "id": f"r{told['after']}"}
+    shown = {"content": told["text"], "display": True, "attribution": "agent"}
+    return entry | shown | {"details": {"jobs": [told["job"]]}}
 
 
 def _time(stamp: object) -> int:

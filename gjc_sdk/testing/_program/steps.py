@@ -29,11 +29,11 @@ def hear(session: Session, text: str, images: Sequence[Any] = (), at: int | None
     _tell(session, entry_id)
 
 
-def remind(session: Session, text: str) -> None:
-    """Tell the model something that the transcript leaves out."""
+def remind(session: Session, text: str, job: dict[str, Any] | None = None) -> None:
+    """Tell the model something that the transcript leaves out, such as a job's result."""
     if session.driven:
         after = session.resource(TRANSCRIPT).last_id
-        session.append(messages.REMINDERS, {"after": after, "text": text})
+        session.append(messages.REMINDERS, {"after": after, "text": text, "job": job})
 
 
 def speak(session: Session, piece: str) -> None:
