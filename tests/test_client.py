@@ -136,6 +136,7 @@ def test_the_agent_directory_reaches_gjc(sim, connect, tmp_path):
     assert f"--agent-dir={tmp_path / 'agent'}" in sim.calls("session.list")[0].argv
 
 
+@pytest.mark.slow
 def test_a_run_leaves_no_child_for_the_collector(sim, connect, request):
     def children():
         return sum(type(thing) is Child for thing in gc.get_objects())

@@ -93,6 +93,7 @@ def test_work_that_came_to_the_branch_by_a_detour_is_done(attempt, script):
     assert result.changes.require().commits == 1
 
 
+@pytest.mark.slow
 def test_a_command_that_outlasts_the_grace_is_named(attempt):
     result = attempt(f"{COMMIT}; sleep 600 >/dev/null 2>&1 & {say(DONE)}", grace=1)
 

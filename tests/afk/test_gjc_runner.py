@@ -42,6 +42,7 @@ def all_closed(sim):
     return [session.row["live"] for session in sim.sessions()] == [False]
 
 
+@pytest.mark.slow
 def test_done(sim, cli, worktree, transport):
     sim.script(Turn(f"Fixed.\n{DONE}", run=sh(COMMIT)))
     options = "--runner", "gjc", "--allow", WRITES, "--transport", transport
@@ -161,6 +162,7 @@ def in_mid_run(sim, drive, call, deed):
         return result.result()
 
 
+@pytest.mark.slow
 def test_a_goal_may_give_the_verdict_after_the_turn(sim, drive):
     def complete(session):
         session.say(f"Goal reached.\n{DONE}")
@@ -187,6 +189,7 @@ def test_a_host_that_dies_is_no_verdict(sim, drive, monkeypatch):
     assert "not_live" in result.tail
 
 
+@pytest.mark.slow
 def test_the_model_is_chosen_and_the_cap_is_kept(sim, cli, worktree):
     sim.script(Turn(DONE, cost=5, seconds=math.inf))
     options = "--runner", "gjc", "--allow", WRITES, "--model", "scripted/other", "--max-cost", "2"
@@ -233,6 +236,7 @@ def test_an_uncertain_create_is_not_repeated(sim, drive):
     assert writes(sim) == ["session.create"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("when", "status"), [("before", "no-sentinel"), ("after", "done")])
 def test_an_uncertain_send_is_followed_and_not_repeated(sim, drive, when, status):
     sim.script(Turn(DONE))

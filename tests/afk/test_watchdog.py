@@ -117,6 +117,7 @@ def test_children_in_other_sessions_get_term_and_then_kill(attempt, worktree, mo
     assert (set(pids(worktree)), running(worktree)) == ({"runner", "stubborn"}, set())
 
 
+@pytest.mark.slow
 def test_orphans_are_ended_after_a_clean_exit_with_time_to_tidy_up(attempt, worktree):
     daemon = helper("daemon", SETSID, first="trap 'sleep 0.05; touch ../tidied; exit' TERM")
     result = attempt(f"({daemon}); {helper('unmarked', 'env -i')}; {say(DONE)}", grace=0.3)
@@ -143,6 +144,7 @@ def test_an_orphan_without_the_mark_is_remembered(worktree):
     assert running(worktree) == set()
 
 
+@pytest.mark.slow
 def test_the_broker_its_hosts_and_strangers_survive(attempt, worktree):
     words = "sdk broker-internal --agent-dir /srv/agent"
     broker = helper("broker", SETSID, first=helper("host", SETSID), words=words)
@@ -212,6 +214,7 @@ def test_cancelling_twice_still_ends_everything(worktree):
     assert running(worktree) == set()
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_nothing_running_and_the_worktree_as_it_is(worktree):
     script = (
         f"echo $$ > ../runner.pid; touch half-done; {helper('child', SETSID)}; echo Ready; {HANG}"
@@ -246,6 +249,7 @@ def test_closing_the_runner_during_an_attempt_does_not_deny_its_work(worktree):
     )
 
 
+@pytest.mark.slow
 def test_a_result_that_cannot_be_printed_is_not_taken_for_blocked(worktree):
     reading, writing = os.pipe()
     os.close(reading)

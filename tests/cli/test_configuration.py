@@ -203,6 +203,7 @@ def single_valued(group, words=()):
                 yield [*words, name], option.opts[0]
 
 
+@pytest.mark.slow
 def test_no_option_keeps_only_its_last_value(cli):
     found = list(single_valued(root))
 

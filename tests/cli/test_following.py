@@ -5,6 +5,7 @@ import math
 import re
 import shlex
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
@@ -70,6 +71,7 @@ def test_tail_shows_the_running_turn_to_its_end(cli, sim, session, monkeypatch):
     assert lines[-3:-1] == ["  | Done.", "Succeeded."]
 
 
+@pytest.mark.slow
 def test_until_rest_is_unfinished_while_a_goal_runs_on(cli, sim, session):
     sim.script(Turn("Started.", goal="Ship it"))
     sent = cli("send", session.id, *ALLOW, "--wait", "--op-ref=r1", stdin="Go")
@@ -97,6 +99,7 @@ def test_a_follow_up_and_a_skill_print_what_status_takes(cli, sim, session):
     assert "  | Deployed." in cli(*command[1:]).out
 
 
+@pytest.mark.slow
 def test_tail_until_rest_is_unfinished_if_the_time_runs_out(cli, sim, session):
     sim.script(Turn(seconds=math.inf))
     cli("send", session.id, *ALLOW, stdin="Go")

@@ -57,6 +57,7 @@ def test_send_reads_a_file_as_people_save_it_and_gives_the_handle(cli, sim, sess
     assert sim.calls("turn.prompt")[0].input["text"] == "가재\n"
 
 
+@pytest.mark.slow
 def test_the_timeout_bounds_the_wait(cli, sim, session):
     sim.script(Turn(seconds=math.inf))
     cli("send", session.id, *ALLOW, "--op-ref=r1", stdin="Go")

@@ -60,6 +60,7 @@ def test_the_result_is_saved_even_if_the_stop_is_refused(sim, coordinate, tmp_pa
     assert "not known to have stopped" in saved.problems[0]
 
 
+@pytest.mark.slow
 def test_a_file_that_holds_something_else_is_left_alone(sim, coordinate, tmp_path):
     gjc, notes, task = coordinate(), tmp_path / "notes", tmp_path / "task.json"
     notes.write_text("Mine.")

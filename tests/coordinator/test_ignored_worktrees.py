@@ -66,6 +66,7 @@ def test_a_linked_worktree_goes_by_the_main_checkout(checkout):
     assert git(checkout, "check-ignore", ".worktrees/a") == ".worktrees/a\n"
 
 
+@pytest.mark.slow
 def test_a_task_is_refused_beforehand_only_if_a_rule_takes_the_folder_back(sim, checkout, cli):
     def delegate():
         return cli(

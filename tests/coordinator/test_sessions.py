@@ -95,6 +95,7 @@ def test_an_artifact_is_whole_or_says_so(sim, coordinate, repo, data, expected):
     assert told(coordinate(max_artifact_bytes=8).artifact("out.txt")) == expected
 
 
+@pytest.mark.slow
 def test_the_async_client_has_the_same_verbs(sim, repo):
     async def main():
         async with AsyncCoordinator(repo, approver=AllowList("sessions")) as gjc:

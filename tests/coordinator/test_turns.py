@@ -111,6 +111,7 @@ def test_nothing_is_queued_onto_an_idle_session(either, coordinate):
     assert not any(call.input.get("queue") for call in either.calls("send_prompt"))
 
 
+@pytest.mark.slow
 def test_force_supersedes_the_running_turn(either, coordinate):
     either.script(ENDLESS)
     gjc = coordinate()
@@ -144,6 +145,7 @@ def test_the_servers_own_wait_running_out_is_no_failure(either, coordinate):
     assert expired["turn"]["status"] == "active"
 
 
+@pytest.mark.slow
 def test_a_wait_outlives_passing_failures_and_ends_at_a_final_one(sim, coordinate):
     gjc = coordinate()
     handle = gjc.delegate("Go.")
@@ -166,6 +168,7 @@ def test_a_turn_that_was_stopped_early_is_not_completed(old_sim, coordinate, rea
     assert (result.status, bool(result), bool(result.turn)) == (state, False, False)
 
 
+@pytest.mark.slow
 def test_a_wait_ends_at_our_deadline_with_the_turn_as_it_is(either, coordinate):
     either.script(ENDLESS)
     gjc = coordinate()
@@ -198,6 +201,7 @@ def test_a_reply_that_the_server_cut_comes_whole(sim, coordinate):
     )
 
 
+@pytest.mark.slow
 def test_a_long_reply_stays_whole_after_later_turns(either, coordinate):
     either.script(Turn(LONG), Turn("Second."))
     gjc = coordinate()
@@ -225,6 +229,7 @@ def test_the_reply_is_not_lost_to_a_hidden_reminder(either, coordinate):
     assert turn.replies == ("Added the discount.", "Nothing more to do.")
 
 
+@pytest.mark.slow
 def test_without_its_session_a_reply_is_only_the_last_message(sim, coordinate):
     sim.script(Turn("Added the discount.", reminded=("Nothing more to do.",)))
     gjc = coordinate()
@@ -233,6 +238,7 @@ def test_without_its_session_a_reply_is_only_the_last_message(sim, coordinate):
     assert told(gjc.status(handle).reply) == ("inferred", "last_message", "Nothing more to do.")
 
 
+@pytest.mark.slow
 def test_a_failed_turn_gives_the_providers_cause(either, coordinate):
     either.script(SPENT)
     turn = coordinate().run("Go.").turn

@@ -181,6 +181,7 @@ def test_no_session_starts_where_git_would_add_its_state(sim, connect, repo, exc
     assert not any(map(is_runtime_state, addable(repo)))
 
 
+@pytest.mark.slow
 def test_a_read_goes_on_and_warns_if_the_lines_cannot_be_written(connect, session, repo, exclude):
     block_the_file(repo)
     for result in (connect().snapshot(), connect().overview()):

@@ -95,6 +95,7 @@ def test_a_write_that_cannot_be_put_to_the_person_is_refused(home, session, repo
     assert not list(home.glob("skills/*/scripts/*"))
 
 
+@pytest.mark.slow
 def test_all_reaches_a_session_of_any_repository(home, session, cli, tmp_path, monkeypatch):
     (tmp_path / "user").mkdir()
     monkeypatch.chdir(tmp_path / "user")

@@ -29,6 +29,7 @@ def test_a_session_whose_last_turn_failed_says_so_on_request(gjc, sim, session):
     assert (turn.status, turn.failure.status, turn.failure.quota_spent) == ("exhausted", 429, True)
 
 
+@pytest.mark.slow
 @on(OLDEST, RESIDENT)
 def test_a_long_tool_is_told_from_a_slow_model(gjc, sim, session, tmp_path):
     go = tmp_path / "go"
@@ -78,6 +79,7 @@ def test_those_that_need_a_person_come_first(gjc, sim, repo, tmp_path):
     assert (len(gjc.overview()), len(gjc.overview(repos=[other]))) == (3, 5)
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_hung_session_is_a_row_and_makes_the_total_partial(gjc, sim, session, repo):
     sim.add_session(repo).freeze()

@@ -134,6 +134,7 @@ def test_an_answer_from_another_session_is_not_confirmed(gjc, session):
     assert "confirmed" not in labels(gjc.snapshot())
 
 
+@pytest.mark.slow
 def test_a_hung_query_costs_only_its_own_fields(gjc, sim, session):
     sim.hang("todo.list")
 

@@ -76,6 +76,7 @@ def test_an_entry_that_cannot_be_fetched_is_never_passed_off_as_whole(gjc, sim, 
     assert told(gjc.entry_text(None, entry))[:2] == ("inferred", "partial")
 
 
+@pytest.mark.slow
 def test_following_drops_what_was_seen_and_reports_a_gap(gjc, session):
     session.say("one")
     first = gjc.transcript()

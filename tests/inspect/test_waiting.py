@@ -1,3 +1,5 @@
+import pytest
+
 from gjc_sdk import Waited
 from tests.support.checks import told
 
@@ -18,6 +20,7 @@ def test_a_wait_ends_when_its_condition_holds(sim, repo, connect):
     assert Waited.from_json(waited.to_json()) == waited
 
 
+@pytest.mark.slow
 def test_at_the_deadline_it_says_since_when_nothing_changed(sim, repo, connect):
     sim.add_session(repo, "streaming")
     gjc, seen = connect(transport="resident"), []

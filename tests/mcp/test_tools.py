@@ -237,6 +237,7 @@ def test_a_context_has_its_age_and_a_miss_is_a_result(call, connect, session, tm
     assert fetch(kept, roots=[make_repo(tmp_path / "blog")])["status"] == "not_found"
 
 
+@pytest.mark.slow
 def test_every_field_names_its_source_and_the_overview_says_where_it_looked(
     call, sim, repo, connect
 ):

@@ -73,6 +73,7 @@ def answer(connect, session, gate):
     client.answer(session.id, gate, gjc_sdk.Answer.choose("Yes"))
 
 
+@pytest.mark.slow
 def test_a_question_waits_for_the_chat_and_then_comes_once(phone, session):
     session.ask("Round half up?")
     phone.is_down = True
@@ -103,6 +104,7 @@ def test_the_whole_machines_watcher_names_a_worktrees_repository(phone, sim, rep
     assert [question.repo for question in Questions(phone.state).all()] == [str(repo)]
 
 
+@pytest.mark.slow
 def test_a_question_is_repeated_until_it_is_answered(phone, session, connect):
     gate = session.ask("Round half up?")
     phone.look()
@@ -121,6 +123,7 @@ def test_one_that_closed_while_the_chat_was_down_is_not_announced(phone, session
     assert (phone.look(), phone.waiting) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_quick_turn_is_no_news_but_a_long_or_failed_one_is(
     phone, sim, session, connect, monkeypatch
 ):

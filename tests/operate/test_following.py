@@ -157,6 +157,7 @@ def test_a_mistake_in_the_condition_is_raised_and_not_polled(gjc, session):
         gjc.wait_until(None, lambda _: 1 / 0)
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 @pytest.mark.parametrize("is_streaming", [True, False])
 def test_a_wait_that_runs_out_says_how_things_stand(gjc, session, running, is_streaming):
@@ -179,6 +180,7 @@ def test_questions_that_cannot_be_read_are_not_called_none(gjc, sim, running):
     assert (outcome.status, told(outcome.pending)) == ("running", ("unavailable", "internal"))
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_goal_keeps_a_wait_for_rest_going(gjc, sim, session):
     sim.script(Turn(goal="Ship it"))

@@ -46,6 +46,7 @@ def test_each_kind_of_job_has_its_rule(gjc, session):
     assert seen(recent=[job("task", 90, ended=60)]) == ("idle", True)
 
 
+@pytest.mark.slow
 @on((NEWEST, "resident"))
 def test_rest_is_not_known_while_the_jobs_cannot_be_read(gjc, session):
     session.set(JOBS, ["nonsense"])
@@ -58,6 +59,7 @@ def test_rest_is_not_known_while_the_jobs_cannot_be_read(gjc, session):
     assert result.outcome.at_rest.label == "unknown"
 
 
+@pytest.mark.slow
 @on((NEWEST, "resident"))
 @pytest.mark.parametrize(("reply", "text"), [("Started.", "Started.\n\nPorted."), ("", "Ported.")])
 def test_a_task_waits_for_its_subagent_and_has_the_woken_agents_words(gjc, sim, reply, text):
@@ -70,6 +72,7 @@ def test_a_task_waits_for_its_subagent_and_has_the_woken_agents_words(gjc, sim, 
     assert result.cost.partial
 
 
+@pytest.mark.slow
 @on((NEWEST, "resident"))
 def test_every_way_to_follow_a_turn_goes_on_past_its_subagent(gjc, sim, session):
     turn = Turn("Started.", subagent=0.3, woken="Ported.")
@@ -83,6 +86,7 @@ def test_every_way_to_follow_a_turn_goes_on_past_its_subagent(gjc, sim, session)
         assert (outcome.status, outcome.text) == ("succeeded", "Started.\n\nPorted.")
 
 
+@pytest.mark.slow
 @on((NEWEST, "resident"))
 def test_an_agent_that_its_monitor_can_wake_has_not_stopped(gjc, sim, session):
     sim.script(Turn(seconds=math.inf))
@@ -110,6 +114,7 @@ def test_what_ended_with_a_tasks_session_is_not_said_to_run(gjc, sim):
     )
 
 
+@pytest.mark.slow
 @on((NEWEST, "resident"))
 def test_a_subagent_that_ended_with_its_session_is_named(gjc, sim, repo, tmp_path):
     sim.script(Turn(subagent=math.inf), Turn("Redone."))
@@ -132,6 +137,7 @@ def test_a_subagent_that_ended_with_its_session_is_named(gjc, sim, repo, tmp_pat
     assert "will never report" in sim.calls("turn.prompt")[-1].input["text"]
 
 
+@pytest.mark.slow
 @on((NEWEST, "resident"))
 def test_a_subagent_that_gjc_has_forgotten_still_makes_costs_lower_bounds(gjc, sim, session, cli):
     sim.script(Turn(subagent=math.inf, cost=0.5))

@@ -107,6 +107,7 @@ def test_a_closed_session_can_be_forked_and_resumed(gjc, sim, session, broker):
     assert sim.calls("session.resume")[0].input["sessionPath"]
 
 
+@pytest.mark.slow
 @every_way
 def test_a_crashed_session_can_be_resumed(gjc, session):
     session.say("Remember this.")

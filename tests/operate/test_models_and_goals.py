@@ -22,6 +22,7 @@ def test_a_session_starts_with_its_model_and_level(gjc, sim):
     assert (sim.default_model, sim.calls("model.set")) == ("scripted/scripted", [])
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_closed_session_resumes_with_another_model(gjc, session):
     session.say("Remember this.")

@@ -81,6 +81,7 @@ def test_a_reply_that_gjc_cut_says_so_if_the_rest_cannot_be_read(gjc, sim, sessi
     )
 
 
+@pytest.mark.slow
 def test_on_an_old_gjc_each_turn_gets_its_own_reply_from_the_transcript(old_gjc, old_sim, repo):
     old_sim.add_session(repo)
     old_sim.script(*(Turn(reply, seconds=0.02) for reply in ("One", "", "x" * 300_000)))

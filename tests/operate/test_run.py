@@ -103,6 +103,7 @@ def test_a_value_after_words_counts_only_if_the_agent_confirms_it(gjc, sim, sess
     assert (result.ok, result.output, result.attempts) == (output is not None, output, 1)
 
 
+@pytest.mark.slow
 def test_changes_in_a_shared_checkout_are_not_claimed(sim, repo, cli):
     sim.script(Turn(run=["git", "commit", "--allow-empty", "-qm", "By anybody"]))
 
@@ -148,6 +149,7 @@ def test_a_run_goes_on_until_the_goal_lets_the_agent_rest(gjc, sim, session):
     assert len(sim.calls("goal.list/get")) > 3
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_paused_goal_is_not_finished_work(gjc, sim, connect, anything):
     sim.script(Turn("Started.", goal="Ship it"))
@@ -164,6 +166,7 @@ def test_a_paused_goal_is_not_finished_work(gjc, sim, connect, anything):
     assert (result.status, result.reason) == ("cut_short", "goal_paused")
 
 
+@pytest.mark.slow
 @on(CURRENT)
 def test_a_deadline_does_not_stop_somebody_elses_turn(gjc, sim, session, tmp_path):
     sim.script(Turn(question="Sure?"), Turn(seconds=math.inf))
@@ -275,6 +278,7 @@ def test_a_task_that_waits_for_an_answer_goes_on_from_its_file(gjc, sim, tmp_pat
     assert len(sim.calls("turn.prompt")) == 1
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_prompt_that_never_arrived_is_sent_by_the_next_call(gjc, sim, tmp_path):
     sim.crash("turn.prompt")

@@ -47,6 +47,7 @@ def test_a_fault_at_any_step_leaves_one_send_at_most_and_the_truth(
     assert gjc.status(Handle(session.id, "r1")).status == ("succeeded" if ran else "unknown")
 
 
+@pytest.mark.slow
 def test_a_doubt_that_the_look_up_cannot_settle_stays_a_doubt(gjc, sim, session):
     sim.crash("turn.prompt", when="after")
     sim.fail("turn.prompt_status")

@@ -209,6 +209,7 @@ def test_a_slow_reader_gets_the_text_whole_in_one_update(lost):
     assert (updates.take().text, updates.take()) == ("한글 is whole", None)
 
 
+@pytest.mark.slow
 @versions(OLDEST, CURRENT)
 def test_an_end_that_a_query_shows_before_its_frames_keeps_the_reply(
     sim, session, connect, anything, tmp_path

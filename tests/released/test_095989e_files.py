@@ -135,6 +135,7 @@ def test_a_killed_attempts_process_holds_its_worktree_until_it_ends(stage, attem
     assert attempt(done).status == "done"
 
 
+@pytest.mark.slow
 def test_a_killed_attempts_session_holds_its_worktree_and_is_then_closed(stage, attempt):
     at = stage("afk/gjc-running")
     consent = gjc_sdk.AllowList("session.create", "turn.prompt", "session.close")

@@ -164,6 +164,7 @@ def test_the_typescript_template_type_checks():
     assert (done.returncode, done.stdout) == (0, "")
 
 
+@pytest.mark.slow
 def test_a_look_has_git_ignore_the_same_state_as_the_package(run, repo):
     (exclude := repo / ".git/info/exclude").write_bytes(b"*.log")
 

@@ -73,6 +73,7 @@ def test_only_the_cli_removes_token_counts(cli, resident, session):
     assert cli.query(session, "context.get")["page"]["items"] == [truth]
 
 
+@pytest.mark.slow
 def test_scopes_cover_a_created_worktree(sim, cli, session, shop, tmp_path):
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
     subprocess.run(
@@ -165,6 +166,7 @@ def test_help_pages_lead_to_the_end(cli):
     cli("list", "--help", "--help-revision", "0" * 64, status=2)
 
 
+@pytest.mark.slow
 def test_overflowing_references_become_evidence(sim, cli):
     sim.fail("session.list", references=125)
     done = cli.run("sdk", "session", "list", "--json")

@@ -55,6 +55,7 @@ def test_an_observer_is_told_of_tools_from_0_19(tmp_path, shop, attach, serve, v
     assert events(frames, "message_end") == []
 
 
+@pytest.mark.slow
 def test_a_replay_keeps_256_events_and_names_the_gap(sim, session, attach):
     stream = attach(sim, session)
     for _ in range(65):

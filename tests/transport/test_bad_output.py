@@ -132,6 +132,7 @@ def test_a_child_that_dies_in_mid_request_is_replaced(gjc, sim, session):
     assert gjc.snapshot().errors == {}
 
 
+@pytest.mark.slow
 def test_a_child_that_ignores_sigterm_is_killed_at_the_deadline(gjc, sim):
     gjc.sessions()
     sim.hang("session.list", ignore_term=True)

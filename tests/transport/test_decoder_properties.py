@@ -30,6 +30,7 @@ def test_any_items_are_labelled(items, whole):
     check_items(loads(json.dumps(items)), whole)
 
 
+@pytest.mark.slow
 @given(replies, st.integers(0, 900), st.integers(0, 3), st.binary(max_size=3), st.integers(0, 2))
 def test_any_damage_to_a_real_reply_is_survived(reply, at, cut, noise, status):
     check_output(reply[:at] + noise + reply[at + cut :], status)

@@ -93,6 +93,7 @@ def test_forwarding_needs_both_settings(cli, sim, receiver, monkeypatch, variabl
     assert (ran.code, ran.json["code"], sim.calls()) == (2, "delivery_off", [])
 
 
+@pytest.mark.slow
 def test_an_outage_exits_4_and_the_next_run_delivers(cli, session, receiver, configure, state):
     configure(rate_limit=0)
     receiver.usual = 503

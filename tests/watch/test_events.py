@@ -62,6 +62,7 @@ def test_a_question_is_small_and_its_words_are_only_in_the_context(known, look, 
     assert not snapshot.context.system_prompt.has_value
 
 
+@pytest.mark.slow
 def test_the_answer_command_answers_from_anywhere(known, look, cli, monkeypatch, tmp_path):
     gate = known.ask("Round?", ["Half up", "Down"])
     words = shlex.split(look()[-1].answer_command)
@@ -172,6 +173,7 @@ def test_waiting_and_resting_are_not_stalls(sim, repo, look, scenario):
     assert look(no_progress_after=INSTANT) == []
 
 
+@pytest.mark.slow
 def test_a_restart_orphans_the_question(known, look):
     known.ask("Round?")
     look()

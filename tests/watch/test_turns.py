@@ -97,6 +97,7 @@ def test_a_failure_is_reported_though_a_goal_stays_active(sim, session, look, pl
     assert look() == []
 
 
+@pytest.mark.slow
 def test_a_history_that_outgrew_a_page_is_judged_by_the_hosts_events(sim, session, look, play):
     play(sim, session, Turn("x" * 150_000), Turn("y" * 150_000))
     look()
@@ -117,6 +118,7 @@ def test_a_turn_that_was_broken_off_is_reported_as_unknown(sim, session, look, p
     assert ends(look()) == [("work_finished", "unknown")]
 
 
+@pytest.mark.slow
 def test_a_new_session_has_its_first_turn_reported(sim, repo, look, play):
     look()
     play(sim, sim.add_session(repo), Turn())
@@ -214,6 +216,7 @@ def test_a_few_working_sessions_are_listened_to_until_they_settle(sim, repo, cli
         assert not is_running(relays[resting])
 
 
+@pytest.mark.slow
 def test_one_watcher_covers_several_repositories_or_all(sim, repo, tmp_path, cli, look):
     other, third = make_repo(tmp_path / "other"), make_repo(tmp_path / "third")
     here, there, beyond = (sim.add_session(place) for place in (repo, other, third))

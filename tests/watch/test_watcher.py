@@ -196,6 +196,7 @@ def test_the_default_state_directory(monkeypatch, tmp_path, state):
     assert default_state_dir() == tmp_path / ".local/state/gjc-sdk"
 
 
+@pytest.mark.slow
 def test_only_those_who_watch_or_send_load_it():
     code = """
 import sys, gjc_sdk.cli.watch
