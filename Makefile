@@ -76,7 +76,7 @@ $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.base
 	.tools/lowest/bin/python -m pip install --quiet 'pip>=25.1'
 	.tools/lowest/bin/python -m pip install --quiet --editable '.[serve]' --group test \
 		$$(sed -n '/^dependencies/,/^.dependency-groups/p' pyproject.toml \
-			| grep -o '[a-z.]*>=[0-9.]*' | sed 's/>=/==/')
+			| grep -o '[^"]*>=[0-9.]*' | sed 's/\[.*]//; s/>=/==/')
 	@touch $@
 
 .tools/typescript/.ready:
