@@ -38,9 +38,11 @@ test-typescript: $(VENV)/.test .tools/typescript/.ready
 USE_DEPENDENCIES = classify cli mcp released toolkit transport typing webhook \
 	hermes/test_install.py operate/test_output.py operate/test_results.py afk/test_watchdog.py
 
-# The old anyio that comes with them has a pytest plugin which a new pytest refuses.
+# They bring an old anyio, whose plugin a new pytest refuses. A connection that is cancelled as it
+# opens has been seen to stay unclosed there, so only the other targets check for that.
 test-lowest: .tools/lowest/.ready
-	.tools/lowest/bin/python -m pytest -p no:anyio $(SPREAD) $(addprefix tests/,$(USE_DEPENDENCIES))
+	.tools/lowest/bin/python -m pytest -p no:anyio -p no:unraisableexception $(SPREAD) \
+		$(addprefix tests/,$(USE_DEPENDENCIES))
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
