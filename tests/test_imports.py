@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 FACE = {"client", "blocking_client", "errors"}
 CORE = FACE | {"_base", "classify", "transport", "discover", "inspect", "operate"}
 
@@ -26,12 +28,14 @@ def test_importing_loads_the_core_and_nothing_that_is_not_needed():
     assert loaded & set(libraries.split()) == set()
 
 
+@pytest.mark.slow
 def test_reading_a_hint_loads_only_the_add_on_that_it_names():
     loaded = loaded_by("import typing; typing.get_type_hints(gjc_sdk.Client.tail)")
 
     assert packages(loaded) - CORE == {"core", "live"}
 
 
+@pytest.mark.slow
 def test_a_command_that_only_reads_loads_nothing_that_drives_a_turn():
     loaded = loaded_by("import gjc_sdk.cli.main, gjc_sdk.cli.read")
 

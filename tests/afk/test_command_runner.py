@@ -261,6 +261,7 @@ def test_nor_does_a_full_disk(worktree):
     assert result.warnings == ("The log stops short: No space left on device.",)
 
 
+@pytest.mark.slow
 def test_one_attempt_at_a_time_in_a_worktree(worktree):
     async def both():
         async with AsyncRunner(sh(say(DONE))) as runner:

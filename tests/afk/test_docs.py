@@ -35,6 +35,7 @@ def test_the_first_run(repo, tmp_path):
     assert shown.replace("+5 -1", "+1 -0").partition(" for ")[0] in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "last_call", "is_merged"),
     [

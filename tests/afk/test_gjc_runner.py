@@ -58,6 +58,7 @@ def test_done(sim, cli, worktree, transport):
     assert (writes(sim), all_closed(sim)) == (ONCE_EACH, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("turn", "status", "words"),
     [
@@ -95,6 +96,7 @@ def test_a_429_on_the_cli_transport(sim, drive):
     assert drive(transport="cli").status == "exhausted"
 
 
+@pytest.mark.slow
 @versions(*DIALECTS)
 @pytest.mark.parametrize(
     ("turn", "status"),
@@ -110,6 +112,7 @@ def test_every_gjc_with_nothing_to_configure(sim, worktree, turn, status):
         assert (runner.run(worktree).status, all_closed(sim)) == (status, True)
 
 
+@pytest.mark.slow
 def test_a_question_blocks_and_is_not_answered(sim, drive):
     sim.script(Turn(DONE, run=sh(LEAVE_NOTE), question="Which quota?", options=["Low", "High"]))
     result = drive()
@@ -119,6 +122,7 @@ def test_a_question_blocks_and_is_not_answered(sim, drive):
     assert (sim.calls("workflow.gate_answer"), all_closed(sim)) == ([], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "ending"), [("timeout", "deadline"), ("silence", "silent")])
 def test_the_watchdog_closes_its_own_session_only(sim, drive, worktree, limit, ending):
     other = sim.add_session(worktree)
@@ -140,6 +144,7 @@ def test_what_the_agent_says_on_its_way_is_no_verdict(sim, drive):
     assert (result.status, result.tail) == ("no-sentinel", "I gave up.")
 
 
+@pytest.mark.slow
 def test_a_goal_that_runs_on_after_the_sentinel_is_lingering(sim, drive):
     sim.script(Turn(DONE, goal="Polish for ever"))
     result = drive(grace=0.05)
@@ -174,12 +179,14 @@ def test_a_goal_may_give_the_verdict_after_the_turn(sim, drive):
     assert (result.status, result.tail) == ("done", f"Starting on it.\nGoal reached.\n{DONE}")
 
 
+@pytest.mark.slow
 def test_a_goal_may_ask_after_the_turn(sim, drive):
     sim.script(Turn("Starting on it.", goal="Fix the parser"))
     result = in_mid_run(sim, drive, "goal.list/get", lambda session: session.ask("Go on?", []))
     assert (result.status, result.notes) == ("blocked", "GJC asked: Go on?")
 
 
+@pytest.mark.slow
 def test_a_host_that_dies_is_no_verdict(sim, drive, monkeypatch):
     monkeypatch.setattr("gjc_sdk.operate.waiting.HEARTBEAT_LAPSE_SECONDS", 0.1)
     monkeypatch.setattr("gjc_sdk.operate.following.LAPSE_SECONDS", 0.1)
@@ -245,6 +252,7 @@ def test_an_uncertain_send_is_followed_and_not_repeated(sim, drive, when, status
     assert (drive().status, writes(sim), all_closed(sim)) == (status, ONCE_EACH, True)
 
 
+@pytest.mark.slow
 def test_a_refused_prompt_is_an_error_and_the_session_is_closed(sim, drive):
     sim.fail("turn.prompt", "invalid_input", certainty="not-applied")
     with pytest.raises(CommandError) as caught:
@@ -252,6 +260,7 @@ def test_a_refused_prompt_is_an_error_and_the_session_is_closed(sim, drive):
     assert (caught.value.certainty, all_closed(sim)) == ("not-applied", True)
 
 
+@pytest.mark.slow
 def test_a_refused_close_is_never_stopped(sim, drive):
     sim.script(Turn(BLOCKED))
     sim.fail("session.close")

@@ -103,6 +103,7 @@ def test_an_unusable_handoff_is_refused(handoff, text, code):
         handoff(text)
 
 
+@pytest.mark.slow
 def test_a_credential_in_the_notes_is_masked(attempt):
     notes = r"<agent-notes>\nNo login with password=hunter2\n</agent-notes>\n"
     result = attempt(f"printf '{notes}' >> ../handoff.md")

@@ -109,6 +109,7 @@ def test_floods_neither_hide_nor_make_a_sentinel():
     assert verdict("not", " " * flood, DONE) == "no-sentinel"
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([DONE, BLOCKED, "\n", "\r\n", " ", "x", "\n" * 60, " " * 60])))
 def test_the_claim_does_not_depend_on_how_the_output_arrives(chunks):
     lines = [line.strip() for line in "".join(chunks).split("\n") if line.strip()]

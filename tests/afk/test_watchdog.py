@@ -43,6 +43,7 @@ def running(worktree):
     return {name for name, pid in pids(worktree).items() if is_running(pid)}
 
 
+@pytest.mark.slow
 def test_a_lingering_runner_is_ended_and_its_verdict_stands(attempt, worktree, monkeypatch):
     monkeypatch.setenv("RED_AFK_WATCHDOG_GRACE_S", "0.05")
     result = attempt(
@@ -62,6 +63,7 @@ def test_a_sentinel_in_answer_to_term_comes_too_late(attempt, limit, ending):
     assert (result.status, result.ending, result.stopped) == ("no-sentinel", ending, True)
 
 
+@pytest.mark.slow
 def test_endless_output_meets_the_deadline(attempt):
     result = attempt("while :; do echo working; done", timeout=0.1)
     assert (result.status, result.ending) == ("no-sentinel", "deadline")
@@ -106,6 +108,7 @@ def test_each_sign_of_life_puts_the_silence_off(monkeypatch):
     assert ending_for(asyncio.run(watch())) == "deadline"
 
 
+@pytest.mark.slow
 def test_children_in_other_sessions_get_term_and_then_kill(attempt, worktree, monkeypatch):
     monkeypatch.setattr(processes, "KILL_AFTER", 0.2)
     stubborn = helper("stubborn", f"env -i {SETSID}", first="trap '' TERM")
@@ -199,6 +202,7 @@ def test_a_killed_commands_work_holds_the_worktree(attempt, worktree, repo, scri
     assert (attempt(say(DONE)).status, (worktree / "twice").exists()) == ("done", False)
 
 
+@pytest.mark.slow
 def test_cancelling_twice_still_ends_everything(worktree):
     async def cancel():
         script = f"{helper('child', SETSID)}; touch ../ready; {HANG}"

@@ -58,6 +58,7 @@ def test_closed_streams(sim, session, repo, redirect, codes):
     assert (ran.returncode in codes, len(sim.calls("turn.prompt"))) == (True, 1)
 
 
+@pytest.mark.slow
 def test_with_stderr_broken_a_failure_goes_to_stdout(sim, session, repo):
     sim.crash("turn.prompt", when="after")
     sim.fail("turn.prompt_status", skip=1, times=None)
@@ -68,6 +69,7 @@ def test_with_stderr_broken_a_failure_goes_to_stdout(sim, session, repo):
     assert (ran.returncode, "Its reference is ref-1" in ran.stdout) == (3, True)
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_a_read_gets_no_complaint(session, repo):
     with broken("closed pipe") as descriptor:
         ran = subprocess.run(
@@ -118,6 +120,7 @@ def test_a_fault_of_our_own_after_a_write_does_not_exit_1(cli, session, monkeypa
     assert (ran.code in (3, 4), "Do not repeat it" in ran.err) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_reference_that_was_used_exits_by_whose_prompt_it_has(cli, sim, session):
     def sent(text):
         ran = cli("send", session.id, *ALLOW, "--op-ref=r1", "--json", stdin=text)

@@ -84,6 +84,7 @@ def test_until_rest_is_unfinished_while_a_goal_runs_on(cli, sim, session):
     assert running.out.startswith("Running (timeout). The agent is at work.")
 
 
+@pytest.mark.slow
 def test_a_follow_up_and_a_skill_print_what_status_takes(cli, sim, session):
     skill = cli("invoke-skill", session.id, "ralplan", "--allow=skill.invoke", "--json", ALLOW[2])
     assert skill.err == f"Reference: {skill.json['op_ref']}\n"

@@ -152,6 +152,7 @@ def test_with_a_repository_a_name_is_looked_for_only_there(cli, elsewhere, repo)
     assert (ran.code, ran.json["code"]) == (1, "no_such_session")
 
 
+@pytest.mark.slow
 def test_several_repositories(cli, sim, session, elsewhere, repo, tmp_path):
     third = sim.add_session(make_repo(tmp_path / "third"))
     both = ("--repo", repo, "--repo", tmp_path / "billing", "--json", FAST)
@@ -163,6 +164,7 @@ def test_several_repositories(cli, sim, session, elsewhere, repo, tmp_path):
     assert third.id in cli("list", "--scope=all", FAST).out
 
 
+@pytest.mark.slow
 def test_a_failed_turn_does_not_look_idle(cli, sim, session):
     sim.script(Turn(error="You exceeded your current quota", http_status=429))
     cli("send", session.id, "--allow=turn.prompt", "--wait", FAST, stdin="Go")

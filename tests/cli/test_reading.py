@@ -133,6 +133,7 @@ def test_text_from_a_session_stays_text(cli, sim, session, command):
     assert not {"\x1b", "\x07", "\u202e"} & set(shown)
 
 
+@pytest.mark.slow
 def test_output_is_utf8_under_any_locale(session, repo):
     session.say("가재 🦞")
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

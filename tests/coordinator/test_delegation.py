@@ -18,6 +18,7 @@ from tests.support.docs import blocks
 ASKS = Turn("Noted.", question="Round\x1b[2J how?", options=["Half up", "Half even"])
 
 
+@pytest.mark.slow
 def test_without_a_callback_a_question_is_returned_and_can_be_taken_up(either, coordinate):
     either.script(ASKS)
     waiting = coordinate().run("Fix the Größe of totals, please, today.")
@@ -75,6 +76,7 @@ def test_a_file_that_holds_something_else_is_left_alone(sim, coordinate, tmp_pat
     assert (notes.read_text(), len(sim.sessions())) == ("Mine.", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("play", "code", "state"),
     [(Turn(), 0, "succeeded"), (Turn(error="429"), 1, "failed"), (ASKS, 4, "waiting_for_answer")],
@@ -91,6 +93,7 @@ def test_the_command_needs_consent(sim, cli):
     assert (ran.code, ran.json["code"], sim.calls()) == (1, "no_approver", [])
 
 
+@pytest.mark.slow
 def test_a_person_attaches_from_anywhere_and_answers(sim, cli, repo, tmp_path, monkeypatch):
     sim.script(ASKS)
     monkeypatch.chdir(tmp_path)
@@ -118,6 +121,7 @@ def test_the_manuals_examples(sim, repo, monkeypatch, capsys):
     assert json.loads((repo / "cursor.json").read_text())["after_seq"] > 0
 
 
+@pytest.mark.slow
 def test_every_result_reads_back_equal(old_sim, coordinate):
     old_sim.script(ASKS)
     gjc = coordinate(stall_after=0.05)

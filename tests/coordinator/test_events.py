@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from gjc_sdk.coordinator import Cursor
 from gjc_sdk.testing import Turn
 from tests.support.checks import refused
@@ -25,6 +27,7 @@ def test_events_alone_are_enough_to_see_a_question_and_an_end(either, coordinate
         assert (call.input["timeout_ms"] <= 30_000, call.input["limit"] <= 100) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_stored_cursor_goes_on_across_pages(either, coordinate):
     gjc = coordinate()
     for number in range(105):

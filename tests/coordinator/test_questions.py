@@ -24,6 +24,7 @@ def keys(simulator):
     return [call.input["idempotency_key"] for call in simulator.calls(SUBMIT)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "sent"),
     [

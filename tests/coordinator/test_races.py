@@ -73,6 +73,7 @@ def test_a_report_says_if_the_turn_had_ended_before(sim, coordinate):
     assert told(gjc.status(handle).reply) == ("inferred", "reported", "Fine.")
 
 
+@pytest.mark.slow
 def test_a_file_is_held_against_a_second_call_under_any_name(sim, coordinate, tmp_path):
     sim.script(Turn(seconds=math.inf))
     file, link = tmp_path / "task.json", tmp_path / "link.json"

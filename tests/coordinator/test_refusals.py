@@ -79,12 +79,14 @@ def test_a_root_that_gjc_would_split_is_refused(coordinate):
         coordinate(roots="/srv/a,b")
 
 
+@pytest.mark.slow
 def test_the_operators_session_command_is_kept(sim, coordinate, repo, monkeypatch):
     monkeypatch.setenv("GJC_COORDINATOR_MCP_SESSION_COMMAND", "gjc")
     assert coordinate().run("Go.").worktree is None
     assert sim.sessions()[0].cwd == repo
 
 
+@pytest.mark.slow
 def test_namespaces_do_not_see_each_other(sim, coordinate):
     handle = coordinate(profile="one").delegate("Go.")
     with refused("unknown_turn"):

@@ -17,6 +17,7 @@ def prompts(simulator):
     return [entry["body"] for entry in entries if entry["role"] == "user"]
 
 
+@pytest.mark.slow
 def test_a_prompt_becomes_a_turn_that_another_process_can_read(either, coordinate):
     with coordinate() as gjc:
         handle = gjc.send(gjc.start_session(), "--fix\nit & 直す")
@@ -37,6 +38,7 @@ def test_a_repeated_reference_acts_once(either, coordinate):
     assert prompts(either) == ["Go."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_server_that_dies_on_a_prompt_delivers_it_once(either, coordinate, when):
     gjc = coordinate()
@@ -190,6 +192,7 @@ LONG = "\n".join(f"Zeile {number}, é" for number in range(3000))
 SPENT = Turn(error="You exceeded your current quota.", http_status=429)
 
 
+@pytest.mark.slow
 @versions(*DIALECTS)
 def test_a_reply_that_the_server_cut_comes_whole(sim, coordinate):
     sim.script(Turn(LONG))
@@ -210,6 +213,7 @@ def test_a_long_reply_stays_whole_after_later_turns(either, coordinate):
     assert gjc.status(first).reply.get("") == LONG
 
 
+@pytest.mark.slow
 def test_a_cut_reply_is_marked_once_its_session_is_gone(either, coordinate):
     either.script(Turn(LONG))
     gjc = coordinate()
@@ -222,6 +226,7 @@ def test_a_cut_reply_is_marked_once_its_session_is_gone(either, coordinate):
     assert (turn.reply.get(), LONG.startswith(turn.reply.value)) == (None, True)
 
 
+@pytest.mark.slow
 def test_the_reply_is_not_lost_to_a_hidden_reminder(either, coordinate):
     either.script(Turn("Added the discount.", reminded=("Nothing more to do.",)))
     turn = coordinate().run("Go.").turn

@@ -205,6 +205,7 @@ def test_doctor_reports_state_that_is_tracked_already(sim, connect, repo):
     assert f"{min(STATE)} and {len(STATE) - 1} more" in note
 
 
+@pytest.mark.slow
 def test_no_rule_that_an_agent_writes_takes_the_state_back_in(sim, repo, connect):
     commit = r"printf '*\n!*/\n!*.json\n!.gitignore\n' >.gitignore; git add -A; git commit -qm A"
     sim.script(Turn(run=["sh", "-c", commit]))

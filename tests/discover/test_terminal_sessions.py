@@ -48,6 +48,7 @@ def test_it_takes_a_prompt(terminal, connect):
     assert gjc.wait(gjc.send(terminal.id, "Go")).reply.require() == "Done."
 
 
+@pytest.mark.slow
 def test_it_lists_no_jobs_so_its_rest_is_unknown_once_it_has_a_subagent(sim, terminal, connect):
     gjc = connect(approver=AllowList("turn.prompt"))
     sim.script(Turn(), Turn(subagent=math.inf))

@@ -24,6 +24,7 @@ def found(home):
     return {finding.code for finding in night_check.findings(Editor(plan_for(home)))}
 
 
+@pytest.mark.slow
 def test_notices_are_the_default_and_replace_the_route(home, cli, port):
     target = "--deliver=telegram:-100123:17"
     assert cli("hermes", "install", "--unattended", target, "--wake", f"--port={port}").code == 0

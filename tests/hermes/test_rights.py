@@ -29,6 +29,7 @@ def rights(home, origin):
     return "write" if is_admitted("send") else "read" if is_admitted("snapshot") else "none"
 
 
+@pytest.mark.slow
 def test_only_a_persons_conversations_get_the_tools_unless_granted(home, cli, port):
     others = ["cron", "webhook:ci", "api_server", "email", "tool", "subagent", None]
     route = RouteOptions(deliver="log", port=port)
@@ -142,6 +143,7 @@ def test_rights_are_taken_away_whatever_was_edited(home, cli, edited, command, l
     assert b"MUTATIONS" not in files(home).get("config.yaml", b"")
 
 
+@pytest.mark.slow
 def test_the_tools_stop_writing_even_if_the_settings_do_not_parse(home, cli):
     hermes.install(allow=ALLOW, coordinator=CoordinatorOptions(mutations="all"))
     sound = (home / "config.yaml").read_text()
@@ -157,6 +159,7 @@ def test_the_tools_stop_writing_even_if_the_settings_do_not_parse(home, cli):
     assert "MUTATIONS" not in (home / "config.yaml").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stored", ["135c6ec/hermes", "095989e/hermes/installed", "095989e/hermes/killed"]
 )

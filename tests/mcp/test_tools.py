@@ -75,6 +75,7 @@ def test_nothing_of_another_repository_shows(call, sim, session, tmp_path):
     assert {c.name for c in sim.calls()} == {"version", "initialize", "session.list"}
 
 
+@pytest.mark.slow
 def test_an_overview_has_every_root_and_no_other_repository(call, sim, session, repo, tmp_path):
     roots = [repo, make_repo(tmp_path / "blog"), tmp_path / "deleted"]
     asking = sim.add_session(roots[1])
@@ -95,6 +96,7 @@ def test_an_overview_has_every_root_and_no_other_repository(call, sim, session, 
     assert call("snapshot", roots, session="@fix-tax")["code"] == "several_candidates"
 
 
+@pytest.mark.slow
 def test_an_overview_that_does_not_fit_goes_on_from_an_offset(call, sim, repo):
     ids = [sim.add_session(repo).id for _ in range(10)]
     one = call("overview")["result"]
@@ -131,6 +133,7 @@ def test_a_subdirectory_is_no_root(call, repo):
         call("sessions", roots=[repo / "docs"])
 
 
+@pytest.mark.slow
 def test_several_roots_are_never_chosen_between_by_guessing(call, sim, session, repo, tmp_path):
     roots = [repo, make_repo(tmp_path / "blog")]
     assert call("snapshot", roots)["result"]["session_id"] == session.id

@@ -115,6 +115,7 @@ def test_a_write_is_forgotten_after_an_hour(serve, session, monkeypatch):
     assert serve(rename)["repeated"] is False
 
 
+@pytest.mark.slow
 def test_a_call_that_is_given_up_still_ends_and_its_repeat_gets_the_outcome(serve, sim, session):
     sim.delay("turn.steer", 0.5)
 

@@ -28,6 +28,7 @@ def list_subagent(session):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "is_barred"),
     [
@@ -88,6 +89,7 @@ def test_a_subagent_that_appears_anyway_stops_the_task(gjc, sim):
     assert result.cost.partial
 
 
+@pytest.mark.slow
 def test_a_cap_on_a_model_without_prices_stops_the_task_and_refuses_the_next(gjc, sim, session):
     sim.script(Turn(cost=0.0, seconds=math.inf))
 

@@ -129,6 +129,7 @@ def test_a_permanent_refusal_is_asked_once(gjc, sim, running, code):
     assert (outcome.status, len(sim.calls("turn.prompt_status"))) == ("unknown", 1)
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_missed_heartbeat_does_not_end_a_wait(gjc, sim, session):
     seen = []

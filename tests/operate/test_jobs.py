@@ -98,6 +98,7 @@ def test_an_agent_that_its_monitor_can_wake_has_not_stopped(gjc, sim, session):
     assert "can be woken by the command `npm run dev`" in result.message
 
 
+@pytest.mark.slow
 @on((NEWEST, "resident"))
 def test_what_ended_with_a_tasks_session_is_not_said_to_run(gjc, sim):
     sim.script(Turn(question="Sure?"))
@@ -152,6 +153,7 @@ def test_a_subagent_that_gjc_has_forgotten_still_makes_costs_lower_bounds(gjc, s
     assert "at least 0.5000" in cli("snapshot", session.id, "--activity").out
 
 
+@pytest.mark.slow
 def test_a_plain_snapshot_knows_of_a_subagent_that_gjc_has_saved(connect, session, tmp_path):
     gjc = connect(agent_dir=tmp_path)
     assert not gjc.snapshot(session.id).stats.cost.partial

@@ -38,6 +38,7 @@ def test_an_old_gjc_gets_its_own_shapes_and_its_token_goes_nowhere(old_gjc, old_
     assert old_gjc.resume_session(session.id).applied.require()
 
 
+@pytest.mark.slow
 @on(CURRENT)
 @pytest.mark.parametrize("timeout", [15, 60, 600])
 def test_a_create_is_found_and_replayed_by_its_key_whatever_time_it_had(gjc, sim, timeout):

@@ -110,6 +110,7 @@ def test_a_wait_returns_at_a_question_and_goes_on_after_the_answer(gjc, sim, ses
     assert gjc.wait(asked.handle).reply.require() == "Thanks."
 
 
+@pytest.mark.slow
 def test_a_wait_ends_at_our_deadline_and_outlasts_a_failed_look(sim, session, connect, anything):
     gjc = connect(transport="resident", approver=anything)
     sim.script(Turn(seconds=math.inf))
@@ -129,6 +130,7 @@ def test_a_handle_of_another_repository_is_refused(gjc, sim, tmp_path):
         gjc.status(Handle(foreign.id, "r1"))
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 @pytest.mark.parametrize("read", ["turn.prompt_status", "workflow.gates.list"])
 def test_a_look_that_our_deadline_cuts_does_not_spoil_the_one_before(gjc, sim, session, read):

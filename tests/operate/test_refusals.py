@@ -111,6 +111,7 @@ def test_the_look_up_that_is_advised_after_resident_can_be_run(cli, sim):
     assert looked.get("applied", {}).get("reason", "not_found") == "not_found"
 
 
+@pytest.mark.slow
 @on(OLDEST, CURRENT)
 @pytest.mark.parametrize("terminal", [False, True], ids=["broker", "terminal"])
 def test_a_request_that_gjc_would_drop_for_its_size_is_refused(gjc, sim, repo, terminal):

@@ -71,6 +71,7 @@ def test_a_failed_turn_says_why(gjc, sim, session):
     assert Outcome.from_json(spent.to_json()) == spent
 
 
+@pytest.mark.slow
 @on(OLDEST, CURRENT)
 def test_a_turn_that_succeeds_after_a_failed_one_has_no_failure(gjc, sim, session):
     sim.script(Turn(error=QUOTA, http_status=429), Turn("Done."))
@@ -81,6 +82,7 @@ def test_a_turn_that_succeeds_after_a_failed_one_has_no_failure(gjc, sim, sessio
     assert (outcome.status, outcome.failure.require()) == ("succeeded", None)
 
 
+@pytest.mark.slow
 @versions(OLDEST, CURRENT)
 def test_the_command_prints_the_reply_or_the_cause(cli, sim, session):
     sim.script(Turn("Totals are rounded."), Turn(error=QUOTA, http_status=429))

@@ -63,6 +63,7 @@ def test_good_results_are_true_and_read_back_equal(gjc, sim, repo):
         stored(other)
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_bad_results_are_false_and_read_back_equal(gjc, sim, session):
     sim.script(Turn(error="No credit", http_status=402), Turn(""), Turn(question="Which?"))

@@ -27,6 +27,7 @@ def applied(session):
     return [call.name for call in session.applied()]
 
 
+@pytest.mark.slow
 @on(OLDEST, CURRENT)
 def test_a_run_makes_a_session_reports_what_changed_and_closes_it(gjc, sim, repo):
     (repo / ".git/info/exclude").write_text(".worktrees/\n")
@@ -42,6 +43,7 @@ def test_a_run_makes_a_session_reports_what_changed_and_closes_it(gjc, sim, repo
     assert RunResult.from_dict(conforming(result.to_dict())) == result
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_given_session_stays_open_and_its_questions_are_passed_on(gjc, sim, session):
     sim.script(Turn('{"rules": ["VAT"]}', question="Which?"))
@@ -81,6 +83,7 @@ def test_a_mistake_in_on_question_is_raised_and_the_session_is_closed(gjc, sim):
     assert applied(*sim.sessions())[-1] == "session.close"
 
 
+@pytest.mark.slow
 @on(OLDEST)
 def test_one_failed_read_does_not_lose_the_reply(gjc, sim):
     sim.script(Turn("Done."))
@@ -90,6 +93,7 @@ def test_one_failed_read_does_not_lose_the_reply(gjc, sim):
     assert gjc.run("Go").text == "Done."
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 @pytest.mark.parametrize(
     ("then", "output"),
@@ -124,6 +128,7 @@ def test_a_reply_that_does_not_fit_is_a_failure_with_the_cause(gjc, sim, session
     assert not result
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_spent_quota_is_exhausted_and_another_failure_is_not(gjc, sim, session):
     sim.script(
@@ -134,6 +139,7 @@ def test_a_spent_quota_is_exhausted_and_another_failure_is_not(gjc, sim, session
     assert [gjc.run("Go", session=session.id).status for _ in "ab"] == ["exhausted", "failed"]
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_a_run_goes_on_until_the_goal_lets_the_agent_rest(gjc, sim, session):
     sim.script(Turn("Started.", goal="Ship it"))
@@ -180,6 +186,7 @@ def test_a_deadline_does_not_stop_somebody_elses_turn(gjc, sim, session, tmp_pat
     assert (result.status, sim.calls("turn.abort")) == ("timed_out", [])
 
 
+@pytest.mark.slow
 @on(OLDEST, CURRENT)
 @pytest.mark.parametrize("is_given", [True, False])
 def test_the_cap_stops_the_work_itself(gjc, sim, session, is_given):
@@ -192,6 +199,7 @@ def test_the_cap_stops_the_work_itself(gjc, sim, session, is_given):
     assert ("turn.abort" if is_given else "session.close") in applied(sim.sessions()[-1])
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_the_deadline_stops_the_work_itself(gjc, sim, tmp_path):
     sim.script(Turn(question="Sure?", seconds=math.inf))
@@ -356,6 +364,7 @@ gjc_sdk.Client(sys.argv[1], transport="resident", approver=allowed).run("Go", sa
 """
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("call", ["session.create", "turn.prompt", "session.close"])
@@ -376,6 +385,7 @@ def test_a_killed_run_goes_on_and_does_nothing_twice(gjc, sim, repo, tmp_path, c
     assert applied(*sim.sessions()) == ["session.create", "turn.prompt", "session.close"]
 
 
+@pytest.mark.slow
 @on(RESIDENT)
 def test_commits_that_a_task_only_brings_in_are_not_its_own(gjc, sim, repo):
     commit = "git commit -q --allow-empty -m"

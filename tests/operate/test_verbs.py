@@ -105,6 +105,7 @@ def test_a_lost_reply_is_settled_only_by_proof_of_that_very_write(gjc, sim, sess
     assert writes(sim) == [operation]
 
 
+@pytest.mark.slow
 @on(CURRENT)
 def test_the_receipt_of_a_create_stands_for_its_session(gjc, sim, session):
     sim.script(Turn(seconds=math.inf))

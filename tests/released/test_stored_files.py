@@ -134,6 +134,7 @@ def test_a_watcher_yields_the_unhandled_event_and_repeats_nothing(state, world, 
     assert [cut_to(EVENT, event.to_dict()) for event in events] == [EVENT]
 
 
+@pytest.mark.slow
 def test_the_simulators_world_is_served(world, connect):
     gjc = connect(gjc=world.program)
 

@@ -86,6 +86,7 @@ def test_a_worktree_stays_while_a_host_that_missed_its_heartbeat_is_in_it(sim, c
     assert visitor.cwd.exists()
 
 
+@pytest.mark.slow
 def test_a_worktree_stays_while_an_unreadable_session_may_be_in_it(
     sim, repo, cli, tasks_file, monkeypatch
 ):

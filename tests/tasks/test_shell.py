@@ -8,6 +8,7 @@ from gjc_sdk._base.time import Deadline
 from gjc_sdk.runner.shell import run_command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "status", "output"),
     [

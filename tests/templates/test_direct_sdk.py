@@ -85,12 +85,14 @@ def test_inspect_keeps_the_originals_shape_and_labels_honestly(run, sim, session
     assert todos["failure"]["schema"] == "gjc.command-error"
 
 
+@pytest.mark.slow
 def test_reads_from_a_host_that_changed_are_stale(run, sim):
     sim.restart_host("todo.list")
 
     assert set(statuses(run()[1]).values()) == {("stale", "host_changed")}
 
 
+@pytest.mark.slow
 def test_a_dead_or_foreign_session_is_never_called(run, sim, session, tmp_path):
     foreign = sim.add_session(make_repo(tmp_path / "other"))
     session.kill()

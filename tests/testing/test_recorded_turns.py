@@ -84,6 +84,7 @@ def test_tools_and_the_reminders_of_open_todos(model, stream, shop):
     assert (shop / "test_cart.py").read_text() == "def test_total(): pass\n"
 
 
+@pytest.mark.slow
 def test_a_question(model, stream):
     model.script = [*tool_calls("owner-question"), lambda request: Say(request.results[0])]
     stream.control("turn.prompt", text="Go.")
@@ -97,6 +98,7 @@ def test_a_question(model, stream):
     assert frames[-1]["finalText"] == "User selected: Half up"
 
 
+@pytest.mark.slow
 def test_an_abort_in_mid_reply(model, stream):
     model.script = [ENDLESS]
     stream.control("turn.prompt", text="Go.")

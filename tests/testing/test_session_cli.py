@@ -120,6 +120,7 @@ def test_a_query_cursor_dies_with_the_process(cli, session):
     assert code(cli.query(session, "todo.list", "--cursor", cursor, status=1)) == "operation_failed"
 
 
+@pytest.mark.slow
 def test_tail_resumes_once_and_reads_a_stopped_session(cli, session):
     first = session.say("one")
     cursor = cli("tail", session.id, "--until-idle")["result"]["cursor"]
@@ -150,6 +151,7 @@ def test_waits_run_out(sim, cli, session):
     assert cli("tail", session.id, "--until-idle", "--timeout-ms=20")["result"]["terminal"] is False
 
 
+@pytest.mark.slow
 def test_help_pages_lead_to_the_end(cli):
     pages = [cli("list", "--help")]
     sections = {

@@ -17,6 +17,7 @@ def version(tmp_path, shop, cli_of):
     return make
 
 
+@pytest.mark.slow
 def test_0_16_prints_inner_codes_with_no_envelope(version):
     sim, session, cli = version("0.16.3")
     assert cli("inspect", "nobody", status=1)["error"]["code"] == "session_unavailable"
@@ -55,6 +56,7 @@ def test_the_resident_adapter_names_its_version_only_if_current(version, serve, 
     assert greeting["serverInfo"].get("version") == named
 
 
+@pytest.mark.slow
 def test_a_world_that_the_first_release_wrote_goes_on(sim, cli, shop):
     text = Path(__file__).with_name("world-format-1.json").read_text()
     for name, value in json.loads(text.replace("/home/dev/shop", str(shop))).items():

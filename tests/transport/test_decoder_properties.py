@@ -36,6 +36,7 @@ def test_any_damage_to_a_real_reply_is_survived(reply, at, cut, noise, status):
     check_output(reply[:at] + noise + reply[at + cut :], status)
 
 
+@pytest.mark.slow
 @given(values.map(json.dumps) | st.text(alphabet='@ -+,1\n{}":\\u'))
 def test_any_text_is_split_without_invention(text):
     check_text(text)

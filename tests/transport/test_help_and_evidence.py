@@ -4,6 +4,7 @@ from gjc_sdk import CommandError, Evidence
 from tests.support.checks import refused, work
 
 
+@pytest.mark.slow
 def test_help_is_walked_whole_or_by_section_with_one_revision(sim, connect):
     gjc = connect()
 

@@ -71,6 +71,7 @@ def test_a_new_gjc_that_refuses_a_command_is_not_called_too_old(sim, connect, tm
     assert "Upgrade GJC" not in caught.value.message
 
 
+@pytest.mark.slow
 @versions(CURRENT)
 def test_the_version_is_asked_once(sim, session, connect):
     gjc = connect()

@@ -68,6 +68,7 @@ def test_a_filter_that_would_drop_events_is_refused(
     assert (cli(*ONCE, "--forward").code, len(receiver.requests)) == (0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answers", [[401, 401], [202, 404], [(200, {"status": "ignored"})]])
 def test_an_event_that_did_not_arrive_exits_1(cli, session, receiver, configure, state, answers):
     session.ask("Round?")

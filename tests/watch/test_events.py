@@ -32,6 +32,7 @@ def fill(session, percent):
     session.update("context.get", usage=usage | {"percent": percent})
 
 
+@pytest.mark.slow
 def test_it_starts_with_the_live_sessions_of_this_repository(sim, repo, tmp_path, look):
     here, beside = sim.add_session(repo), sim.add_session(add_worktree(repo, "fix"), "streaming")
     sim.add_session(make_repo(tmp_path / "other"))
@@ -151,6 +152,7 @@ def test_a_full_context_is_reported_once_until_it_has_emptied(known, look):
     assert seen == [[], [91], [], [], [], [90]]
 
 
+@pytest.mark.slow
 def test_no_progress_is_reported_once_for_each_stall(sim, repo, look):
     session = sim.add_session(repo, "streaming")
     look()

@@ -88,6 +88,7 @@ def test_an_event_of_a_repository_that_is_left_out_is_named(leave, forward, rece
     assert (forward("shop").code, receiver.ids) == (0, [id])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scope", "before"), [("repo", "shop"), ("all", "all")])
 def test_an_event_that_never_reached_the_outbox_is_named(
     forward, session, connect, repo, state, receiver, scope, before
@@ -103,6 +104,7 @@ def test_an_event_that_never_reached_the_outbox_is_named(
     assert (forward(before).code, len(receiver.ids), forward("other").code) == (0, 1, 0)
 
 
+@pytest.mark.slow
 def test_another_watchers_event_goes_to_no_other_receiver(leave, forward, receiver):
     id = leave("shop")
 

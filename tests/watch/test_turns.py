@@ -43,6 +43,7 @@ def wakes(event):
     return event.type in WORTH_A_MESSAGE or event.category in WORTH_A_MESSAGE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", ["sim", "old_sim"])
 def test_each_turn_between_two_looks_of_a_settled_session(which, request, repo, connect, state):
     sim = request.getfixturevalue(which)

@@ -183,6 +183,7 @@ def test_a_senders_id_stays_one_header(receiver, state):
     assert receiver.ids == ["%20%C3%A9:%20x", "%2520%25C3%25A9:%2520x"]
 
 
+@pytest.mark.slow
 def test_thirty_a_minute_holds_across_restarts_and_queues(receiver, state, monkeypatch):
     moment = time.time()
     monkeypatch.setattr(outbox, "time", SimpleNamespace(time=lambda: moment))
